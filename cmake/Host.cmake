@@ -1,0 +1,32 @@
+# The host: an unmodified llama.cpp, built outside the checkout while CMake configures.
+# Defines SCORIA_HOST_SOURCE, SCORIA_HOST_BIN, SCORIA_GGML_VERSION, host::ggml-base, host::ggml and host::llama.
+set(LLAMA_CPP_SOURCE "" CACHE PATH "A llama.cpp checkout to build against, in place of the pinned release")
+
+execute_process(
+    COMMAND "${PROJECT_SOURCE_DIR}/scripts/host.sh" "${LLAMA_CPP_SOURCE}"
+    OUTPUT_VARIABLE host OUTPUT_STRIP_TRAILING_WHITESPACE
+    COMMAND_ERROR_IS_FATAL ANY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/scripts/host.sh")
+
+# The source goes by its real path, so that a change of host recompiles everything. The libraries go by the
+# link, so that run paths are relative and a copy of the build folder works elsewhere.
+set(SCORIA_HOST_SOURCE "${host}/src")
+set(SCORIA_HOST_BIN "${PROJECT_BINARY_DIR}/host/bin")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/host")
+file(CREATE_LINK "${SCORIA_HOST_SOURCE}" "${PROJECT_BINARY_DIR}/host/src" SYMBOLIC)
+file(CREATE_LINK "${host}/build/bin" "${SCORIA_HOST_BIN}" SYMBOLIC)
+
+file(STRINGS "${host}/build/ggml/src/ggml-version.h" version_line REGEX "define GGML_VERSION ")
+string(REGEX REPLACE ".*\"(.*)\".*" "\\1" SCORIA_GGML_VERSION "${version_line}")
+
+foreach(library ggml-base ggml llama)
+    add_library(host::${library} SHARED IMPORTED GLOBAL)
+    set_target_properties(host::${library} PROPERTIES IMPORTED_LOCATION "${SCORIA_HOST_BIN}/lib${library}.so")
+endforeach()
+target_include_directories(host::ggml-base INTERFACE "${SCORIA_HOST_SOURCE}/ggml/include")
+target_include_directories(host::llama INTERFACE "${SCORIA_HOST_SOURCE}/include")
+target_link_libraries(host::ggml INTERFACE host::ggml-base)
+target_link_libraries(host::llama INTERFACE host::ggml)
+
+include("${CMAKE_CURRENT_LIST_DIR}/Environment.cmake")
