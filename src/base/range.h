@@ -1,0 +1,14 @@
+// A run of bytes in a device's address space. The zero value is empty and overlaps nothing.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct range {
+    uint64_t address;
+    uint64_t bytes;
+};
+
+static inline bool ranges_overlap(struct range a, struct range b) {
+    return a.bytes && b.bytes && a.address < b.address + b.bytes && b.address < a.address + a.bytes;
+}

@@ -1,0 +1,24 @@
+// The SCORIA_* environment variables; docs/settings.md describes them.
+#pragma once
+
+#include "base/error.h"
+
+#define SETTINGS_MAX_DEVICES 16
+
+enum device_choice { DEVICES_HARDWARE, DEVICES_SOFTWARE, DEVICES_ALL, DEVICES_LISTED };
+
+struct settings {
+    enum device_choice device_choice;
+    unsigned listed_devices[SETTINGS_MAX_DEVICES]; // Vulkan device indices, in the order given
+    unsigned listed_device_count;
+    bool portable_only;
+    bool profile;
+    bool tuning_off;
+    bool serial;      // no fusion, reordering or replay
+    bool audit;       // run each wave backwards and check every dispatch's writes
+    bool min_limits;  // plan as if the device had Vulkan's minimum limits
+    bool short_submissions; // cut the work into as many submissions as a slow device would
+};
+
+// Fails on a value that it does not know, naming the variable and the values that it takes.
+bool settings_read(struct settings *settings, struct error *error);

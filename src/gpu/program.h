@@ -1,0 +1,55 @@
+// A list of shader launches, recorded once and run any number of times.
+#pragma once
+
+#include "gpu/queue.h"
+
+#define GPU_MAX_CONSTANTS 16
+#define GPU_MAX_ARGUMENT_BYTES 240
+// Specialisation constants 0 to GPU_MAX_CONSTANTS - 1 are the shader's; these two are always set.
+#define GPU_CONSTANT_THREADS 100
+#define GPU_CONSTANT_SUBGROUP_SIZE 101
+
+struct gpu_code {
+    const uint32_t *begin, *end;
+};
+
+// Each shader is built twice: for arguments in push constants, and behind an address for devices
+// whose push constants are too small.
+struct gpu_shader {
+    const char *name;
+    struct gpu_code pushed, indirect;
+};
+
+// What decides a pipeline.
+struct gpu_kernel {
+    const struct gpu_shader *shader;
+    uint32_t threads; // a multiple of the subgroup size
+    uint32_t constants[GPU_MAX_CONSTANTS];
+};
+
+struct gpu_launch {
+    struct gpu_kernel kernel;
+    uint32_t grid[3]; // any size: it is split to fit the device
+    uint32_t argument_bytes;
+    uint8_t arguments[GPU_MAX_ARGUMENT_BYTES];
+    bool after_barrier;    // sees the writes of every launch before it
+    uint64_t bytes, flops; // the work, from which submissions are cut
+};
+
+struct gpu_launch_report {
+    double seconds;
+    uint32_t registers; // 0 where the driver does not tell
+};
+
+struct gpu_program;
+
+// Compiles the missing pipelines, in parallel. A timed program runs its launches one at a time.
+struct gpu_program *gpu_program_create(struct gpu_device *device, const struct gpu_launch *launches,
+                                       size_t count, bool timed, struct error *error);
+// Waits for its last run. Takes NULL.
+void gpu_program_destroy(struct gpu_program *program);
+
+// Queues the program and returns at once.
+bool gpu_program_run(struct gpu_program *program, struct error *error);
+// Waits for a timed program's last run and fills in one report for each launch.
+bool gpu_program_report(struct gpu_program *program, struct gpu_launch_report *reports, struct error *error);

@@ -1,0 +1,30 @@
+// A device's one queue. Transfers and programs take effect in the order of their calls, from any thread.
+// Small transfers are gathered and travel with the next submission.
+// The first failure is latched: from then on nothing is submitted and every wait returns false.
+#pragma once
+
+#include "gpu/buffer.h"
+
+// A place in a buffer.
+struct gpu_span {
+    struct gpu_buffer *buffer;
+    uint64_t offset;
+};
+
+// Names everything queued up to some moment.
+typedef uint64_t gpu_ticket;
+
+// `data` may be reused as soon as this returns.
+void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes);
+// Waits for the data. On failure `data` is filled with 0xff, which reads as NaN, and never left stale.
+bool gpu_download(void *data, struct gpu_span source, uint64_t bytes);
+// Both buffers belong to one device.
+void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes);
+void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
+
+gpu_ticket gpu_flush(struct gpu_device *device);
+bool gpu_wait(struct gpu_device *device, gpu_ticket ticket);
+bool gpu_finish(struct gpu_device *device);
+
+// Returns false and gives the cause if the queue has failed.
+bool gpu_check(struct gpu_device *device, struct error *error);

@@ -1,0 +1,45 @@
+// Where a tensor's bytes are. A device buffer's base is its device address, so `data` is one too.
+#pragma once
+
+#include "base/range.h"
+#include "ggml.h"
+#include "ops/arguments.h"
+
+// 0 for NULL, and for a tensor that is not allocated yet.
+static inline uint64_t tensor_address(const struct ggml_tensor *tensor) {
+    return tensor ? (uint64_t)(uintptr_t)tensor->data : 0;
+}
+
+// From the first byte to the last, gaps included. Empty for NULL.
+static inline struct range tensor_range(const struct ggml_tensor *tensor) {
+    return (struct range){tensor_address(tensor), tensor ? ggml_nbytes(tensor) : 0};
+}
+
+// All zero for NULL.
+static inline strided tensor_strided(const struct ggml_tensor *tensor) {
+    if (!tensor) {
+        return (strided){0};
+    }
+    return (strided){tensor_address(tensor), {tensor->nb[0], tensor->nb[1], tensor->nb[2], tensor->nb[3]}};
+}
+
+// Whether rows are packed and each starts at a multiple of `bytes`. This depends on the address: it may
+// choose between kernels, but never decline.
+static inline bool tensor_rows_aligned(const struct ggml_tensor *tensor, uint64_t bytes) {
+    uint64_t offsets = tensor_address(tensor);
+    for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
+        offsets |= tensor->ne[dim] > 1 ? tensor->nb[dim] : 0;
+    }
+    return tensor->nb[0] == ggml_type_size(tensor->type) && offsets % bytes == 0;
+}
+
+// Whether each index names the same bytes in both.
+static inline bool tensors_coincide(const struct ggml_tensor *a, const struct ggml_tensor *b) {
+    return a->data == b->data && a->type == b->type && ggml_are_same_shape(a, b) && ggml_are_same_stride(a, b);
+}
+
+// A node that computes nothing.
+static inline bool tensor_is_plain_view(const struct ggml_tensor *tensor) {
+    return tensor->op == GGML_OP_NONE || tensor->op == GGML_OP_VIEW || tensor->op == GGML_OP_RESHAPE ||
+           tensor->op == GGML_OP_PERMUTE || tensor->op == GGML_OP_TRANSPOSE;
+}

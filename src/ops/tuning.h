@@ -1,0 +1,22 @@
+// Choices between kernels, measured once on the device and cached by device, driver and build.
+#pragma once
+
+#include "ops/planner.h"
+
+// Emits one candidate's dispatches for a stand-in of the problem. Every operand must come from
+// planner_scratch, which here is unbounded and holds small positive floats (f32 and f16 alike).
+// Returns false if the candidate cannot run on this device.
+typedef bool tuning_trial(struct planner *planner, const void *problem, int candidate);
+
+struct tuning_question {
+    char key[96]; // one word that names the question and every size that the trial depends on
+    int candidate_count;
+    int unmeasured; // the answer under SCORIA_TUNING=off, in supports_op, and if measuring fails
+    tuning_trial *trial;
+    const void *problem;
+};
+
+// Returns the fastest candidate.
+int planner_choose(struct planner *planner, const struct tuning_question *question);
+// The same outside a graph, on an open device.
+int tuning_choose(struct gpu_device *device, const struct tuning_question *question);
