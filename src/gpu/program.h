@@ -1,6 +1,8 @@
 // A list of shader launches, recorded once and run any number of times.
 #pragma once
 
+#include <string.h>
+
 #include "gpu/queue.h"
 
 #define GPU_MAX_CONSTANTS 16
@@ -26,6 +28,11 @@ struct gpu_kernel {
     uint32_t threads; // a multiple of the subgroup size
     uint32_t constants[GPU_MAX_CONSTANTS];
 };
+
+static inline bool gpu_kernels_equal(const struct gpu_kernel *a, const struct gpu_kernel *b) {
+    return a->shader == b->shader && a->threads == b->threads &&
+           memcmp(a->constants, b->constants, sizeof a->constants) == 0;
+}
 
 struct gpu_launch {
     struct gpu_kernel kernel;

@@ -1,4 +1,4 @@
-// What every shader may use. src/gpu/traits.c demands the matching features.
+// What every shader may use. src/gpu/features.h lists the matching features.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_scalar_block_layout : require

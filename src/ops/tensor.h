@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/range.h"
+#include "base/support.h"
 #include "ggml.h"
 #include "ops/arguments.h"
 
@@ -36,6 +37,15 @@ static inline bool tensor_rows_aligned(const struct ggml_tensor *tensor, uint64_
 // Whether each index names the same bytes in both.
 static inline bool tensors_coincide(const struct ggml_tensor *a, const struct ggml_tensor *b) {
     return a->data == b->data && a->type == b->type && ggml_are_same_shape(a, b) && ggml_are_same_stride(a, b);
+}
+
+// Mixes in the type, the shape and the strides.
+static inline uint64_t tensor_hash_layout(uint64_t hash, const struct ggml_tensor *tensor) {
+    hash = hash_mix(hash, tensor->type);
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        hash = hash_mix(hash_mix(hash, (uint64_t)tensor->ne[dim]), tensor->nb[dim]);
+    }
+    return hash;
 }
 
 // A node that computes nothing.

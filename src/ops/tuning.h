@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/planner.h"
+#include "ops/tuning_cache.h"
 
 // Emits one candidate's dispatches for a stand-in of the problem. Every operand must come from
 // planner_scratch, which here is unbounded and holds small positive floats (f32 and f16 alike).
@@ -9,7 +10,7 @@
 typedef bool tuning_trial(struct planner *planner, const void *problem, int candidate);
 
 struct tuning_question {
-    char key[96]; // one word that names the question and every size that the trial depends on
+    char key[TUNING_KEY_BYTES]; // one word that names the question and every size that the trial depends on
     int candidate_count;
     int unmeasured; // the answer under SCORIA_TUNING=off, in supports_op, and if measuring fails
     tuning_trial *trial;

@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.22)
+project(scoria VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+add_compile_definitions(_XOPEN_SOURCE=700)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missing-field-initializers)
+
+find_package(Threads REQUIRED)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
+if(NOT VULKAN_INCLUDE_DIR)
+    message(FATAL_ERROR "The Vulkan headers are missing: install the Vulkan SDK, or build with make, which fetches them.")
+endif()
+
+include(cmake/Shaders.cmake)
+include(cmake/Host.cmake)
+
+# Everything but the command. The plug-in, the command and the tests all link it.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(scoria-core STATIC ${core_sources})
+target_include_directories(scoria-core PUBLIC src)
+target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
+target_compile_definitions(scoria-core PUBLIC
+    SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
+target_link_libraries(scoria-core PUBLIC host::ggml-base Threads::Threads ${CMAKE_DL_LIBS} m)
+scoria_embed_shaders(scoria-core)
+
+# The entry points pull the rest out of the archive. The plug-in must use the ggml of the program that
+# loads it, so it has no run path.
+add_library(ggml-scoria MODULE src/plugin/registry.c)
+target_link_libraries(ggml-scoria PRIVATE scoria-core)
+target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+set_target_properties(ggml-scoria PROPERTIES SKIP_BUILD_RPATH ON)
+
+enable_testing()
+foreach(folder src/cli bench tests)
+    if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+        add_subdirectory(${folder})
+    endif()
+endforeach()

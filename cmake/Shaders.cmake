@@ -1,0 +1,61 @@
+# Compiles src/ops/*/NAME.comp to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
+# A shader that includes formats/format.glsl is compiled once for each weight format in src/formats/list.h,
+# and `shader_NAME` is then an array in that list's order.
+find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
+if(NOT GLSLC)
+    message(FATAL_ERROR "The shader compiler glslc is missing: install the Vulkan SDK, or build with make, which fetches it.")
+endif()
+
+set(shader_folder "${PROJECT_BINARY_DIR}/shaders")
+
+# Adds one shader's two builds (see struct gpu_shader) to `binaries` and `definitions`, and its initialiser to `entries`.
+macro(scoria_compile_shader source name)
+    foreach(form pushed indirect)
+        set(binary "${shader_folder}/${name}.${form}.spv")
+        string(TOUPPER "-D${form}_ARGUMENTS" form_flag)
+        add_custom_command(OUTPUT "${binary}" DEPENDS "${source}" ${shader_headers} DEPFILE "${binary}.d"
+            COMMENT "Compiling shader ${name}"
+            COMMAND "${GLSLC}" --target-env=vulkan1.3 -Werror -I "${PROJECT_SOURCE_DIR}/src" -I "${shader_folder}"
+                    ${form_flag} ${ARGN} -MD -MF "${binary}.d" -o "${binary}" "${source}" VERBATIM)
+        list(APPEND binaries "${binary}")
+        string(APPEND definitions "EMBED(${name}_${form}, \"${binary}\");\n")
+    endforeach()
+    string(APPEND entries "SHADER(${name}), ")
+endmacro()
+
+function(scoria_embed_shaders target)
+    set(format_list "${PROJECT_SOURCE_DIR}/src/formats/list.h")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${format_list}")
+    file(READ "${format_list}" formats)
+    string(REGEX MATCHALL "X\\([A-Za-z0-9_]+" formats "${formats}")
+    list(TRANSFORM formats REPLACE "X\\(" "")
+
+    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp")
+    foreach(source ${sources})
+        get_filename_component(stem "${source}" NAME_WE)
+        file(STRINGS "${source}" reads_weights REGEX "#include \"formats/format.glsl\"")
+        set(entries "")
+        if(reads_weights)
+            foreach(format ${formats})
+                scoria_compile_shader("${source}" ${stem}_${format} "-DFORMAT_FILE=\"formats/${format}.glsl\"")
+            endforeach()
+            string(APPEND definitions "const struct gpu_shader shader_${stem}[] = {${entries}};\n")
+            string(APPEND declarations "extern const struct gpu_shader shader_${stem}[];\n")
+        else()
+            scoria_compile_shader("${source}" ${stem})
+            string(APPEND definitions "const struct gpu_shader shader_${stem} = SHADER(${stem});\n")
+            string(APPEND declarations "extern const struct gpu_shader shader_${stem};\n")
+        endif()
+    endforeach()
+    configure_file("${PROJECT_SOURCE_DIR}/cmake/shaders.h.in" "${shader_folder}/shaders.h" @ONLY)
+    configure_file("${PROJECT_SOURCE_DIR}/cmake/shaders.c.in" "${shader_folder}/shaders.c" @ONLY)
+    set_source_files_properties("${shader_folder}/shaders.c" PROPERTIES OBJECT_DEPENDS "${binaries}")
+
+    file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*" "${PROJECT_SOURCE_DIR}/src/formats/*")
+    add_custom_command(OUTPUT "${shader_folder}/build_id.c" DEPENDS ${kernel_sources} COMMENT "Hashing the kernels"
+        COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${kernel_sources}" "-DOUTPUT=${shader_folder}/build_id.c"
+                -P "${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake" VERBATIM)
+
+    target_sources(${target} PRIVATE "${shader_folder}/shaders.c" "${shader_folder}/build_id.c" ${binaries})
+    target_include_directories(${target} PUBLIC "${shader_folder}")
+endfunction()

@@ -1,0 +1,137 @@
+#include "gpu/heaps.h"
+#include "gpu/internal.h"
+
+void gpu_device_memory(struct gpu_device *device, uint64_t *free_bytes, uint64_t *total_bytes) {
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
+    if (device->options.memory_budget) {
+        VkPhysicalDeviceMemoryProperties2 memory = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
+                                                    .pNext = &budget};
+        device->instance->vk.GetPhysicalDeviceMemoryProperties2(device->physical, &memory);
+    }
+    uint64_t available[VK_MAX_MEMORY_HEAPS] = {0};
+    for (uint32_t heap = 0; heap < device->memory.memoryHeapCount; heap++) {
+        const uint64_t limit =
+            device->options.memory_budget ? budget.heapBudget[heap] : device->memory.memoryHeaps[heap].size;
+        const uint64_t used = max_u64(budget.heapUsage[heap], device->heap_bytes_used[heap]);
+        available[heap] = limit - min_u64(used, limit);
+    }
+    heaps_measure(&device->memory, device->traits.kind, available, free_bytes, total_bytes);
+}
+
+static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role role) {
+    struct gpu_device *device = buffer->device;
+    VkMemoryRequirements needs;
+    device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
+    uint32_t types[VK_MAX_MEMORY_TYPES];
+    const uint32_t count = heaps_rank_types(&device->memory, device->traits.kind, role, needs.memoryTypeBits, types);
+
+    VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    for (uint32_t i = 0; i < count && result != VK_SUCCESS; i++) {
+        const uint32_t heap = device->memory.memoryTypes[types[i]].heapIndex;
+        // Some drivers would rather page than refuse.
+        if (device->heap_bytes_used[heap] + needs.size > device->memory.memoryHeaps[heap].size) {
+            continue;
+        }
+        const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                                 .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+        const VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                           .pNext = &flags,
+                                           .allocationSize = needs.size,
+                                           .memoryTypeIndex = types[i]};
+        VkDeviceMemory memory = VK_NULL_HANDLE;
+        result = device->vk.AllocateMemory(device->handle, &info, NULL, &memory);
+        if (result == VK_SUCCESS) {
+            buffer->memory = memory;
+            buffer->heap = heap;
+            buffer->allocated_bytes = needs.size;
+            device->heap_bytes_used[heap] += needs.size;
+        }
+    }
+    return result;
+}
+
+static VkResult create_objects(struct gpu_buffer *buffer, enum gpu_memory_role role, uint64_t bytes) {
+    struct gpu_device *device = buffer->device;
+    const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                                     .size = bytes + GPU_BUFFER_SLACK_BYTES,
+                                     .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                                              VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                              VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+    VkBuffer handle = VK_NULL_HANDLE;
+    VkResult result = device->vk.CreateBuffer(device->handle, &info, NULL, &handle);
+    if (result == VK_SUCCESS) {
+        buffer->handle = handle;
+        result = allocate_memory(buffer, role);
+    }
+    if (result == VK_SUCCESS) {
+        result = device->vk.BindBufferMemory(device->handle, handle, buffer->memory, 0);
+    }
+    if (result == VK_SUCCESS && role == GPU_MEMORY_HOST) {
+        result = device->vk.MapMemory(device->handle, buffer->memory, 0, VK_WHOLE_SIZE, 0, &buffer->mapping);
+    }
+    return result;
+}
+
+// Drivers promise less alignment than kernels want, so the usable part starts a little way in.
+static void align_start(struct gpu_buffer *buffer, uint64_t bytes) {
+    const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                            .buffer = buffer->handle};
+    const uint64_t address = buffer->device->vk.GetBufferDeviceAddress(buffer->device->handle, &info);
+    buffer->range = (struct range){round_up(address, GPU_BUFFER_ALIGNMENT), bytes};
+    buffer->start = buffer->range.address - address;
+    if (buffer->mapping) {
+        buffer->mapping = (uint8_t *)buffer->mapping + buffer->start;
+    }
+}
+
+struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_role role, uint64_t bytes,
+                                     struct error *error) {
+    const char *place = role == GPU_MEMORY_HOST ? "pinned host" : "device";
+    const double mebibytes = (double)bytes / (double)MIB;
+    if (bytes > device->traits.limits.allocation_bytes) {
+        error_set(error, "%.0f MiB of %s memory is more than the %.0f MiB that %s allocates at once", mebibytes,
+                  place, (double)device->traits.limits.allocation_bytes / (double)MIB, device->traits.name);
+        return NULL;
+    }
+    struct gpu_buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    buffer->device = device;
+    struct error cause = {0};
+    if (!api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
+        error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name, cause.text);
+        buffer_release(buffer);
+        return NULL;
+    }
+    align_start(buffer, bytes);
+    return buffer;
+}
+
+void buffer_release(struct gpu_buffer *buffer) {
+    if (!buffer) {
+        return;
+    }
+    struct gpu_device *device = buffer->device;
+    device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
+    device->vk.FreeMemory(device->handle, buffer->memory, NULL);
+    device->heap_bytes_used[buffer->heap] -= buffer->allocated_bytes;
+    free(buffer);
+}
+
+void gpu_buffer_destroy(struct gpu_buffer *buffer) {
+    if (buffer) {
+        gpu_finish(buffer->device);
+        buffer_release(buffer);
+    }
+}
+
+struct range gpu_buffer_range(const struct gpu_buffer *buffer) {
+    return buffer->range;
+}
+
+void *gpu_buffer_mapping(const struct gpu_buffer *buffer) {
+    return buffer->mapping;
+}

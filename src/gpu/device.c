@@ -1,0 +1,92 @@
+// Opening and closing a logical device.
+#include "gpu/features.h"
+#include "gpu/internal.h"
+
+const struct gpu_traits *gpu_device_traits(const struct gpu_device *device) {
+    return &device->traits;
+}
+
+const struct settings *gpu_device_settings(const struct gpu_device *device) {
+    return &device->instance->settings;
+}
+
+const char *gpu_tier_name(enum gpu_tier tier) {
+    return tier == GPU_TIER_COOPMAT ? "coopmat" : "portable";
+}
+
+static bool create_handle(struct gpu_device *device, struct error *error) {
+    const bool matrix = device->traits.tier == GPU_TIER_COOPMAT;
+    const char *extensions[2];
+    uint32_t extension_count = 0;
+    struct features features;
+    features_init(&features, matrix, device->options.pipeline_statistics);
+
+#define ENABLE(group, name) features.group.name = VK_TRUE;
+    REQUIRED_FEATURES(ENABLE)
+    if (matrix) {
+        COOPMAT_FEATURES(ENABLE)
+        extensions[extension_count++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;
+    }
+    if (device->options.pipeline_statistics) {
+        ENABLE(statistics, pipelineExecutableInfo)
+        extensions[extension_count++] = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
+    }
+
+    const float priority = 1;
+    const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
+                                           .queueFamilyIndex = device->queue_family,
+                                           .queueCount = 1,
+                                           .pQueuePriorities = &priority};
+    const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                     .pNext = &features.core,
+                                     .queueCreateInfoCount = 1,
+                                     .pQueueCreateInfos = &queue,
+                                     .enabledExtensionCount = extension_count,
+                                     .ppEnabledExtensionNames = extensions};
+    const struct instance_api *vk = &device->instance->vk;
+    VkDevice handle = VK_NULL_HANDLE;
+    if (!api_succeeded(vk->CreateDevice(device->physical, &info, NULL, &handle), "opening the device", error)) {
+        return false;
+    }
+    device->handle = handle;
+    api_load_device(&device->vk, vk->GetDeviceProcAddr, handle);
+    return true;
+}
+
+static bool open_unlocked(struct gpu_device *device, struct error *error) {
+    if (error_is_set(&device->traits.unusable)) {
+        return error_set(error, "%s is unusable: %s", device->traits.name, device->traits.unusable.text);
+    }
+    if (!create_handle(device, error)) {
+        return false;
+    }
+    device->pipelines = pipeline_cache_create(device, error);
+    device->queue = device->pipelines ? queue_create(device, error) : NULL;
+    if (!device->queue) {
+        device_close(device);
+        return false;
+    }
+    return true;
+}
+
+bool gpu_device_open(struct gpu_device *device, struct error *error) {
+    pthread_mutex_lock(&device->open_lock);
+    const bool open = device->handle || open_unlocked(device, error);
+    pthread_mutex_unlock(&device->open_lock);
+    return open;
+}
+
+void device_close(struct gpu_device *device) {
+    if (!device->handle) {
+        return;
+    }
+    if (device->queue) {
+        gpu_finish(device);
+    }
+    queue_destroy(device->queue);
+    pipeline_cache_destroy(device->pipelines);
+    device->vk.DestroyDevice(device->handle, NULL);
+    device->queue = NULL;
+    device->pipelines = NULL;
+    device->handle = VK_NULL_HANDLE;
+}

@@ -1,0 +1,100 @@
+// What the files of the GPU layer share. Nothing above this layer includes it.
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "gpu/api.h"
+#include "gpu/program.h"
+
+struct gpu_instance {
+    VkInstance handle;
+    struct instance_api vk;
+    struct settings settings;
+    struct gpu_device *devices;
+    size_t device_count;
+};
+
+// The optional parts of Vulkan that a device has.
+struct device_options {
+    bool memory_budget;
+    bool pipeline_statistics;
+    bool fixed_subgroup_size;
+};
+
+struct gpu_device {
+    struct gpu_instance *instance;
+    VkPhysicalDevice physical;
+    struct gpu_traits traits;
+    struct device_options options;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint32_t queue_family;
+    double seconds_per_tick;
+    uint64_t tick_mask; // 0 when the queue has no timestamps
+
+    pthread_mutex_t open_lock;
+    VkDevice handle; // null until opened
+    struct device_api vk;
+    struct queue *queue;
+    struct pipeline_cache *pipelines;
+    atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
+};
+
+struct gpu_buffer {
+    struct gpu_device *device;
+    VkBuffer handle;
+    VkDeviceMemory memory;
+    uint32_t heap;
+    uint64_t allocated_bytes;
+    uint64_t start; // of `range` within the Vulkan buffer
+    struct range range;
+    void *mapping;
+};
+
+// Room to align a buffer's start, and for a word-sized load of its last bytes.
+#define GPU_BUFFER_SLACK_BYTES (2 * (uint64_t)GPU_BUFFER_ALIGNMENT)
+
+// The push constants of every shader start with the first workgroup of the piece being launched.
+#define PUSH_HEADER_BYTES 16
+
+// traits.c: fills in the traits, options, memory and queue fields.
+void device_inspect(struct gpu_device *device);
+
+// device.c
+void device_close(struct gpu_device *device);
+
+// buffer.c: gpu_buffer_destroy without the wait.
+void buffer_release(struct gpu_buffer *buffer);
+
+// queue.c
+struct queue *queue_create(struct gpu_device *device, struct error *error);
+void queue_destroy(struct queue *queue);
+// One submission, after any gathered transfers.
+gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands);
+
+// commands.c
+bool commands_create_pool(struct gpu_device *device, VkCommandPool *pool, struct error *error);
+bool commands_allocate(struct gpu_device *device, VkCommandPool pool, VkCommandBuffer *commands,
+                       struct error *error);
+bool commands_begin(struct gpu_device *device, VkCommandBuffer commands, VkCommandBufferUsageFlags usage,
+                    struct error *error);
+// Orders shaders after shaders.
+void commands_shader_barrier(struct gpu_device *device, VkCommandBuffer commands);
+// Orders shaders, transfers and host reads after shaders and transfers.
+void commands_full_barrier(struct gpu_device *device, VkCommandBuffer commands);
+
+// pipeline.c
+struct pipeline {
+    VkPipeline handle;
+    uint32_t registers;
+};
+struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct error *error);
+void pipeline_cache_destroy(struct pipeline_cache *cache);
+VkPipelineLayout pipeline_cache_layout(const struct pipeline_cache *cache);
+// Gives each launch its pipeline.
+bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches, size_t count,
+                        struct pipeline *pipelines, struct error *error);
+
+static inline bool launch_is_indirect(const struct gpu_device *device, const struct gpu_launch *launch) {
+    return PUSH_HEADER_BYTES + launch->argument_bytes > device->traits.limits.push_bytes;
+}

@@ -1,0 +1,223 @@
+// Pipelines, compiled on first use and kept for the life of the device. Drivers cache them on disk.
+#include <string.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "gpu/internal.h"
+
+#define BUCKET_COUNT 1024
+#define MAX_COMPILER_THREADS 16
+#define QUIET_SECONDS 2.0 // of compiling, before saying so
+
+struct entry {
+    struct gpu_kernel kernel;
+    bool indirect;
+    struct pipeline pipeline;
+    VkResult result;
+    struct entry *next; // in its bucket
+};
+
+struct pipeline_cache {
+    struct gpu_device *device;
+    VkPipelineLayout layout;
+    pthread_mutex_t lock;
+    struct entry *buckets[BUCKET_COUNT];
+    double compile_seconds;
+    atomic_bool announced;
+};
+
+// The pipelines that one call lacks, shared among compiler threads.
+struct backlog {
+    struct pipeline_cache *cache;
+    struct entry **entries;
+    size_t count;
+    atomic_size_t next;
+    double started;
+};
+
+struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct error *error) {
+    struct pipeline_cache *cache = calloc(1, sizeof *cache);
+    if (!cache) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, device->traits.limits.push_bytes};
+    const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                             .pushConstantRangeCount = 1,
+                                             .pPushConstantRanges = &push};
+    if (!api_succeeded(device->vk.CreatePipelineLayout(device->handle, &info, NULL, &cache->layout),
+                       "creating the pipeline layout", error)) {
+        free(cache);
+        return NULL;
+    }
+    cache->device = device;
+    pthread_mutex_init(&cache->lock, NULL);
+    return cache;
+}
+
+void pipeline_cache_destroy(struct pipeline_cache *cache) {
+    if (!cache) {
+        return;
+    }
+    struct gpu_device *device = cache->device;
+    for (size_t bucket = 0; bucket < BUCKET_COUNT; bucket++) {
+        while (cache->buckets[bucket]) {
+            struct entry *entry = cache->buckets[bucket];
+            cache->buckets[bucket] = entry->next;
+            device->vk.DestroyPipeline(device->handle, entry->pipeline.handle, NULL);
+            free(entry);
+        }
+    }
+    device->vk.DestroyPipelineLayout(device->handle, cache->layout, NULL);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+VkPipelineLayout pipeline_cache_layout(const struct pipeline_cache *cache) {
+    return cache->layout;
+}
+
+static uint32_t count_registers(struct gpu_device *device, VkPipeline pipeline) {
+    VkPipelineExecutableStatisticKHR statistics[32];
+    uint32_t count = COUNT_OF(statistics);
+    for (uint32_t i = 0; i < count; i++) {
+        statistics[i] =
+            (VkPipelineExecutableStatisticKHR){.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR};
+    }
+    const VkPipelineExecutableInfoKHR info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
+                                              .pipeline = pipeline};
+    if (device->vk.GetPipelineExecutableStatisticsKHR(device->handle, &info, &count, statistics) >= VK_SUCCESS) {
+        for (uint32_t i = 0; i < count; i++) {
+            if (strcmp(statistics[i].name, "Register Count") == 0 || strcmp(statistics[i].name, "VGPRs") == 0) {
+                return (uint32_t)statistics[i].value.u64;
+            }
+        }
+    }
+    return 0;
+}
+
+static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entry, VkShaderModule module) {
+    struct gpu_device *device = cache->device;
+    uint32_t values[GPU_MAX_CONSTANTS + 2] = {entry->kernel.threads, device->traits.limits.subgroup_size};
+    VkSpecializationMapEntry map[COUNT_OF(values)] = {{GPU_CONSTANT_THREADS, 0, 4},
+                                                      {GPU_CONSTANT_SUBGROUP_SIZE, 4, 4}};
+    for (uint32_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
+        values[2 + id] = entry->kernel.constants[id];
+        map[2 + id] = (VkSpecializationMapEntry){id, 4 * (2 + id), 4};
+    }
+    const VkSpecializationInfo constants = {COUNT_OF(map), map, sizeof values, values};
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo width = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+        .requiredSubgroupSize = device->traits.limits.subgroup_size};
+    const VkComputePipelineCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .flags = device->options.pipeline_statistics ? VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR : 0,
+        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .pNext = device->options.fixed_subgroup_size ? &width : NULL,
+                  .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                  .module = module,
+                  .pName = "main",
+                  .pSpecializationInfo = &constants},
+        .layout = cache->layout};
+    return device->vk.CreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &info, NULL,
+                                             &entry->pipeline.handle);
+}
+
+static void compile(struct pipeline_cache *cache, struct entry *entry) {
+    struct gpu_device *device = cache->device;
+    const struct gpu_code code = entry->indirect ? entry->kernel.shader->indirect : entry->kernel.shader->pushed;
+    const VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                           .codeSize = (size_t)(code.end - code.begin) * sizeof *code.begin,
+                                           .pCode = code.begin};
+    VkShaderModule module = VK_NULL_HANDLE;
+    entry->result = device->vk.CreateShaderModule(device->handle, &info, NULL, &module);
+    if (entry->result == VK_SUCCESS) {
+        entry->result = create_pipeline(cache, entry, module);
+        device->vk.DestroyShaderModule(device->handle, module, NULL);
+    }
+    if (entry->result == VK_SUCCESS && device->options.pipeline_statistics) {
+        entry->pipeline.registers = count_registers(device, entry->pipeline.handle);
+    }
+}
+
+static void *work_through(void *argument) {
+    struct backlog *backlog = argument;
+    struct pipeline_cache *cache = backlog->cache;
+    for (size_t i = backlog->next++; i < backlog->count; i = backlog->next++) {
+        if (cache->compile_seconds + os_seconds() - backlog->started > QUIET_SECONDS &&
+            !atomic_exchange(&cache->announced, true)) {
+            log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
+                     cache->device->traits.name);
+        }
+        compile(cache, backlog->entries[i]);
+    }
+    return NULL;
+}
+
+static void compile_backlog(struct backlog *backlog) {
+    if (backlog->count == 0) {
+        return;
+    }
+    pthread_t threads[MAX_COMPILER_THREADS];
+    const size_t wanted = min_u64(min_u64(backlog->count, os_processor_count()), MAX_COMPILER_THREADS) - 1;
+    size_t running = 0;
+    backlog->started = os_seconds();
+    while (running < wanted && pthread_create(&threads[running], NULL, work_through, backlog) == 0) {
+        running++;
+    }
+    work_through(backlog);
+    while (running > 0) {
+        pthread_join(threads[--running], NULL);
+    }
+    backlog->cache->compile_seconds += os_seconds() - backlog->started;
+}
+
+// A new entry also joins the backlog. NULL when out of memory.
+static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launch *launch) {
+    const struct gpu_kernel *kernel = &launch->kernel;
+    uint64_t hash = hash_mix((uintptr_t)kernel->shader, kernel->threads);
+    for (size_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
+        hash = hash_mix(hash, kernel->constants[id]);
+    }
+    struct entry **bucket = &backlog->cache->buckets[hash % BUCKET_COUNT];
+    for (struct entry *entry = *bucket; entry; entry = entry->next) {
+        if (gpu_kernels_equal(&entry->kernel, kernel)) {
+            return entry;
+        }
+    }
+    struct entry *entry = malloc(sizeof *entry);
+    if (entry) {
+        *entry = (struct entry){
+            .kernel = *kernel, .indirect = launch_is_indirect(backlog->cache->device, launch), .next = *bucket};
+        *bucket = entry;
+        backlog->entries[backlog->count++] = entry;
+    }
+    return entry;
+}
+
+bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches, size_t count,
+                        struct pipeline *pipelines, struct error *error) {
+    struct entry **entries = (struct entry **)calloc(2 * count + 1, sizeof *entries);
+    if (!entries) {
+        return error_set(error, "out of host memory");
+    }
+    struct backlog backlog = {.cache = cache, .entries = entries + count};
+    pthread_mutex_lock(&cache->lock);
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = find_or_add(&backlog, &launches[i]);
+    }
+    compile_backlog(&backlog);
+    pthread_mutex_unlock(&cache->lock);
+
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct error cause;
+        cause.text[0] = '\0';
+        ok = api_succeeded(entries[i] ? entries[i]->result : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling", &cause) ||
+             error_set(error, "kernel %s: %s", launches[i].kernel.shader->name, cause.text);
+        pipelines[i] = ok && entries[i] ? entries[i]->pipeline : (struct pipeline){0};
+    }
+    free((void *)entries);
+    return ok;
+}

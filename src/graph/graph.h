@@ -1,0 +1,22 @@
+// A ggml graph, as the plug-in hands it to this layer.
+#pragma once
+
+#include "gpu/buffer.h"
+#include "ops/tensor.h"
+
+struct graph {
+    struct ggml_tensor *const *nodes;
+    int node_count;
+    uint64_t uid; // equal and not 0: the same graph as before
+    // Under an evaluation callback, which may read the last node's sources as well as its result.
+    bool is_observed;
+    const void *host_graph;
+    // How often the node is a source in the whole graph, of which this may be one split.
+    int (*use_count)(const struct graph *graph, int node);
+    // NULL for a tensor that is not in the device's memory.
+    struct gpu_buffer *(*buffer_of)(const struct gpu_device *device, const struct ggml_tensor *tensor);
+};
+
+static inline bool node_runs(const struct ggml_tensor *node) {
+    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !tensor_is_plain_view(node) && !ggml_is_empty(node);
+}

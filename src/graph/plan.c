@@ -1,0 +1,92 @@
+#include "graph/plan.h"
+
+#include "graph/fuse.h"
+
+#define MIN_NODE_RESERVE (256 * KIB)
+#define RING_NODES 8 // that fit before one must wait for an earlier one's scratch
+#define MAX_SCRATCH_BYTES (2 * SCRATCH_NODE_BYTES)
+
+static bool check_resident(struct gpu_device *device, const struct graph *graph, struct error *error) {
+    for (int i = 0; i < graph->node_count; i++) {
+        const struct ggml_tensor *node = graph->nodes[i];
+        for (int slot = -1; slot < GGML_MAX_SRC && node_runs(node); slot++) {
+            const struct ggml_tensor *tensor = slot < 0 ? node : node->src[slot];
+            if (tensor && !ggml_is_empty(tensor) && !graph->buffer_of(device, tensor)) {
+                return error_set(error, "%s '%s' uses '%s', which is not in this device's memory",
+                                 ggml_op_desc(node), node->name, tensor->name);
+            }
+        }
+    }
+    return true;
+}
+
+static bool emit_nodes(struct planner *planner, struct fuser *fuser, struct error *error) {
+    const struct graph *graph = fuser->flow.graph;
+    for (int i = 0; i < graph->node_count; i++) {
+        const struct ggml_tensor *node = graph->nodes[i];
+        const int root = fuser->assigned[i].root;
+        if (!node_runs(node) || (root >= 0 && root != i)) {
+            continue;
+        }
+        if (!(root == i ? fuser_emit(fuser, planner, i) : draft_node(planner, node))) {
+            return error_set(error, "%s '%s' is declined: %s", ggml_op_desc(node), node->name,
+                             planner->reason.text);
+        }
+    }
+    return true;
+}
+
+static bool grow_scratch(struct scratch *scratch, struct gpu_device *device, uint64_t node_bytes,
+                         struct error *error) {
+    const uint64_t reserve = min_u64(max_u64(power_of_two_at_least(node_bytes), MIN_NODE_RESERVE), SCRATCH_NODE_BYTES);
+    gpu_buffer_destroy(scratch->buffer);
+    scratch->buffer =
+        gpu_buffer_create(device, GPU_MEMORY_DEVICE, min_u64(RING_NODES * reserve, MAX_SCRATCH_BYTES), error);
+    scratch->node_reserve = scratch->buffer ? reserve : 0;
+    return scratch->buffer != NULL;
+}
+
+static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, struct scratch *scratch,
+                                struct error *error) {
+    for (;;) {
+        planner->step_count = 0;
+        planner->scratch = (struct scratch_ring){.node_reserve = scratch->node_reserve};
+        if (scratch->buffer) {
+            planner->scratch.arena = gpu_buffer_range(scratch->buffer);
+        }
+        if (!emit_nodes(planner, fuser, error)) {
+            return false;
+        }
+        if (planner->scratch.node_peak <= scratch->node_reserve) {
+            return true;
+        }
+        if (!grow_scratch(scratch, planner->device, planner->scratch.node_peak, error)) {
+            return false;
+        }
+    }
+}
+
+bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph, struct scratch *scratch,
+                struct error *error) {
+    *plan = (struct plan){0};
+    if (!check_resident(device, graph, error)) {
+        return false;
+    }
+    struct fuser fuser;
+    if (!fuser_init(&fuser, device, graph, true)) {
+        return error_set(error, "out of host memory");
+    }
+    struct planner planner = {.device = device, .keeps_steps = true};
+    const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
+    fuser_finish(&fuser);
+    *plan = (struct plan){.steps = planner.steps, .step_count = planner.step_count};
+    if (!ok) {
+        plan_finish(plan);
+    }
+    return ok;
+}
+
+void plan_finish(struct plan *plan) {
+    free(plan->steps);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,13 @@
+// SCORIA_PROFILE=1: GPU time by kernel and shape, over the runs of one plan.
+#pragma once
+
+#include "graph/plan.h"
+
+struct profile;
+
+// NULL when out of memory.
+struct profile *profile_create(const struct plan *plan, int node_count);
+// Adds the last run of the plan's timed program.
+bool profile_add_run(struct profile *profile, struct gpu_program *program, struct error *error);
+// Prints the table on standard error, since most programs silence ggml's logger. Takes NULL.
+void profile_print_and_destroy(struct profile *profile);

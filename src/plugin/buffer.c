@@ -1,0 +1,98 @@
+// Buffers in device memory. The base that ggml sees is the device address.
+#include "base/log.h"
+#include "plugin/plugin.h"
+
+static struct gpu_device *gpu_of(ggml_backend_buffer_t buffer) {
+    return device_of(buffer->buft->device)->gpu;
+}
+
+static void free_buffer(ggml_backend_buffer_t buffer) {
+    gpu_buffer_destroy(buffer->context);
+}
+
+static void *get_base(ggml_backend_buffer_t buffer) {
+    return (void *)(uintptr_t)gpu_buffer_range(buffer->context).address; // NOLINT(performance-no-int-to-ptr)
+}
+
+struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset) {
+    ggml_backend_buffer_t buffer = tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
+    if (!buffer || buffer->iface.get_base != get_base || gpu_of(buffer) != gpu) {
+        return (struct gpu_span){0};
+    }
+    return (struct gpu_span){buffer->context,
+                             tensor_address(tensor) - gpu_buffer_range(buffer->context).address + offset};
+}
+
+static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value, size_t offset,
+                          size_t bytes) {
+    gpu_fill(tensor_span(gpu_of(buffer), tensor, offset), value, bytes);
+}
+
+static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data, size_t offset,
+                       size_t bytes) {
+    gpu_upload(tensor_span(gpu_of(buffer), tensor, offset), data, bytes);
+}
+
+static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data, size_t offset,
+                       size_t bytes) {
+    gpu_download(data, tensor_span(gpu_of(buffer), tensor, offset), bytes);
+}
+
+bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source,
+                        struct ggml_tensor *target) {
+    const struct gpu_span from = tensor_span(gpu, source, 0);
+    const struct gpu_span to = tensor_span(gpu, target, 0);
+    if (!from.buffer || !to.buffer || ranges_overlap(tensor_range(source), tensor_range(target))) {
+        return false;
+    }
+    gpu_copy(to, from, ggml_nbytes(source));
+    return true;
+}
+
+static bool cpy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *source, struct ggml_tensor *target) {
+    return tensor_copy_within(gpu_of(buffer), source, target);
+}
+
+static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
+    gpu_fill((struct gpu_span){buffer->context, 0}, value, buffer->size);
+}
+
+static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
+    struct gpu_device *gpu = device_of(type->device)->gpu;
+    struct error error = {0};
+    struct gpu_buffer *memory =
+        gpu_device_open(gpu, &error) ? gpu_buffer_create(gpu, GPU_MEMORY_DEVICE, bytes, &error) : NULL;
+    if (!memory) {
+        log_line(LOG_ERROR, "%s", error.text);
+        return NULL;
+    }
+    const struct ggml_backend_buffer_i interface = {.free_buffer = free_buffer,
+                                                    .get_base = get_base,
+                                                    .memset_tensor = memset_tensor,
+                                                    .set_tensor = set_tensor,
+                                                    .get_tensor = get_tensor,
+                                                    .cpy_tensor = cpy_tensor,
+                                                    .clear = clear};
+    return ggml_backend_buffer_init(type, interface, memory, bytes);
+}
+
+static const char *get_name(ggml_backend_buffer_type_t type) {
+    return device_of(type->device)->name;
+}
+
+static size_t get_alignment(ggml_backend_buffer_type_t type) {
+    (void)type;
+    return GPU_BUFFER_ALIGNMENT;
+}
+
+static size_t get_max_size(ggml_backend_buffer_type_t type) {
+    return gpu_device_traits(device_of(type->device)->gpu)->limits.allocation_bytes;
+}
+
+void buffer_type_init(struct device *device) {
+    device->buffer_type = (struct ggml_backend_buffer_type){.iface = {.get_name = get_name,
+                                                                      .alloc_buffer = alloc_buffer,
+                                                                      .get_alignment = get_alignment,
+                                                                      .get_max_size = get_max_size},
+                                                            .device = &device->ggml};
+}

@@ -1,0 +1,106 @@
+// ggml's device interface.
+#include <stdio.h>
+
+#include "base/log.h"
+#include "ops/draft.h"
+#include "plugin/plugin.h"
+
+static const struct gpu_traits *traits_of(ggml_backend_dev_t device) {
+    return gpu_device_traits(device_of(device)->gpu);
+}
+
+static const char *get_name(ggml_backend_dev_t device) {
+    return device_of(device)->name;
+}
+
+static const char *get_description(ggml_backend_dev_t device) {
+    return traits_of(device)->name;
+}
+
+static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *total_bytes) {
+    uint64_t available = 0;
+    uint64_t total = 0;
+    gpu_device_memory(device_of(device)->gpu, &available, &total);
+    *free_bytes = available;
+    *total_bytes = total;
+}
+
+// A software device is listed only on request, and then has to be a GPU for llama.cpp to use it.
+static enum ggml_backend_dev_type get_type(ggml_backend_dev_t device) {
+    return traits_of(device)->kind == GPU_INTEGRATED ? GGML_BACKEND_DEVICE_TYPE_IGPU : GGML_BACKEND_DEVICE_TYPE_GPU;
+}
+
+static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
+    const char *pci_address = traits_of(device)->pci_address;
+    *props = (struct ggml_backend_dev_props){
+        .name = get_name(device),
+        .description = get_description(device),
+        .type = get_type(device),
+        .device_id = *pci_address ? pci_address : NULL,
+        .caps = {.async = true, .host_buffer = true, .events = true, .mmap_support = true}};
+    get_memory(device, &props->memory_free, &props->memory_total);
+}
+
+static ggml_backend_buffer_type_t get_buffer_type(ggml_backend_dev_t device) {
+    return &device_of(device)->buffer_type;
+}
+
+static ggml_backend_buffer_type_t get_host_buffer_type(ggml_backend_dev_t device) {
+    return &device_of(device)->host_buffer_type;
+}
+
+static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
+    struct planner planner = draft_dry_planner(device_of(device)->gpu);
+    if (draft_node(&planner, op)) {
+        return true;
+    }
+    log_line(LOG_DEBUG, "%s '%s' is declined: %s", ggml_op_desc(op), op->name, planner.reason.text);
+    return false;
+}
+
+static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t type) {
+    return type == get_buffer_type(device);
+}
+
+static ggml_backend_event_t event_new(ggml_backend_dev_t device) {
+    struct event *event = calloc(1, sizeof *event);
+    if (!event) {
+        return NULL;
+    }
+    event->ggml.device = device;
+    return &event->ggml;
+}
+
+static void event_free(ggml_backend_dev_t device, ggml_backend_event_t event) {
+    (void)device;
+    free(event);
+}
+
+static void event_synchronize(ggml_backend_dev_t device, ggml_backend_event_t event) {
+    const gpu_ticket ticket = event_of(event)->ticket;
+    if (ticket) {
+        gpu_wait(device_of(device)->gpu, ticket);
+    }
+}
+
+void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_device *gpu, size_t index) {
+    *device = (struct device){.ggml = {.iface = {.get_name = get_name,
+                                                 .get_description = get_description,
+                                                 .get_memory = get_memory,
+                                                 .get_type = get_type,
+                                                 .get_props = get_props,
+                                                 .init_backend = backend_create,
+                                                 .get_buffer_type = get_buffer_type,
+                                                 .get_host_buffer_type = get_host_buffer_type,
+                                                 .supports_op = supports_op,
+                                                 .supports_buft = supports_buft,
+                                                 .event_new = event_new,
+                                                 .event_free = event_free,
+                                                 .event_synchronize = event_synchronize},
+                                       .reg = registry},
+                              .gpu = gpu};
+    (void)snprintf(device->name, sizeof device->name, "Scoria%u", (unsigned)index);
+    (void)snprintf(device->host_buffer_name, sizeof device->host_buffer_name, "Scoria%u_Host", (unsigned)index);
+    buffer_type_init(device);
+    host_buffer_type_init(device);
+}

@@ -1,0 +1,54 @@
+// What the files of the plug-in share.
+#pragma once
+
+#include <pthread.h>
+
+#include "ggml-backend-impl.h"
+#include "gpu/queue.h"
+#include "graph/graph.h"
+
+// A ggml device. Two of them may share one GPU.
+struct device {
+    struct ggml_backend_device ggml; // first, so that ggml's pointer is ours
+    struct ggml_backend_buffer_type buffer_type, host_buffer_type;
+    struct gpu_device *gpu;
+    char name[20], host_buffer_name[24];
+};
+
+static inline struct device *device_of(ggml_backend_dev_t device) {
+    return (struct device *)device;
+}
+
+struct event {
+    struct ggml_backend_event ggml;
+    gpu_ticket ticket; // of the work before its last recording; 0 if there was none
+};
+
+static inline struct event *event_of(ggml_backend_event_t event) {
+    return (struct event *)event;
+}
+
+// registry.c: the entry point. NULL if the host's ggml is not the one that this was built for.
+__attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init(void);
+__attribute__((visibility("default"))) int ggml_backend_score(void);
+
+// device.c
+void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_device *gpu, size_t index);
+
+// buffer.c
+void buffer_type_init(struct device *device);
+// Where a tensor's byte at `offset` is. The span has no buffer unless the tensor is in this GPU's memory.
+struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset);
+// Queues the copy if both tensors are in this GPU's memory.
+bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source, struct ggml_tensor *target);
+
+// host_buffer.c
+void host_buffer_type_init(struct device *device);
+// The span has no buffer unless the bytes are pinned for this GPU.
+struct gpu_span pinned_span(const struct gpu_device *gpu, const void *data, size_t bytes);
+
+// backend.c
+ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters);
+
+// host_graph.c
+struct graph host_graph_wrap(const struct ggml_cgraph *host_graph);
