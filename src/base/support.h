@@ -19,8 +19,8 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
-static inline uint64_t divide_up(uint64_t value, uint64_t divisor) {
-    return (value + divisor - 1) / divisor;
+static inline uint64_t divide_up(uint64_t value, uint64_t step) {
+    return (value + step - 1) / step;
 }
 
 static inline uint64_t round_up(uint64_t value, uint64_t multiple) {
