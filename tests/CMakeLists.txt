@@ -1,4 +1,4 @@
-find_package(cmocka CONFIG GLOBAL)
+find_package(cmocka CONFIG)
 if(NOT cmocka_FOUND)
     message(WARNING "cmocka is missing, so there are no tests; install it with: apt install libcmocka-dev")
     return()

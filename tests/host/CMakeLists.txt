@@ -1,0 +1,30 @@
+# Tests of the built product, through llama.cpp's own programs.
+add_library(other-ggml-version MODULE other_ggml_version.c)
+target_link_libraries(other-ggml-version PRIVATE host::ggml-base)
+set_target_properties(other-ggml-version PROPERTIES C_VISIBILITY_PRESET default)
+
+add_library(rival-backend MODULE rival_backend.c)
+target_include_directories(rival-backend SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
+target_link_libraries(rival-backend PRIVATE host::ggml)
+
+add_executable(invalid-vulkan-call invalid_vulkan_call.c)
+target_link_libraries(invalid-vulkan-call PRIVATE scoria-core)
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+scoria_add_run(host-validation COMMAND ${here}/validation.sh)
+scoria_add_run(host-command COMMAND ${here}/command.sh)
+scoria_add_run(host-loading COMMAND ${here}/loading.sh)
+scoria_add_run(host-accepted COMMAND ${here}/accepted.sh)
+scoria_add_run(host-ops COMMAND ${here}/ops.sh sample)
+scoria_add_run(host-architectures COMMAND ${here}/architectures.sh)
+scoria_add_run(host-splits COMMAND ${here}/splits.sh)
+scoria_add_run(host-logits COMMAND ${here}/logits.sh)
+
+scoria_add_run(host-ops-all COMMAND ${here}/ops.sh all LABELS full)
+scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TIER=portable)
+scoria_add_run(host-ops-min-limits COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
+# lavapipe's subgroups hold one invocation for every 32 bits of this width.
+foreach(bits 128 512)
+    scoria_add_run(host-ops-width-${bits} COMMAND ${here}/ops.sh sample
+        LABELS full ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+endforeach()

@@ -1,0 +1,58 @@
+# Shared by the host tests. They need only a shell that has sourced a build's env.sh.
+set -euo pipefail
+
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+build=$(dirname "${GGML_BACKEND_PATH:?source build/env.sh first}")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+output=$scratch/output
+export SCORIA_TUNING=${SCORIA_TUNING:-off}
+
+fail() {
+    [[ ! -f $output ]] || tail -n 60 "$output" >&2
+    echo "FAILED: $*" >&2
+    exit 1
+}
+
+# exits STATUS COMMAND...: runs the command, and keeps what it printed in $output.
+exits() {
+    local status=0
+    "${@:2}" >"$output" 2>&1 </dev/null || status=$?
+    [[ $status == "$1" ]] || fail "exit status $status, not $1, from: ${*:2}"
+}
+
+succeeds() {
+    exits 0 "$@"
+}
+
+# prints REGEX and never_prints REGEX judge the last command.
+prints() {
+    grep -aqE -- "$1" "$output" || fail "the output lacks: $1"
+}
+
+never_prints() {
+    ! grep -aE -- "$1" "$output" >&2 || fail "the output has: $1"
+}
+
+# The first split is the embedding look-up, which llama.cpp keeps on the CPU. A pair is "prompt / decode".
+ran_wholly_on_scoria() {
+    prints 'using device Scoria0'
+    prints 'graph.*: nodes = .*, splits = '
+    ! grep -aE 'graph.*: nodes = .*, splits = ' "$output" | grep -avE 'splits = 2( / 2)?,' >&2 ||
+        fail "part of the graph fell back to the CPU"
+}
+
+# Writes $scratch/llama-dense.gguf and $scratch/qwen35-dense.gguf, with random weights.
+write_tiny_models() {
+    succeeds test-llama-archs --arch '^(llama|qwen35)$' --seed 1 --out "$scratch"
+}
+
+default_model() {
+    "$here/../../scripts/default-model.sh" "$build/host/src"
+}
+
+# Prints each test-backend-ops case that Scoria accepts, as OP(parameters).
+accepted_cases() {
+    succeeds scoria run test-backend-ops support --output csv
+    awk -F '","' '$1 ~ /^"Scoria/ && $5 == 1 { print $2 "(" $3 ")" }' "$output"
+}

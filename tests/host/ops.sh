@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# ops.sh sample|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further arguments.
+source "$(dirname "$0")/common.sh"
+
+# Of an op's n accepted cases, about 2 sqrt(n). The golden ratio spreads them over the list without falling
+# into step with the nested loops that made it. Cases with a large dimension take lavapipe too long.
+sample() {
+    awk -F '(' '
+        function is_small(parameters,    numbers, count, i) {
+            count = split(parameters, numbers, /[^0-9.]+/)
+            for (i = 1; i <= count; i++) if (numbers[i] ~ /^[0-9]+$/ && numbers[i] + 0 > 4096) return 0
+            return 1
+        }
+        is_small($2) { cases[$1, n[$1]++] = $0 }
+        END {
+            for (op in n) for (i = 0; i < n[op]; i++)
+                if (i * 0.6180339887 % 1 < 2 / sqrt(n[op])) print cases[op, i]
+        }'
+}
+
+case ${1:-} in
+sample)
+    cases=$(accepted_cases | sample | paste -sd ,)
+    [[ -n $cases ]] || fail "no case is accepted"
+    filter=(-o "$cases")
+    ;;
+all) filter=() ;;
+*) fail "usage: ops.sh sample|all [ARGS...]" ;;
+esac
+
+status=0
+scoria run test-backend-ops test "${filter[@]}" "${@:2}" >"$scratch/log" 2>&1 || status=$?
+grep -avE 'not supported|: .{0,7}OK.{0,4}$' "$scratch/log" >"$output"
+[[ $status == 0 ]] || fail "test-backend-ops ended with status $status"
+prints ' [1-9][0-9]*/[0-9]+ tests passed'
+grep -a 'tests passed' "$output"

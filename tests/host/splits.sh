@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# splits.sh [MODEL]: no op of these models falls back to the CPU, with or without flash attention.
+source "$(dirname "$0")/common.sh"
+
+# check MODEL PROMPT_TOKENS
+check() {
+    local setting
+    for setting in off:disabled on:enabled; do
+        echo "$(basename "$1"), flash attention ${setting%:*}"
+        # llama.cpp reports the splits of both the prompt's graph and one token's.
+        succeeds scoria run llama-bench -v -m "$1" -fa ${setting%:*} -p "$2" -n 0 -r 1 --no-warmup
+        prints "flash_attn += ${setting#*:}"
+        ran_wholly_on_scoria
+    done
+}
+
+model=${1:-$(default_model)}
+write_tiny_models
+check "$scratch/llama-dense.gguf" 512
+check "$scratch/qwen35-dense.gguf" 512
+check "$model" 16
