@@ -1,0 +1,126 @@
+"""Checks and times a whole model."""
+
+import functools
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from . import BenchError
+from .compare import PEER, Comparison, Floats, Measurement, abba, judge_logits, nmse
+from .rig import CPU, Contender, Program, Rig
+from .synth import ModelFile
+from .workloads import Launch, Workload, plan_launches, warm_up_launches
+
+CHECKED_LAYERS = 4
+PROMPT_ROWS, DECODED_ROWS = 32, 8  # as write-logits stores them
+
+
+def logit_distances(logits: Floats, reference: Floats) -> dict[str, float]:
+    """Relative RMS distances. Prompt and decode run different kernels, so neither may hide the other."""
+    split = len(reference) // (PROMPT_ROWS + DECODED_ROWS) * PROMPT_ROWS
+    parts = {"prompt": slice(split), "decode": slice(split, None)}
+    return {name: math.sqrt(nmse(logits[part], reference[part])) for name, part in parts.items()}
+
+
+class ModelBench:
+    def __init__(
+        self, rig: Rig, folder: Path, name: str, workloads: list[Workload], repetitions: int, checked: bool
+    ) -> None:
+        self.rig, self.name, self.workloads = rig, name, workloads
+        self.repetitions, self.checked = repetitions, checked
+        self.whole = ModelFile(rig.host, folder, name)
+        self.excerpt = ModelFile(rig.host, folder, name, CHECKED_LAYERS)
+        self.logits: dict[str, Floats] = {}
+
+    def preparations(self) -> list[Callable[[], object]]:
+        """Jobs that may run side by side, and need only the excerpt. What they leave undone is done later."""
+        contenders = [contender.in_a_crowd() for contender in reversed(self.rig.contenders)]
+        jobs: list[Callable[[], object]] = [
+            functools.partial(self.warm_up, contender, launch)
+            for contender in contenders
+            for launch in warm_up_launches(self.workloads)
+        ]
+        # Scoria's logits wait for a quiet device, so that they come from the kernels that it will choose.
+        early = (
+            [contender for contender in contenders if contender.name == PEER] + [CPU] if self.checked else []
+        )
+        return [functools.partial(self.logits_of, contender) for contender in early] + jobs
+
+    def warm_up(self, contender: Contender, launch: Launch) -> None:
+        self.llama_bench(contender, self.excerpt, launch, "-r", 1, "--no-warmup").finish()
+
+    def llama_bench(
+        self, contender: Contender, model: ModelFile, launch: Launch, *options: object
+    ) -> Program:
+        device = "none" if contender.device == CPU.device else contender.device
+        command = [self.rig.host / "llama-bench", "-m", model.path, "-dev", device, "-fa", 1, "-t", 8]
+        return Program(self.rig, contender, [*command, "-o", "jsonl", *launch.arguments(), *options])
+
+    def logits_of(self, contender: Contender) -> Floats:
+        if contender.name not in self.logits:
+            path = self.rig.scratch / f"{self.name}.{contender.name.encode().hex()}"
+            command = self.rig.tool_command("write-logits", contender, self.excerpt.path, path)
+            Program(self.rig, contender, command).finish()
+            self.logits[contender.name] = np.fromfile(path, np.float32)
+            path.unlink()
+        return self.logits[contender.name]
+
+    def check(self) -> dict[str, Measurement]:
+        verdicts = {contender.name: Measurement() for contender in self.rig.contenders}
+        for contender in self.rig.contenders if self.checked else []:
+            try:
+                verdicts[contender.name].errors = logit_distances(
+                    self.logits_of(contender), self.logits_of(CPU)
+                )
+            except BenchError as error:
+                verdicts[contender.name].fail(error)
+        for verdict in verdicts.values():
+            if verdict.errors:
+                judge_logits(verdict, verdicts.get(PEER))
+        return verdicts
+
+    def time(
+        self, contender: Contender, launch: Launch, measurements: dict[Workload, Measurement]
+    ) -> Iterator[None]:
+        """Adds a round to each of the launch's measurements, and yields after each."""
+        waiting = {work for work in launch.workloads if measurements[work].can_run}
+        if not waiting:
+            return
+        try:
+            with self.llama_bench(contender, self.whole, launch, "-r", self.repetitions) as program:
+                for line in iter(program.read_line, ""):
+                    result = json.loads(line)
+                    for work in waiting & {
+                        *launch.matching(result["n_prompt"], result["n_gen"], result["n_depth"])
+                    }:
+                        measurements[work].rounds.append([ns * 1e-9 for ns in result["samples_ns"]])
+                        waiting.remove(work)
+                    yield
+        except BenchError as error:
+            for work in waiting or launch.workloads:
+                measurements[work].fail(error)
+
+    def compare(self, comparisons: list[Comparison]) -> Iterator[None]:
+        """Appends a comparison for each workload and fills them in, yielding at each new result."""
+        verdicts = self.check()
+        ours = {
+            work: Comparison(
+                f"{self.name}:{work}",
+                {name: replace(verdict, rounds=[]) for name, verdict in verdicts.items()},
+                tokens=work.tokens,
+                bytes=self.whole.bytes_per_token * work.tokens if work.kind == "tg" else 0,
+            )
+            for work in self.workloads
+        }
+        comparisons += ours.values()
+        yield
+        if not any(verdict.can_run for name, verdict in verdicts.items() if name != PEER):
+            return
+        for launch in plan_launches(self.workloads):
+            for contender in abba(self.rig.contenders, self.rig.rounds):
+                measurements = {work: ours[work].measurements[contender.name] for work in launch.workloads}
+                yield from self.time(contender, launch, measurements)

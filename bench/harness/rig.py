@@ -1,0 +1,103 @@
+"""The contenders, and how a program is started with one of them loaded."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self, TextIO
+
+from . import BenchError
+
+CAUSE_MARKS = ("error:", "GGML_ASSERT", "what():")  # of a line that says why a program ended
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    device: str
+    plugin: Path | None = None
+    settings: dict[str, str] = field(default_factory=dict)
+
+    def in_a_crowd(self) -> Self:
+        """For runs beside others: Scoria must not cache timings taken then, nor CPU threads spin."""
+        return replace(self, settings=self.settings | {"SCORIA_TUNING": "off", "OMP_WAIT_POLICY": "passive"})
+
+
+CPU = Contender("CPU", "CPU").in_a_crowd()
+
+
+@dataclass(frozen=True)
+class Rig:
+    build: Path
+    contenders: list[Contender]
+    scratch: Path
+    log: TextIO  # takes what the programs write to stderr
+    rounds: int = 2
+
+    @property
+    def host(self) -> Path:
+        return self.build / "host" / "bin"
+
+    def tool_command(self, tool: str, contender: Contender, *arguments: object) -> list[object]:
+        return [self.build / "bench" / tool, self.host, contender.device, *arguments]
+
+    def environment(self, contender: Contender) -> dict[str, str]:
+        environment = os.environ | contender.settings
+        environment["LD_LIBRARY_PATH"] = f"{self.host}:{environment.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+        environment.pop("GGML_BACKEND_PATH", None)
+        return environment | ({"GGML_BACKEND_PATH": str(contender.plugin)} if contender.plugin else {})
+
+
+class Program:
+    """A running program that talks in lines. Leaving its `with` block waits for it; an exception ends it."""
+
+    def __init__(self, rig: Rig, contender: Contender, command: Sequence[object]) -> None:
+        self.log = rig.log
+        self.words = [str(word) for word in command]
+        self.heading = f"== {contender.name}: {' '.join(self.words)}\n"
+        self.stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115, closed by finish
+        self.process = subprocess.Popen(
+            self.words,
+            env=rig.environment(contender),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.stderr,
+            text=True,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, exception_type: object, *_: object) -> None:
+        if exception_type:
+            self.process.kill()
+        self.finish(check=not exception_type)
+
+    def send(self, line: str) -> None:
+        assert self.process.stdin
+        try:
+            print(line, file=self.process.stdin, flush=True)
+        except BrokenPipeError:
+            self.finish()
+
+    def read_line(self) -> str:
+        """Empty at the end of the output."""
+        assert self.process.stdout
+        return str(self.process.stdout.readline())
+
+    def finish(self, check: bool = True) -> None:
+        """Waits for the program and logs its messages. If it failed, raises the one that says why."""
+        if self.stderr.closed:
+            return
+        self.process.communicate()
+        with self.stderr:
+            self.stderr.seek(0)
+            messages = self.stderr.read()
+        self.log.write(self.heading + messages)
+        self.log.flush()
+        if check and self.process.returncode:
+            causes = [line for line in messages.splitlines() if any(mark in line for mark in CAUSE_MARKS)]
+            status = f"{Path(self.words[0]).name} ended with status {self.process.returncode}"
+            raise BenchError(causes[-1].removeprefix("error: ") if causes else status)

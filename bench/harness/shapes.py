@@ -1,0 +1,236 @@
+"""The tensors and settings of production models, without their weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Metadata = dict[str, object]
+Description = tuple[str, Metadata, list["Tensor"]]  # architecture, its settings, tensors
+
+
+@dataclass
+class Tensor:
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    mean: float = 0.0
+    deviation: float = 0.0
+    read_share: float = 1.0  # the part of it that one decoded token reads
+
+
+def matrix(name: str, shape: tuple[int, ...], type: str, read_share: float = 1.0) -> Tensor:
+    return Tensor(f"{name}.weight", shape, type, 0.0, shape[0] ** -0.5, read_share)
+
+
+def gain(name: str, size: int) -> Tensor:
+    return Tensor(f"{name}.weight", (size,), "f32", 1.0, 0.02)
+
+
+def ends(width: int, vocabulary: int) -> list[Tensor]:
+    return [
+        Tensor("token_embd.weight", (width, vocabulary), "q4_K", 0.0, 1.0, 0.0),
+        gain("output_norm", width),
+        matrix("output", (width, vocabulary), "q6_K"),
+    ]
+
+
+def feed_forward(
+    block: str,
+    suffix: str,
+    width: int,
+    inner: int,
+    up: str,
+    down: str,
+    experts: tuple[int, ...] = (),
+    read_share: float = 1.0,
+) -> list[Tensor]:
+    return [
+        matrix(f"{block}.ffn_gate{suffix}", (width, inner, *experts), up, read_share),
+        matrix(f"{block}.ffn_up{suffix}", (width, inner, *experts), up, read_share),
+        matrix(f"{block}.ffn_down{suffix}", (inner, width, *experts), down, read_share),
+    ]
+
+
+def common(
+    layers: int, width: int, heads: int, kv_heads: int, head: int, rope: int, vocabulary: int
+) -> Metadata:
+    return {
+        "block_count": layers,
+        "context_length": 262144,
+        "embedding_length": width,
+        "vocab_size": vocabulary,
+        "attention.head_count": heads,
+        "attention.head_count_kv": kv_heads,
+        "attention.key_length": head,
+        "attention.value_length": head,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+        "rope.dimension_count": rope,
+        "rope.freq_base": 1e7,
+    }
+
+
+def llama(layers: int, width: int, inner: int, vocabulary: int) -> Description:
+    heads, kv_width = width // 128, width // 4
+    metadata = common(layers, width, heads, heads // 4, 128, 128, vocabulary) | {"feed_forward_length": inner}
+    tensors = ends(width, vocabulary)
+    for layer in range(layers):
+        block, wide = f"blk.{layer}", "q6_K" if layer % 2 else "q4_K"
+        tensors += [
+            gain(f"{block}.attn_norm", width),
+            gain(f"{block}.ffn_norm", width),
+            matrix(f"{block}.attn_q", (width, width), "q4_K"),
+            matrix(f"{block}.attn_k", (width, kv_width), "q4_K"),
+            matrix(f"{block}.attn_v", (width, kv_width), wide),
+            matrix(f"{block}.attn_output", (width, width), "q4_K"),
+            *feed_forward(block, "", width, inner, "q4_K", wide),
+        ]
+    return "llama", metadata, tensors
+
+
+def qwen35(
+    layers: int, width: int, heads: int, kv_heads: int, value_heads: int, inner: int, experts: int = 0
+) -> Description:
+    vocabulary, values = 248320, value_heads * 128
+    channels = 2 * 16 * 128 + values
+    metadata = common(layers, width, heads, kv_heads, 256, 64, vocabulary) | {
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "full_attention_interval": 4,
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": values,
+        "ssm.state_size": 128,
+        "ssm.time_step_rank": value_heads,
+        "ssm.group_count": 16,
+        "feed_forward_length": inner,
+    }
+    if experts:
+        metadata |= {
+            "expert_count": experts,
+            "expert_used_count": 8,
+            "expert_feed_forward_length": inner,
+            "expert_shared_feed_forward_length": inner,
+        }
+    tensors = ends(width, vocabulary)
+    for layer in range(layers):
+        block, wide = f"blk.{layer}", "q6_K" if layer % 2 else "q4_K"
+        tensors += [gain(f"{block}.attn_norm", width), gain(f"{block}.post_attention_norm", width)]
+        if layer % 4 == 3:
+            tensors += [
+                matrix(f"{block}.attn_q", (width, heads * 512), "q4_K"),
+                matrix(f"{block}.attn_k", (width, kv_heads * 256), "q4_K"),
+                matrix(f"{block}.attn_v", (width, kv_heads * 256), "q6_K"),
+                matrix(f"{block}.attn_output", (heads * 256, width), "q4_K"),
+                gain(f"{block}.attn_q_norm", 256),
+                gain(f"{block}.attn_k_norm", 256),
+            ]
+        else:
+            tensors += [
+                matrix(f"{block}.attn_qkv", (width, channels), wide),
+                matrix(f"{block}.attn_gate", (width, values), "q4_K"),
+                matrix(f"{block}.ssm_conv1d", (4, channels), "f32"),
+                Tensor(f"{block}.ssm_dt.bias", (value_heads,), "f32", -2.0, 1.0),
+                Tensor(f"{block}.ssm_a", (value_heads,), "f32", -1.0, 0.2),
+                matrix(f"{block}.ssm_beta", (width, value_heads), "q4_K"),
+                matrix(f"{block}.ssm_alpha", (width, value_heads), "q4_K"),
+                gain(f"{block}.ssm_norm", 128),
+                matrix(f"{block}.ssm_out", (values, width), "q4_K"),
+            ]
+        if experts:
+            tensors += [
+                matrix(f"{block}.ffn_gate_inp", (width, experts), "f32"),
+                matrix(f"{block}.ffn_gate_inp_shexp", (width,), "f32"),
+                *feed_forward(block, "_exps", width, inner, "q4_K", wide, (experts,), 8 / experts),
+                *feed_forward(block, "_shexp", width, inner, "q4_K", wide),
+            ]
+        else:
+            tensors += feed_forward(block, "", width, inner, "q4_K", wide)
+    return "qwen35moe" if experts else "qwen35", metadata, tensors
+
+
+def compressor(name: str, width: int, head: int, ratio: int) -> list[Tensor]:
+    size = head * (2 if ratio == 4 else 1)
+    return [
+        matrix(f"{name}_kv", (width, size), "q8_0"),
+        matrix(f"{name}_gate", (width, size), "q8_0"),
+        matrix(f"{name}_ape", (size, ratio), "f32"),
+        gain(f"{name}_norm", head),
+    ]
+
+
+def hyper_connection(name: str, width: int, mixes: int, scales: int) -> list[Tensor]:
+    return [
+        matrix(f"{name}_fn", (4 * width, mixes), "f32"),
+        matrix(f"{name}_base", (mixes,), "f32"),
+        gain(f"{name}_scale", scales),
+    ]
+
+
+def deepseek4(layers: int) -> Description:
+    width, vocabulary, hashed = 4096, 129280, 3
+    ratios = [0 if layer < 2 else 128 if layer % 2 else 4 for layer in range(layers)]
+    metadata = common(layers, width, 64, 1, 512, 64, vocabulary) | {
+        "rope.freq_base": 1e4,
+        "attention.q_lora_rank": 1024,
+        "attention.sliding_window": 128,
+        "expert_count": 256,
+        "expert_used_count": 6,
+        "expert_feed_forward_length": 2048,
+        "expert_shared_count": 1,
+        "expert_weights_scale": 1.5,
+        "expert_weights_norm": True,
+        "expert_gating_func": 4,
+        "swiglu_clamp_exp": 10.0,
+        "attention.indexer.head_count": 64,
+        "attention.indexer.key_length": 128,
+        "attention.indexer.top_k": 512,
+        "attention.output_group_count": 8,
+        "attention.output_lora_rank": 1024,
+        "attention.compress_rope_freq_base": 160000.0,
+        "attention.compress_ratios": ratios,
+        "hyper_connection.count": 4,
+        "hyper_connection.sinkhorn_iterations": 20,
+        "hyper_connection.epsilon": 1e-6,
+        "hash_layer_count": hashed,
+    }
+    tensors = ends(width, vocabulary) + hyper_connection("output_hc", width, 4, 1)
+    for layer, ratio in enumerate(ratios):
+        block = f"blk.{layer}"
+        tensors += [
+            gain(f"{block}.attn_norm", width),
+            gain(f"{block}.attn_sinks", 64),
+            matrix(f"{block}.attn_q_a", (width, 1024), "q8_0"),
+            gain(f"{block}.attn_q_a_norm", 1024),
+            matrix(f"{block}.attn_q_b", (1024, 64 * 512), "q8_0"),
+            matrix(f"{block}.attn_kv", (width, 512), "q8_0"),
+            gain(f"{block}.attn_kv_a_norm", 512),
+            matrix(f"{block}.attn_output_a", (4096, 8192), "q8_0"),
+            matrix(f"{block}.attn_output_b", (8192, width), "q8_0"),
+            *hyper_connection(f"{block}.hc_attn", width, 24, 3),
+            *hyper_connection(f"{block}.hc_ffn", width, 24, 3),
+            gain(f"{block}.ffn_norm", width),
+            matrix(f"{block}.ffn_gate_inp", (width, 256), "f32"),
+            *feed_forward(block, "_exps", width, 2048, "iq3_xxs", "iq3_xxs", (256,), 6 / 256),
+            *feed_forward(block, "_shexp", width, 2048, "q8_0", "q8_0"),
+        ]
+        if ratio:
+            tensors += compressor(f"{block}.attn_compressor", width, 512, ratio)
+        if ratio == 4:
+            tensors += [
+                matrix(f"{block}.indexer.proj", (width, 64), "f32"),
+                matrix(f"{block}.indexer.attn_q_b", (1024, 64 * 128), "q8_0"),
+                *compressor(f"{block}.indexer_compressor", width, 128, ratio),
+            ]
+        if layer < hashed:
+            tensors.append(Tensor(f"{block}.ffn_gate_tid2eid.weight", (6, vocabulary), "i32", read_share=0.0))
+        else:
+            tensors.append(Tensor(f"{block}.exp_probs_b.bias", (256,), "f32", 0.0, 0.01))
+    return "deepseek4", metadata, tensors
+
+
+# name: (layers, description). DeepSeek-V4-Flash has 43 layers; 8 of them fit one card and one disk.
+MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
+    "llama-tiny": (4, lambda layers: llama(layers, 512, 256, 256)),  # for trying the benchmark itself
+    "llama-8b": (32, lambda layers: llama(layers, 4096, 14336, 128256)),
+    "qwen35-0.8b": (24, lambda layers: qwen35(layers, 1024, 8, 2, 16, 3584)),
+    "qwen35-9b": (32, lambda layers: qwen35(layers, 4096, 16, 4, 32, 12288)),
+    "qwen35-35b-a3b": (40, lambda layers: qwen35(layers, 2048, 16, 2, 32, 512, 256)),
+    "deepseek4-flash-8l": (8, deepseek4),
+}

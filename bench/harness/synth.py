@@ -1,0 +1,142 @@
+"""Writes GGUF files with a production model's shapes and random weights.
+
+The weights are valid blocks from ggml's own quantiser, so activations stay finite and the experts are
+picked about evenly. The files have no vocabulary: llama-bench reads them, text tools do not.
+"""
+
+import ctypes
+import functools
+import math
+import os
+import shutil
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import BenchError
+from .shapes import MODELS, Tensor
+
+TYPE_IDS = {"f32": 0, "q8_0": 8, "q4_K": 12, "q6_K": 14, "iq3_xxs": 18, "i32": 26}
+ALIGNMENT = 32
+POOL_BYTES = 32 << 20
+POOL_ROWS = 2048
+ROW_LENGTH = 256
+
+
+def padded(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+def text(value: str) -> bytes:
+    return struct.pack("<Q", len(value)) + value.encode()
+
+
+def typed(value: object) -> bytes:
+    if isinstance(value, bool):
+        return struct.pack("<I?", 7, value)
+    if isinstance(value, int):
+        return struct.pack("<II", 4, value)
+    if isinstance(value, float):
+        return struct.pack("<If", 6, value)
+    if isinstance(value, list):
+        return struct.pack(f"<IIQ{len(value)}i", 9, 5, len(value), *value)
+    return struct.pack("<I", 8) + text(str(value))
+
+
+@functools.cache
+def load_ggml(host: Path) -> ctypes.CDLL:
+    ggml = ctypes.CDLL(str(host / "libggml-base.so"))
+    ggml.ggml_row_size.restype = ctypes.c_size_t
+    return ggml
+
+
+def row_bytes(host: Path, type: str, elements: int) -> int:
+    return int(load_ggml(host).ggml_row_size(TYPE_IDS[type], ctypes.c_int64(elements)))
+
+
+class Weights:
+    """Random tensor contents, cut from a pool of quantised rows for each type and deviation."""
+
+    def __init__(self, host: Path) -> None:
+        self.host = host
+        self.random = np.random.default_rng(1)
+        self.pool = functools.cache(self.make_pool)
+
+    def make_pool(self, type: str, deviation: float) -> NDArray[np.uint8]:
+        values = self.random.normal(0, deviation, (POOL_ROWS, ROW_LENGTH)).astype(np.float32)
+        importance = np.ones(ROW_LENGTH, np.float32)
+        rows = np.empty((POOL_ROWS, row_bytes(self.host, type, ROW_LENGTH)), np.uint8)
+        sizes = map(ctypes.c_int64, (0, POOL_ROWS, ROW_LENGTH))
+        quantise = load_ggml(self.host).ggml_quantize_chunk
+        quantise(TYPE_IDS[type], values.ctypes, rows.ctypes, *sizes, importance.ctypes)
+        return rows[self.random.integers(POOL_ROWS, size=POOL_BYTES // rows.shape[1])]
+
+    def pieces(self, tensor: Tensor) -> Iterator[memoryview]:
+        elements = math.prod(tensor.shape)
+        if tensor.type == "i32":  # distinct experts, out of 256, for each token
+            used, tokens = tensor.shape
+            first = self.random.integers(256, size=(tokens, 1))
+            yield ((first + 37 * np.arange(used)) % 256).astype(np.int32).data
+        elif tensor.type == "f32":
+            yield self.random.normal(tensor.mean, tensor.deviation, elements).astype(np.float32).data
+        else:
+            pool, left = self.pool(tensor.type, tensor.deviation), elements // ROW_LENGTH
+            while left:
+                piece = pool[self.random.integers(len(pool) // 2) :][:left]
+                yield piece.data
+                left -= len(piece)
+
+
+class ModelFile:
+    """A model in the models folder, whole or cut to its first layers."""
+
+    def __init__(self, host: Path, folder: Path, name: str, layers: int | None = None) -> None:
+        all_layers, describe = MODELS[name]
+        layers = layers or all_layers
+        self.host = host
+        self.path = folder / (f"{name}.gguf" if layers == all_layers else f"{name}.first{layers}.gguf")
+        architecture, settings, self.tensors = describe(layers)
+        metadata = {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"} | {
+            f"{architecture}.{key}": value for key, value in settings.items()
+        }
+        header = b"GGUF" + struct.pack("<IQQ", 3, len(self.tensors), len(metadata))
+        header += b"".join(text(key) + typed(value) for key, value in metadata.items())
+        offset, self.bytes_per_token = 0, 0.0
+        for tensor in self.tensors:
+            rank, size = len(tensor.shape), row_bytes(host, tensor.type, math.prod(tensor.shape))
+            header += text(tensor.name)
+            header += struct.pack(f"<I{rank}QIQ", rank, *tensor.shape, TYPE_IDS[tensor.type], offset)
+            offset += padded(size)
+            self.bytes_per_token += size * tensor.read_share
+        self.header = header.ljust(padded(len(header)), b"\0")
+        self.size = len(self.header) + offset
+
+    def is_current(self) -> bool:
+        if not self.path.exists() or self.path.stat().st_size != self.size:
+            return False
+        with self.path.open("rb") as file:
+            return file.read(len(self.header)) == self.header
+
+    def write(self) -> None:
+        weights, partial = Weights(self.host), self.path.with_suffix(".partial")
+        with partial.open("wb") as out:
+            out.write(self.header)
+            for tensor in self.tensors:
+                out.writelines(weights.pieces(tensor))
+                out.write(bytes(-out.tell() % ALIGNMENT))
+            out.flush()
+            os.fsync(out.fileno())  # or the kernel would write it back during a timed run
+        partial.replace(self.path)
+
+
+def files_to_write(files: list[ModelFile], folder: Path) -> list[ModelFile]:
+    """Those that are absent or out of date, each once. Fails if the folder has no room for them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    missing = list({file.path: file for file in files if not file.is_current()}.values())
+    needed, free = sum(file.size for file in missing), shutil.disk_usage(folder).free
+    if needed > free:
+        raise BenchError(f"the models need {needed / 1e9:.1f} GB, and {folder} has {free / 1e9:.1f} GB free")
+    return missing

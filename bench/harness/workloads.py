@@ -1,0 +1,98 @@
+"""What llama-bench is asked to do with a model, and how that is packed into few processes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from . import BenchError
+
+DEFAULT_MICRO_BATCH = 512
+DEFAULT_BATCH = 2048
+NAME = re.compile(
+    r"(?P<kind>pp|tg)(?P<tokens>[1-9]\d*)(-ub(?P<micro_batch>[1-9]\d*))?(-d(?P<depth>\d+))?"
+    r"(-(?P<kv_type>f16|bf16|q8_0|q4_0|q4_1|q5_0|q5_1|iq4_nl))?"
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str  # "pp" takes its tokens as a prompt; "tg" decodes them one at a time
+    tokens: int
+    micro_batch: int = DEFAULT_MICRO_BATCH
+    depth: int = 0
+    kv_type: str = "f16"
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        match = NAME.fullmatch(name)
+        if not match:
+            raise BenchError(f"'{name}' is not a workload such as pp512, pp2048-ub2048 or tg64-d32768-q8_0")
+        micro_batch, depth = int(match["micro_batch"] or DEFAULT_MICRO_BATCH), int(match["depth"] or 0)
+        return cls(match["kind"], int(match["tokens"]), micro_batch, depth, match["kv_type"] or "f16")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.kind}{self.tokens}"
+            + (f"-ub{self.micro_batch}" if self.micro_batch != DEFAULT_MICRO_BATCH else "")
+            + (f"-d{self.depth}" if self.depth else "")
+            + (f"-{self.kv_type}" if self.kv_type != "f16" else "")
+        )
+
+    def is_same_at(self, micro_batch: int) -> bool:
+        """llama.cpp cuts the micro-batch down to the context, so its size is nothing to a short run."""
+        fits = self.depth + self.tokens <= min(self.micro_batch, micro_batch)
+        return fits or micro_batch == self.micro_batch
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One llama-bench process. It runs every test at every depth."""
+
+    micro_batch: int
+    kv_type: str
+    workloads: tuple[Workload, ...]
+
+    def arguments(self) -> list[str]:
+        def listed(values: Iterable[int]) -> str:
+            return ",".join(map(str, dict.fromkeys(values))) or "0"
+
+        options = {
+            "-p": listed(work.tokens for work in self.workloads if work.kind == "pp"),
+            "-n": listed(work.tokens for work in self.workloads if work.kind == "tg"),
+            "-d": listed(work.depth for work in self.workloads),
+            "-ub": str(self.micro_batch),
+            "-b": str(max(self.micro_batch, DEFAULT_BATCH)),
+            "-ctk": self.kv_type,
+            "-ctv": self.kv_type,
+        }
+        return [word for option in options.items() for word in option]
+
+    def matching(self, prompt: int, generated: int, depth: int) -> list[Workload]:
+        """The workloads that one of llama-bench's results stands for."""
+        test = ("pp", prompt, depth) if prompt else ("tg", generated, depth)
+        return [work for work in self.workloads if (work.kind, work.tokens, work.depth) == test]
+
+
+def plan_launches(workloads: list[Workload]) -> list[Launch]:
+    """Each launch loads the model, so workloads share one where that adds no test that was not asked for."""
+    largest = max(work.micro_batch for work in workloads)
+    at_depth: dict[tuple[int, str, int], list[Workload]] = defaultdict(list)
+    for work in workloads:
+        at_depth[largest if work.is_same_at(largest) else work.micro_batch, work.kv_type, work.depth].append(
+            work
+        )
+    shared: dict[tuple[int, str, frozenset[tuple[str, int]]], list[Workload]] = defaultdict(list)
+    for (micro_batch, kv_type, _), group in at_depth.items():
+        shared[micro_batch, kv_type, frozenset((work.kind, work.tokens) for work in group)] += group
+    return [Launch(micro_batch, kv_type, tuple(group)) for (micro_batch, kv_type, _), group in shared.items()]
+
+
+def warm_up_launches(workloads: list[Workload]) -> list[Launch]:
+    """Brief stand-ins that need about the same kernels, one to a process so as to compile in parallel."""
+    brief = dict.fromkeys(
+        replace(work, tokens=1 if work.kind == "tg" else work.tokens, depth=min(work.depth, 4096))
+        for work in workloads
+    )
+    return [Launch(work.micro_batch, work.kv_type, (work,)) for work in brief]

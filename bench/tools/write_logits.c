@@ -1,0 +1,91 @@
+// Writes a model's logits for fixed tokens as rows of f32: every 16th token of a 512-token prompt, then 8
+// tokens decoded one at a time.
+#include "host.h"
+
+#include <llama.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PROMPT_TOKENS = 512,
+    PROMPT_ROW_STRIDE = 16,
+    DECODED_TOKENS = 8,
+    ROWS = PROMPT_TOKENS / PROMPT_ROW_STRIDE + DECODED_TOKENS,
+};
+
+static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
+    (void)unused;
+    if (level == GGML_LOG_LEVEL_ERROR) {
+        fputs(text, stderr);
+    }
+}
+
+static struct llama_model *load_model(const char *path, ggml_backend_dev_t device) {
+    bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    static ggml_backend_dev_t devices[2];
+    devices[0] = on_cpu ? NULL : device;
+    struct llama_model_params params = llama_model_default_params();
+    params.devices = devices;
+    params.use_extra_bufts = false; // repacking costs more than one prompt gains from it
+    struct llama_model *model = llama_model_load_from_file(path, params);
+    if (!model) {
+        fail("cannot load %s", path);
+    }
+    return model;
+}
+
+static struct llama_context *open_context(struct llama_model *model) {
+    struct llama_context_params params = llama_context_default_params();
+    params.n_ctx = PROMPT_TOKENS + DECODED_TOKENS;
+    params.n_batch = params.n_ubatch = PROMPT_TOKENS;
+    params.n_threads = params.n_threads_batch = host_thread_count();
+    params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+    struct llama_context *context = llama_init_from_model(model, params);
+    if (!context) {
+        fail("cannot create a context");
+    }
+    return context;
+}
+
+// Decodes `count` tokens from position `first`, and appends the logits of every `stride`th one to `rows`.
+static float *decode(struct llama_context *context, size_t vocabulary, int first, int count, int stride,
+                     float *rows) {
+    llama_token tokens[PROMPT_TOKENS];
+    int8_t wanted[PROMPT_TOKENS];
+    for (int i = 0; i < count; i++) {
+        tokens[i] = (llama_token)((size_t)(first + i + 1) * 2654435761U % vocabulary);
+        wanted[i] = (int8_t)((i + 1) % stride == 0);
+    }
+    struct llama_batch batch = llama_batch_get_one(tokens, count);
+    batch.logits = wanted;
+    if (llama_decode(context, batch) != 0) {
+        fail("decoding failed at position %d", first);
+    }
+    size_t values = vocabulary * (size_t)(count / stride);
+    memcpy(rows, llama_get_logits(context), values * sizeof *rows);
+    return rows + values;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 5) {
+        fail("usage: write-logits HOST_FOLDER DEVICE MODEL.gguf OUT");
+    }
+    llama_log_set(log_errors, NULL);
+    struct llama_model *model = load_model(argv[3], host_open_device(argv[1], argv[2]));
+    struct llama_context *context = open_context(model);
+    size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
+    size_t bytes = ROWS * vocabulary * sizeof(float);
+    float *rows = host_resize(NULL, bytes);
+
+    float *next = decode(context, vocabulary, 0, PROMPT_TOKENS, PROMPT_ROW_STRIDE, rows);
+    for (int i = 0; i < DECODED_TOKENS; i++) {
+        next = decode(context, vocabulary, PROMPT_TOKENS + i, 1, 1, next);
+    }
+    host_write_file(argv[4], rows, bytes);
+
+    free(rows);
+    llama_free(context);
+    llama_model_free(model);
+    return EXIT_SUCCESS;
+}
