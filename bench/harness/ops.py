@@ -48,7 +48,7 @@ def describe_device(rig: Rig, contender: Contender) -> str:
         try:
             return str(timer.ask("device")["device"])
         except BenchError as error:
-            raise BenchError(f"{contender.name}: {error}") from error
+            raise BenchError(f"{contender.name}: {error}; see {rig.log.name}") from error
 
 
 class OpBench:

@@ -1,6 +1,7 @@
 """The contenders, and how a program is started with one of them loaded."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Self, TextIO
 
 from . import BenchError
 
-CAUSE_MARKS = ("error:", "GGML_ASSERT", "what():")  # of a line that says why a program ended
+CAUSE = re.compile(r"error:|\.c(pp)?:\d+: |what\(\):")  # in a line that says why a program ended
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,6 @@ class Program:
         self.log.write(self.heading + messages)
         self.log.flush()
         if check and self.process.returncode:
-            causes = [line for line in messages.splitlines() if any(mark in line for mark in CAUSE_MARKS)]
+            causes = [line for line in messages.splitlines() if CAUSE.search(line)]
             status = f"{Path(self.words[0]).name} ended with status {self.process.returncode}"
             raise BenchError(causes[-1].removeprefix("error: ") if causes else status)
