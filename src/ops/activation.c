@@ -1,5 +1,7 @@
 #include "ops/activation.h"
 
+#include "ops/fusion.h"
+
 #define UNARY(name) [GGML_UNARY_OP_##name] = ACTIVATION_##name
 static const uint32_t unary_functions[GGML_UNARY_OP_COUNT] = {
     UNARY(ABS),         UNARY(SGN),     UNARY(NEG),   UNARY(STEP),       UNARY(TANH),     UNARY(ELU),
@@ -71,4 +73,24 @@ bool glu_read(struct planner *planner, struct node *node, struct glu *glu) {
     default: return planner_decline(planner, "GLU variant %d is unknown", op);
     }
     return swapped == 0 || swapped == 1 || planner_decline(planner, "GLU order %d is unknown", swapped);
+}
+
+bool activation_absorb(struct planner *planner, const struct ggml_tensor **tensor, uint32_t *function) {
+    const struct ggml_tensor *reader = NULL;
+    if ((*tensor)->op != GGML_OP_UNARY || (*tensor)->type != GGML_TYPE_F32 ||
+        fusion_readers(planner, *tensor, &reader, 1) != 1) {
+        return false;
+    }
+    struct node peek = {.tensor = *tensor};
+    struct activation activation = {0};
+    if (!read_unary(planner, &peek, &activation) || activation.function == ACTIVATION_XIELU) {
+        return false;
+    }
+    struct node *node = fusion_absorb_producer(planner, *tensor, GGML_OP_UNARY);
+    if (!node) {
+        return false;
+    }
+    *function = unary_functions[node_word(node, 0)];
+    *tensor = node_source(node, 0);
+    return true;
 }

@@ -60,6 +60,10 @@ struct glu {
 // Both read the node's op_params and none of its sources, and decline what they do not know.
 bool activation_read(struct planner *planner, struct node *node, struct activation *activation);
 bool glu_read(struct planner *planner, struct node *node, struct glu *glu);
+
+// For a fusion. If *tensor is a parameterless f32 UNARY node with one reader, takes that node over, replaces
+// *tensor by its source and sets *function. Otherwise returns false and changes neither.
+bool activation_absorb(struct planner *planner, const struct ggml_tensor **tensor, uint32_t *function);
 #endif
 
 #endif

@@ -2,9 +2,42 @@
 
 // clang-format off
 #define OPS(X) \
+    X(ADD, plan_binary) \
+    X(SUB, plan_binary) \
+    X(MUL, plan_binary) \
+    X(DIV, plan_binary) \
+    X(UNARY, plan_unary) \
+    X(SCALE, plan_unary) \
+    X(CLAMP, plan_unary) \
+    X(SQR, plan_unary) \
+    X(SQRT, plan_unary) \
+    X(LOG, plan_unary) \
+    X(SIN, plan_unary) \
+    X(COS, plan_unary) \
+    X(LEAKY_RELU, plan_unary) \
+    X(FILL, plan_unary) \
+    X(GLU, plan_glu) \
+    X(NORM, plan_norm) \
+    X(RMS_NORM, plan_norm) \
+    X(L2_NORM, plan_norm) \
+    X(CPY, plan_copy) \
+    X(CONT, plan_copy) \
+    X(DUP, plan_copy) \
+    X(REPEAT, plan_repeat) \
+    X(CONCAT, plan_concat) \
+    X(SET_ROWS, plan_set_rows) \
+    X(ROPE, plan_rope) \
+    X(ROPE_BACK, plan_rope) \
+    X(SOFT_MAX, plan_soft_max) \
     /* end of the ops */
 
 #define FUSIONS(X) \
+    X(ADD, fuse_norm_gain_add) \
+    X(MUL, fuse_norm_gain_gate) \
+    X(MUL, fuse_norm_gain) \
+    X(MUL, fuse_gate) \
+    X(SCALE, fuse_norm_scale) \
+    X(SET_ROWS, fuse_rope_store) \
     /* end of the fusions */
 // clang-format on
 

@@ -95,3 +95,7 @@ uint32_t views_width(const struct view *views, int count) {
     }
     return 4;
 }
+
+uint64_t view_node_offset(struct node *node) {
+    return (uint32_t)node_word(node, 0) | (uint64_t)(uint32_t)node_word(node, 1) << 32;
+}

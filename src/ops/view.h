@@ -26,3 +26,6 @@ bool view_rows_aligned(const struct view *view, uint64_t bytes);
 void views_coalesce(struct view *views, int count);
 // 4 if all of them can be accessed four neighbours at a time, else 1. Any but the first may have one column.
 uint32_t views_width(const struct view *views, int count);
+
+// The byte offset of a VIEW node into its source.
+uint64_t view_node_offset(struct node *node);

@@ -1,0 +1,236 @@
+// CPY, CONT, DUP, REPEAT and CONCAT: ops that move elements and at most change their type.
+#include "ops/copy/copy.h"
+
+#include "ops/element.h"
+#include "shaders.h"
+
+#define TRANSPOSE_THREADS 128
+// Below this a tile is mostly empty, and the strided reads of neighbouring rows share their cache lines.
+#define TRANSPOSE_LEAST_EXTENT 16
+
+// views[0] is the target. One source repeats to fill it; two are joined along `axis`.
+struct copy {
+    struct view views[3];
+    int count, axis;
+};
+
+static enum ggml_type bits_type(uint64_t bytes) {
+    return bytes == 4 ? GGML_TYPE_I32 : bytes == 2 ? GGML_TYPE_I16 : GGML_TYPE_I8;
+}
+
+// Recuts packed rows into units of another size.
+static void recut(struct view *view, uint64_t unit_bytes) {
+    view->extent[0] = view->extent[0] * ggml_type_size(view->type) / unit_bytes;
+    view->stride[0] = unit_bytes;
+    view->type = bits_type(unit_bytes);
+}
+
+// For a copy that keeps the type: leaves units of 1, 2 or 4 bytes, so that all types share three kernels.
+static bool reduce_to_bits(struct planner *planner, struct copy *copy) {
+    for (struct view *view = copy->views; view < copy->views + copy->count; view++) {
+        const uint64_t bytes = ggml_type_size(view->type);
+        if (bytes == 1 || bytes == 2 || bytes == 4) {
+            view->type = bits_type(bytes);
+        } else if ((view->extent[0] == 1 || view->stride[0] == bytes) &&
+                   view->extent[0] * bytes <= INT32_MAX) {
+            recut(view, 1);
+        } else {
+            return planner_decline(planner, "rows of %s must be packed and under 2 GiB",
+                                   ggml_type_name(view->type));
+        }
+    }
+    return true;
+}
+
+static void widen_bits(struct copy *copy, uint64_t unit_bytes) {
+    for (const struct view *view = copy->views; view < copy->views + copy->count; view++) {
+        const uint64_t bytes = ggml_type_size(view->type);
+        if (view->type != copy->views[0].type || bytes >= unit_bytes ||
+            !view_rows_aligned(view, unit_bytes) || view->extent[0] * bytes % unit_bytes != 0) {
+            return;
+        }
+    }
+    for (int i = 0; i < copy->count; i++) {
+        recut(&copy->views[i], unit_bytes);
+    }
+}
+
+static void swap_dimensions(struct copy *copy, int a, int b) {
+    for (struct view *view = copy->views; view < copy->views + copy->count; view++) {
+        const struct view before = *view;
+        view->extent[a] = before.extent[b];
+        view->stride[a] = before.stride[b];
+        view->extent[b] = before.extent[a];
+        view->stride[b] = before.stride[a];
+    }
+    copy->axis = copy->axis == a ? b : copy->axis == b ? a : copy->axis;
+}
+
+// The dimension along which neighbours are adjacent in memory, or 0.
+static int packed_dimension(const struct view *view) {
+    for (int dim = 0; dim < 4; dim++) {
+        if (view->extent[dim] > 1 && view->stride[dim] == ggml_type_size(view->type)) {
+            return dim;
+        }
+    }
+    return 0;
+}
+
+// If the larger source is transposed, makes its packed dimension the second.
+static bool arrange_for_tiles(struct copy *copy) {
+    const struct view *target = &copy->views[0], *source = &copy->views[1];
+    if (copy->count == 2 && view_elements(source) != view_elements(target)) {
+        return false;
+    }
+    if (view_elements(&copy->views[2]) > view_elements(source)) {
+        source = &copy->views[2];
+    }
+    const int dim = packed_dimension(source);
+    if (dim == 0 || source->extent[0] < TRANSPOSE_LEAST_EXTENT ||
+        source->extent[dim] < TRANSPOSE_LEAST_EXTENT) {
+        return false;
+    }
+    swap_dimensions(copy, 1, dim);
+    return true;
+}
+
+static void emit(struct planner *planner, struct copy copy) {
+    widen_bits(&copy, 4);
+    widen_bits(&copy, 2);
+    const bool tiled = arrange_for_tiles(&copy);
+    const struct view *target = &copy.views[0], *first = &copy.views[1], *second = &copy.views[2];
+    // A quad must not straddle the seam of a join.
+    const bool seam_in_quad = copy.count == 3 && (first->extent[0] % 4 != 0 || second->extent[0] % 4 != 0);
+    const uint32_t width = tiled || seam_in_quad ? 1 : views_width(copy.views, copy.count);
+
+    copy_arguments arguments = {.target = view_strided(target),
+                                .first = repeating_of(first),
+                                .second = view_strided(second),
+                                .axis = copy.axis,
+                                .split = (copy.count == 3 ? first : target)->extent[copy.axis]};
+    arguments.second.address -= arguments.split * arguments.second.stride[copy.axis];
+    struct dispatch dispatch = {.kernel = {tiled ? &shader_copy_transposed : &shader_copy,
+                                           .constants = {first->type, target->type, width}},
+                                WITH_ARGUMENTS(arguments),
+                                .reads = {view_range(first), view_range(second)},
+                                .writes = {view_range(target)},
+                                .bytes = view_elements(target) *
+                                         (ggml_type_size(first->type) + ggml_type_size(target->type))};
+    arguments.shape = walk_elements(planner, target->extent, width, &dispatch);
+    if (tiled) {
+        dispatch.kernel.threads = planner_threads(planner, TRANSPOSE_THREADS);
+        dispatch.grid[0] = divide_up(target->extent[0], TRANSPOSE_TILE);
+        dispatch.grid[1] = divide_up(target->extent[1], TRANSPOSE_TILE);
+        dispatch.grid[2] = target->extent[2] * target->extent[3];
+    }
+    planner_emit(planner, &dispatch);
+}
+
+// Splits the dimensions of two views with equally many elements until they have one shape, keeping the order
+// of each one's elements. Fails if there is no such shape in four dimensions.
+static bool match_shapes(struct view views[2]) {
+    struct view rest[2] = {views[0], views[1]};
+    int next[2] = {0, 0};
+    views_coalesce(&rest[0], 1);
+    views_coalesce(&rest[1], 1);
+    for (int dim = 0; dim < 4; dim++) {
+        const uint64_t extent = min_u64(rest[0].extent[next[0]], rest[1].extent[next[1]]);
+        for (int side = 0; side < 2; side++) {
+            uint64_t *rest_extent = &rest[side].extent[next[side]],
+                     *rest_stride = &rest[side].stride[next[side]];
+            if (*rest_extent % extent != 0) {
+                return false;
+            }
+            views[side].extent[dim] = extent;
+            views[side].stride[dim] = *rest_stride;
+            *rest_extent /= extent;
+            *rest_stride *= extent;
+            next[side] += *rest_extent == 1 && next[side] < 3;
+        }
+    }
+    return view_elements(&rest[0]) == 1 && view_elements(views) / views->extent[0] <= INT32_MAX;
+}
+
+// For views of one shape.
+static void emit_in_target_order(struct planner *planner, struct view target, struct view source) {
+    struct copy copy = {{target, source}, .count = 2};
+    if (view_elements(&target) <= INT32_MAX) {
+        swap_dimensions(&copy, 0, packed_dimension(&target));
+    }
+    views_coalesce(copy.views, 2);
+    emit(planner, copy);
+}
+
+static bool is_convertible(enum ggml_type type) {
+    return element_is_float(type) || type == GGML_TYPE_I32;
+}
+
+bool plan_copy(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *target = node->tensor, *source = node_source(node, 0);
+    if (target->op == GGML_OP_CPY) {
+        node_source(node, 1); // the target, of which the result is a view
+    }
+    struct copy copy = {{view_of(target), view_of(source)}, .count = 2};
+    if (source->type == target->type) {
+        if (!reduce_to_bits(planner, &copy)) {
+            return false;
+        }
+    } else if (!is_convertible(source->type) || !is_convertible(target->type)) {
+        return planner_decline(planner, "%s cannot be converted to %s", ggml_type_name(source->type),
+                               ggml_type_name(target->type));
+    }
+    const struct view to = copy.views[0], from = copy.views[1];
+    if (memcmp(to.extent, from.extent, sizeof to.extent) == 0) {
+        emit_in_target_order(planner, to, from);
+        return true;
+    }
+    if (match_shapes(copy.views)) {
+        emit_in_target_order(planner, copy.views[0], copy.views[1]);
+        return true;
+    }
+    // A contiguous array can take either shape.
+    const uint64_t bytes = view_elements(&to) * ggml_type_size(to.type);
+    if (bytes > SCRATCH_NODE_BYTES) {
+        return planner_decline(planner,
+                               "a copy between strided tensors of unrelated shapes is limited to %d MiB",
+                               (int)(SCRATCH_NODE_BYTES / MIB));
+    }
+    const uint64_t between = planner_scratch(planner, bytes).address;
+    emit_in_target_order(planner, view_packed(to.type, between, from.extent), from);
+    emit_in_target_order(planner, to, view_packed(to.type, between, to.extent));
+    return true;
+}
+
+bool plan_repeat(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *target = node->tensor, *source = node_source(node, 0);
+    if (!planner_require_type(planner, source, target->type, "the source")) {
+        return false;
+    }
+    struct copy copy = {{view_of(target), view_of(source)}, .count = 2};
+    if (!reduce_to_bits(planner, &copy)) {
+        return false;
+    }
+    views_coalesce(copy.views, 2);
+    emit(planner, copy);
+    return true;
+}
+
+// One dispatch, because two would interleave their writes and so need a barrier between them.
+bool plan_concat(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *target = node->tensor, *first = node_source(node, 0),
+                             *second = node_source(node, 1);
+    const int32_t axis = node_word(node, 0);
+    if (!planner_require_type(planner, first, target->type, "the first operand") ||
+        !planner_require_type(planner, second, target->type, "the second operand")) {
+        return false;
+    }
+    if (axis < 0 || axis >= GGML_MAX_DIMS || first->ne[axis] + second->ne[axis] != target->ne[axis]) {
+        return planner_decline(planner, "the operands are not joined along axis %d", axis);
+    }
+    struct copy copy = {{view_of(target), view_of(first), view_of(second)}, .count = 3, .axis = axis};
+    if (!reduce_to_bits(planner, &copy)) {
+        return false;
+    }
+    emit(planner, copy);
+    return true;
+}

@@ -1,0 +1,25 @@
+#version 460
+// Writes each source row to the target row that its index names, or nowhere if that is out of range.
+#include "ops/copy/copy.h"
+#define ARGUMENTS set_rows_arguments
+#include "ops/kernel.glsl"
+#include "ops/copy/row_index.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = 1) const uint TARGET_TYPE = ELEMENT_F32;
+layout(constant_id = 2) const uint WIDTH = 1;
+layout(constant_id = 3) const bool INDICES_64_BIT = true;
+
+void main() {
+    uvec4 index;
+    if (!walk_index(WIDTH, index)) {
+        return;
+    }
+    const uvec4 bits = load_element_bits(SOURCE_TYPE, WIDTH, address_of(args.source, index));
+    index.y = load_row_index(address_of(args.indices, index), INDICES_64_BIT);
+    if (index.y < args.target_rows) {
+        store_element_bits(TARGET_TYPE, WIDTH, address_of(args.target, index),
+                           convert_element_bits(SOURCE_TYPE, TARGET_TYPE, bits));
+    }
+}

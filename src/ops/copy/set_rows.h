@@ -1,0 +1,11 @@
+// SET_ROWS, for the fusions that end in it.
+#pragma once
+
+#include "ops/planner.h"
+
+struct set_rows {
+    const struct ggml_tensor *source, *indices;
+};
+
+// Reads the whole node and declines the types that cannot be stored.
+bool set_rows_read(struct planner *planner, struct node *node, struct set_rows *set_rows);

@@ -1,0 +1,10 @@
+// What the two copying kernels share.
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_I32;
+layout(constant_id = 1) const uint TARGET_TYPE = ELEMENT_I32;
+
+bool comes_from_first(uvec4 index) {
+    const uint axis = args.axis;
+    return (axis == 0 ? index.x : axis == 1 ? index.y : axis == 2 ? index.z : index.w) < args.split;
+}

@@ -1,0 +1,39 @@
+#version 460
+// result = FIRST_FUNCTION(first) OPERATION SECOND_FUNCTION(second), with second repeated to fill the shape.
+#include "ops/elementwise/elementwise.h"
+#define ARGUMENTS elementwise_arguments
+#include "ops/kernel.glsl"
+#include "ops/activation.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint WIDTH = 1;
+layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = 2) const uint FIRST_TYPE = ELEMENT_F32;
+layout(constant_id = 3) const uint SECOND_TYPE = ELEMENT_F32;
+layout(constant_id = 4) const uint OPERATION = BINARY_ADD;
+layout(constant_id = 5) const uint FIRST_FUNCTION = ACTIVATION_IDENTITY;
+layout(constant_id = 6) const uint SECOND_FUNCTION = ACTIVATION_IDENTITY;
+
+float combine(float a, float b) {
+    switch (OPERATION) {
+    case BINARY_ADD: return a + b;
+    case BINARY_SUB: return a - b;
+    case BINARY_MUL: return a * b;
+    default: return a / b;
+    }
+}
+
+void main() {
+    uvec4 index;
+    if (!walk_index(WIDTH, index)) {
+        return;
+    }
+    vec4 values = load_elements(FIRST_TYPE, WIDTH, address_of(args.first, index));
+    const uvec4 second =
+        load_broadcast_bits(SECOND_TYPE, WIDTH, address_of(args.second, index), args.second.tensor.stride[0]);
+    [[unroll]] for (uint i = 0; i < WIDTH; i++) {
+        values[i] = combine(activate(FIRST_FUNCTION, values[i], vec4(0)),
+                            activate(SECOND_FUNCTION, decode_element(SECOND_TYPE, second[i]), vec4(0)));
+    }
+    store_elements(RESULT_TYPE, WIDTH, address_of(args.result, index), values);
+}

@@ -1,0 +1,24 @@
+#version 460
+// A gated linear unit: first is the gate, and second, of the same shape, is what it lets through.
+#include "ops/elementwise/elementwise.h"
+#define ARGUMENTS elementwise_arguments
+#include "ops/kernel.glsl"
+#include "ops/activation.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint WIDTH = 1;
+layout(constant_id = 1) const uint TYPE = ELEMENT_F32;
+layout(constant_id = 2) const uint VARIANT = GLU_SWIGLU;
+
+void main() {
+    uvec4 index;
+    if (!walk_index(WIDTH, index)) {
+        return;
+    }
+    vec4 values = load_elements(TYPE, WIDTH, address_of(args.first, index));
+    const vec4 up = load_elements(TYPE, WIDTH, address_of(args.second.tensor, index));
+    [[unroll]] for (uint i = 0; i < WIDTH; i++) {
+        values[i] = gated_linear_unit(VARIANT, values[i], up[i], args.parameters[0], args.parameters[1]);
+    }
+    store_elements(TYPE, WIDTH, address_of(args.result, index), values);
+}

@@ -1,0 +1,70 @@
+#version 460
+// result = normalised(source) * scale [* gain] [+ last, or * GATE(last)]
+#include "ops/norm/norm.h"
+#define ARGUMENTS norm_arguments
+#include "ops/kernel.glsl"
+#include "ops/activation.glsl"
+#include "ops/rows.glsl"
+
+layout(constant_id = 3) const uint KIND = NORM_RMS;
+layout(constant_id = 4) const bool HAS_GAIN = false;
+layout(constant_id = 5) const uint LAST = NORM_LAST_UNUSED;
+layout(constant_id = 6) const uint GATE = ACTIVATION_IDENTITY;
+
+uvec4 row;
+
+struct operands {
+    vec4 source, gain, last;
+};
+
+vec4 load_source(uint column) {
+    return load_quad(ELEMENT_F32, args.source, row, column, 0);
+}
+
+operands load_operands(uint column) {
+    return operands(load_source(column), HAS_GAIN ? load_quad(ELEMENT_F32, args.gain, row, column, 0) : vec4(1),
+                    LAST == NORM_LAST_UNUSED ? vec4(0) : load_quad(ELEMENT_F32, args.last, row, column, 0));
+}
+
+float sum_of_squares(vec4 quad, uint column, float mean) {
+    quad = KIND == NORM_STANDARD ? mix(vec4(0), quad - mean, within_row(column)) : quad;
+    return sum_of(quad * quad);
+}
+
+void finish(operands quad, uint column, float mean, float factor) {
+    vec4 values = (quad.source - mean) * factor * args.scale * quad.gain;
+    if (LAST == NORM_LAST_ADDED) {
+        values += quad.last;
+    } else if (LAST == NORM_LAST_GATES) {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            values[i] *= activate(GATE, quad.last[i], vec4(0));
+        }
+    }
+    store_quad(args.result, row, column, values);
+}
+
+void main() {
+    if (!row_index(row)) {
+        return;
+    }
+    // Every operand is requested before the first sum, so that a short row waits for memory once.
+    operands held[HELD];
+    FOR_HELD(quad) { held[quad] = load_operands(HELD_COLUMN(quad)); }
+
+    float mean = 0;
+    if (KIND == NORM_STANDARD) {
+        FOR_HELD(quad) { mean += sum_of(held[quad].source); }
+        FOR_UNHELD(column) { mean += sum_of(load_source(column)); }
+        mean = row_sum(0, mean) / args.shape.columns;
+    }
+
+    float squares = 0;
+    FOR_HELD(quad) { squares += sum_of_squares(held[quad].source, HELD_COLUMN(quad), mean); }
+    FOR_UNHELD(column) { squares += sum_of_squares(load_source(column), column, mean); }
+    squares = row_sum(1, squares);
+    const float factor = KIND == NORM_L2 ? 1 / max(sqrt(squares), args.epsilon)
+                                         : inversesqrt(squares / args.shape.columns + args.epsilon);
+
+    FOR_HELD(quad) { finish(held[quad], HELD_COLUMN(quad), mean, factor); }
+    FOR_UNHELD(column) { finish(load_operands(column), column, mean, factor); }
+}

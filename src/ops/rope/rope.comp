@@ -1,0 +1,117 @@
+#version 460
+// Rotates pairs of each head's elements by angles that grow with the token's position.
+#include "ops/rope/rope.h"
+#define ARGUMENTS rope_arguments
+#include "ops/kernel.glsl"
+#include "ops/copy/row_index.glsl"
+#include "ops/trigonometry.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = 2) const uint POSITIONS = ROPE_ONE_POSITION;
+layout(constant_id = 3) const bool PAIRS_ARE_NEIGHBOURS = false; // otherwise one from each half
+layout(constant_id = 4) const bool PAIR_IS_ONE_ACCESS = false;
+layout(constant_id = 5) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
+
+// Which of the token's positions turns this pair, and how many frequency steps down it is.
+void choose_position(uint pair, out uint which, out uint steps) {
+    which = 0;
+    steps = pair;
+    if (POSITIONS == ROPE_ONE_POSITION) {
+        return;
+    }
+    const uint sector = remainder(pair, args.section_total);
+    const uvec3 sections = uvec3(args.sections[0], args.sections[1], args.sections[2]);
+    if (POSITIONS == ROPE_SECTIONS_INTERLEAVED) {
+        which = sector % 3;
+        which = sector / 3 < (which == 0 ? sections.x : which == 1 ? sections.y : sections.z) ? which : 3;
+        return;
+    }
+    uint start = 0;
+    bool restarts = true;
+    [[unroll]] for (uint i = 0; i < 3; i++) {
+        if (which == i && sector >= start + sections[i]) {
+            which++;
+            start += sections[i];
+            restarts = sections[i] > 0; // as in ggml, the section after an empty one does not
+        }
+    }
+    if (POSITIONS == ROPE_SECTIONS_RESTARTING && restarts) {
+        steps = sector - start;
+    }
+}
+
+// One rounded product for each step, as ggml defines it. Far into a context those roundings amount to
+// hundredths of a radian, so a power function would give other angles than the CPU's.
+float step_down(float position, uint steps) {
+    precise float angle = position;
+    for (; steps >= 8; steps -= 8) {
+        [[unroll]] for (uint i = 0; i < 8; i++) {
+            angle *= args.frequency_ratio;
+        }
+    }
+    [[unroll]] for (uint i = 0; i < 7; i++) {
+        angle *= i < steps ? args.frequency_ratio : 1;
+    }
+    return angle;
+}
+
+vec2 rotation_of(uint pair, uint token) {
+    const uint tokens = args.shape.extent2.value;
+    uint which, steps;
+    choose_position(pair, which, steps);
+    const float factor = args.factors != 0 ? load_f32(args.factors + pair * 4ul) : 1;
+    const float position = load_i32(args.positions + (u64(which) * tokens + token) * 4);
+
+    precise const float unscaled = step_down(position, steps) / factor;
+    const float blend = (1 - clamp((pair - args.ramp_start) / args.ramp_length, 0, 1)) * args.extrapolation;
+    precise const float angle = args.position_scale * unscaled * (1 - blend) + unscaled * blend;
+    return cosine_and_sine(angle) * vec2(args.cosine_scale, args.sine_scale);
+}
+
+vec2 load_pair(uvec4 index, uint apart) {
+    const u64 address = address_of(args.source, index);
+    if (PAIR_IS_ONE_ACCESS) {
+        return load_elements(SOURCE_TYPE, 2, address).xy;
+    }
+    return vec2(load_element(SOURCE_TYPE, address), load_element(SOURCE_TYPE, address + apart * args.source.stride[0]));
+}
+
+void store_pair(uvec4 index, uint apart, vec2 pair) {
+    const u64 address = address_of(args.result, index);
+    if (PAIR_IS_ONE_ACCESS) {
+        store_elements(RESULT_TYPE, 2, address, pair.xyxy);
+    } else {
+        store_element(RESULT_TYPE, address, pair.x);
+        store_element(RESULT_TYPE, address + apart * args.result.stride[0], pair.y);
+    }
+}
+
+void main() {
+    uvec4 index;
+    if (!walk_index(1, index)) {
+        return;
+    }
+    // Threads outside the rotated span copy two neighbours.
+    const uint pair = index.x - args.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD, token = index.z;
+    const bool rotates = pair < args.pairs, is_split = rotates && !PAIRS_ARE_NEIGHBOURS;
+    const uint column = is_split ? args.offset + pair : 2 * index.x, apart = is_split ? args.pairs : 1;
+
+    vec2 values[ROPE_HEADS_PER_THREAD];
+    [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
+        values[i] = load_pair(uvec4(column, min(first_head + i, args.heads - 1), token, index.w), apart);
+    }
+    const uint place = TARGET_ROW_BYTES == 0
+                           ? token
+                           : load_row_index(args.target_rows + u64(token) * TARGET_ROW_BYTES, TARGET_ROW_BYTES == 8);
+    const vec2 rotation = rotates ? rotation_of(pair, token) : vec2(1, 0);
+
+    [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
+        const vec2 x = values[i];
+        const vec2 turned = vec2(x.x * rotation.x - x.y * rotation.y, x.x * rotation.y + x.y * rotation.x);
+        if (first_head + i < args.heads && place < args.target_row_count) {
+            store_pair(uvec4(column, first_head + i, place, index.w), apart, rotates ? turned : x);
+        }
+    }
+}
