@@ -1,4 +1,5 @@
 # Shared by the set-up scripts. They report on stderr and print only their result on stdout.
+# shellcheck disable=SC2034 # those scripts use the variables
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

@@ -9,8 +9,8 @@ prompt=${PROMPT:-Why is the sky blue?}
 # shellcheck source=/dev/null
 source "$1/env.sh"
 devices=$(llama-completion --list-devices 2>/dev/null | grep -E '^ +Scoria[0-9]+:') || {
-    scoria devices >&2 || true
-    llama-completion --list-devices >&2 || true
+    # The cause is the machine's, or else in how llama.cpp loads the plug-in.
+    scoria devices >&2 && llama-completion --list-devices >&2
     die "llama.cpp has no Scoria device, so nothing was run"
 }
 

@@ -127,7 +127,7 @@ static bool choose_devices(char **command, const struct dialect *dialect, char l
 
 // Returns only on failure. With a null `flag`, nothing is appended.
 static int execute(char **command, const char *flag, const char *value) {
-    size_t count = 0;
+    size_t count = 1;
     while (command[count]) {
         count++;
     }
@@ -136,7 +136,7 @@ static int execute(char **command, const char *flag, const char *value) {
         memcpy(whole, command, count * sizeof *whole);
         whole[count] = flag;
         whole[count + 1] = value;
-        execvp(whole[0], (char *const *)whole);
+        execvp(command[0], (char *const *)whole);
     }
     const int cause = errno;
     free(whole);
