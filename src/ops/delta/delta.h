@@ -1,0 +1,39 @@
+// Arguments of the gated delta net's kernels. docs/delta-net.md gives the recurrence and its chunked form.
+#ifndef SCORIA_OPS_DELTA_DELTA_H
+#define SCORIA_OPS_DELTA_DELTA_H
+
+#include "ops/arguments.h"
+
+// The most lanes that share one value column of a state.
+#define DELTA_TEAM_LANES 8
+
+// Bits of `modes`.
+#define DELTA_RAW_GATE 1U // g = gate_scale * softplus(g + gate_bias)
+#define DELTA_RAW_BETA 2U // beta = sigmoid(beta)
+#define DELTA_ROWS 4U     // sequence b starts from state rows[b], not b
+
+// Packed f32 rows of one head's size. Strides are in bytes.
+SHARED_STRUCT(delta_vectors) {
+    u64 address, head_stride, token_stride, sequence_stride;
+};
+
+// One dispatch takes a run of tokens; every address is that of the run's first token.
+SHARED_STRUCT(delta_arguments) {
+    delta_vectors queries, keys, values;
+    u64 gates;      // [1 or head size, heads, sequence_tokens, sequences]
+    u64 betas;      // [heads, sequence_tokens, sequences]
+    u64 gate_bias;  // [1 or head size, heads]
+    u64 gate_scale; // [heads]
+    u64 outputs;    // [head size, heads, sequence_tokens, sequences]
+    u64 rows;       // i32 [sequences]
+    u64 states, state_stride;
+    u64 snapshots, snapshot_stride, slot_stride; // slot s is the state s tokens before the end of the run
+    u64 chunks;                                  // what the preparation kernel leaves for the scan
+    u32 modes;
+    u32 heads, key_heads;
+    u32 sequences_per_key; // how many sequences share their queries and keys
+    u32 tokens, sequence_tokens;
+    u32 state_count, slots;
+};
+
+#endif

@@ -1,0 +1,127 @@
+// The gated delta net, token by token. A workgroup keeps some value columns of one head's state in
+// registers, and fetches the next block of tokens while it works through this one.
+// A thread writes only the state elements that it has read, so a snapshot may replace the initial state.
+#version 460
+#include "ops/delta/delta.h"
+#define ARGUMENTS delta_arguments
+#include "ops/kernel.glsl"
+
+#include "ops/activation.glsl"
+#include "ops/delta/operands.glsl"
+
+layout(constant_id = 6) const uint TEAM_COLUMNS = 1;
+const uint BLOCK = HEAD_SIZE > 128 ? 4 : 8;
+#include "ops/delta/recurrence.glsl"
+
+const uint COLUMNS = TEAMS * TEAM_COLUMNS;
+const uint FETCHED_VALUES = (BLOCK * COLUMNS + THREADS - 1) / THREADS;
+shared float block_values[BLOCK][COLUMNS];
+
+Slice state[TEAM_COLUMNS];
+float output_shares[TEAM_COLUMNS];
+
+uint own_column(uint c) {
+    return GROUP.x * COLUMNS + c * TEAMS + TEAM;
+}
+
+bool column_exists(uint column) {
+    return COLUMNS <= HEAD_SIZE || column < HEAD_SIZE;
+}
+
+void load_state() {
+    float poison;
+    const u64 address = initial_state_address(poison);
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        const uint column = column_exists(own_column(c)) ? own_column(c) : 0;
+        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+            state[c][n] = load_quad(address + offset_in_state(column, 4 * slice_quad(n))) + poison;
+        }
+        output_shares[c] = 0;
+    }
+}
+
+void store_state(uint slot) {
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        if (column_exists(own_column(c))) {
+            [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+                store_quad(snapshot_address(slot) + offset_in_state(own_column(c), 4 * slice_quad(n)), state[c][n]);
+            }
+        }
+    }
+}
+
+void fetch_values(uint first, inout float values[FETCHED_VALUES]) {
+    [[unroll]] for (uint n = 0; n < FETCHED_VALUES; n++) {
+        const uint token = first + (n * THREADS + THREAD) / COLUMNS;
+        const uint column = GROUP.x * COLUMNS + (n * THREADS + THREAD) % COLUMNS;
+        if (token < args.tokens && column_exists(column)) {
+            values[n] = load_f32(value_address(token, column));
+        }
+    }
+}
+
+void stage_values(float values[FETCHED_VALUES]) {
+    [[unroll]] for (uint n = 0; n < FETCHED_VALUES; n++) {
+        const uint index = n * THREADS + THREAD;
+        if (index < BLOCK * COLUMNS) {
+            block_values[index / COLUMNS][index % COLUMNS] = values[n];
+        }
+    }
+}
+
+void store_outputs(u64 address, float outputs[TEAM_COLUMNS]) {
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        if (TEAM_LANE == 0 && column_exists(own_column(c))) {
+            store_f32(address + 4 * c * TEAMS, outputs[c]);
+        }
+    }
+}
+
+void run_block(uint first, uint count) {
+    const u64 output_stride = u64(args.heads) * (4 * HEAD_SIZE);
+    u64 previous_output = output_address(first, own_column(0)) - output_stride;
+    for (uint t = 0; t < count; t++) {
+        const Token token = read_token(t);
+        float outputs[TEAM_COLUMNS];
+        [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+            outputs[c] = finish_output(output_shares[c]);
+            output_shares[c] = advance(state[c], token, block_values[t][c * TEAMS + TEAM]);
+        }
+        if (first + t > 0) {
+            store_outputs(previous_output, outputs);
+        }
+        previous_output += output_stride;
+        const uint slot = args.tokens - 1 - (first + t);
+        if (slot < args.slots) {
+            store_state(slot);
+        }
+    }
+}
+
+void main() {
+    Fetched fetched;
+    float values[FETCHED_VALUES];
+    fetch_gate_parameters(fetched);
+    fetch_block(0, fetched);
+    fetch_values(0, values);
+    load_state();
+
+    for (uint first = 0; first < args.tokens; first += BLOCK) {
+        const uint count = min(BLOCK, args.tokens - first);
+        stage_block(count, fetched);
+        stage_values(values);
+        barrier();
+        if (first + BLOCK < args.tokens) {
+            fetch_block(first + BLOCK, fetched);
+            fetch_values(first + BLOCK, values);
+        }
+        run_block(first, count);
+        barrier();
+    }
+
+    float outputs[TEAM_COLUMNS];
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        outputs[c] = finish_output(output_shares[c]);
+    }
+    store_outputs(output_address(args.tokens - 1, own_column(0)), outputs);
+}

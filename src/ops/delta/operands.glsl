@@ -1,0 +1,70 @@
+// Where the delta net's operands are. A workgroup serves one head of one sequence.
+
+// Constants 0 to 2 are the matrix tile's.
+layout(constant_id = 3) const uint HEAD_SIZE = 128;
+layout(constant_id = 4) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
+layout(constant_id = 5) const bool ALIGNED = true;      // every row starts at a multiple of 16 bytes
+const uint QUADS = HEAD_SIZE / 4;
+
+#define HEAD GROUP.y
+#define SEQUENCE GROUP.z
+
+vec4 load_quad(u64 address) {
+    if (ALIGNED) {
+        return load_f32x4(address);
+    }
+    return vec4(load_f32(address), load_f32(address + 4), load_f32(address + 8), load_f32(address + 12));
+}
+
+void store_quad(u64 address, vec4 value) {
+    if (ALIGNED) {
+        store_f32x4(address, value);
+    } else {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            store_f32(address + 4 * i, value[i]);
+        }
+    }
+}
+
+bool has_mode(uint mode) {
+    return (args.modes & mode) != 0;
+}
+
+u64 vector_address(delta_vectors vectors, uint head, uint token, uint sequence) {
+    return vectors.address + head * vectors.head_stride + sequence * vectors.sequence_stride +
+           token * vectors.token_stride;
+}
+
+// For queries and keys, which several heads and sequences may share.
+u64 shared_vector_address(delta_vectors vectors, uint token) {
+    return vector_address(vectors, HEAD % args.key_heads, token, SEQUENCE / args.sequences_per_key);
+}
+
+u64 value_address(uint token, uint column) {
+    return vector_address(args.values, HEAD, token, SEQUENCE) + 4 * column;
+}
+
+// The index of a token's row in the packed operands: gates, betas and outputs.
+u64 packed_row(uint token) {
+    return u64(SEQUENCE * args.sequence_tokens + token) * args.heads + HEAD;
+}
+
+u64 output_address(uint token, uint column) {
+    return args.outputs + 4 * (packed_row(token) * HEAD_SIZE + column);
+}
+
+// A state holds one packed row of key channels for each value column.
+u64 offset_in_state(uint column, uint channel) {
+    return 4 * (u64(HEAD) * (HEAD_SIZE * HEAD_SIZE) + (column * HEAD_SIZE + channel));
+}
+
+// `poison` is to be added to the state: zero, or NaN if the sequence names a row outside the cache.
+u64 initial_state_address(out float poison) {
+    const uint row = has_mode(DELTA_ROWS) ? load_u32(args.rows + 4 * u64(SEQUENCE)) : SEQUENCE;
+    poison = uintBitsToFloat(row < args.state_count ? 0x80000000u : 0x7fc00000u);
+    return args.states + min(row, args.state_count - 1) * args.state_stride;
+}
+
+u64 snapshot_address(uint slot) {
+    return args.snapshots + slot * args.slot_stride + SEQUENCE * args.snapshot_stride;
+}

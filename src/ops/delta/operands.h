@@ -1,0 +1,30 @@
+// The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it absorbs.
+#pragma once
+
+#include "ops/planner.h"
+
+// Where snapshots go. Strides are in bytes.
+struct delta_snapshots {
+    struct range range;
+    uint64_t sequence_stride, slot_stride;
+};
+
+struct delta_operands {
+    const struct ggml_tensor *queries, *keys, *values, *result;
+    const struct ggml_tensor *gates, *betas;
+    const struct ggml_tensor *gate_bias, *gate_scale; // set for raw gates
+    const struct ggml_tensor *states;
+    const struct ggml_tensor *rows; // if set, `states` is a cache and these pick its rows
+    bool per_channel, raw_betas;
+    uint32_t slots; // the snapshots that are written
+    struct delta_snapshots snapshots;
+};
+
+// Reads and checks a node in any of its forms, or declines.
+bool delta_read_operands(struct planner *planner, struct node *node, struct delta_operands *operands);
+void delta_plan_operands(struct planner *planner, const struct delta_operands *operands);
+
+// Whether the tensor is `count` packed floats.
+bool delta_is_packed(const struct ggml_tensor *tensor, int64_t count);
+// The bytes at the start of the result that hold outputs; the snapshots follow.
+uint64_t delta_output_bytes(const struct delta_operands *operands);

@@ -1,0 +1,35 @@
+// Dispatches of the token-by-token kernel.
+#include "ops/delta/problem.h"
+#include "shaders.h"
+
+#define THREADS 128
+// Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
+#define DISPATCH_TOKENS 1024
+
+static void emit_piece(struct planner *planner, const struct delta_problem *piece, uint32_t team_columns) {
+    const delta_arguments *arguments = &piece->arguments;
+    const uint32_t columns = THREADS / delta_team_lanes(planner_traits(planner), piece) * team_columns;
+    const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
+    const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
+    planner_emit(planner, &(struct dispatch){
+        .kernel = {&shader_delta_tokens, THREADS,
+                   {[3] = piece->head_size, piece->per_channel, piece->aligned, team_columns}},
+        .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
+        WITH_ARGUMENTS(*arguments),
+        .reads = {piece->queries, piece->keys, piece->values, piece->gates, piece->betas, piece->gate_bias,
+                  piece->gate_scale, piece->rows, piece->states},
+        .writes = {piece->outputs, piece->snapshots},
+        .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
+        .flops = 2 * row_bytes * piece->head_size,
+    });
+}
+
+void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
+                       uint32_t team_columns) {
+    const uint32_t tokens = problem->arguments.tokens;
+    for (; first < tokens; first += DISPATCH_TOKENS) {
+        const struct delta_problem piece =
+            delta_piece(problem, first, (uint32_t)min_u64(first + DISPATCH_TOKENS, tokens));
+        emit_piece(planner, &piece, team_columns);
+    }
+}

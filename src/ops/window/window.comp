@@ -1,0 +1,83 @@
+// ACC and SET: the result is the base, with an update added to or stored in a strided window of it.
+#version 460
+#include "ops/window/window.h"
+#define ARGUMENTS window_arguments
+#include "ops/kernel.glsl"
+
+layout(constant_id = 0) const bool ADD = true;
+// A thread for each element of the update, not of the result. For an in-place window that never meets itself.
+layout(constant_id = 1) const bool SCATTER = false;
+
+uint combine(uint bits, u64 update) {
+    return ADD ? floatBitsToUint(uintBitsToFloat(bits) + load_f32(update)) : load_u32(update);
+}
+
+void scatter(uint index) {
+    uint element = args.offset;
+    u64 update = args.update;
+    [[unroll]] for (uint axis = 0; axis < 4; axis++) {
+        const uint position = index % args.axes[axis].extent;
+        index /= args.axes[axis].extent;
+        element += position * args.axes[axis].stride;
+        update += position * args.axes[axis].update_stride;
+    }
+    const u64 target = args.result + 4 * u64(element);
+    store_u32(target, combine(load_u32(target), update));
+}
+
+// The positions [x, y) along an axis from which the inner axes might cover the rest of `distance`.
+// There is at most one unless the window's rows interleave or overlap.
+uvec2 positions(window_axis axis, uint distance) {
+    if (axis.stride == 0) {
+        return uvec2(0, distance == 0 ? axis.extent : 0);
+    }
+    const uint lowest = distance > axis.inner_reach ? divide_up(distance - axis.inner_reach, axis.stride) : 0;
+    return uvec2(lowest, min(distance / axis.stride + 1, axis.extent));
+}
+
+#define FOR_POSITIONS(axis, position, distance) \
+    for (uvec2 position = positions(args.axes[axis], distance); position.x < position.y; position.x++)
+
+// Applies every element of the update that lands `distance` into the window. With SET, the last one wins.
+uint gather(uint bits, uint distance) {
+    uint latest = 0;
+    FOR_POSITIONS(3, w, distance) {
+        const uint in_volume = distance - w.x * args.axes[3].stride;
+        FOR_POSITIONS(2, z, in_volume) {
+            const uint in_plane = in_volume - z.x * args.axes[2].stride;
+            FOR_POSITIONS(1, y, in_plane) {
+                FOR_POSITIONS(0, x, in_plane - y.x * args.axes[1].stride) {
+                    const uvec4 index = uvec4(x.x, y.x, z.x, w.x);
+                    u64 update = args.update;
+                    uint rank = 0;
+                    [[unroll]] for (uint axis = 0; axis < 4; axis++) {
+                        update += index[axis] * args.axes[axis].update_stride;
+                        rank += index[axis] * args.axes[axis].rank_stride;
+                    }
+                    if (ADD || rank >= latest) {
+                        bits = combine(bits, update);
+                        latest = rank;
+                    }
+                }
+            }
+        }
+    }
+    return bits;
+}
+
+void main() {
+    const uint index = GROUP.x * THREADS + THREAD;
+    if (index >= args.count) {
+        return;
+    }
+    if (SCATTER) {
+        scatter(index);
+        return;
+    }
+    const uint element = args.first + index;
+    uint bits = load_u32(args.base + 4 * u64(element));
+    if (element - args.offset <= args.reach) {
+        bits = gather(bits, element - args.offset);
+    }
+    store_u32(args.result + 4 * u64(element), bits);
+}

@@ -1,0 +1,21 @@
+#ifndef SCORIA_OPS_WINDOW_WINDOW_H
+#define SCORIA_OPS_WINDOW_WINDOW_H
+
+#include "ops/arguments.h"
+
+// One axis of the window. Its stride and its reach count elements of the result.
+SHARED_STRUCT(window_axis) {
+    u64 update_stride; // in bytes
+    u32 extent, stride;
+    u32 inner_reach; // the furthest that the axes with smaller strides lead
+    u32 rank_stride; // in the order of the update's own elements
+};
+
+SHARED_STRUCT(window_arguments) {
+    u64 base, update, result;
+    window_axis axes[4]; // by rising stride
+    u32 offset, reach;   // the window's first element, and how far after it the last one is
+    u32 first, count;    // the elements that get a thread
+};
+
+#endif
