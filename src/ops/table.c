@@ -38,6 +38,19 @@
     X(MUL, fuse_gate) \
     X(SCALE, fuse_norm_scale) \
     X(SET_ROWS, fuse_rope_store) \
+    X(GATED_DELTA_NET, plan_gated_delta_net) \
+    X(SSM_CONV, plan_ssm_conv) \
+    X(ACC, plan_acc) \
+    X(SET, plan_set) \
+    /* end of the ops */
+
+#define FUSIONS(X) \
+    X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gather_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gates_copy) \
+    X(GATED_DELTA_NET, fuse_delta_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gates) \
+    X(UNARY, fuse_ssm_conv_silu) \
     /* end of the fusions */
 // clang-format on
 

@@ -6,7 +6,6 @@
 #define ARGUMENTS delta_arguments
 #include "ops/kernel.glsl"
 
-#include "ops/activation.glsl"
 #include "ops/delta/operands.glsl"
 
 layout(constant_id = 6) const uint TEAM_COLUMNS = 1;
@@ -17,8 +16,8 @@ const uint COLUMNS = TEAMS * TEAM_COLUMNS;
 const uint FETCHED_VALUES = (BLOCK * COLUMNS + THREADS - 1) / THREADS;
 shared float block_values[BLOCK][COLUMNS];
 
-Slice state[TEAM_COLUMNS];
-float output_shares[TEAM_COLUMNS];
+float fetched_values[FETCHED_VALUES];
+float output_shares[TEAM_COLUMNS], outputs[TEAM_COLUMNS];
 
 uint own_column(uint c) {
     return GROUP.x * COLUMNS + c * TEAMS + TEAM;
@@ -50,26 +49,26 @@ void store_state(uint slot) {
     }
 }
 
-void fetch_values(uint first, inout float values[FETCHED_VALUES]) {
+void fetch_values(uint first) {
     [[unroll]] for (uint n = 0; n < FETCHED_VALUES; n++) {
         const uint token = first + (n * THREADS + THREAD) / COLUMNS;
         const uint column = GROUP.x * COLUMNS + (n * THREADS + THREAD) % COLUMNS;
         if (token < args.tokens && column_exists(column)) {
-            values[n] = load_f32(value_address(token, column));
+            fetched_values[n] = load_f32(value_address(token, column));
         }
     }
 }
 
-void stage_values(float values[FETCHED_VALUES]) {
+void stage_values() {
     [[unroll]] for (uint n = 0; n < FETCHED_VALUES; n++) {
         const uint index = n * THREADS + THREAD;
         if (index < BLOCK * COLUMNS) {
-            block_values[index / COLUMNS][index % COLUMNS] = values[n];
+            block_values[index / COLUMNS][index % COLUMNS] = fetched_values[n];
         }
     }
 }
 
-void store_outputs(u64 address, float outputs[TEAM_COLUMNS]) {
+void store_outputs(u64 address) {
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         if (TEAM_LANE == 0 && column_exists(own_column(c))) {
             store_f32(address + 4 * c * TEAMS, outputs[c]);
@@ -81,14 +80,13 @@ void run_block(uint first, uint count) {
     const u64 output_stride = u64(args.heads) * (4 * HEAD_SIZE);
     u64 previous_output = output_address(first, own_column(0)) - output_stride;
     for (uint t = 0; t < count; t++) {
-        const Token token = read_token(t);
-        float outputs[TEAM_COLUMNS];
+        read_token(t);
         [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
             outputs[c] = finish_output(output_shares[c]);
-            output_shares[c] = advance(state[c], token, block_values[t][c * TEAMS + TEAM]);
+            output_shares[c] = advance(c, block_values[t][c * TEAMS + TEAM]);
         }
         if (first + t > 0) {
-            store_outputs(previous_output, outputs);
+            store_outputs(previous_output);
         }
         previous_output += output_stride;
         const uint slot = args.tokens - 1 - (first + t);
@@ -99,29 +97,26 @@ void run_block(uint first, uint count) {
 }
 
 void main() {
-    Fetched fetched;
-    float values[FETCHED_VALUES];
-    fetch_gate_parameters(fetched);
-    fetch_block(0, fetched);
-    fetch_values(0, values);
+    fetch_gate_parameters();
+    fetch_block(0);
+    fetch_values(0);
     load_state();
 
     for (uint first = 0; first < args.tokens; first += BLOCK) {
         const uint count = min(BLOCK, args.tokens - first);
-        stage_block(count, fetched);
-        stage_values(values);
+        stage_block(count);
+        stage_values();
         barrier();
         if (first + BLOCK < args.tokens) {
-            fetch_block(first + BLOCK, fetched);
-            fetch_values(first + BLOCK, values);
+            fetch_block(first + BLOCK);
+            fetch_values(first + BLOCK);
         }
         run_block(first, count);
         barrier();
     }
 
-    float outputs[TEAM_COLUMNS];
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         outputs[c] = finish_output(output_shares[c]);
     }
-    store_outputs(output_address(args.tokens - 1, own_column(0)), outputs);
+    store_outputs(output_address(args.tokens - 1, own_column(0)));
 }

@@ -1,7 +1,7 @@
 // GATED_DELTA_NET: from a node to a problem.
 #include "ops/delta/operands.h"
 
-#include "ops/delta/problem.h"
+#include "ops/delta/choice.h"
 
 // Sources 6 to 8 and word 1 are as the PrismML fork of llama.cpp sets them.
 enum { QUERIES, KEYS, VALUES, GATES, BETAS, STATES, ROWS, GATE_BIAS, GATE_SCALE };

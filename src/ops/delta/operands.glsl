@@ -1,5 +1,7 @@
 // Where the delta net's operands are. A workgroup serves one head of one sequence.
 
+#include "ops/activation.glsl"
+
 // Constants 0 to 2 are the matrix tile's.
 layout(constant_id = 3) const uint HEAD_SIZE = 128;
 layout(constant_id = 4) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
@@ -61,7 +63,7 @@ u64 offset_in_state(uint column, uint channel) {
 // `poison` is to be added to the state: zero, or NaN if the sequence names a row outside the cache.
 u64 initial_state_address(out float poison) {
     const uint row = has_mode(DELTA_ROWS) ? load_u32(args.rows + 4 * u64(SEQUENCE)) : SEQUENCE;
-    poison = uintBitsToFloat(row < args.state_count ? 0x80000000u : 0x7fc00000u);
+    poison = row < args.state_count ? 0 : NOT_A_NUMBER;
     return args.states + min(row, args.state_count - 1) * args.state_stride;
 }
 

@@ -4,6 +4,9 @@
 #include "ops/delta/delta.h"
 #include "ops/planner.h"
 
+// Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
+#define DELTA_PIECE_TOKENS 1024
+
 struct delta_problem {
     delta_arguments arguments; // for all of the tokens
     uint32_t head_size, sequences;
@@ -18,6 +21,11 @@ static inline uint64_t delta_state_bytes(const struct delta_problem *problem) {
     return sizeof(float) * problem->head_size * problem->head_size * problem->arguments.heads;
 }
 
+// The work of the token-by-token form.
+static inline uint64_t delta_flops(const struct delta_problem *problem) {
+    return 2 * delta_state_bytes(problem) * problem->sequences * problem->arguments.tokens;
+}
+
 // Tokens [first, end) as a problem of their own. Pieces that run in order hand the state on through a
 // snapshot slot.
 struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t first, uint32_t end);
@@ -29,5 +37,13 @@ uint32_t delta_team_lanes(const struct gpu_traits *traits, const struct delta_pr
 void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns);
 
-// Emits whichever kernels are fastest.
-void delta_emit(struct planner *planner, const struct delta_problem *problem);
+// A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
+struct delta_scan_shape {
+    uint32_t columns, bands;
+};
+
+bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_problem *problem,
+                        struct delta_scan_shape shape);
+// Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
+void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
+                       struct delta_scan_shape shape);

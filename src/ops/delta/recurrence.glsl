@@ -1,5 +1,5 @@
 // The delta rule, one token at a time, over a block of BLOCK tokens staged in shared memory.
-// A team of lanes holds one value column of the state, each lane a slice of the key channels.
+// A team of lanes holds TEAM_COLUMNS value columns of the state, each lane a slice of the key channels.
 // The arithmetic is `precise`, so a token's bits do not depend on its place in a batch.
 
 const uint WIDEST_TEAM = QUADS < DELTA_TEAM_LANES ? QUADS : DELTA_TEAM_LANES;
@@ -11,7 +11,6 @@ const uint SLICE_QUADS = QUADS / TEAM_LANES;
 // Neighbouring lanes are in different teams and read the same key, which shared memory serves at once.
 #define TEAM (SUBGROUP * SUBGROUP_TEAMS + LANE % SUBGROUP_TEAMS)
 #define TEAM_LANE (LANE / SUBGROUP_TEAMS)
-#define Slice vec4[SLICE_QUADS]
 
 const uint ROW_QUADS = QUADS + 4; // padded against bank conflicts
 shared vec4 block_queries[BLOCK][ROW_QUADS];
@@ -21,11 +20,11 @@ shared vec2 block_gates[BLOCK]; // beta, and the decay of a scalar gate
 
 // One thread's share of a block on its way to shared memory.
 const uint FETCHED_QUADS = (BLOCK * QUADS + THREADS - 1) / THREADS;
-struct Fetched {
+struct Share {
     vec4 queries[FETCHED_QUADS], keys[FETCHED_QUADS], gates[FETCHED_QUADS];
     vec4 gate_bias;
     float beta, gate, gate_scale;
-};
+} fetched;
 
 // Which quad of a row a lane holds as its n-th.
 uint slice_quad(uint n) {
@@ -40,7 +39,7 @@ float decay_of(float gate, float bias, float scale) {
 }
 
 // THREADS is a multiple of QUADS, so a thread fetches the same channels of every token.
-void fetch_gate_parameters(inout Fetched fetched) {
+void fetch_gate_parameters() {
     if (has_mode(DELTA_RAW_GATE)) {
         fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
         fetched.gate_bias = PER_CHANNEL ? load_quad(args.gate_bias + 16 * u64(HEAD * QUADS + THREAD % QUADS))
@@ -48,7 +47,7 @@ void fetch_gate_parameters(inout Fetched fetched) {
     }
 }
 
-void fetch_block(uint first, inout Fetched fetched) {
+void fetch_block(uint first) {
     const uint count = min(BLOCK, args.tokens - first);
     [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
         const uint token = (n * THREADS + THREAD) / QUADS;
@@ -70,7 +69,7 @@ void fetch_block(uint first, inout Fetched fetched) {
 }
 
 // Stages the `count` tokens that were fetched, with their gates activated.
-void stage_block(uint count, Fetched fetched) {
+void stage_block(uint count) {
     [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
         const uint token = (n * THREADS + THREAD) / QUADS;
         const uint quad = THREAD % QUADS;
@@ -92,29 +91,27 @@ void stage_block(uint count, Fetched fetched) {
     }
 }
 
+// This lane's slices of its team's columns, and of the token that they are going through.
+vec4 state[TEAM_COLUMNS][SLICE_QUADS];
 struct Token {
-    Slice query, key, decays;
+    vec4 query[SLICE_QUADS], key[SLICE_QUADS], decays[SLICE_QUADS];
     float beta, decay;
-};
+} current;
 
-Token read_token(uint token) {
-    Token result;
+void read_token(uint token) {
+    current.beta = block_gates[token].x;
+    current.decay = block_gates[token].y;
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        result.key[n] = block_keys[token][slice_quad(n)];
-        result.query[n] = block_queries[token][slice_quad(n)];
-        result.decays[n] = PER_CHANNEL ? block_decays[token][slice_quad(n)] : vec4(1);
+        current.key[n] = block_keys[token][slice_quad(n)];
+        current.decays[n] = PER_CHANNEL ? block_decays[token][slice_quad(n)] : vec4(current.decay);
     }
-    result.beta = block_gates[token].x;
-    result.decay = block_gates[token].y;
-    return result;
+    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+        current.query[n] = block_queries[token][slice_quad(n)];
+    }
 }
 
-float slice_dot(Slice a, Slice b) {
-    precise vec4 sums = a[0] * b[0];
-    [[unroll]] for (uint n = 1; n < SLICE_QUADS; n++) {
-        sums = fma(a[n], b[n], sums);
-    }
-    precise float sum = (sums.x + sums.y) + (sums.z + sums.w);
+float quad_sum(vec4 parts) {
+    precise float sum = (parts.x + parts.y) + (parts.z + parts.w);
     return sum;
 }
 
@@ -132,19 +129,21 @@ float finish_output(float share) {
     return result;
 }
 
-// Takes a column through one token and returns this lane's share of the output. Callers finish that
-// during the next token, so the two reductions overlap.
-float advance(inout Slice column, Token token, float value) {
-    precise Slice decayed;
+// Takes column `c` through the current token and returns this lane's share of the output. Callers finish
+// that during the next token, so the two reductions overlap.
+float advance(uint c, float value) {
+    precise vec4 recalled = vec4(0), answer = vec4(0);
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        decayed[n] = column[n] * (PER_CHANNEL ? token.decays[n] : vec4(token.decay));
+        precise vec4 decayed = state[c][n] * current.decays[n];
+        // A scalar decay applies to the sum just as well, which then need not wait for the product.
+        recalled = fma(PER_CHANNEL ? decayed : state[c][n], current.key[n], recalled);
+        state[c][n] = decayed;
     }
-    // A scalar decay applies to the sum just as well, and then nothing waits for the products above.
-    const float recalled = team_sum(PER_CHANNEL ? slice_dot(decayed, token.key) : slice_dot(column, token.key));
-    precise float delta = token.beta * fma(recalled, PER_CHANNEL ? -1 : -token.decay, value);
+    precise float delta = current.beta * fma(team_sum(quad_sum(recalled)), PER_CHANNEL ? -1 : -current.decay, value);
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        precise vec4 updated = fma(vec4(delta), token.key[n], decayed[n]);
-        column[n] = updated;
+        precise vec4 updated = fma(vec4(delta), current.key[n], state[c][n]);
+        answer = fma(updated, current.query[n], answer);
+        state[c][n] = updated;
     }
-    return slice_dot(column, token.query);
+    return quad_sum(answer);
 }

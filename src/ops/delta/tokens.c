@@ -3,8 +3,6 @@
 #include "shaders.h"
 
 #define THREADS 128
-// Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
-#define DISPATCH_TOKENS 1024
 
 static void emit_piece(struct planner *planner, const struct delta_problem *piece, uint32_t team_columns) {
     const delta_arguments *arguments = &piece->arguments;
@@ -20,16 +18,16 @@ static void emit_piece(struct planner *planner, const struct delta_problem *piec
                   piece->gate_scale, piece->rows, piece->states},
         .writes = {piece->outputs, piece->snapshots},
         .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
-        .flops = 2 * row_bytes * piece->head_size,
+        .flops = delta_flops(piece),
     });
 }
 
 void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns) {
     const uint32_t tokens = problem->arguments.tokens;
-    for (; first < tokens; first += DISPATCH_TOKENS) {
+    for (; first < tokens; first += DELTA_PIECE_TOKENS) {
         const struct delta_problem piece =
-            delta_piece(problem, first, (uint32_t)min_u64(first + DISPATCH_TOKENS, tokens));
+            delta_piece(problem, first, (uint32_t)min_u64(first + DELTA_PIECE_TOKENS, tokens));
         emit_piece(planner, &piece, team_columns);
     }
 }

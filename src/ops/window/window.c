@@ -1,6 +1,7 @@
 // ACC and SET.
 #include "ops/window/window.h"
 
+#include "ops/planner.h"
 #include "shaders.h"
 
 #define ELEMENT_BYTES 4

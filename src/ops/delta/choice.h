@@ -1,0 +1,20 @@
+// The measured choice between the delta net's kernels.
+#pragma once
+
+#include "ops/delta/problem.h"
+
+struct delta_candidate {
+    uint32_t team_columns;        // of the token-by-token kernel, or 0 for the chunked kernels
+    struct delta_scan_shape scan; // of the chunked kernels
+};
+
+// In the order that planner_choose numbers them.
+extern const struct delta_candidate delta_candidates[];
+extern const int delta_candidate_count;
+
+// Emits whichever kernels are fastest.
+void delta_emit(struct planner *planner, const struct delta_problem *problem);
+
+// The fewest tokens from which one sequence with scalar gates runs chunked, or 0 if it never does.
+// Measures whatever is not in the cache.
+uint32_t delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size);

@@ -1,0 +1,37 @@
+// Chunks in scratch, and how f32 values are narrowed for the matrix units.
+#include "ops/delta/chunk.h"
+
+u64 chunk_address(uint chunk) {
+    const uint chunks = divide_up(args.tokens, CHUNK_TOKENS);
+    return args.chunks + ((SEQUENCE * args.heads + HEAD) * chunks + chunk) * CHUNK_BYTES(HEAD_SIZE);
+}
+
+float largest_of(vec4 values) {
+    values = abs(values);
+    return max(max(values.x, values.y), max(values.z, values.w));
+}
+
+// Magnitudes order like their bits, and devices reduce integers faster.
+float subgroup_largest(float magnitude) {
+    return uintBitsToFloat(subgroupMax(floatBitsToUint(magnitude)));
+}
+
+// The power of two in whose units `magnitude` is just under MOST_UNITS, near the top of f16's range.
+const float MOST_UNITS = 32768;
+float unit_for(float magnitude) {
+    return uintBitsToFloat((max(floatBitsToUint(magnitude) >> 23, 15) - 14) << 23);
+}
+
+float inverse_of_unit(float unit) {
+    return uintBitsToFloat((254u << 23) - floatBitsToUint(unit));
+}
+
+// The 11 leading bits, which f16 holds exactly.
+#define HIGH_PART(value) uintBitsToFloat(floatBitsToUint(value) & 0xffffe000u)
+
+void split_quad(vec4 values, out uvec2 high, out uvec2 low) {
+    const vec4 leading = HIGH_PART(values);
+    const vec4 rest = values - leading;
+    high = uvec2(packHalf2x16(leading.xy), packHalf2x16(leading.zw));
+    low = uvec2(packHalf2x16(rest.xy), packHalf2x16(rest.zw));
+}

@@ -1,0 +1,23 @@
+// What the preparation kernel leaves for the scan about one chunk of one head. With S the state before the
+// chunk, as [key channel, value column], and V its values:
+//     R = V - keys S        outputs = queries S + mixing R        next S = decays * S + writes R
+#ifndef SCORIA_OPS_DELTA_CHUNK_H
+#define SCORIA_OPS_DELTA_CHUNK_H
+
+#define CHUNK_TOKENS 16
+
+// Matrices are stored in square blocks of CHUNK_TOKENS a side, one after another along the key channels.
+// A block is two row-major f16 matrices, high parts and then low parts, whose sum carries 22 bits.
+#define CHUNK_PART_BYTES (2 * CHUNK_TOKENS * CHUNK_TOKENS)
+#define CHUNK_BLOCK_BYTES (2 * CHUNK_PART_BYTES)
+#define CHUNK_MATRIX_BYTES(head_size) ((head_size) / CHUNK_TOKENS * CHUNK_BLOCK_BYTES)
+
+#define CHUNK_UNITS 0                        // f32 [4]: what 1 stands for in keys, queries, writes and mixing
+#define CHUNK_DECAYS CHUNK_BLOCK_BYTES       // f32 [1 or key channels]
+#define CHUNK_MIXING (2 * CHUNK_BLOCK_BYTES) // tokens x tokens
+#define CHUNK_KEYS (3 * CHUNK_BLOCK_BYTES)   // tokens x key channels
+#define CHUNK_QUERIES(head_size) (CHUNK_KEYS + CHUNK_MATRIX_BYTES(head_size))    // tokens x key channels
+#define CHUNK_WRITES(head_size) (CHUNK_KEYS + 2 * CHUNK_MATRIX_BYTES(head_size)) // key channels x tokens
+#define CHUNK_BYTES(head_size) (CHUNK_KEYS + 3 * CHUNK_MATRIX_BYTES(head_size))
+
+#endif

@@ -1,0 +1,94 @@
+// Dispatches of the chunked kernels: a preparation, parallel over tokens, and then a scan.
+#include "ops/delta/chunk.h"
+#include "ops/delta/problem.h"
+#include "shaders.h"
+
+// Pieces take turns with two such areas, so one is prepared while the other is scanned.
+#define PIECE_BYTES (32 * MIB)
+#define QUAD_BYTES 16
+// Covers the few scalars that both kernels keep in shared memory, and any padding between arrays.
+#define SMALL_SHARED_BYTES 512
+
+// The bytes that one chunk takes over all heads and sequences.
+static uint64_t chunk_bytes(const struct delta_problem *problem) {
+    return CHUNK_BYTES((uint64_t)problem->head_size) * problem->arguments.heads * problem->sequences;
+}
+
+static uint64_t prepare_shared_bytes(const struct delta_problem *problem) {
+    const uint64_t quads = problem->head_size / 4;
+    const uint64_t decay_rows = problem->per_channel ? CHUNK_TOKENS : 1;
+    return QUAD_BYTES * ((quads + 4) * 2 * CHUNK_TOKENS + decay_rows * quads) +
+           sizeof(float) * CHUNK_TOKENS * CHUNK_TOKENS + SMALL_SHARED_BYTES;
+}
+
+static uint64_t scan_shared_bytes(const struct delta_problem *problem, struct delta_scan_shape shape) {
+    const uint64_t narrowed_band = (uint64_t)problem->head_size / shape.bands * (shape.columns / 8 + 1);
+    const uint64_t matrix = (uint64_t)CHUNK_TOKENS * (shape.columns / 4 + 2);
+    return QUAD_BYTES * (max_u64(narrowed_band, matrix) * 2 * shape.bands + 2 * matrix) + SMALL_SHARED_BYTES;
+}
+
+// A small head has room for fewer columns and bands.
+static struct delta_scan_shape fit_shape(const struct delta_problem *problem, struct delta_scan_shape shape) {
+    return (struct delta_scan_shape){(uint32_t)min_u64(shape.columns, problem->head_size),
+                                     (uint32_t)min_u64(shape.bands, problem->head_size / CHUNK_TOKENS)};
+}
+
+bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_problem *problem,
+                        struct delta_scan_shape shape) {
+    const struct gpu_limits *limits = &traits->limits;
+    shape = fit_shape(problem, shape);
+    return traits->tier == GPU_TIER_COOPMAT && problem->aligned && chunk_bytes(problem) <= PIECE_BYTES &&
+           shape.bands * limits->subgroup_size <= limits->threads &&
+           max_u64(prepare_shared_bytes(problem), scan_shared_bytes(problem, shape)) <= limits->shared_bytes;
+}
+
+static void emit_prepare(struct planner *planner, const struct delta_problem *piece, struct range chunks) {
+    const delta_arguments *arguments = &piece->arguments;
+    const uint64_t team_lanes = delta_team_lanes(planner_traits(planner), piece);
+    planner_emit(planner, &(struct dispatch){
+        .kernel = {&shader_delta_prepare, planner_threads(planner, CHUNK_TOKENS * team_lanes),
+                   {[3] = piece->head_size, piece->per_channel, piece->aligned}},
+        .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads, piece->sequences},
+        WITH_ARGUMENTS(*arguments),
+        .reads = {piece->queries, piece->keys, piece->gates, piece->betas, piece->gate_bias, piece->gate_scale},
+        .writes = {chunks},
+        .bytes = 2 * chunks.bytes,
+        .flops = delta_flops(piece) / piece->head_size * CHUNK_TOKENS,
+    });
+}
+
+static void emit_scan(struct planner *planner, const struct delta_problem *piece, struct range chunks,
+                      struct delta_scan_shape shape) {
+    const struct gpu_traits *traits = planner_traits(planner);
+    planner_emit(planner, &(struct dispatch){
+        .kernel = {&shader_delta_scan, shape.bands * traits->limits.subgroup_size,
+                   {MATRIX_SHAPE_CONSTANTS(traits), piece->head_size, piece->per_channel, piece->aligned,
+                    shape.columns}},
+        .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
+        WITH_ARGUMENTS(piece->arguments),
+        .reads = {chunks, piece->values, piece->rows, piece->states},
+        .writes = {piece->outputs, piece->snapshots},
+        .bytes = 2 * (chunks.bytes + delta_state_bytes(piece) * piece->sequences),
+        .flops = 3 * delta_flops(piece),
+    });
+}
+
+void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
+                       struct delta_scan_shape shape) {
+    const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
+    const uint64_t most_chunks = min_u64(PIECE_BYTES / chunk_bytes(problem), DELTA_PIECE_TOKENS / CHUNK_TOKENS);
+    const uint64_t pieces = divide_up(all_chunks, most_chunks);
+    const uint64_t piece_chunks = divide_up(all_chunks, pieces);
+    const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;
+    struct range areas[2];
+    for (uint32_t index = 0, first = 0; first < end; index++, first += piece_tokens) {
+        if (index < COUNT_OF(areas)) {
+            areas[index] = planner_scratch(planner, piece_chunks * chunk_bytes(problem));
+        }
+        const struct range chunks = areas[index % COUNT_OF(areas)];
+        struct delta_problem piece = delta_piece(problem, first, (uint32_t)min_u64(first + piece_tokens, end));
+        piece.arguments.chunks = chunks.address;
+        emit_prepare(planner, &piece, chunks);
+        emit_scan(planner, &piece, chunks, fit_shape(problem, shape));
+    }
+}

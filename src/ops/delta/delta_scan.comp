@@ -1,0 +1,326 @@
+// Carries a state through the prepared chunks; chunk.h gives the three products. A workgroup takes COLUMNS
+// value columns of one head, and each subgroup keeps a band of their key channels in f32 accumulators.
+// Operands are fetched into registers a chunk ahead, so the serial chain touches only shared memory.
+#version 460
+#include "ops/delta/delta.h"
+#define ARGUMENTS delta_arguments
+#include "ops/kernel.glsl"
+
+#include "ops/coopmat.glsl"
+#include "ops/delta/operands.glsl"
+
+#include "ops/delta/chunk.glsl"
+
+layout(constant_id = 6) const uint COLUMNS = 16;
+
+#define NarrowTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
+#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
+
+layout(buffer_reference, scalar, buffer_reference_align = 16) readonly buffer Halves { float16_t elements[]; };
+layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Floats { float elements[]; };
+
+const uint HIGH = 0, LOW = 1;
+const uint BAND = HEAD_SIZE / SUBGROUPS;
+const uint BAND_ROWS = BAND / TILE_M, BAND_STEPS = BAND / TILE_K;
+const uint TOKEN_ROWS = CHUNK_TOKENS / TILE_M, TOKEN_STEPS = CHUNK_TOKENS / TILE_K;
+const uint TILE_COLUMNS = COLUMNS / TILE_N;
+
+// Between the products, threads work on quads of a [token, column] matrix.
+const uint ROW_QUADS = COLUMNS / 4;
+const uint CHUNK_QUADS = CHUNK_TOKENS * ROW_QUADS;
+const uint THREAD_QUADS = (CHUNK_QUADS + THREADS - 1) / THREADS;
+
+// Pitches count array elements and are padded against bank conflicts. chunks.c repeats these sizes.
+const uint STATE_PITCH = COLUMNS / 8 + 1;
+const uint QUAD_PITCH = ROW_QUADS + 2;
+const uint MATRIX_SIZE = CHUNK_TOKENS * QUAD_PITCH;
+const uint REGION = 2 * (BAND * STATE_PITCH > MATRIX_SIZE ? BAND * STATE_PITCH : MATRIX_SIZE);
+
+// A region for each subgroup: first its band in two f16 parts, then its terms of `keys S` and `queries S`.
+shared uvec4 exchange[SUBGROUPS * REGION];
+shared uvec2 residuals[2 * MATRIX_SIZE]; // R in two f16 parts
+shared uvec4 mixed[MATRIX_SIZE];         // mixing R
+shared vec2 bands[SUBGROUPS];            // the unit of a subgroup's terms, and its share of a bound on R
+
+SumTile state[BAND_ROWS][TILE_COLUMNS];
+LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
+LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], mixing[TOKEN_ROWS][TOKEN_STEPS][2];
+SumTile channel_decays[BAND_ROWS];
+float decay;
+vec4 next_units;
+vec4 values[THREAD_QUADS], next_values[THREAD_QUADS];
+vec4 pending_outputs[THREAD_QUADS]; // `queries S`, waiting for `mixing R`
+
+// Outputs are dealt from the last thread down: with more threads than quads, other threads do them.
+#define RESIDUAL_QUAD(n) ((n) * THREADS + THREAD)
+#define OUTPUT_QUAD(n) ((n) * THREADS + THREADS - 1 - THREAD)
+
+uint token_of(uint quad) {
+    return quad / ROW_QUADS;
+}
+
+uint column_of(uint quad) {
+    return GROUP.x * COLUMNS + 4 * (quad % ROW_QUADS);
+}
+
+uint place_of(uint quad) {
+    return token_of(quad) * QUAD_PITCH + quad % ROW_QUADS;
+}
+
+void subgroup_sync() {
+    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+}
+
+// The product of two split operands, without low times low.
+SumTile multiply_add(LeftTile left[2], RightTile right[2], SumTile sum) {
+    sum = coopMatMulAdd(left[LOW], right[HIGH], sum);
+    sum = coopMatMulAdd(left[HIGH], right[LOW], sum);
+    return coopMatMulAdd(left[HIGH], right[HIGH], sum);
+}
+
+// Only one of `row` and `column` may pass the first block.
+void fetch_tile(out LeftTile tile[2], u64 matrix, uint row, uint column) {
+    const uint block = row / CHUNK_TOKENS + column / CHUNK_TOKENS;
+    const uint element = row % CHUNK_TOKENS * CHUNK_TOKENS + column % CHUNK_TOKENS;
+    EACH(part, 2) {
+        coopMatLoad(tile[part], Halves(matrix).elements,
+                    (block * CHUNK_BLOCK_BYTES + part * CHUNK_PART_BYTES) / 2 + element, CHUNK_TOKENS, ROW_MAJOR);
+    }
+}
+
+void fetch_recall_operands(u64 chunk) {
+    const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
+    EACH(m, TOKEN_ROWS) EACH(k, BAND_STEPS) {
+        fetch_tile(keys[m][k], band + CHUNK_KEYS, m * TILE_M, k * TILE_K);
+        fetch_tile(queries[m][k], band + CHUNK_QUERIES(HEAD_SIZE), m * TILE_M, k * TILE_K);
+    }
+}
+
+void fetch_update_operands(u64 chunk) {
+    const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
+    EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) {
+        fetch_tile(writes[m][k], band + CHUNK_WRITES(HEAD_SIZE), m * TILE_M, k * TILE_K);
+    }
+    if (SUBGROUP < TILE_COLUMNS) {
+        EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) {
+            fetch_tile(mixing[m][k], chunk + CHUNK_MIXING, m * TILE_M, k * TILE_K);
+        }
+    }
+    if (PER_CHANNEL) {
+        // A stride of zero repeats one column.
+        EACH(m, BAND_ROWS) {
+            coopMatLoad(channel_decays[m], Floats(chunk + CHUNK_DECAYS).elements, SUBGROUP * BAND + m * TILE_M, 0,
+                        COLUMN_MAJOR);
+        }
+    } else {
+        decay = load_f32(chunk + CHUNK_DECAYS);
+    }
+}
+
+void fetch_values(uint first, u64 chunk) {
+    next_units = load_f32x4(chunk + CHUNK_UNITS);
+    EACH(n, THREAD_QUADS) {
+        const uint quad = RESIDUAL_QUAD(n);
+        next_values[n] = vec4(0);
+        if (quad < CHUNK_QUADS && first + token_of(quad) < args.tokens) {
+            next_values[n] = load_f32x4(value_address(first + token_of(quad), column_of(quad)));
+        }
+    }
+}
+
+Floats state_tile(u64 address, uint m, uint n) {
+    return Floats(address + offset_in_state(GROUP.x * COLUMNS + n * TILE_N, SUBGROUP * BAND + m * TILE_M));
+}
+
+void load_state() {
+    float poison;
+    const u64 address = initial_state_address(poison);
+    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
+        coopMatLoad(state[m][n], state_tile(address, m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
+        state[m][n] += SumTile(poison);
+    }
+}
+
+void store_state() {
+    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
+        coopMatStore(state[m][n], state_tile(snapshot_address(0), m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
+    }
+}
+
+uint state_place(uint part, uint row, uint column) {
+    return SUBGROUP * REGION + (part * BAND + row) * STATE_PITCH + column / 8;
+}
+
+// Accumulators become operands only by way of memory. Returns the unit that they are stored in.
+float narrow_state() {
+    float largest = 0;
+    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
+        float tile_largest = 0;
+        EACH(i, state[m][n].length()) {
+            tile_largest = max(tile_largest, abs(state[m][n][i]));
+        }
+        largest = max(largest, tile_largest);
+    }
+    const float unit = unit_for(subgroup_largest(largest));
+    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
+        const SumTile scaled = state[m][n] * inverse_of_unit(unit);
+        SumTile high = scaled;
+        EACH(i, high.length()) {
+            high[i] = HIGH_PART(scaled[i]);
+        }
+        coopMatStore(NarrowTile(high), exchange, state_place(HIGH, m * TILE_M, n * TILE_N), STATE_PITCH, ROW_MAJOR);
+        coopMatStore(NarrowTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
+                     ROW_MAJOR);
+    }
+    return unit;
+}
+
+uint tile_place(uint m, uint n) {
+    return m * TILE_M * QUAD_PITCH + n * TILE_N / 4;
+}
+
+// Replaces the narrowed band with its terms of `keys S` and `queries S`.
+void recall() {
+    SumTile by_keys[TOKEN_ROWS][TILE_COLUMNS], by_queries[TOKEN_ROWS][TILE_COLUMNS];
+    subgroup_sync();
+    EACH(k, BAND_STEPS) EACH(n, TILE_COLUMNS) {
+        RightTile band[2];
+        EACH(part, 2) {
+            coopMatLoad(band[part], exchange, state_place(part, k * TILE_K, n * TILE_N), STATE_PITCH, ROW_MAJOR);
+        }
+        EACH(m, TOKEN_ROWS) {
+            by_keys[m][n] = multiply_add(keys[m][k], band, k == 0 ? SumTile(0) : by_keys[m][n]);
+            by_queries[m][n] = multiply_add(queries[m][k], band, k == 0 ? SumTile(0) : by_queries[m][n]);
+        }
+    }
+    subgroup_sync();
+    EACH(m, TOKEN_ROWS) EACH(n, TILE_COLUMNS) {
+        const uint place = SUBGROUP * REGION + tile_place(m, n);
+        coopMatStore(by_keys[m][n], exchange, place, QUAD_PITCH, ROW_MAJOR);
+        coopMatStore(by_queries[m][n], exchange, place + MATRIX_SIZE, QUAD_PITCH, ROW_MAJOR);
+    }
+}
+
+// A bound on R serves to scale it, and unlike its maximum needs no barrier of its own.
+void describe_band(float state_unit, float key_unit) {
+    float largest = 0;
+    EACH(n, THREAD_QUADS) {
+        largest = max(largest, largest_of(values[n]));
+    }
+    const float bound = subgroup_largest(largest) + BAND * (MOST_UNITS * key_unit) * (MOST_UNITS * state_unit);
+    if (subgroupElect()) {
+        bands[SUBGROUP] = vec2(state_unit, bound);
+    }
+}
+
+vec4 sum_of_bands(uint place) {
+    vec4 sum = vec4(0);
+    EACH(band, SUBGROUPS) {
+        sum += bands[band].x * uintBitsToFloat(exchange[band * REGION + place]);
+    }
+    return sum;
+}
+
+// Returns the unit that R is stored in.
+float narrow_residuals(float key_unit) {
+    float bound = 0;
+    EACH(band, SUBGROUPS) {
+        bound += bands[band].y;
+    }
+    const float unit = unit_for(bound);
+    EACH(n, THREAD_QUADS) {
+        if (RESIDUAL_QUAD(n) < CHUNK_QUADS) {
+            const uint place = place_of(RESIDUAL_QUAD(n));
+            uvec2 high, low;
+            split_quad((values[n] - key_unit * sum_of_bands(place)) * inverse_of_unit(unit), high, low);
+            residuals[place] = high;
+            residuals[place + MATRIX_SIZE] = low;
+        }
+    }
+    return unit;
+}
+
+void begin_outputs(float query_unit) {
+    EACH(n, THREAD_QUADS) {
+        if (OUTPUT_QUAD(n) < CHUNK_QUADS) {
+            pending_outputs[n] =
+                query_unit * inversesqrt(float(HEAD_SIZE)) * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n)));
+        }
+    }
+}
+
+void finish_outputs(uint first, float mixed_unit) {
+    EACH(n, THREAD_QUADS) {
+        const uint quad = OUTPUT_QUAD(n);
+        if (quad < CHUNK_QUADS && first + token_of(quad) < args.tokens) {
+            store_f32x4(output_address(first + token_of(quad), column_of(quad)),
+                        pending_outputs[n] + mixed_unit * uintBitsToFloat(mixed[place_of(quad)]));
+        }
+    }
+}
+
+// Adds `writes R` to the decayed state, and leaves `mixing R` for the next round.
+void update(float written_unit) {
+    RightTile right[TILE_COLUMNS][TOKEN_STEPS][2];
+    EACH(n, TILE_COLUMNS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
+        coopMatLoad(right[n][k][part], residuals, part * MATRIX_SIZE + k * TILE_K * QUAD_PITCH + n * TILE_N / 4,
+                    QUAD_PITCH, ROW_MAJOR);
+    }
+    EACH(n, TILE_COLUMNS) EACH(m, BAND_ROWS) {
+        SumTile written = SumTile(0);
+        EACH(k, TOKEN_STEPS) {
+            written = multiply_add(writes[m][k], right[n][k], written);
+        }
+        state[m][n] = written * written_unit + (PER_CHANNEL ? state[m][n] * channel_decays[m] : state[m][n] * decay);
+    }
+    EACH(n, TILE_COLUMNS) {
+        if (n % SUBGROUPS == SUBGROUP) {
+            EACH(m, TOKEN_ROWS) {
+                SumTile sum = SumTile(0);
+                EACH(k, TOKEN_STEPS) {
+                    sum = multiply_add(mixing[m][k], right[n][k], sum);
+                }
+                coopMatStore(sum, mixed, tile_place(m, n), QUAD_PITCH, ROW_MAJOR);
+            }
+        }
+    }
+}
+
+void main() {
+    u64 chunk = chunk_address(0);
+    fetch_values(0, chunk);
+    fetch_recall_operands(chunk);
+    load_state();
+
+    float mixed_unit = 0;
+    uint first = 0;
+    for (; first < args.tokens; first += CHUNK_TOKENS) {
+        const u64 next_chunk = chunk + (first + CHUNK_TOKENS < args.tokens ? CHUNK_BYTES(HEAD_SIZE) : 0);
+        const vec4 units = next_units;
+        EACH(n, THREAD_QUADS) {
+            values[n] = next_values[n];
+        }
+        fetch_update_operands(chunk);
+        fetch_values(first + CHUNK_TOKENS, next_chunk);
+
+        const float state_unit = narrow_state();
+        describe_band(state_unit, units.x);
+        recall();
+        fetch_recall_operands(next_chunk);
+        barrier();
+
+        const float residual_unit = narrow_residuals(units.x);
+        if (first > 0) {
+            finish_outputs(first - CHUNK_TOKENS, mixed_unit);
+        }
+        begin_outputs(units.y);
+        barrier();
+
+        update(units.z * residual_unit);
+        mixed_unit = units.w * residual_unit;
+        chunk = next_chunk;
+    }
+    store_state();
+    barrier();
+    finish_outputs(first - CHUNK_TOKENS, mixed_unit);
+}
