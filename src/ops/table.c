@@ -29,6 +29,10 @@
     X(ROPE, plan_rope) \
     X(ROPE_BACK, plan_rope) \
     X(SOFT_MAX, plan_soft_max) \
+    X(GATED_DELTA_NET, plan_gated_delta_net) \
+    X(SSM_CONV, plan_ssm_conv) \
+    X(ACC, plan_acc) \
+    X(SET, plan_set) \
     /* end of the ops */
 
 #define FUSIONS(X) \
@@ -38,13 +42,6 @@
     X(MUL, fuse_gate) \
     X(SCALE, fuse_norm_scale) \
     X(SET_ROWS, fuse_rope_store) \
-    X(GATED_DELTA_NET, plan_gated_delta_net) \
-    X(SSM_CONV, plan_ssm_conv) \
-    X(ACC, plan_acc) \
-    X(SET, plan_set) \
-    /* end of the ops */
-
-#define FUSIONS(X) \
     X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
     X(GATED_DELTA_NET, fuse_delta_gather_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates_copy) \
