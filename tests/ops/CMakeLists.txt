@@ -1,0 +1,1 @@
+scoria_add_test(ops-layouts SOURCES test_layouts.c)

@@ -1,0 +1,36 @@
+#include "support/backends.h"
+
+#include "plugin/plugin.h"
+#include "support/test.h"
+
+ggml_backend_t scoria_backend(void) {
+    static ggml_backend_t backend;
+    if (!backend) {
+        ggml_backend_reg_t registry = ggml_backend_init();
+        assert_non_null(registry);
+        assert_true(ggml_backend_reg_dev_count(registry) > 0);
+        backend = ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), NULL);
+        assert_non_null(backend);
+    }
+    return backend;
+}
+
+struct gpu_device *scoria_gpu(void) {
+    return device_of(ggml_backend_get_device(scoria_backend()))->gpu;
+}
+
+ggml_backend_t cpu_backend(void) {
+    static ggml_backend_t backend;
+    if (!backend) {
+        // Found beside libggml, through its run path.
+        ggml_backend_reg_t registry = ggml_backend_load("libggml-cpu.so");
+        assert_non_null(registry);
+        backend = ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), NULL);
+        assert_non_null(backend);
+        const ggml_backend_set_n_threads_t set_threads =
+            (ggml_backend_set_n_threads_t)ggml_backend_reg_get_proc_address(registry,
+                                                                            "ggml_backend_set_n_threads");
+        set_threads(backend, 1);
+    }
+    return backend;
+}

@@ -1,0 +1,108 @@
+#include "support/compare.h"
+
+#include <math.h>
+
+#include "graph/fuse.h"
+#include "plugin/plugin.h"
+#include "support/values.h"
+
+static double root_mean_square(const float *values, int64_t count) {
+    double squares = 0, finite = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (isfinite(values[i])) {
+            squares += (double)values[i] * values[i];
+            finite++;
+        }
+    }
+    return finite > 0 ? sqrt(squares / finite) : 0;
+}
+
+static bool is_close(double actual, double expected, double tolerance, double typical) {
+    if (!isfinite(expected)) {
+        return isnan(expected) ? isnan(actual) : actual == expected;
+    }
+    return fabs(actual - expected) <= tolerance * (fabs(expected) + typical);
+}
+
+static bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_tensor *reference,
+                          double tolerance, struct error *difference) {
+    const int64_t count = ggml_nelements(reference);
+    assert_int_equal(ggml_nelements(tensor), count);
+    float *actual = values_read(tensor), *expected = values_read(reference);
+    const double typical = root_mean_square(expected, count);
+    int64_t i = 0;
+    while (i < count &&
+           is_close(actual[i], expected[i], tensor->type == GGML_TYPE_I32 ? EXACT : tolerance, typical)) {
+        i++;
+    }
+    if (i < count) {
+        error_set(difference, "element %lld of %s %s [%lld, %lld, %lld, %lld] is %.9g, not %.9g",
+                  (long long)i, ggml_op_desc(tensor), ggml_type_name(tensor->type), (long long)tensor->ne[0],
+                  (long long)tensor->ne[1], (long long)tensor->ne[2], (long long)tensor->ne[3], actual[i],
+                  expected[i]);
+    }
+    free(actual);
+    free(expected);
+    return i == count;
+}
+
+bool scenes_agree(const struct scene *actual, const struct scene *expected, double tolerance,
+                  struct error *difference) {
+    assert_int_equal(actual->output_count, expected->output_count);
+    bool agree = true;
+    for (int i = 0; agree && i < actual->output_count; i++) {
+        agree = tensors_agree(actual->outputs[i], expected->outputs[i], tolerance, difference);
+    }
+    return agree;
+}
+
+void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *recipe, double tolerance) {
+    struct scene *reference = scene_create(recipe, cpu_backend());
+    scene_compute(reference);
+    struct error difference = {0};
+    const bool agree = scenes_agree(scene, reference, tolerance, &difference);
+    scene_destroy(reference);
+    if (!agree) {
+        fail_msg("seed %llu, ending in %s: %s", (unsigned long long)recipe->seed,
+                 ggml_op_desc(ggml_graph_node(scene->graph, -1)), difference.text);
+    }
+}
+
+void assert_matches_cpu(const struct recipe *recipe, double tolerance) {
+    struct scene *scene = scene_create(recipe, scoria_backend());
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, recipe, tolerance);
+    scene_destroy(scene);
+}
+
+void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int count, double tolerance) {
+    for (int seed = 0; seed < count; seed++) {
+        assert_matches_cpu(&(struct recipe){build, parameters, seed}, tolerance);
+    }
+}
+
+bool scene_uses_fusion(const struct scene *scene, const char *name) {
+    const struct graph graph = host_graph_wrap(scene->graph);
+    struct fuser fuser;
+    assert_true(fuser_init(&fuser, scoria_gpu(), &graph, true));
+    bool found = false;
+    for (int node = 0; node < graph.node_count; node++) {
+        found |= fuser.assigned[node].rule && strcmp(fuser.assigned[node].rule->name, name) == 0;
+    }
+    fuser_finish(&fuser);
+    return found;
+}
+
+size_t scene_dispatch_count(const struct scene *scene) {
+    const struct graph graph = host_graph_wrap(scene->graph);
+    struct scratch scratch = {0};
+    struct plan plan;
+    struct error error = {0};
+    if (!plan_build(&plan, scoria_gpu(), &graph, &scratch, &error)) {
+        fail_msg("%s", error.text);
+    }
+    const size_t count = plan.step_count;
+    plan_finish(&plan);
+    gpu_buffer_destroy(scratch.buffer);
+    return count;
+}

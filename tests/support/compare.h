@@ -1,0 +1,26 @@
+// Judging a scene: its results against the CPU's, and the plan that Scoria makes of it.
+#pragma once
+
+#include "graph/plan.h"
+#include "support/scene.h"
+#include "support/test.h"
+
+// An element may be off by `tolerance` times the sum of its own magnitude and its tensor's root mean square.
+// Integers, NaN and infinities must match.
+#define EXACT 0.0
+#define F32_ROUNDING 4e-6 // some tens of roundings, or a sum in another order
+#define F16_ROUNDING 1e-3 // one unit in the last place
+#define BF16_ROUNDING 8e-3
+
+// If they do not, `difference` names the first element that is off.
+bool scenes_agree(const struct scene *actual, const struct scene *expected, double tolerance,
+                  struct error *difference);
+// `scene` has been computed.
+void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *recipe, double tolerance);
+void assert_matches_cpu(const struct recipe *recipe, double tolerance);
+// With each seed from 0 to count - 1.
+void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int count, double tolerance);
+
+// Whether Scoria applies the fusion with this name in src/ops/table.c somewhere in the scene.
+bool scene_uses_fusion(const struct scene *scene, const char *name);
+size_t scene_dispatch_count(const struct scene *scene);
