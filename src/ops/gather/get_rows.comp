@@ -1,0 +1,54 @@
+#version 460
+// A thread decodes one unit, or one chunk of a float format. A row whose index is out of range reads as NaN.
+#include "ops/gather/get_rows.h"
+#define ARGUMENTS get_rows_arguments
+#include "ops/kernel.glsl"
+#include "formats/format.glsl"
+
+layout(constant_id = 0) const bool WIDE_RESULT = true;
+
+void store_quad(u64 row, uint first, uvec4 bits, bool valid) {
+    bits = valid ? bits : uvec4(0xffffffffu);
+    if (WIDE_RESULT) {
+        if (first < args.depth) {
+            store_u32x4(row + u64(first) * 4, bits);
+        }
+        return;
+    }
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        if (first + i < args.depth) {
+            store_u32(row + u64(first + i) * 4, bits[i]);
+        }
+    }
+}
+
+void main() {
+    const uint row = GROUP.y * (THREADS / args.row_threads) + THREAD / args.row_threads;
+    const uint piece = GROUP.x * args.row_threads + THREAD % args.row_threads;
+    if (row >= args.row_count) {
+        return;
+    }
+    const uint plane = row / args.index_extent[0];
+    const uvec3 place = uvec3(row % args.index_extent[0], plane % args.index_extent[1], plane / args.index_extent[1]);
+    const uint index = load_u32(address_of(args.indices, uvec4(place, 0)));
+    const bool valid = index < args.table_rows;
+    const u64 source = address_of(args.table, uvec4(0, valid ? index : 0, place.yz));
+    const u64 target = args.result + u64(row) * args.depth * 4;
+
+#ifdef ELEMENT_BYTES
+    const uvec4 chunk = load_chunk(source, piece, args.depth);
+    [[unroll]] for (uint quad = 0; quad < WORD_ELEMENTS; quad++) {
+        // Words are moved as they are: they may be integers.
+        const uvec4 bits = ELEMENT_BYTES == 4 ? chunk : floatBitsToUint(chunk_quad(chunk, quad));
+        store_quad(target, piece * CHUNK_ELEMENTS + 4 * quad, bits, valid);
+    }
+#else
+    if (piece < args.depth / 32) {
+        const Unit unit = decode_unit(load_unit(source, piece, args.depth), piece);
+        [[unroll]] for (uint quad = 0; quad < 8; quad++) {
+            store_quad(target, 16 * run_of(piece, quad / 4) + quad % 4 * 4,
+                       floatBitsToUint(unit_quad(unit, quad / 4, quad % 4)), valid);
+        }
+    }
+#endif
+}

@@ -1,0 +1,16 @@
+#ifndef SCORIA_OPS_GET_ROWS_H
+#define SCORIA_OPS_GET_ROWS_H
+
+#include "ops/arguments.h"
+
+SHARED_STRUCT(get_rows_arguments) {
+    strided table;   // [depth, table_rows, B, C]
+    strided indices; // [A, B, C]
+    u64 result;      // [depth, A, B, C], packed
+    u32 depth, table_rows;
+    u32 index_extent[2]; // A and B
+    u32 row_count;       // A * B * C
+    u32 row_threads;     // a power of two
+};
+
+#endif

@@ -1,0 +1,161 @@
+// Picks the method for a product: fixed up to MAX_FIXED_TOKENS, and by timing a stand-in above that.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "ops/matmul/problem.h"
+#include "ops/matmul/routing.h"
+#include "ops/tuning.h"
+#include "shaders.h"
+
+// Candidate 0 is the matrix-vector kernel; then come the tile shapes, each with 1, 2, 4 and 8 splits.
+#define SPLIT_CHOICES 4
+#define FIRST_TILED 1
+
+// Smaller products take a few microseconds by any method, and are not worth compiling candidates for.
+#define MIN_TUNED_WEIGHTS 32768
+// A stand-in is cut down to these, which still fill any device many times over.
+#define MAX_TRIAL_WEIGHT_BYTES (256 * MIB)
+#define MAX_TRIAL_TOKENS 4096
+#define MAX_TRIAL_RESULTS (32 * MIB)
+
+// Token counts are rounded up, so that prompts of every length share a few measurements.
+struct trial {
+    struct format format;
+    enum narrowing narrowing;
+    uint64_t depth, rows, matrices;
+    uint64_t tokens; // for each matrix or, if routed, in all
+    uint64_t used;   // 0 unless routed
+};
+
+static bool candidate_method(const struct planner *planner, const struct problem *problem, int candidate,
+                             struct method *method) {
+    if (candidate < FIRST_TILED) {
+        *method = method_matvec(planner, problem);
+        return true;
+    }
+    if (!method_tiled(planner, problem, (candidate - FIRST_TILED) / SPLIT_CHOICES, method)) {
+        return false;
+    }
+    method->splits = 1U << (candidate - FIRST_TILED) % SPLIT_CHOICES;
+    return method->splits == 1 || (!problem->ids && method->splits * ggml_nbytes(problem->result) <= MAX_SPLIT_BYTES);
+}
+
+// Leaves out what cannot win, which saves compiling it.
+static bool is_plausible(const struct trial *trial, const struct method *method) {
+    const uint64_t tokens_a_matrix = trial->used ? divide_up(trial->tokens * trial->used, trial->matrices) : trial->tokens;
+    if (!method->is_tiled) {
+        return tokens_a_matrix <= (trial->used ? 4 : 64);
+    }
+    return method->block_tokens <= max_u64((trial->used ? 4 : 2) * tokens_a_matrix, 32) &&
+           8 * (uint64_t)method->block_tokens >= min_u64(tokens_a_matrix, 512) && trial->depth >= 128ULL * (method->splits - 1);
+}
+
+static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type, uint64_t ne0, uint64_t ne1,
+                                   uint64_t ne2) {
+    struct ggml_tensor tensor = {.type = type, .ne = {(int64_t)ne0, (int64_t)ne1, (int64_t)ne2, 1}};
+    tensor.nb[0] = ggml_type_size(type);
+    tensor.nb[1] = ggml_row_size(type, tensor.ne[0]);
+    tensor.nb[2] = tensor.nb[1] * ne1;
+    tensor.nb[3] = tensor.nb[2] * ne2;
+    tensor.data = (void *)(uintptr_t)planner_scratch(planner, tensor.nb[3]).address; // NOLINT(performance-no-int-to-ptr)
+    return tensor;
+}
+
+static void scatter_ids(struct planner *planner, const struct trial *trial, const struct ggml_tensor *ids) {
+    const routing_arguments arguments = {
+        .ids = tensor_address(ids), .used = (u32)trial->used, .tokens = (u32)trial->tokens, .experts = (u32)trial->matrices};
+    const uint32_t threads = planner_threads(planner, 128);
+    planner_emit(planner, &(struct dispatch){.kernel = {&shader_scatter_ids, threads},
+                                             .grid = {(uint32_t)divide_up(trial->used * trial->tokens, threads)},
+                                             WITH_ARGUMENTS(arguments),
+                                             .writes = {tensor_range(ids)}});
+}
+
+static bool run_trial(struct planner *planner, const void *context, int candidate) {
+    const struct trial *trial = context;
+    const uint64_t across = trial->used ? trial->used : trial->tokens;
+    const uint64_t deep = trial->used ? trial->tokens : trial->matrices;
+    const struct ggml_tensor weights = stand_in(planner, trial->format.type, trial->depth, trial->rows, trial->matrices);
+    const struct ggml_tensor result = stand_in(planner, GGML_TYPE_F32, trial->rows, across, deep);
+    const struct ggml_tensor ids = stand_in(planner, GGML_TYPE_I32, across, deep, 1);
+    const struct problem problem = {.format = trial->format,
+                                    .weights = &weights,
+                                    .ids = trial->used ? &ids : NULL,
+                                    .result = &result,
+                                    .input = stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep),
+                                    .narrowing = trial->narrowing};
+    struct method method;
+    if (!candidate_method(planner, &problem, candidate, &method) ||
+        (candidate != FIRST_TILED && !is_plausible(trial, &method))) {
+        return false;
+    }
+    if (problem.ids) {
+        scatter_ids(planner, trial, &ids);
+    }
+    problem_emit(planner, &problem, &method);
+    return true;
+}
+
+// 12, 16, 24, 32, 48, 64, 128, 256, ...
+static uint64_t round_tokens(uint64_t tokens) {
+    const uint64_t power = power_of_two_at_least(tokens);
+    return power <= 64 && tokens <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+static struct trial trial_of(const struct problem *problem) {
+    const struct ggml_tensor *weights = problem->weights;
+    struct trial trial = {.format = problem->format,
+                          .narrowing = problem->narrowing,
+                          .depth = (uint64_t)weights->ne[0],
+                          .rows = (uint64_t)weights->ne[1],
+                          .tokens = min_u64(round_tokens(problem_tokens(problem)), MAX_TRIAL_TOKENS),
+                          .used = problem->ids ? (uint64_t)problem->ids->ne[0] : 0};
+    trial.matrices = problem->ids ? (uint64_t)weights->ne[2] : (uint64_t)ggml_nrows(&problem->input) / problem_tokens(problem);
+    if (!problem->ids && trial.matrices > 1) {
+        // Attention without its fused op, where one side or the other grows with the context.
+        trial.depth = max_u64(power_of_two_at_least(trial.depth), (uint64_t)ggml_blck_size(weights->type));
+        trial.rows = power_of_two_at_least(trial.rows);
+    }
+    const uint64_t columns = trial.tokens * (trial.used ? trial.used : trial.matrices);
+    const uint64_t most_rows =
+        min_u64(MAX_TRIAL_WEIGHT_BYTES / (trial.matrices * ggml_row_size(weights->type, (int64_t)trial.depth)),
+                MAX_TRIAL_RESULTS / columns);
+    trial.rows = min_u64(trial.rows, max_u64(most_rows / 256, 1) * 256);
+    return trial;
+}
+
+static int choose_candidate(struct planner *planner, const struct problem *problem) {
+    const struct trial trial = trial_of(problem);
+    struct tuning_question question = {.candidate_count = FIRST_TILED + SPLIT_CHOICES * method_tile_shape_count(),
+                                       .unmeasured = FIRST_TILED,
+                                       .trial = run_trial,
+                                       .problem = &trial};
+    // A software device takes seconds to compile each candidate, and none of them is fast there.
+    if (ggml_nelements(problem->weights) < MIN_TUNED_WEIGHTS || planner_traits(planner)->kind == GPU_SOFTWARE) {
+        return question.unmeasured;
+    }
+    (void)snprintf(question.key, sizeof question.key,
+                   "product:%s:%" PRIu64 "x%" PRIu64 "x%" PRIu64 ":tokens=%" PRIu64 ":used=%" PRIu64 ":narrowing=%d",
+                   ggml_type_name(trial.format.type), trial.depth, trial.rows, trial.matrices, trial.tokens, trial.used,
+                   (int)trial.narrowing);
+    return planner_choose(planner, &question);
+}
+
+// Where there are several matrices, the columns that share one may be heads as well as tokens.
+static bool has_fixed_arithmetic(const struct problem *problem) {
+    const bool per_head = !problem->ids && problem->weights->ne[2] > 1;
+    return (per_head ? (uint64_t)problem->input.ne[1] : problem_tokens(problem)) <= MAX_FIXED_TOKENS;
+}
+
+struct method method_choose(struct planner *planner, const struct problem *problem) {
+    if (has_fixed_arithmetic(problem)) {
+        return method_matvec(planner, problem);
+    }
+    // The stand-in's splits may take too much scratch at the real size.
+    struct method method;
+    int candidate = choose_candidate(planner, problem);
+    while (!candidate_method(planner, problem, candidate, &method)) {
+        candidate--;
+    }
+    return method;
+}

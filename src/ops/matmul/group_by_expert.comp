@@ -1,0 +1,51 @@
+#version 460
+// One workgroup for each expert, and one for the ids that name none. A thread takes a stretch of tokens.
+#include "ops/matmul/routing.h"
+#define ARGUMENTS routing_arguments
+#include "ops/kernel.glsl"
+
+shared uvec2 subgroup_counts[SUBGROUPS];
+
+uint expert_of(uint slot, uint token) {
+    return min(load_u32(args.ids + slot * args.id_stride[0] + token * args.id_stride[1]), args.experts);
+}
+
+void main() {
+    const uint expert = GROUP.x, stretch = divide_up(args.tokens, THREADS);
+    const uint begin = min(THREAD * stretch, args.tokens), end = min(begin + stretch, args.tokens);
+    uvec2 counts = uvec2(0); // pairs of earlier experts, and of this one
+    for (uint token = begin; token < end; token++) {
+        for (uint slot = 0; slot < args.used; slot++) {
+            const uint other = expert_of(slot, token);
+            counts += uvec2(other < expert, other == expert);
+        }
+    }
+    uint before = subgroupExclusiveAdd(counts.y);
+    const uvec2 subgroup_total = subgroupAdd(counts);
+    if (LANE == 0) {
+        subgroup_counts[SUBGROUP] = subgroup_total;
+    }
+    barrier();
+    uvec2 total = uvec2(0);
+    for (uint i = 0; i < SUBGROUPS; i++) {
+        total += subgroup_counts[i];
+        before += i < SUBGROUP ? subgroup_counts[i].y : 0;
+    }
+
+    uint place = total.x + before;
+    for (uint token = begin; token < end && counts.y > 0; token++) {
+        for (uint slot = 0; slot < args.used; slot++) {
+            if (expert_of(slot, token) == expert) {
+                store_u32(args.pairs + u64(place++) * 4, slot + args.used * token);
+            }
+        }
+    }
+
+    const uint first_tile = total.x / args.tile_tokens + expert;
+    const uint tile_count = (total.x + total.y) / args.tile_tokens + expert + 1 - first_tile;
+    for (uint tile = THREAD; tile < tile_count; tile += THREADS) {
+        const uint done = min(tile * args.tile_tokens, total.y);
+        store_u32x4(args.tiles + u64(first_tile + tile) * 16,
+                    uvec4(expert, total.x + done, min(args.tile_tokens, total.y - done), 0));
+    }
+}

@@ -1,0 +1,79 @@
+#version 460
+// Tiled products in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
+#include "ops/matmul/product.glsl"
+#include "formats/format.glsl"
+#include "ops/matmul/tile.glsl"
+
+const uint THREAD_TOKENS = 4;
+const uint THREADS_ACROSS = BLOCK_TOKENS / THREAD_TOKENS;
+const uint THREADS_DOWN = THREADS / THREADS_ACROSS;
+const uint THREAD_ROWS = BLOCK_ROWS / THREADS_DOWN;
+const uint COLUMN_LOADS = BLOCK_TOKENS * 8 / THREADS;
+
+// One unit of each row and column, padded against bank conflicts.
+shared vec4 weights[BLOCK_ROWS][9];
+shared vec4 values[BLOCK_TOKENS][9];
+
+vec4 sums[THREAD_ROWS];
+
+void stage_weights(u64 row, uint step) {
+    const Unit unit = decode_unit(load_unit(row, step, args.depth), step);
+    [[unroll]] for (uint quad = 0; quad < 8; quad++) {
+        weights[THREAD][quad] = unit_quad(unit, quad / 4, quad % 4);
+    }
+}
+
+void multiply() {
+    for (uint quad = 0; quad < 8; quad++) {
+        mat4 columns;
+        [[unroll]] for (uint token = 0; token < THREAD_TOKENS; token++) {
+            columns[token] = values[THREAD / THREADS_DOWN + token * THREADS_ACROSS][quad];
+        }
+        columns = transpose(columns);
+        [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {
+            const vec4 four = weights[THREAD % THREADS_DOWN + row * THREADS_DOWN][quad];
+            [[unroll]] for (uint i = 0; i < 4; i++) {
+                sums[row] = fma(vec4(four[i]), columns[i], sums[row]);
+            }
+        }
+    }
+}
+
+void main() {
+    const Block block = locate_block();
+    if (block.count == 0) {
+        return;
+    }
+    const u64 row = row_of(block.matrix, block.first_row + THREAD);
+    const uint quad = THREAD % 8;
+    uint column_offsets[COLUMN_LOADS];
+    [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
+        column_offsets[i] = column_offset_of(result_column_of(block, (THREAD + i * THREADS) / 8));
+    }
+    [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++) {
+        sums[i] = vec4(0);
+    }
+
+    for (uint step = block.first_step; step < block.end_step; step++) {
+        [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
+            values[(THREAD + i * THREADS) / 8][quad] =
+                load_f32x4(args.columns + (column_offsets[i] + run_of(step, quad / 4) * 64 + quad % 4 * 16));
+        }
+        if (THREAD < BLOCK_ROWS) {
+            stage_weights(row, step);
+        }
+        barrier();
+        multiply();
+        barrier();
+    }
+
+    [[unroll]] for (uint i = 0; i < THREAD_TOKENS; i++) {
+        const uint token = THREAD / THREADS_DOWN + i * THREADS_ACROSS;
+        if (token < block.count) {
+            const uint column = result_column_of(block, token);
+            [[unroll]] for (uint j = 0; j < THREAD_ROWS; j++) {
+                store_result(block.split, column, block.first_row + THREAD % THREADS_DOWN + j * THREADS_DOWN, sums[j][i]);
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+#version 460
+// Products with a few columns, bound by reading the weights. A team of threads shares ROWS rows, each thread
+// taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same bits
+// whatever ROWS and TOKENS are.
+#include "ops/matmul/product.glsl"
+#include "formats/format.glsl"
+
+layout(constant_id = 4) const uint TEAM = 32; // a power of two
+layout(constant_id = 5) const uint ROWS = 4;  // a power of two
+layout(constant_id = 6) const uint TOKENS = 1;
+
+const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
+const uint SUMS = ROWS * TOKEN_SLOTS;
+
+u64 rows[ROWS];
+u64 columns[TOKENS];
+precise float sums[SUMS]; // [token][row]
+
+#ifdef ELEMENT_BYTES
+#include "ops/matmul/matvec_floats.glsl"
+#else
+#include "ops/matmul/matvec_blocks.glsl"
+#endif
+
+const uint TEAM_LANES = TEAM < SUBGROUP_SIZE ? TEAM : SUBGROUP_SIZE;
+const uint TEAM_SUBGROUPS = TEAM / TEAM_LANES;
+const uint SUMS_A_LANE = SUMS > TEAM_LANES ? SUMS / TEAM_LANES : 1;
+const uint LANES_A_SUM = TEAM_LANES > SUMS ? TEAM_LANES / SUMS : 1;
+
+shared float subgroup_sums[SUBGROUPS][SUMS];
+
+// A butterfly in which partners trade halves of their lists, so that it takes about one shuffle for each sum.
+// Returns the index of the first of the SUMS_A_LANE totals that this lane ends up with.
+uint add_across_lanes() {
+    uint first = 0;
+    [[unroll]] for (uint stage = 1; stage <= 7; stage++) {
+        const uint distance = TEAM_LANES >> stage, kept = SUMS >> stage;
+        const bool upper = (LANE & distance) != 0;
+        if (distance > 0 && kept == 0) {
+            sums[0] += subgroupShuffleXor(sums[0], distance);
+        } else if (distance > 0) {
+            [[unroll]] for (uint i = 0; i < SUMS / 2; i++) {
+                if (i < kept) {
+                    const float low = sums[i], high = sums[i + kept];
+                    sums[i] = (upper ? high : low) + subgroupShuffleXor(upper ? low : high, distance);
+                }
+            }
+            first += upper ? kept : 0;
+        }
+    }
+    return first;
+}
+
+void store_sum(uint first_column, uint column_count, uint first_row, uint index, float sum) {
+    if (index / ROWS < column_count) {
+        store_result(0, first_column + index / ROWS, first_row + index % ROWS, sum);
+    }
+}
+
+void add_and_store(uint first_column, uint column_count, uint first_row) {
+    const uint first = add_across_lanes();
+    if (LANE % LANES_A_SUM == 0) {
+        [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
+            if (TEAM_SUBGROUPS == 1) {
+                store_sum(first_column, column_count, first_row, first + i, sums[i]);
+            } else {
+                subgroup_sums[SUBGROUP][first + i] = sums[i];
+            }
+        }
+    }
+    if (TEAM_SUBGROUPS > 1) {
+        barrier();
+        for (uint index = THREAD % TEAM; index < SUMS; index += TEAM) {
+            precise float sum = 0;
+            [[unroll]] for (uint i = 0; i < TEAM_SUBGROUPS; i++) {
+                sum += subgroup_sums[THREAD / TEAM * TEAM_SUBGROUPS + i][index];
+            }
+            store_sum(first_column, column_count, first_row, index, sum);
+        }
+    }
+}
+
+void main() {
+    const uint first_row = (ROW_BLOCK * (THREADS / TEAM) + THREAD / TEAM) * ROWS;
+    uint first_column = COLUMN_BLOCK, column_count = 1;
+    bool has_matrix = true;
+    u64 matrix;
+    if (ROUTED) {
+        const uint expert = load_u32(args.ids + first_column % args.used * args.id_stride[0] +
+                                     first_column / args.used * args.id_stride[1]);
+        has_matrix = expert < args.experts;
+        matrix = matrix_of_expert(expert);
+    } else {
+        first_column = GROUP.z * args.tokens + COLUMN_BLOCK * TOKENS;
+        column_count = min(TOKENS, args.tokens - COLUMN_BLOCK * TOKENS);
+        matrix = matrix_of_group(GROUP.z);
+    }
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+        rows[row] = row_of(matrix, first_row + row);
+    }
+    [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        columns[token] = args.columns + input_column_of(first_column + min(token, column_count - 1)) * args.column_stride;
+    }
+    [[unroll]] for (uint i = 0; i < SUMS; i++) {
+        sums[i] = 0;
+    }
+    if (has_matrix) {
+        accumulate(THREAD % TEAM);
+    }
+    add_and_store(first_column, column_count, first_row);
+}

@@ -1,0 +1,70 @@
+// Weights narrowed to f16, eight to a uvec4. Within each four the order is 0, 2, 1, 3, which is the order in
+// which bytes unpack most cheaply; prepare_halves.comp lays activations out to match.
+//
+// Rows are multiplied by a power of two first. USUAL_FACTOR suits every trained model; a kernel tracks each row's
+// peak, and repeats its work with factor_for_peak if one was out of range.
+
+#ifdef STORED_AS_F16
+const float USUAL_FACTOR = 1;
+#else
+const float USUAL_FACTOR = 64;
+#endif
+
+#ifdef ELEMENT_BYTES
+const vec2 USUAL_PEAKS = vec2(exp2(-14.0), 512);
+#else
+const vec2 USUAL_PEAKS = vec2(exp2(-22.0), 2); // of scales, which multiply codes of up to 128
+#endif
+
+bool peak_is_usual(float peak) {
+    return peak == 0 || (USUAL_PEAKS.x <= peak && peak < USUAL_PEAKS.y);
+}
+
+// Brings the peak between 64 and 128.
+float factor_for_peak(uint peak_bits) {
+    return uintBitsToFloat((260u - clamp(peak_bits >> 23, 8u, 254u)) << 23);
+}
+
+#if defined(STORED_AS_F16)
+
+uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+    const uvec4 words = unit.chunks[eighth];
+    return uvec4((words.x & 0xffffu) | (words.y << 16), (words.x >> 16) | (words.y & 0xffff0000u),
+                 (words.z & 0xffffu) | (words.w << 16), (words.z >> 16) | (words.w & 0xffff0000u));
+}
+
+#elif defined(ELEMENT_BYTES)
+
+uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+    const vec4 low = unit_quad(unit, eighth / 2, eighth % 2 * 2), high = unit_quad(unit, eighth / 2, eighth % 2 * 2 + 1);
+    const vec4 larger = max(abs(low), abs(high));
+    peak = max(peak, max(max(larger.x, larger.y), max(larger.z, larger.w)));
+    return uvec4(packHalf2x16(low.xz * factor), packHalf2x16(low.yw * factor), packHalf2x16(high.xz * factor),
+                 packHalf2x16(high.yw * factor));
+}
+
+#else
+
+// Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
+uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
+    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ 0x64806480u) - f16vec2(1152 + CODE_ZERO);
+#ifdef HAS_OFFSETS
+    return packFloat2x16(fma(centred, scale, -offset));
+#else
+    return packFloat2x16(centred * scale);
+#endif
+}
+
+uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+    const uint side = eighth / 2;
+    peak = max(peak, abs(unit.scale[side]));
+#ifdef HAS_OFFSETS
+    peak = max(peak, abs(unit.offset[side]) * (1.0 / 128));
+#endif
+    const f16vec2 scale = f16vec2(unit.scale[side] * factor), offset = f16vec2(unit.offset[side] * factor);
+    const uvec2 codes = eighth % 2 == 0 ? unit.codes[side].xy : unit.codes[side].zw;
+    return uvec4(narrow_two(codes.x, scale, offset), narrow_two(codes.x >> 8, scale, offset),
+                 narrow_two(codes.y, scale, offset), narrow_two(codes.y >> 8, scale, offset));
+}
+
+#endif

@@ -1,0 +1,65 @@
+// A matrix product as its planners describe it, and the steps from there to dispatches.
+#pragma once
+
+#include "ops/activation.h"
+#include "ops/matmul/product.h"
+#include "ops/weights.h"
+
+// Up to this many columns the arithmetic is fixed, so that a token gets the same bits alone and in a batch.
+#define MAX_FIXED_TOKENS 8
+
+// The narrowest form that the node lets activations take.
+enum narrowing { NARROW_NEVER, NARROW_TO_HALVES, NARROW_TO_BYTES };
+
+struct problem {
+    struct format format;
+    const struct ggml_tensor *weights; // [depth, rows, ...]
+    const struct ggml_tensor *ids;     // [used, tokens]; NULL unless routed
+    const struct ggml_tensor *result;  // packed columns of `rows` floats
+    const struct ggml_tensor *addend;  // NULL, one column, or shaped like the result
+    struct ggml_tensor input;          // [depth, ...], or the gate of the GLU that gives it
+    struct ggml_tensor up;             // the GLU's other operand
+    bool has_glu;
+    struct glu glu;
+    enum narrowing narrowing;
+};
+
+// mul_mat.c: reads a MUL_MAT or MUL_MAT_ID node.
+bool problem_read(struct planner *planner, struct node *node, struct problem *problem);
+
+// How many neighbouring columns share a matrix; if routed, the tokens.
+uint64_t problem_tokens(const struct problem *problem);
+
+// The forms of prepare.h.
+enum column_form { COLUMNS_OF_FLOATS, COLUMNS_OF_BYTES, COLUMNS_OF_HALVES };
+
+// A kernel, and how a product is cut up for it.
+struct method {
+    struct gpu_kernel kernel;
+    enum column_form form;
+    bool is_tiled;
+    uint32_t block_rows, block_tokens; // of results, for each workgroup
+    uint32_t splits;                   // of the depth
+};
+
+// methods.c
+struct method method_matvec(const struct planner *planner, const struct problem *problem);
+int method_tile_shape_count(void);
+// Fails if the device cannot run this shape. Shape 0 runs everywhere.
+bool method_tiled(const struct planner *planner, const struct problem *problem, int shape, struct method *method);
+
+// choose.c
+struct method method_choose(struct planner *planner, const struct problem *problem);
+
+// emit.c
+void problem_emit(struct planner *planner, const struct problem *problem, const struct method *method);
+// The most that the parts of a split depth may take.
+#define MAX_SPLIT_BYTES (24 * MIB)
+
+// columns.c
+uint64_t column_padded_depth(const struct problem *problem);
+uint64_t column_bytes(const struct problem *problem, enum column_form form);
+// The stride between the input's columns if a matrix-vector kernel can read them where they are, else 0.
+uint64_t columns_direct_stride(const struct problem *problem, const struct method *method);
+void columns_prepare(struct planner *planner, const struct problem *problem, enum column_form form, uint64_t first,
+                     uint64_t count, struct range target);

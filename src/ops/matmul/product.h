@@ -1,0 +1,31 @@
+// The arguments of every matrix-product kernel. A "column" is one vector of activations or of results.
+#ifndef SCORIA_OPS_PRODUCT_H
+#define SCORIA_OPS_PRODUCT_H
+
+#include "ops/arguments.h"
+
+// Prepared columns are padded with zeros to a multiple of this many elements.
+#define COLUMN_PADDING 256
+
+SHARED_STRUCT(product_arguments) {
+    u64 weights, row_stride, matrix_stride[2];
+    u64 codebook;
+    u64 columns, column_stride; // the activations, in the form that the kernel takes
+    u64 result;                 // packed columns of `rows` floats
+    u64 addend, addend_stride;  // added to each result column, unless 0
+    u64 split_stride;           // between the results of the parts of a split depth
+    u64 ids, id_stride[2];      // routed: [used, tokens]
+    u64 tiles, pairs;           // routed: see routing.h
+    u32 rows, depth, padded_depth;
+    u32 wide_result; // result and addend columns start at multiples of 16 bytes
+    u32 splits;
+
+    // Not routed: each group of `tokens` neighbouring columns shares a matrix.
+    u32 tokens, first_group, matrices, matrix_repeat;
+
+    // Routed: pair (slot, token) is result column slot + used * token, and takes activation column
+    // slot % input_slots + input_slots * token.
+    u32 used, input_slots, experts;
+};
+
+#endif

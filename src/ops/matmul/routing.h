@@ -1,0 +1,16 @@
+// Groups (slot, token) pairs by expert. `pairs` lists them by expert and then in order; ids that name no expert
+// come last. `tiles` cuts each expert's list into pieces of at most tile_tokens, as (expert, first, count, 0).
+// An expert's tiles start at index first / tile_tokens + expert, which needs no sum over the other experts' tiles;
+// the gaps that this leaves have a count of 0.
+#ifndef SCORIA_OPS_ROUTING_H
+#define SCORIA_OPS_ROUTING_H
+
+#include "ops/arguments.h"
+
+SHARED_STRUCT(routing_arguments) {
+    u64 ids, id_stride[2]; // [used, tokens]
+    u64 tiles, pairs;
+    u32 used, tokens, experts, tile_tokens;
+};
+
+#endif

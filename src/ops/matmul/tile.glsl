@@ -1,0 +1,47 @@
+// What the tiled kernels share: the block of results that a workgroup computes.
+
+layout(constant_id = 4) const uint BLOCK_ROWS = 64;
+layout(constant_id = 5) const uint BLOCK_TOKENS = 32;
+layout(constant_id = 6) const uint STEP_UNITS = 1; // of each row, taken at a time
+
+struct Block {
+    u64 matrix;
+    uint first_row;
+    uint first, count; // of its result columns or, if routed, of its places in the sorted pairs
+    uint split, first_step, end_step;
+};
+
+// A count of 0 means that there is nothing to do. Without steps, the result is zero.
+Block locate_block() {
+    Block block;
+    block.first_row = ROW_BLOCK * BLOCK_ROWS;
+    const uint steps = divide_up(args.depth, 32 * STEP_UNITS);
+    if (ROUTED) {
+        const uvec4 tile = load_u32x4(args.tiles + u64(COLUMN_BLOCK) * 16);
+        block.matrix = matrix_of_expert(tile.x);
+        block.first = tile.y;
+        block.count = tile.z;
+        block.split = block.first_step = 0;
+        block.end_step = tile.x < args.experts ? steps : 0;
+    } else {
+        const uint group = GROUP.z / args.splits, steps_a_split = divide_up(steps, args.splits);
+        block.matrix = matrix_of_group(group);
+        block.first = group * args.tokens + COLUMN_BLOCK * BLOCK_TOKENS;
+        block.count = min(BLOCK_TOKENS, args.tokens - COLUMN_BLOCK * BLOCK_TOKENS);
+        block.split = GROUP.z % args.splits;
+        block.first_step = block.split * steps_a_split;
+        block.end_step = min(block.first_step + steps_a_split, steps);
+    }
+    return block;
+}
+
+// Tokens past the block's count repeat its last one.
+uint result_column_of(Block block, uint token) {
+    const uint place = block.first + min(token, block.count - 1);
+    return ROUTED ? load_u32(args.pairs + u64(place) * 4) : place;
+}
+
+// In the prepared columns, which are smaller than 4 GiB.
+uint column_offset_of(uint result_column) {
+    return input_column_of(result_column) * uint(args.column_stride);
+}

@@ -1,0 +1,18 @@
+// The planner's side of formats/format.glsl.
+#pragma once
+
+#include "ops/planner.h"
+
+// The constant that formats/floats.glsl takes.
+#define WIDE_ROWS_CONSTANT 15
+
+struct format {
+    enum ggml_type type;
+    int index; // into the arrays of shaders that are built for each format
+    bool is_float;
+};
+
+// Declines unless the tensor has a listed format and rows that its loads can reach.
+bool weights_format(struct planner *planner, const struct ggml_tensor *weights, struct format *format);
+// The value for WIDE_ROWS_CONSTANT.
+bool weights_rows_are_wide(const struct ggml_tensor *weights);
