@@ -13,9 +13,9 @@ macro(scoria_compile_shader source name)
     foreach(form pushed indirect)
         set(binary "${shader_folder}/${name}.${form}.spv")
         string(TOUPPER "-D${form}_ARGUMENTS" form_flag)
-        add_custom_command(OUTPUT "${binary}" DEPENDS "${source}" ${shader_headers} DEPFILE "${binary}.d"
+        add_custom_command(OUTPUT "${binary}" DEPENDS "${source}" DEPFILE "${binary}.d"
             COMMENT "Compiling shader ${name}"
-            COMMAND "${GLSLC}" --target-env=vulkan1.3 -Werror -I "${PROJECT_SOURCE_DIR}/src" -I "${shader_folder}"
+            COMMAND "${GLSLC}" --target-env=vulkan1.3 -Werror -I "${PROJECT_SOURCE_DIR}/src"
                     ${form_flag} ${ARGN} -MD -MF "${binary}.d" -o "${binary}" "${source}" VERBATIM)
         list(APPEND binaries "${binary}")
         string(APPEND definitions "EMBED(${name}_${form}, \"${binary}\");\n")
@@ -29,6 +29,9 @@ function(scoria_embed_shaders target)
     file(READ "${format_list}" formats)
     string(REGEX MATCHALL "X\\([A-Za-z0-9_]+" formats "${formats}")
     list(TRANSFORM formats REPLACE "X\\(" "")
+    foreach(format ${formats})
+        file(CONFIGURE OUTPUT "${shader_folder}/${format}/chosen_format.glsl" CONTENT "#include \"formats/${format}.glsl\"\n")
+    endforeach()
 
     file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp")
     foreach(source ${sources})
@@ -37,7 +40,7 @@ function(scoria_embed_shaders target)
         set(entries "")
         if(reads_weights)
             foreach(format ${formats})
-                scoria_compile_shader("${source}" ${stem}_${format} "-DFORMAT_FILE=\"formats/${format}.glsl\"")
+                scoria_compile_shader("${source}" ${stem}_${format} -I "${shader_folder}/${format}")
             endforeach()
             string(APPEND definitions "const struct gpu_shader shader_${stem}[] = {${entries}};\n")
             string(APPEND declarations "extern const struct gpu_shader shader_${stem}[];\n")

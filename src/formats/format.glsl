@@ -1,5 +1,5 @@
 // The interface that kernels read weights through. The build compiles a shader that includes this file once
-// for each format, with FORMAT_FILE naming the format's own file.
+// for each format, with chosen_format.glsl leading to the format's own file.
 //
 // A row is cut into units of 32 weights, and a unit is two runs of 16 neighbours. Which two is up to the format,
 // so that one thread can use every bit of the bytes that it loads. Kernels call:
@@ -20,7 +20,7 @@
 // A format of single floats defines ELEMENT_BYTES and `float decode_float(uint word, uint index)`.
 
 #include "formats/unit.glsl"
-#include FORMAT_FILE
+#include "chosen_format.glsl"
 
 #ifndef RUN_DISTANCE
 #define RUN_DISTANCE 1

@@ -33,6 +33,9 @@
     X(SSM_CONV, plan_ssm_conv) \
     X(ACC, plan_acc) \
     X(SET, plan_set) \
+    X(GET_ROWS, plan_get_rows) \
+    X(MUL_MAT, plan_mul_mat) \
+    X(MUL_MAT_ID, plan_mul_mat) \
     /* end of the ops */
 
 #define FUSIONS(X) \
@@ -48,6 +51,10 @@
     X(GATED_DELTA_NET, fuse_delta_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates) \
     X(UNARY, fuse_ssm_conv_silu) \
+    X(ADD, fuse_glu_product_add) \
+    X(ADD, fuse_product_add) \
+    X(MUL_MAT, fuse_glu_product) \
+    X(MUL_MAT_ID, fuse_glu_product) \
     /* end of the fusions */
 // clang-format on
 

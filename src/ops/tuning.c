@@ -8,7 +8,7 @@
 #include "base/os.h"
 #include "ops/draft.h"
 
-#define MAX_CANDIDATES 32
+#define MAX_CANDIDATES 64
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
 #define FILLER_BYTE 0x3c    // 0.0115 as f32, 1.06 as f16
