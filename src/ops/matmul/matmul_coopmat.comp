@@ -185,13 +185,11 @@ vec4 inverse_factors(uint row) {
     return inverses;
 }
 
-// Through shared memory, since only there is it known which row and token an element belongs to.
+// Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
+// take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
 void store_sums() {
     const uint base = SUBGROUP * TILE_N * RESULT_LINE;
     [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
-        if (first_token_of_tile(across) >= block.count) {
-            break;
-        }
         [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
             coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
         }

@@ -14,7 +14,13 @@ const uint SUMS = ROWS * TOKEN_SLOTS;
 
 u64 rows[ROWS];
 u64 columns[TOKENS];
-precise float sums[SUMS]; // [token][row]
+float sums[SUMS]; // [token][row]
+
+// One rounding, and no regrouping by the compiler.
+void add_product(uint sum, float a, float b) {
+    precise float total = fma(a, b, sums[sum]);
+    sums[sum] = total;
+}
 
 #ifdef ELEMENT_BYTES
 #include "ops/matmul/matvec_floats.glsl"

@@ -10,7 +10,7 @@ void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
             const vec4 weights = unit_quad(units[row], side, quad);
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                sums[token * ROWS + row] = fma(weights[i], values[i], sums[token * ROWS + row]);
+                add_product(token * ROWS + row, weights[i], values[i]);
             }
         }
     }
@@ -29,9 +29,9 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
         if (CODE_ZERO != 0) {
             centred = fma(scale_and_sum.y, -float(CODE_ZERO), centred);
         }
-        sums[sum] = fma(units[row].scale[side], centred, sums[sum]);
+        add_product(sum, units[row].scale[side], centred);
 #ifdef HAS_OFFSETS
-        sums[sum] = fma(-units[row].offset[side], scale_and_sum.y, sums[sum]);
+        add_product(sum, -units[row].offset[side], scale_and_sum.y);
 #endif
     }
 }

@@ -2,7 +2,7 @@
 
 void add_products(uint sum, vec4 weights, vec4 values) {
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        sums[sum] = fma(weights[i], values[i], sums[sum]);
+        add_product(sum, weights[i], values[i]);
     }
 }
 
