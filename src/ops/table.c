@@ -36,6 +36,12 @@
     X(GET_ROWS, plan_get_rows) \
     X(MUL_MAT, plan_mul_mat) \
     X(MUL_MAT_ID, plan_mul_mat) \
+    X(ARGSORT, plan_argsort) \
+    X(TOP_K, plan_top_k) \
+    X(SUM_ROWS, plan_sum) \
+    X(MEAN, plan_sum) \
+    X(SUM, plan_sum) \
+    X(ADD_ID, plan_add_id) \
     /* end of the ops */
 
 #define FUSIONS(X) \
@@ -55,6 +61,8 @@
     X(ADD, fuse_product_add) \
     X(MUL_MAT, fuse_glu_product) \
     X(MUL_MAT_ID, fuse_glu_product) \
+    X(ADD, fuse_weighted_sum) \
+    X(ARGSORT, fuse_router) \
     /* end of the fusions */
 // clang-format on
 

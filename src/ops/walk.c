@@ -27,16 +27,20 @@ repeating repeating_of(const struct view *view) {
     return result;
 }
 
+walk walk_shape(const uint64_t extent[4]) {
+    return (walk){.columns = extent[0],
+                  .rows = extent[1] * extent[2] * extent[3],
+                  .extent1 = divisor_of(extent[1]),
+                  .extent2 = divisor_of(extent[2])};
+}
+
 static walk walk_of(const uint64_t extent[4], uint32_t row_threads, uint32_t threads,
                     struct dispatch *dispatch) {
-    const uint64_t rows = extent[1] * extent[2] * extent[3];
+    walk shape = walk_shape(extent);
+    shape.row_threads_log2 = log2_at_least(row_threads);
     dispatch->kernel.threads = threads;
-    dispatch->grid[1] = divide_up(rows, threads / row_threads);
-    return (walk){.columns = extent[0],
-                  .rows = rows,
-                  .extent1 = divisor_of(extent[1]),
-                  .extent2 = divisor_of(extent[2]),
-                  .row_threads_log2 = log2_at_least(row_threads)};
+    dispatch->grid[1] = divide_up(shape.rows, threads / row_threads);
+    return shape;
 }
 
 walk walk_elements(const struct planner *planner, const uint64_t extent[4], uint32_t width,

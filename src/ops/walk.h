@@ -29,6 +29,9 @@ SHARED_STRUCT(repeating) {
 divisor divisor_of(uint64_t value);
 repeating repeating_of(const struct view *view);
 
+// The shape alone, for a kernel that lays out its own grid.
+walk walk_shape(const uint64_t extent[4]);
+
 // Both set the dispatch's workgroup size and grid.
 // A thread for every `width` neighbours in a row.
 walk walk_elements(const struct planner *planner, const uint64_t extent[4], uint32_t width,

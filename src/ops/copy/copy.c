@@ -116,12 +116,14 @@ static void emit(struct planner *planner, struct copy copy) {
                                 .writes = {view_range(target)},
                                 .bytes = view_elements(target) *
                                          (ggml_type_size(first->type) + ggml_type_size(target->type))};
-    arguments.shape = walk_elements(planner, target->extent, width, &dispatch);
     if (tiled) {
+        arguments.shape = walk_shape(target->extent);
         dispatch.kernel.threads = planner_threads(planner, TRANSPOSE_THREADS);
         dispatch.grid[0] = divide_up(target->extent[0], TRANSPOSE_TILE);
         dispatch.grid[1] = divide_up(target->extent[1], TRANSPOSE_TILE);
         dispatch.grid[2] = target->extent[2] * target->extent[3];
+    } else {
+        arguments.shape = walk_elements(planner, target->extent, width, &dispatch);
     }
     planner_emit(planner, &dispatch);
 }

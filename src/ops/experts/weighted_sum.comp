@@ -1,0 +1,22 @@
+#version 460
+// Sums a token's expert outputs, each times its weight.
+#include "ops/experts/experts.h"
+#define ARGUMENTS weighted_sum_arguments
+#include "ops/kernel.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint WIDTH = 1;
+layout(constant_id = 1) const uint USED = 2;
+
+void main() {
+    uvec4 index;
+    if (!walk_index(WIDTH, index)) {
+        return;
+    }
+    vec4 total = vec4(0);
+    [[unroll]] for (uint slot = 0; slot < USED; slot++) {
+        total += load_elements(ELEMENT_F32, WIDTH, address_of(args.outputs, uvec4(index.x, slot, index.y, 0))) *
+                 load_f32(address_of(args.weights, uvec4(0, slot, index.y, 0)));
+    }
+    store_elements(ELEMENT_F32, WIDTH, address_of(args.result, index), total);
+}
