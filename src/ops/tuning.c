@@ -11,7 +11,7 @@
 #define MAX_CANDIDATES 64
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
-#define FILLER_BYTE 0x3c    // 0.0115 as f32, 1.06 as f16
+
 
 // The candidates' steps, one after another, in one program so that they compile side by side.
 struct contest {
@@ -64,7 +64,7 @@ static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struc
     bool ok = program != NULL;
     const double started = os_seconds();
     for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS); round++) {
-        gpu_fill((struct gpu_span){memory, 0}, FILLER_BYTE, gpu_buffer_range(memory).bytes);
+        gpu_fill((struct gpu_span){memory, 0}, 0, gpu_buffer_range(memory).bytes);
         ok = gpu_program_run(program, error) && gpu_program_report(program, reports, error);
         if (ok) {
             score_round(contest, reports);

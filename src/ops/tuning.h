@@ -5,7 +5,7 @@
 #include "ops/tuning_cache.h"
 
 // Emits one candidate's dispatches for a stand-in of the problem. Every operand must come from
-// planner_scratch, which here is unbounded and holds small positive floats (f32 and f16 alike).
+// planner_scratch, which here is unbounded and holds zeros.
 // Returns false if the candidate cannot run on this device.
 typedef bool tuning_trial(struct planner *planner, const void *problem, int candidate);
 
