@@ -33,8 +33,8 @@ static double dot(const double *column, const float *vector, size_t size) {
 }
 
 // `token` counts over all sequences.
-static void advance(const struct delta_sizes *sizes, const struct delta_inputs *inputs, size_t token, size_t head,
-                    double *state, double *outputs) {
+static void advance(const struct delta_sizes *sizes, const struct delta_inputs *inputs, size_t token,
+                    size_t head, double *state, double *outputs) {
     const size_t size = sizes->head_size;
     const size_t row = token * sizes->heads + head;
     const size_t key_row = token * sizes->key_heads + head % sizes->key_heads;

@@ -26,5 +26,6 @@ size_t delta_output_count(const struct delta_sizes *sizes);
 // The values in one snapshot of every sequence.
 size_t delta_snapshot_count(const struct delta_sizes *sizes);
 
-// Fills `result` as GATED_DELTA_NET does: the outputs, then a snapshot for each of the last tokens, newest first.
+// Fills `result` as GATED_DELTA_NET does: the outputs, then a snapshot for each of the last tokens, newest
+// first.
 void delta_reference(const struct delta_sizes *sizes, const struct delta_inputs *inputs, double *result);

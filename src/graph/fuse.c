@@ -64,7 +64,8 @@ static bool can_be_elided(const struct fuser *fuser, int member) {
         return false; // it writes into another tensor
     }
     for (int edge = flow->first_reader[member]; edge < flow->first_reader[member + 1]; edge++) {
-        if (fuser->assigned[flow->readers[edge]].root != fuser->root) {
+        const int reader = flow->readers[edge];
+        if (fuser->assigned[reader].root != fuser->root && !ggml_is_empty(node_at(fuser, reader))) {
             return false;
         }
     }

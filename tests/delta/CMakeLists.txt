@@ -1,9 +1,15 @@
-# These programs hold the backend themselves and wrap two planner calls: one to force each kernel in turn,
-# and one to see which kernels ran.
-function(scoria_add_delta_test name)
-    scoria_add_test(delta-${name} SOURCES test_${name}.c rig.c ${ARGN})
-    target_link_options(delta-${name} PRIVATE LINKER:--wrap=planner_choose,--wrap=planner_emit)
-endfunction()
-
-scoria_add_delta_test(kernels sample.c)
 scoria_add_test(delta-reference SOURCES test_reference.c)
+scoria_add_test(delta-fusions SOURCES test_fusions.c)
+scoria_add_test(delta-convolution SOURCES test_convolution.c)
+scoria_add_test(delta-window SOURCES test_window.c)
+
+scoria_add_test(delta-kernels SOURCES test_kernels.c sample.c spy.c)
+scoria_add_run(delta-kernels-full COMMAND $<TARGET_FILE:delta-kernels> full LABELS full)
+
+add_executable(delta-model test_model.c spy.c)
+target_link_libraries(delta-model PRIVATE test-support host::llama)
+scoria_add_run(delta-model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model.sh")
+
+foreach(program delta-kernels delta-model)
+    target_link_options(${program} PRIVATE LINKER:--wrap=planner_choose,--wrap=planner_emit)
+endforeach()

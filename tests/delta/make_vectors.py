@@ -57,7 +57,13 @@ def main() -> None:
     lines += [c_array(name, values) for name, values in inputs.items()]
     for name, (rule, gates, betas) in cases.items():
         outputs, final = rule(
-            queries, keys, inputs["values"], g=gates, beta=betas, initial_state=states, output_final_state=True
+            queries,
+            keys,
+            inputs["values"],
+            g=gates,
+            beta=betas,
+            initial_state=states,
+            output_final_state=True,
         )
         result = torch.cat([outputs.flatten(), final.transpose(2, 3).flatten()])
         lines.append(c_array(f"{name}_result", result, "double"))

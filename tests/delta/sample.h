@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/delta_reference.h"
-#include "delta/rig.h"
+#include "check/error_measure.h"
 
 // The op's tolerance in test-backend-ops. Here the outputs and each snapshot must meet it separately.
 #define DELTA_TOLERANCE 1e-7
@@ -16,7 +16,7 @@ enum gate_kind {
 };
 
 // Zero means 1 for a count or a scale, and `heads` for key_heads.
-struct recipe {
+struct sample_kind {
     struct delta_sizes sizes;
     enum gate_kind gates;
     bool identical_keys; // with beta 1
@@ -32,7 +32,7 @@ struct sample {
     double *expected;
 };
 
-struct sample sample_make(struct recipe recipe);
+struct sample sample_make(struct sample_kind kind);
 void sample_free(struct sample *sample);
 
 // Both return the error, and fail the test if it passes the tolerance.

@@ -1,65 +1,88 @@
 // Each kernel of GATED_DELTA_NET, forced in turn, against the float64 recurrence.
-#include <math.h>
-
+// With the argument `full`, the cases that take a software driver too long to compile.
 #include "delta/sample.h"
+#include "delta/spy.h"
 #include "ops/delta/choice.h"
+#include "support/compare.h"
+#include "support/values.h"
 
-enum layout { PACKED, PERMUTED, UNALIGNED };
+#define MAX_SEQUENCES 4
 
 // PERMUTED has tokens before heads and gaps between rows. UNALIGNED has odd gaps and an odd offset.
-static struct ggml_tensor *new_vectors(struct rig *rig, const struct delta_sizes *sizes, size_t heads,
-                                       enum layout layout) {
-    const size_t gap = layout == PACKED ? 0 : layout == PERMUTED ? 16 : 4;
+enum spacing { PACKED, PERMUTED, UNALIGNED };
+
+struct operands {
+    const struct sample *sample;
+    enum spacing spacing;
+    float rows[MAX_SEQUENCES];
+};
+
+static struct ggml_tensor *input(struct scene *scene, enum ggml_type type, struct shape shape,
+                                 const float *values) {
+    struct ggml_tensor *tensor = scene_input(scene, type, shape);
+    scene_set_values(scene, values);
+    return tensor;
+}
+
+static struct ggml_tensor *spaced_input(struct scene *scene, size_t heads, const float *values) {
+    const struct operands *operands = scene->parameters;
+    const struct delta_sizes *sizes = &operands->sample->sizes;
+    const bool permuted = operands->spacing == PERMUTED;
+    const size_t gap = operands->spacing == PACKED ? 0 : permuted ? 16 : 4;
     const size_t row = sizeof(float) * sizes->head_size + gap;
     const size_t plane = row * heads * sizes->tokens;
-    struct ggml_tensor *memory = ggml_new_tensor_1d(rig->context, GGML_TYPE_F32, (int64_t)(plane * sizes->sequences / 4));
-    return ggml_view_4d(rig->context, memory, (int64_t)sizes->head_size, (int64_t)heads, (int64_t)sizes->tokens,
-                        (int64_t)sizes->sequences, layout == PERMUTED ? row * sizes->tokens : row,
-                        layout == PERMUTED ? row : row * heads, plane, gap);
+    struct ggml_tensor *memory =
+        input(scene, GGML_TYPE_F32, SHAPE(plane * sizes->sequences / sizeof(float)), values);
+    return scene->inputs[scene->input_count - 1].tensor =
+               ggml_view_4d(scene->context, memory, (int64_t)sizes->head_size, (int64_t)heads,
+                            (int64_t)sizes->tokens, (int64_t)sizes->sequences,
+                            permuted ? row * sizes->tokens : row, permuted ? row : row * heads, plane, gap);
 }
 
 // Raw gates and rows are encoded as the PrismML fork encodes them.
-static struct ggml_tensor *new_node(struct rig *rig, const struct sample *sample, enum layout layout) {
-    struct ggml_context *context = rig->context;
+static void build_node(struct scene *scene) {
+    const struct operands *operands = scene->parameters;
+    const struct sample *sample = operands->sample;
     const struct delta_sizes *sizes = &sample->sizes;
-    const int64_t size = (int64_t)sizes->head_size;
-    const int64_t heads = (int64_t)sizes->heads;
-    const int64_t tokens = (int64_t)sizes->tokens;
-    const int64_t sequences = (int64_t)sizes->sequences;
+    const size_t size = sizes->head_size;
+    const struct shape betas = SHAPE(1, sizes->heads, sizes->tokens, sizes->sequences);
+    const struct shape gates =
+        SHAPE(sizes->per_channel ? size : 1, sizes->heads, sizes->tokens, sizes->sequences);
     struct ggml_tensor *node = ggml_gated_delta_net(
-        context, new_vectors(rig, sizes, sizes->key_heads, layout), new_vectors(rig, sizes, sizes->key_heads, layout),
-        new_vectors(rig, sizes, sizes->heads, layout),
-        ggml_new_tensor_4d(context, GGML_TYPE_F32, sizes->per_channel ? size : 1, heads, tokens, sequences),
-        ggml_new_tensor_4d(context, GGML_TYPE_F32, 1, heads, tokens, sequences),
-        ggml_new_tensor_4d(context, GGML_TYPE_F32, size, size, heads, sequences), (int64_t)sizes->snapshots);
+        scene->context, spaced_input(scene, sizes->key_heads, sample->queries),
+        spaced_input(scene, sizes->key_heads, sample->keys),
+        spaced_input(scene, sizes->heads, sample->values), input(scene, GGML_TYPE_F32, gates, sample->gates),
+        input(scene, GGML_TYPE_F32, betas, sample->betas),
+        input(scene, GGML_TYPE_F32, SHAPE(size, size, sizes->heads, sizes->sequences),
+              sample->rows ? NULL : sample->states),
+        (int64_t)sizes->snapshots);
     if (sample->rows) {
-        node->src[5] = ggml_new_tensor_2d(context, GGML_TYPE_F32, size * size * heads, (int64_t)sample->state_count);
-        node->src[6] = ggml_new_tensor_1d(context, GGML_TYPE_I32, sequences);
+        node->src[5] = input(scene, GGML_TYPE_F32, SHAPE(size * size * sizes->heads, sample->state_count),
+                             sample->states);
+        node->src[6] = input(scene, GGML_TYPE_I32, SHAPE(sizes->sequences), operands->rows);
     }
     if (sample->gate_bias) {
         node->op_params[1] = 1;
-        node->src[7] = ggml_new_tensor_1d(context, GGML_TYPE_F32, heads);
-        node->src[8] = ggml_new_tensor_1d(context, GGML_TYPE_F32, heads);
+        node->src[7] = input(scene, GGML_TYPE_F32, SHAPE(sizes->heads), sample->gate_bias);
+        node->src[8] = input(scene, GGML_TYPE_F32, SHAPE(sizes->heads), sample->gate_scale);
     }
-    return node;
+    scene_output(scene, node);
 }
 
-static float *run_sample(const struct sample *sample, enum layout layout, int candidate) {
-    struct rig rig = rig_open();
-    struct ggml_tensor *node = new_node(&rig, sample, layout);
-    ggml_build_forward_expand(rig.graph, node);
-    rig_allocate(&rig);
-    const void *sources[] = {sample->queries, sample->keys, sample->values,    sample->gates,     sample->betas,
-                             sample->states,  sample->rows, sample->gate_bias, sample->gate_scale};
-    for (size_t slot = 0; slot < COUNT_OF(sources); slot++) {
-        if (sources[slot]) {
-            rig_write(node->src[slot], sources[slot]);
-        }
+// On a new backend, which has no plan from an earlier candidate.
+static float *run_sample(const struct sample *sample, enum spacing spacing, int candidate) {
+    struct operands operands = {sample, spacing};
+    for (size_t i = 0; sample->rows && i < sample->sizes.sequences; i++) {
+        operands.rows[i] = (float)sample->rows[i];
     }
-    rig_force(candidate);
-    rig_run(&rig);
-    float *result = rig_read(node);
-    rig_close(&rig);
+    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
+    struct scene *scene = scene_create(&(struct recipe){build_node, &operands}, backend);
+    spy_force(candidate);
+    spy_take_counts();
+    scene_compute(scene);
+    float *result = values_read(scene->outputs[0]);
+    scene_destroy(scene);
+    ggml_backend_free(backend);
     return result;
 }
 
@@ -68,7 +91,7 @@ static double worst_errors[2];
 
 static void check_result(const struct sample *sample, const float *result) {
     const struct delta_sizes *sizes = &sample->sizes;
-    double *worst = &worst_errors[rig_dispatches("delta_scan") > 0];
+    double *worst = &worst_errors[spy_take_counts().chunked > 0];
     *worst = fmax(*worst, sample_check_outputs(sample, result));
     for (size_t slot = 0; slot < sizes->snapshots; slot++) {
         const float *snapshot = result + delta_output_count(sizes) + slot * delta_snapshot_count(sizes);
@@ -81,65 +104,86 @@ static void check_result(const struct sample *sample, const float *result) {
     }
 }
 
-static void check_layout(struct recipe recipe, enum layout layout) {
-    struct sample sample = sample_make(recipe);
+static void check_spaced(struct sample_kind kind, enum spacing spacing) {
+    struct sample sample = sample_make(kind);
     for (int candidate = 0; candidate < (sample.sizes.tokens > 8 ? delta_candidate_count : 1); candidate++) {
-        float *result = run_sample(&sample, layout, candidate);
+        float *result = run_sample(&sample, spacing, candidate);
         check_result(&sample, result);
         free(result);
     }
     sample_free(&sample);
 }
 
-static void check(struct recipe recipe) {
-    check_layout(recipe, PACKED);
+static void check(struct sample_kind kind) {
+    check_spaced(kind, PACKED);
 }
 
-static void check_both_gate_forms(struct recipe recipe) {
-    check(recipe);
-    recipe.sizes.per_channel = true;
-    check(recipe);
+static void check_both_gate_forms(struct sample_kind kind) {
+    check(kind);
+    kind.sizes.per_channel = true;
+    check(kind);
 }
 
 static void forcing_a_candidate_runs_its_kernels(void **state) {
     (void)state;
-    struct sample sample = sample_make((struct recipe){{.head_size = 32, .heads = 1, .tokens = 20}});
+    struct sample sample = sample_make((struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 20}});
     for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-        const bool chunked = !delta_candidates[candidate].team_columns && rig_has_matrices();
+        const bool chunked = !delta_candidates[candidate].team_columns &&
+                             gpu_device_traits(scoria_gpu())->tier == GPU_TIER_COOPMAT;
         free(run_sample(&sample, PACKED, candidate));
-        assert_int_equal(rig_dispatches("delta_scan") > 0, chunked);
-        assert_int_equal(rig_dispatches("delta_tokens") > 0, !chunked);
+        const struct spy_counts counts = spy_take_counts();
+        assert_int_equal(counts.chunked > 0, chunked);
+        assert_int_equal(counts.token_by_token > 0, !chunked);
     }
     sample_free(&sample);
 }
 
-static void every_head_size(void **state) {
-    (void)state;
+static void check_head_sizes(size_t tokens) {
     for (size_t size = 16; size <= 256; size *= 2) {
-        check_both_gate_forms((struct recipe){{.head_size = size, .heads = 2, .tokens = 35}});
+        check_both_gate_forms((struct sample_kind){{.head_size = size, .heads = 2, .tokens = tokens}});
     }
+}
+
+static void every_head_size_in_a_small_batch(void **state) {
+    (void)state;
+    check_head_sizes(7);
+}
+
+static void every_head_size_in_a_prompt(void **state) {
+    (void)state;
+    check_head_sizes(35);
+}
+
+// The pieces take turns with two areas of scratch.
+static void a_prompt_of_several_pieces(void **state) {
+    (void)state;
+    check_both_gate_forms(
+        (struct sample_kind){{.head_size = 128, .heads = 16, .tokens = 700, .sequences = 4}});
 }
 
 static void raw_gates(void **state) {
     (void)state;
-    check((struct recipe){{.head_size = 128, .heads = 4, .tokens = 1}, GATES_RAW});
-    check((struct recipe){{.head_size = 128, .heads = 8, .key_heads = 4, .tokens = 1, .sequences = 2}, GATES_RAW});
-    check((struct recipe){{.head_size = 128, .heads = 4, .tokens = 64}, GATES_RAW});
+    check((struct sample_kind){{.head_size = 128, .heads = 4, .tokens = 1}, GATES_RAW});
+    check((struct sample_kind){{.head_size = 128, .heads = 8, .key_heads = 4, .tokens = 1, .sequences = 2},
+                               GATES_RAW});
+    check((struct sample_kind){{.head_size = 128, .heads = 4, .tokens = 64}, GATES_RAW});
 }
 
 static void rows_mode(void **state) {
     (void)state;
     for (size_t tokens = 2; tokens < 50; tokens += 32) {
-        const struct delta_sizes sizes = {.head_size = 128, .heads = 4, .tokens = tokens, .sequences = 2, .snapshots = 2};
-        check((struct recipe){sizes, GATES_RAW, .cache_rows = 5});
+        const struct delta_sizes sizes = {
+            .head_size = 128, .heads = 4, .tokens = tokens, .sequences = 2, .snapshots = 2};
+        check((struct sample_kind){sizes, GATES_RAW, .cache_rows = 5});
     }
-    check_both_gate_forms((struct recipe){{.head_size = 32, .heads = 2, .tokens = 20, .sequences = 3}, .cache_rows = 2});
+    check_both_gate_forms(
+        (struct sample_kind){{.head_size = 32, .heads = 2, .tokens = 20, .sequences = 3}, .cache_rows = 2});
 }
 
 static void a_row_outside_the_cache_gives_nan(void **state) {
     (void)state;
-    struct sample sample =
-        sample_make((struct recipe){{.head_size = 32, .heads = 1, .tokens = 20, .sequences = 2}, .cache_rows = 3});
+    struct sample sample = sample_make(
+        (struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 20, .sequences = 2}, .cache_rows = 3});
     const size_t half = delta_output_count(&sample.sizes) / 2;
     for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
         sample.rows[1] = candidate % 2 ? -1 : 3;
@@ -158,64 +202,68 @@ static void both_sides_of_every_edge(void **state) {
     const size_t edges[] = {8, 16, 32, 48, 64, DELTA_PIECE_TOKENS};
     for (size_t i = 0; i < COUNT_OF(edges); i++) {
         for (size_t tokens = edges[i] - 1; tokens <= edges[i] + 1; tokens++) {
-            check_both_gate_forms((struct recipe){{.head_size = 32, .heads = 2, .key_heads = 1, .tokens = tokens}});
+            check_both_gate_forms(
+                (struct sample_kind){{.head_size = 32, .heads = 2, .key_heads = 1, .tokens = tokens}});
         }
     }
 }
 
 static void snapshots(void **state) {
     (void)state;
-    const size_t tokens_and_snapshots[][2] = {{3, 5}, {12, 12}, {18, 3}, {19, 3}, {40, 20}, {DELTA_PIECE_TOKENS + 2, 4}};
+    const size_t tokens_and_snapshots[][2] = {{3, 5},  {12, 12}, {18, 3},
+                                              {19, 3}, {40, 20}, {DELTA_PIECE_TOKENS + 2, 4}};
     for (size_t i = 0; i < COUNT_OF(tokens_and_snapshots); i++) {
-        check_both_gate_forms((struct recipe){{.head_size = 32,
-                                               .heads = 1,
-                                               .tokens = tokens_and_snapshots[i][0],
-                                               .sequences = 2,
-                                               .snapshots = tokens_and_snapshots[i][1]}});
+        check_both_gate_forms((struct sample_kind){{.head_size = 32,
+                                                    .heads = 1,
+                                                    .tokens = tokens_and_snapshots[i][0],
+                                                    .sequences = 2,
+                                                    .snapshots = tokens_and_snapshots[i][1]}});
     }
 }
 
 static void strided_operands(void **state) {
     (void)state;
-    const struct recipe recipe = {{.head_size = 32, .heads = 6, .key_heads = 2, .tokens = 21, .sequences = 2}};
-    check_layout(recipe, PERMUTED);
-    check_layout(recipe, UNALIGNED);
+    const struct sample_kind kind = {
+        {.head_size = 32, .heads = 6, .key_heads = 2, .tokens = 21, .sequences = 2}};
+    check_spaced(kind, PERMUTED);
+    check_spaced(kind, UNALIGNED);
 }
 
 static void gates_near_zero_over_4096_tokens(void **state) {
     (void)state;
-    check_both_gate_forms((struct recipe){{.head_size = 32, .heads = 1, .tokens = 4096}, GATES_NEAR_ZERO});
-    check((struct recipe){{.head_size = 128, .heads = 1, .tokens = 4096}, GATES_NEAR_ZERO});
+    check_both_gate_forms(
+        (struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 4096}, GATES_NEAR_ZERO});
+    check((struct sample_kind){{.head_size = 128, .heads = 1, .tokens = 4096}, GATES_NEAR_ZERO});
 }
 
-static void check_extreme(struct recipe recipe) {
-    recipe.sizes = (struct delta_sizes){.head_size = 128, .heads = 1, .tokens = 50};
-    check_both_gate_forms(recipe);
+static void check_extreme(struct sample_kind kind) {
+    kind.sizes = (struct delta_sizes){.head_size = 128, .heads = 1, .tokens = 50};
+    check_both_gate_forms(kind);
 }
 
 static void gates_of_minus_100(void **state) {
     (void)state;
-    check_extreme((struct recipe){.gates = GATES_MINUS_100});
+    check_extreme((struct sample_kind){.gates = GATES_MINUS_100});
 }
 
 static void identical_keys_with_beta_one(void **state) {
     (void)state;
-    check_extreme((struct recipe){.identical_keys = true});
+    check_extreme((struct sample_kind){.identical_keys = true});
 }
 
 static void strong_and_weak_gates_in_one_head(void **state) {
     (void)state;
-    check_extreme((struct recipe){.gates = GATES_MIXED});
+    check_extreme((struct sample_kind){.gates = GATES_MIXED});
 }
 
 static void scaled_inputs(void **state) {
     (void)state;
     const float scales[] = {1e-6F, 1e6F, 1e-20F, 1e20F};
     for (size_t i = 0; i < COUNT_OF(scales); i++) {
-        check_extreme((struct recipe){.value_scale = scales[i], .state_scale = scales[i]});
-        check_extreme((struct recipe){.query_scale = scales[i]});
+        check_extreme((struct sample_kind){.value_scale = scales[i], .state_scale = scales[i]});
+        check_extreme((struct sample_kind){.query_scale = scales[i]});
         // The state has to change its own scale.
-        check_extreme((struct recipe){.gates = GATES_MIXED, .value_scale = scales[i]});
+        check_extreme((struct sample_kind){.gates = GATES_MIXED, .value_scale = scales[i]});
     }
 }
 
@@ -236,8 +284,8 @@ static float *run_batch(const struct sample *whole, size_t first, size_t count, 
     return result;
 }
 
-static void check_batch_invariance(struct recipe recipe) {
-    struct sample sample = sample_make(recipe);
+static void check_batch_invariance(struct sample_kind kind) {
+    struct sample sample = sample_make(kind);
     const size_t token_floats = sample.sizes.head_size * sample.sizes.heads;
     const size_t state_bytes = delta_snapshot_count(&sample.sizes) * sizeof(float);
     float *together = run_sample(&sample, PACKED, 0);
@@ -259,15 +307,18 @@ static void check_batch_invariance(struct recipe recipe) {
 
 static void a_token_has_the_same_bits_in_batches_of_one_to_eight(void **state) {
     (void)state;
-    check_batch_invariance((struct recipe){{.head_size = 128, .heads = 2, .tokens = 8}, GATES_RAW});
-    check_batch_invariance((struct recipe){{.head_size = 128, .heads = 2, .tokens = 8, .per_channel = true}});
+    check_batch_invariance((struct sample_kind){{.head_size = 128, .heads = 2, .tokens = 8}, GATES_RAW});
+    check_batch_invariance(
+        (struct sample_kind){{.head_size = 128, .heads = 2, .tokens = 8, .per_channel = true}});
 }
 
 static void malformed_nodes_are_declined(void **state) {
     (void)state;
-    struct sample sample = sample_make((struct recipe){{.head_size = 16, .heads = 2, .tokens = 2}, GATES_RAW, .cache_rows = 3});
-    struct rig rig = rig_open();
-    const struct ggml_tensor *node = new_node(&rig, &sample, PACKED);
+    struct sample sample = sample_make(
+        (struct sample_kind){{.head_size = 16, .heads = 2, .tokens = 2}, GATES_RAW, .cache_rows = 3});
+    struct scene *scene =
+        scene_create(&(struct recipe){build_node, &(struct operands){&sample}}, scoria_backend());
+    const struct ggml_tensor *node = scene->outputs[0];
     struct ggml_tensor broken[] = {*node, *node, *node, *node, *node, *node, *node, *node, *node};
     broken[0].op_params[1] = 2;
     broken[1].op_params[1] = 0; // with dt_bias and a still there
@@ -277,19 +328,19 @@ static void malformed_nodes_are_declined(void **state) {
     broken[5].src[9] = node->src[8];
     broken[6].src[6] = NULL; // with the cache still there
     broken[7].src[6] = node->src[7];
-    broken[8].src[3] = ggml_dup_tensor(rig.context, node->src[2]); // raw gates for each channel
-    assert_true(ggml_backend_supports_op(rig.backend, node));
+    broken[8].src[3] = ggml_dup_tensor(scene->context, node->src[2]); // raw gates for each channel
+    assert_true(ggml_backend_supports_op(scene->backend, node));
     for (size_t i = 0; i < COUNT_OF(broken); i++) {
-        assert_false(ggml_backend_supports_op(rig.backend, &broken[i]));
+        assert_false(ggml_backend_supports_op(scene->backend, &broken[i]));
     }
-    rig_close(&rig);
+    scene_destroy(scene);
     sample_free(&sample);
 }
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(forcing_a_candidate_runs_its_kernels),
-        cmocka_unit_test(every_head_size),
+        cmocka_unit_test(every_head_size_in_a_small_batch),
         cmocka_unit_test(raw_gates),
         cmocka_unit_test(rows_mode),
         cmocka_unit_test(a_row_outside_the_cache_gives_nan),
@@ -304,8 +355,11 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_token_has_the_same_bits_in_batches_of_one_to_eight),
         cmocka_unit_test(malformed_nodes_are_declined),
     };
-    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
-    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest slow_tests[] = {cmocka_unit_test(every_head_size_in_a_prompt),
+                                            cmocka_unit_test(a_prompt_of_several_pieces)};
+    const bool full = argc > 1 && strcmp(argv[1], "full") == 0;
+    const int failures =
+        full ? cmocka_run_group_tests(slow_tests, NULL, NULL) : cmocka_run_group_tests(tests, NULL, NULL);
     print_message("worst error: %.1e token by token, %.1e chunked\n", worst_errors[0], worst_errors[1]);
     return failures;
 }

@@ -1,9 +1,7 @@
 // The float64 reference against stored results of Hugging Face transformers.
-#include <cmocka.h>
-
-#include "base/support.h"
 #include "check/delta_reference.h"
 #include "delta/vectors.h"
+#include "support/test.h"
 
 // The stored results were computed in f32, and none passes 4.
 #define TOLERANCE 1e-6

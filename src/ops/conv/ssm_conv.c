@@ -36,15 +36,20 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
         .tokens = (uint32_t)result->ne[1],
     };
     const bool staged = arguments.tokens > DIRECT_TOKENS;
-    planner_emit(planner, &(struct dispatch){
-        .kernel = {&shader_ssm_conv, THREADS, {(uint32_t)width, staged, epilogue.biases != NULL, epilogue.silu}},
-        .grid = {(uint32_t)divide_up(arguments.channels, staged ? SSM_CONV_TILE_CHANNELS : THREADS),
-                 (uint32_t)divide_up(arguments.tokens, staged ? SSM_CONV_TILE_TOKENS : 1), (uint32_t)result->ne[2]},
-        WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(samples), tensor_range(filters), tensor_range(epilogue.biases)},
-        .writes = {tensor_range(result)},
-        .flops = 2 * (uint64_t)(width * ggml_nelements(result)),
-    });
+    planner_emit(
+        planner,
+        &(struct dispatch){
+            .kernel = {&shader_ssm_conv,
+                       THREADS,
+                       {(uint32_t)width, staged, epilogue.biases != NULL, epilogue.silu}},
+            .grid = {(uint32_t)divide_up(arguments.channels, staged ? SSM_CONV_TILE_CHANNELS : THREADS),
+                     (uint32_t)divide_up(arguments.tokens, staged ? SSM_CONV_TILE_TOKENS : 1),
+                     (uint32_t)result->ne[2]},
+            WITH_ARGUMENTS(arguments),
+            .reads = {tensor_range(samples), tensor_range(filters), tensor_range(epilogue.biases)},
+            .writes = {tensor_range(result)},
+            .flops = 2 * (uint64_t)(width * ggml_nelements(result)),
+        });
     return true;
 }
 

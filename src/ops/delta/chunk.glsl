@@ -1,6 +1,11 @@
 // Chunks in scratch, and how f32 values are narrowed for the matrix units.
 #include "ops/delta/chunk.h"
 
+// Loops must unroll for tiles to stay in registers, but a software driver takes minutes to compile that.
+// There they step by a value that no compiler knows to be 1.
+layout(constant_id = 7) const bool SOFTWARE = false;
+#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index += SOFTWARE ? min(args.tokens, 1) : 1)
+
 u64 chunk_address(uint chunk) {
     const uint chunks = divide_up(args.tokens, CHUNK_TOKENS);
     return args.chunks + ((SEQUENCE * args.heads + HEAD) * chunks + chunk) * CHUNK_BYTES(HEAD_SIZE);

@@ -44,39 +44,49 @@ bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_prob
 
 static void emit_prepare(struct planner *planner, const struct delta_problem *piece, struct range chunks) {
     const delta_arguments *arguments = &piece->arguments;
-    const uint64_t team_lanes = delta_team_lanes(planner_traits(planner), piece);
+    const struct gpu_traits *traits = planner_traits(planner);
+    const uint64_t team_lanes = delta_team_lanes(traits, piece);
     planner_emit(planner, &(struct dispatch){
-        .kernel = {&shader_delta_prepare, planner_threads(planner, CHUNK_TOKENS * team_lanes),
-                   {[3] = piece->head_size, piece->per_channel, piece->aligned}},
-        .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads, piece->sequences},
-        WITH_ARGUMENTS(*arguments),
-        .reads = {piece->queries, piece->keys, piece->gates, piece->betas, piece->gate_bias, piece->gate_scale},
-        .writes = {chunks},
-        .bytes = 2 * chunks.bytes,
-        .flops = delta_flops(piece) / piece->head_size * CHUNK_TOKENS,
-    });
+                              .kernel = {&shader_delta_prepare,
+                                         planner_threads(planner, CHUNK_TOKENS * team_lanes),
+                                         {[3] = piece->head_size,
+                                          piece->per_channel,
+                                          piece->aligned,
+                                          [7] = traits->kind == GPU_SOFTWARE}},
+                              .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads,
+                                       piece->sequences},
+                              WITH_ARGUMENTS(*arguments),
+                              .reads = {piece->queries, piece->keys, piece->gates, piece->betas,
+                                        piece->gate_bias, piece->gate_scale},
+                              .writes = {chunks},
+                              .bytes = 2 * chunks.bytes,
+                              .flops = delta_flops(piece) / piece->head_size * CHUNK_TOKENS,
+                          });
 }
 
 static void emit_scan(struct planner *planner, const struct delta_problem *piece, struct range chunks,
                       struct delta_scan_shape shape) {
     const struct gpu_traits *traits = planner_traits(planner);
-    planner_emit(planner, &(struct dispatch){
-        .kernel = {&shader_delta_scan, shape.bands * traits->limits.subgroup_size,
-                   {MATRIX_SHAPE_CONSTANTS(traits), piece->head_size, piece->per_channel, piece->aligned,
-                    shape.columns}},
-        .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
-        WITH_ARGUMENTS(piece->arguments),
-        .reads = {chunks, piece->values, piece->rows, piece->states},
-        .writes = {piece->outputs, piece->snapshots},
-        .bytes = 2 * (chunks.bytes + delta_state_bytes(piece) * piece->sequences),
-        .flops = 3 * delta_flops(piece),
-    });
+    planner_emit(planner,
+                 &(struct dispatch){
+                     .kernel = {&shader_delta_scan,
+                                shape.bands * traits->limits.subgroup_size,
+                                {MATRIX_SHAPE_CONSTANTS(traits), piece->head_size, piece->per_channel,
+                                 piece->aligned, shape.columns, traits->kind == GPU_SOFTWARE}},
+                     .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
+                     WITH_ARGUMENTS(piece->arguments),
+                     .reads = {chunks, piece->values, piece->rows, piece->states},
+                     .writes = {piece->outputs, piece->snapshots},
+                     .bytes = 2 * (chunks.bytes + delta_state_bytes(piece) * piece->sequences),
+                     .flops = 3 * delta_flops(piece),
+                 });
 }
 
 void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
                        struct delta_scan_shape shape) {
     const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
-    const uint64_t most_chunks = min_u64(PIECE_BYTES / chunk_bytes(problem), DELTA_PIECE_TOKENS / CHUNK_TOKENS);
+    const uint64_t most_chunks =
+        min_u64(PIECE_BYTES / chunk_bytes(problem), DELTA_PIECE_TOKENS / CHUNK_TOKENS);
     const uint64_t pieces = divide_up(all_chunks, most_chunks);
     const uint64_t piece_chunks = divide_up(all_chunks, pieces);
     const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;
@@ -86,7 +96,8 @@ void delta_emit_chunks(struct planner *planner, const struct delta_problem *prob
             areas[index] = planner_scratch(planner, piece_chunks * chunk_bytes(problem));
         }
         const struct range chunks = areas[index % COUNT_OF(areas)];
-        struct delta_problem piece = delta_piece(problem, first, (uint32_t)min_u64(first + piece_tokens, end));
+        struct delta_problem piece =
+            delta_piece(problem, first, (uint32_t)min_u64(first + piece_tokens, end));
         piece.arguments.chunks = chunks.address;
         emit_prepare(planner, &piece, chunks);
         emit_scan(planner, &piece, chunks, fit_shape(problem, shape));

@@ -64,7 +64,7 @@ void apply_decays(uint count, u64 chunk) {
     float largest_key = 0, largest_query = 0;
     if (THREAD < QUADS) {
         vec4 decays = vec4(1);
-        [[unroll]] for (uint t = 0; t < CHUNK_TOKENS; t++) {
+        EACH(t, CHUNK_TOKENS) {
             const bool present = t < count;
             decays *= !present ? vec4(1) : PER_CHANNEL ? block_decays[t][THREAD] : vec4(block_gates[t].y);
             const vec4 key = present ? decays * block_keys[t][THREAD] : vec4(0);
@@ -97,9 +97,9 @@ vec4 read_quad(uint matrix, uint block, uint row, uint quad) {
 
 void store_matrix(uint matrix, uint blocks, u64 address) {
     const float scale = inverse_of_unit(unit_of(matrix));
-    [[unroll]] for (uint first = 0; first < blocks * BLOCK_QUADS; first += THREADS) {
-        const uint block = (first + THREAD) / BLOCK_QUADS;
-        const uint place = (first + THREAD) % BLOCK_QUADS;
+    EACH(n, divide_up(blocks * BLOCK_QUADS, THREADS)) {
+        const uint block = (n * THREADS + THREAD) / BLOCK_QUADS;
+        const uint place = (n * THREADS + THREAD) % BLOCK_QUADS;
         if (block < blocks) {
             uvec2 high, low;
             split_quad(scale * read_quad(matrix, block, place / 4, place % 4), high, low);

@@ -14,7 +14,6 @@
 layout(constant_id = 6) const uint COLUMNS = 16;
 
 #define NarrowTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
-#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
 
 layout(buffer_reference, scalar, buffer_reference_align = 16) readonly buffer Halves { float16_t elements[]; };
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Floats { float elements[]; };
@@ -156,7 +155,7 @@ float narrow_state() {
     float largest = 0;
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         float tile_largest = 0;
-        EACH(i, state[m][n].length()) {
+        [[unroll]] for (int i = 0; i < state[m][n].length(); i++) {
             tile_largest = max(tile_largest, abs(state[m][n][i]));
         }
         largest = max(largest, tile_largest);
@@ -165,7 +164,7 @@ float narrow_state() {
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         const SumTile scaled = state[m][n] * inverse_of_unit(unit);
         SumTile high = scaled;
-        EACH(i, high.length()) {
+        [[unroll]] for (int i = 0; i < high.length(); i++) {
             high[i] = HIGH_PART(scaled[i]);
         }
         coopMatStore(NarrowTile(high), exchange, state_place(HIGH, m * TILE_M, n * TILE_N), STATE_PITCH, ROW_MAJOR);

@@ -19,8 +19,8 @@ static const struct ggml_tensor *absorb_unary(struct planner *planner, const str
 }
 
 // Whether, broadcast over the packed `whole`, each of the `count` parameters meets `run` elements in turn.
-static bool repeats_in_runs(const struct ggml_tensor *parameters, const struct ggml_tensor *whole, int64_t run,
-                            int64_t count) {
+static bool repeats_in_runs(const struct ggml_tensor *parameters, const struct ggml_tensor *whole,
+                            int64_t run, int64_t count) {
     int64_t inner = 1;
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         const int64_t expected_inner = run * (int64_t)(parameters->nb[dim] / sizeof(float));
@@ -104,7 +104,8 @@ static bool absorb_gather(struct planner *planner, struct delta_operands *operan
 }
 
 // The one view that reaches into the snapshots, if nothing else can read them.
-static const struct ggml_tensor *find_snapshot_view(struct planner *planner, const struct delta_operands *operands) {
+static const struct ggml_tensor *find_snapshot_view(struct planner *planner,
+                                                    const struct delta_operands *operands) {
     const struct ggml_tensor *readers[MAX_READERS];
     const struct ggml_tensor *found = NULL;
     const int count = fusion_readers(planner, operands->result, readers, MAX_READERS);
@@ -155,7 +156,8 @@ static bool absorb_copy(struct planner *planner, struct delta_operands *operands
 
 static bool fuse_parts(struct planner *planner, struct node *node, unsigned parts) {
     struct delta_operands operands;
-    if (!delta_read_operands(planner, node, &operands) || ((parts & GATES) && !absorb_gates(planner, &operands)) ||
+    if (!delta_read_operands(planner, node, &operands) ||
+        ((parts & GATES) && !absorb_gates(planner, &operands)) ||
         ((parts & COPY) && !absorb_copy(planner, &operands)) ||
         ((parts & GATHER) && !absorb_gather(planner, &operands))) {
         return false;
@@ -164,9 +166,9 @@ static bool fuse_parts(struct planner *planner, struct node *node, unsigned part
     return true;
 }
 
-#define DEFINE_FUSION(name, parts) \
+#define DEFINE_FUSION(name, parts)                          \
     bool name(struct planner *planner, struct node *node) { \
-        return fuse_parts(planner, node, parts); \
+        return fuse_parts(planner, node, parts);            \
     }
 
 DEFINE_FUSION(fuse_delta_gates_gather_copy, GATES | GATHER | COPY)

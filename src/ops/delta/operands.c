@@ -56,7 +56,8 @@ static bool read_gates(struct planner *planner, struct node *node, struct delta_
     operands->gates = node_source(node, GATES);
     operands->betas = node_source(node, BETAS);
     operands->per_channel = operands->gates && operands->gates->ne[0] == v->ne[0];
-    if (!require_packed(planner, operands->gates, operands->per_channel ? ggml_nelements(v) : ggml_nrows(v), "g") ||
+    if (!require_packed(planner, operands->gates, operands->per_channel ? ggml_nelements(v) : ggml_nrows(v),
+                        "g") ||
         !require_packed(planner, operands->betas, ggml_nrows(v), "beta")) {
         return false;
     }
@@ -163,23 +164,23 @@ static bool is_aligned(const struct delta_operands *operands, const delta_argume
 void delta_plan_operands(struct planner *planner, const struct delta_operands *operands) {
     const delta_arguments arguments = arguments_of(operands);
     delta_emit(planner, &(struct delta_problem){
-        .arguments = arguments,
-        .head_size = (uint32_t)operands->values->ne[0],
-        .sequences = (uint32_t)operands->values->ne[3],
-        .per_channel = operands->per_channel,
-        .aligned = is_aligned(operands, &arguments),
-        .queries = tensor_range(operands->queries),
-        .keys = tensor_range(operands->keys),
-        .values = tensor_range(operands->values),
-        .gates = tensor_range(operands->gates),
-        .betas = tensor_range(operands->betas),
-        .gate_bias = tensor_range(operands->gate_bias),
-        .gate_scale = tensor_range(operands->gate_scale),
-        .rows = tensor_range(operands->rows),
-        .states = tensor_range(operands->states),
-        .outputs = {arguments.outputs, delta_output_bytes(operands)},
-        .snapshots = operands->snapshots.range,
-    });
+                            .arguments = arguments,
+                            .head_size = (uint32_t)operands->values->ne[0],
+                            .sequences = (uint32_t)operands->values->ne[3],
+                            .per_channel = operands->per_channel,
+                            .aligned = is_aligned(operands, &arguments),
+                            .queries = tensor_range(operands->queries),
+                            .keys = tensor_range(operands->keys),
+                            .values = tensor_range(operands->values),
+                            .gates = tensor_range(operands->gates),
+                            .betas = tensor_range(operands->betas),
+                            .gate_bias = tensor_range(operands->gate_bias),
+                            .gate_scale = tensor_range(operands->gate_scale),
+                            .rows = tensor_range(operands->rows),
+                            .states = tensor_range(operands->states),
+                            .outputs = {arguments.outputs, delta_output_bytes(operands)},
+                            .snapshots = operands->snapshots.range,
+                        });
 }
 
 bool plan_gated_delta_net(struct planner *planner, struct node *node) {

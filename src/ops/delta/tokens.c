@@ -9,17 +9,20 @@ static void emit_piece(struct planner *planner, const struct delta_problem *piec
     const uint32_t columns = THREADS / delta_team_lanes(planner_traits(planner), piece) * team_columns;
     const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
     const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
-    planner_emit(planner, &(struct dispatch){
-        .kernel = {&shader_delta_tokens, THREADS,
-                   {[3] = piece->head_size, piece->per_channel, piece->aligned, team_columns}},
-        .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
-        WITH_ARGUMENTS(*arguments),
-        .reads = {piece->queries, piece->keys, piece->values, piece->gates, piece->betas, piece->gate_bias,
-                  piece->gate_scale, piece->rows, piece->states},
-        .writes = {piece->outputs, piece->snapshots},
-        .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
-        .flops = delta_flops(piece),
-    });
+    planner_emit(
+        planner,
+        &(struct dispatch){
+            .kernel = {&shader_delta_tokens,
+                       THREADS,
+                       {[3] = piece->head_size, piece->per_channel, piece->aligned, team_columns}},
+            .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
+            WITH_ARGUMENTS(*arguments),
+            .reads = {piece->queries, piece->keys, piece->values, piece->gates, piece->betas,
+                      piece->gate_bias, piece->gate_scale, piece->rows, piece->states},
+            .writes = {piece->outputs, piece->snapshots},
+            .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
+            .flops = delta_flops(piece),
+        });
 }
 
 void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,

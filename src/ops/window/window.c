@@ -34,7 +34,8 @@ static bool read_window(struct planner *planner, struct node *node, const struct
         rank_stride *= (uint32_t)update->ne[dim];
     }
     if (!whole_elements) {
-        return planner_decline(planner, "the window's offset and strides must be whole elements, under 2 GiB");
+        return planner_decline(planner,
+                               "the window's offset and strides must be whole elements, under 2 GiB");
     }
     if (ggml_is_empty(update)) {
         return true;
@@ -82,7 +83,8 @@ static bool plan_window(struct planner *planner, struct node *node, bool add) {
     const struct ggml_tensor *update = node_source(node, 1);
     window_arguments arguments = {
         .base = tensor_address(base), .update = tensor_address(update), .result = tensor_address(result)};
-    if (!check_operands(planner, result, base, update, add) || !read_window(planner, node, update, &arguments)) {
+    if (!check_operands(planner, result, base, update, add) ||
+        !read_window(planner, node, update, &arguments)) {
         return false;
     }
     const int32_t in_place = node_word(node, IN_PLACE);
@@ -101,13 +103,14 @@ static bool plan_window(struct planner *planner, struct node *node, bool add) {
     const uint64_t skipped_bytes = (uint64_t)arguments.first * ELEMENT_BYTES;
     const uint64_t touched_bytes = (uint64_t)touched * ELEMENT_BYTES;
     const uint32_t threads = planner_threads(planner, 256);
-    planner_emit(planner, &(struct dispatch){
-        .kernel = {&shader_window, threads, {add, scatter}},
-        .grid = {(uint32_t)divide_up(arguments.count, threads)},
-        WITH_ARGUMENTS(arguments),
-        .reads = {{arguments.base + skipped_bytes, touched_bytes}, tensor_range(update)},
-        .writes = {{arguments.result + skipped_bytes, touched_bytes}},
-    });
+    planner_emit(planner,
+                 &(struct dispatch){
+                     .kernel = {&shader_window, threads, {add, scatter}},
+                     .grid = {(uint32_t)divide_up(arguments.count, threads)},
+                     WITH_ARGUMENTS(arguments),
+                     .reads = {{arguments.base + skipped_bytes, touched_bytes}, tensor_range(update)},
+                     .writes = {{arguments.result + skipped_bytes, touched_bytes}},
+                 });
     return true;
 }
 

@@ -38,9 +38,11 @@ uvec2 positions(window_axis axis, uint distance) {
 #define FOR_POSITIONS(axis, position, distance) \
     for (uvec2 position = positions(args.axes[axis], distance); position.x < position.y; position.x++)
 
-// Applies every element of the update that lands `distance` into the window. With SET, the last one wins.
-uint gather(uint bits, uint distance) {
-    uint latest = 0;
+// Applies the elements of the update that land `distance` into the window. As on the CPU, several add up
+// only in an in-place ACC; otherwise the last one wins.
+uint gather(uint base, uint distance) {
+    const bool adds_up = ADD && args.base == args.result;
+    uint bits = base, latest = 0;
     FOR_POSITIONS(3, w, distance) {
         const uint in_volume = distance - w.x * args.axes[3].stride;
         FOR_POSITIONS(2, z, in_volume) {
@@ -54,8 +56,8 @@ uint gather(uint bits, uint distance) {
                         update += index[axis] * args.axes[axis].update_stride;
                         rank += index[axis] * args.axes[axis].rank_stride;
                     }
-                    if (ADD || rank >= latest) {
-                        bits = combine(bits, update);
+                    if (adds_up || rank >= latest) {
+                        bits = combine(adds_up ? bits : base, update);
                         latest = rank;
                     }
                 }

@@ -1,0 +1,42 @@
+#include "delta/spy.h"
+
+#include "ops/delta/delta.h"
+#include "ops/draft.h"
+#include "ops/tuning.h"
+#include "shaders.h"
+
+static int forced_candidate;
+static struct spy_counts counts;
+
+void spy_force(int candidate) {
+    forced_candidate = candidate;
+}
+
+struct spy_counts spy_take_counts(void) {
+    const struct spy_counts taken = counts;
+    counts = (struct spy_counts){0};
+    return taken;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+void __real_planner_emit(struct planner *planner, const struct dispatch *dispatch);
+
+void __wrap_planner_emit(struct planner *planner, const struct dispatch *dispatch) {
+    const bool token_by_token = dispatch->kernel.shader == &shader_delta_tokens;
+    if (planner->keeps_steps && (token_by_token || dispatch->kernel.shader == &shader_delta_scan)) {
+        const delta_arguments *arguments = dispatch->arguments;
+        counts.token_by_token += token_by_token;
+        counts.chunked += !token_by_token;
+        counts.with_raw_gates += (arguments->modes & DELTA_RAW_GATE) != 0;
+        counts.with_rows += (arguments->modes & DELTA_ROWS) != 0;
+        counts.with_snapshots_elsewhere +=
+            !ranges_overlap((struct range){arguments->snapshots, 1}, tensor_range(planner->node));
+    }
+    __real_planner_emit(planner, dispatch);
+}
+
+int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
+    (void)planner;
+    return strncmp(question->key, "delta", strlen("delta")) == 0 ? forced_candidate : question->unmeasured;
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

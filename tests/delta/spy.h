@@ -1,0 +1,13 @@
+// Steers and watches the delta net's planner. The linker routes planner_choose and planner_emit through here.
+#pragma once
+
+// Every later plan takes this one of delta_candidates. A backend keeps the plans that it has made.
+void spy_force(int candidate);
+
+// Counts of the dispatches that carry a state, since the last call to spy_take_counts.
+struct spy_counts {
+    int token_by_token, chunked;
+    int with_raw_gates, with_rows;
+    int with_snapshots_elsewhere; // than in the node's result
+};
+struct spy_counts spy_take_counts(void);
