@@ -36,9 +36,10 @@ static void assign(struct fuser *fuser, const struct fusion *fusion, bool enter)
     int next = -1;
     for (int i = fusion->member_count - 1; i >= 0; i--) {
         const int index = flow_index_of(&fuser->flow, fusion->members[i].node.tensor);
-        fuser->assigned[index] = (struct fuse_assignment){.root = enter ? fuser->root : -1,
-                                                          .next_member = enter ? next : -1,
-                                                          .is_elided = enter && !fusion->members[i].is_result};
+        fuser->assigned[index] =
+            (struct fuse_assignment){.root = enter ? fuser->root : -1,
+                                     .next_member = enter ? next : -1,
+                                     .is_elided = enter && !fusion->members[i].is_result};
         next = index;
     }
 }
@@ -52,7 +53,7 @@ static int producing_member(const struct fuser *fuser, int root, const struct gg
     return index >= 0 && fuser->assigned[index].root == root ? index : -1;
 }
 
-static bool can_be_elided(const struct fuser *fuser, int member) {
+static bool can_be_elided(const struct fuser *fuser, int member, bool is_shared) {
     const struct flow *flow = &fuser->flow;
     const struct ggml_tensor *tensor = node_at(fuser, member);
     if (tensor_is_plain_view(tensor)) {
@@ -69,12 +70,14 @@ static bool can_be_elided(const struct fuser *fuser, int member) {
             return false;
         }
     }
-    return !flow_escapes(flow, member);
+    const int reads = flow->first_reader[member + 1] - flow->first_reader[member];
+    return (reads == 1 || is_shared) && !flow_escapes(flow, member);
 }
 
 static bool writes_to(const struct fuser *fuser, int node, struct range range) {
     const struct ggml_tensor *tensor = node_at(fuser, node);
-    return node_runs(tensor) && !fuser->assigned[node].is_elided && ranges_overlap(tensor_range(tensor), range);
+    return node_runs(tensor) && !fuser->assigned[node].is_elided &&
+           ranges_overlap(tensor_range(tensor), range);
 }
 
 static bool reads_what_is_written(const struct fuser *fuser, int reader, int writer) {
@@ -128,7 +131,8 @@ static bool result_stands_clear(const struct fuser *fuser, const struct fusion *
         if (!node_runs(tensor)) {
             continue;
         }
-        if (member != result && !fuser->assigned[member].is_elided && writes_to(fuser, result, tensor_range(tensor))) {
+        if (member != result && !fuser->assigned[member].is_elided &&
+            writes_to(fuser, result, tensor_range(tensor))) {
             return false;
         }
         for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
@@ -143,12 +147,14 @@ static bool result_stands_clear(const struct fuser *fuser, const struct fusion *
 }
 
 static bool is_legal(const struct fuser *fuser, const struct fusion *fusion, bool allocated) {
-    for (int member = fuser->root; member >= 0; member = fuser->assigned[member].next_member) {
+    for (int i = 0; i < fusion->member_count; i++) {
+        const int member = flow_index_of(&fuser->flow, fusion->members[i].node.tensor);
         const bool elided = fuser->assigned[member].is_elided;
-        if (elided && !can_be_elided(fuser, member)) {
+        if (elided && !can_be_elided(fuser, member, fusion->members[i].is_shared)) {
             return false;
         }
-        if (allocated && !(can_move(fuser, member) && (elided || result_stands_clear(fuser, fusion, member)))) {
+        if (allocated &&
+            !(can_move(fuser, member) && (elided || result_stands_clear(fuser, fusion, member)))) {
             return false;
         }
     }
@@ -199,7 +205,8 @@ void fuser_finish(struct fuser *fuser) {
 bool fuser_emit(struct fuser *fuser, struct planner *planner, int root) {
     struct fusion fusion;
     fuser->root = root;
-    return draft_fusion(planner, fuser->assigned[root].rule->plan, node_at(fuser, root), &fuser->view, &fusion);
+    return draft_fusion(planner, fuser->assigned[root].rule->plan, node_at(fuser, root), &fuser->view,
+                        &fusion);
 }
 
 static void list_inputs(const struct fuser *fuser, int root, fuse_keep_alive *keep_alive, void *context) {

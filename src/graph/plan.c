@@ -13,7 +13,7 @@ static bool check_resident(struct gpu_device *device, const struct graph *graph,
             const struct ggml_tensor *tensor = slot < 0 ? node : node->src[slot];
             if (tensor && !ggml_is_empty(tensor) && !graph->buffer_of(device, tensor)) {
                 return error_set(error, "%s '%s' uses '%s', which is not in this device's memory",
-                                 ggml_op_desc(node), node->name, tensor->name);
+                                 tensor_op_name(node), node->name, tensor->name);
             }
         }
     }
@@ -29,7 +29,7 @@ static bool emit_nodes(struct planner *planner, struct fuser *fuser, struct erro
             continue;
         }
         if (!(root == i ? fuser_emit(fuser, planner, i) : draft_node(planner, node))) {
-            return error_set(error, "%s '%s' is declined: %s", ggml_op_desc(node), node->name,
+            return error_set(error, "%s '%s' is declined: %s", tensor_op_name(node), node->name,
                              planner->reason.text);
         }
     }
@@ -38,7 +38,8 @@ static bool emit_nodes(struct planner *planner, struct fuser *fuser, struct erro
 
 static bool grow_scratch(struct scratch *scratch, struct gpu_device *device, uint64_t node_bytes,
                          struct error *error) {
-    const uint64_t reserve = min_u64(max_u64(power_of_two_at_least(node_bytes), MIN_NODE_RESERVE), SCRATCH_NODE_BYTES);
+    const uint64_t reserve =
+        min_u64(max_u64(power_of_two_at_least(node_bytes), MIN_NODE_RESERVE), SCRATCH_NODE_BYTES);
     gpu_buffer_destroy(scratch->buffer);
     scratch->buffer =
         gpu_buffer_create(device, GPU_MEMORY_DEVICE, min_u64(RING_NODES * reserve, MAX_SCRATCH_BYTES), error);
@@ -66,8 +67,8 @@ static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, st
     }
 }
 
-bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph, struct scratch *scratch,
-                struct error *error) {
+bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph,
+                struct scratch *scratch, struct error *error) {
     *plan = (struct plan){0};
     if (!check_resident(device, graph, error)) {
         return false;

@@ -16,7 +16,8 @@ static struct node *absorb(struct planner *planner, const struct ggml_tensor *te
     return &member->node;
 }
 
-struct node *fusion_absorb_producer(struct planner *planner, const struct ggml_tensor *tensor, enum ggml_op op) {
+struct node *fusion_absorb_producer(struct planner *planner, const struct ggml_tensor *tensor,
+                                    enum ggml_op op) {
     return tensor && tensor->op == op ? absorb(planner, tensor, false) : NULL;
 }
 
@@ -37,10 +38,17 @@ struct node *fusion_absorb_reader(struct planner *planner, const struct ggml_ten
     return reader ? absorb(planner, reader, true) : NULL;
 }
 
-int fusion_readers(struct planner *planner, const struct ggml_tensor *tensor, const struct ggml_tensor **readers,
-                   int capacity) {
+int fusion_readers(struct planner *planner, const struct ggml_tensor *tensor,
+                   const struct ggml_tensor **readers, int capacity) {
     const struct fusion_graph *graph = planner->fusion->graph;
     return graph->readers(graph, tensor, readers, capacity);
+}
+
+void fusion_allow_sharing(struct planner *planner, const struct ggml_tensor *producer) {
+    struct fusion *fusion = planner->fusion;
+    for (int i = 0; i < fusion->member_count; i++) {
+        fusion->members[i].is_shared |= fusion->members[i].node.tensor == producer;
+    }
 }
 
 void fusion_allow_overlap(struct planner *planner, const struct ggml_tensor *input) {

@@ -3,7 +3,7 @@
 // Whatever it absorbs must be read through the node accessors, like the node itself.
 //
 // It matches on data flow and checks shapes and types. The graph layer then refuses it unless:
-// - each absorbed producer is read only inside the fusion and is no graph output;
+// - each absorbed producer is read just once, inside the fusion, and is no graph output;
 // - no node that an absorbed one moves past touches its bytes in a way that the move would change;
 // - no result overlaps an input, except those allowed below.
 #pragma once
@@ -15,6 +15,7 @@
 struct fusion_member {
     struct node node;
     bool is_result; // its bytes are written; the others never exist in memory
+    bool is_shared; // several members may read it
 };
 
 // How a fusion sees the graph; the graph layer provides it.
@@ -35,7 +36,8 @@ struct fusion {
 
 // Takes over the node that computes `tensor`, if that is an `op` node. Its result will not be written.
 // Returns NULL otherwise. Views are absorbed like any other op, and absorbing twice is harmless.
-struct node *fusion_absorb_producer(struct planner *planner, const struct ggml_tensor *tensor, enum ggml_op op);
+struct node *fusion_absorb_producer(struct planner *planner, const struct ggml_tensor *tensor,
+                                    enum ggml_op op);
 
 // The same, looking through any RESHAPE nodes in between, which are absorbed only on success.
 struct node *fusion_absorb_reshaped_producer(struct planner *planner, const struct ggml_tensor *tensor,
@@ -46,8 +48,12 @@ struct node *fusion_absorb_reader(struct planner *planner, const struct ggml_ten
 
 // Lists the nodes that have `tensor` as a source. Returns -1 if there are more than `capacity`, or if it may
 // be read from elsewhere: by another graph, or as an output.
-int fusion_readers(struct planner *planner, const struct ggml_tensor *tensor, const struct ggml_tensor **readers,
-                   int capacity);
+int fusion_readers(struct planner *planner, const struct ggml_tensor *tensor,
+                   const struct ggml_tensor **readers, int capacity);
+
+// Lets several members read an absorbed producer. Promises that none of them has it as an operand that the
+// kernels load, as the second y of ADD(y, y) would be.
+void fusion_allow_sharing(struct planner *planner, const struct ggml_tensor *producer);
 
 // Promises that the kernels are right however this source of a member overlaps the results.
 void fusion_allow_overlap(struct planner *planner, const struct ggml_tensor *input);

@@ -36,7 +36,8 @@ static inline bool tensor_rows_aligned(const struct ggml_tensor *tensor, uint64_
 
 // Whether each index names the same bytes in both.
 static inline bool tensors_coincide(const struct ggml_tensor *a, const struct ggml_tensor *b) {
-    return a->data == b->data && a->type == b->type && ggml_are_same_shape(a, b) && ggml_are_same_stride(a, b);
+    return a->data == b->data && a->type == b->type && ggml_are_same_shape(a, b) &&
+           ggml_are_same_stride(a, b);
 }
 
 // Mixes in the type, the shape and the strides.
@@ -46,6 +47,14 @@ static inline uint64_t tensor_hash_layout(uint64_t hash, const struct ggml_tenso
         hash = hash_mix(hash_mix(hash, (uint64_t)tensor->ne[dim]), tensor->nb[dim]);
     }
     return hash;
+}
+
+// ggml_op_desc, which reads past its tables for a mode that ggml does not know.
+static inline const char *tensor_op_name(const struct ggml_tensor *tensor) {
+    const uint32_t mode = (uint32_t)tensor->op_params[0];
+    const bool is_unknown = (tensor->op == GGML_OP_UNARY && mode >= GGML_UNARY_OP_COUNT) ||
+                            (tensor->op == GGML_OP_GLU && mode >= GGML_GLU_OP_COUNT);
+    return is_unknown ? ggml_op_name(tensor->op) : ggml_op_desc(tensor);
 }
 
 // A node that computes nothing.

@@ -27,7 +27,8 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
 
 // A software device is listed only on request, and then has to be a GPU for llama.cpp to use it.
 static enum ggml_backend_dev_type get_type(ggml_backend_dev_t device) {
-    return traits_of(device)->kind == GPU_INTEGRATED ? GGML_BACKEND_DEVICE_TYPE_IGPU : GGML_BACKEND_DEVICE_TYPE_GPU;
+    return traits_of(device)->kind == GPU_INTEGRATED ? GGML_BACKEND_DEVICE_TYPE_IGPU
+                                                     : GGML_BACKEND_DEVICE_TYPE_GPU;
 }
 
 static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
@@ -54,7 +55,7 @@ static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op)
     if (draft_node(&planner, op)) {
         return true;
     }
-    log_line(LOG_DEBUG, "%s '%s' is declined: %s", ggml_op_desc(op), op->name, planner.reason.text);
+    log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, planner.reason.text);
     return false;
 }
 
@@ -100,7 +101,8 @@ void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_
                                        .reg = registry},
                               .gpu = gpu};
     (void)snprintf(device->name, sizeof device->name, "Scoria%u", (unsigned)index);
-    (void)snprintf(device->host_buffer_name, sizeof device->host_buffer_name, "Scoria%u_Host", (unsigned)index);
+    (void)snprintf(device->host_buffer_name, sizeof device->host_buffer_name, "Scoria%u_Host",
+                   (unsigned)index);
     buffer_type_init(device);
     host_buffer_type_init(device);
 }

@@ -5,8 +5,8 @@
 #include "shaders.h"
 
 bool set_rows_read(struct planner *planner, struct node *node, struct set_rows *set_rows) {
-    *set_rows = (struct set_rows){.source = node_source(node, 0), .indices = node_source(node, 1)};
-    node_source(node, 2); // the target, of which the result is a view
+    *set_rows = (struct set_rows){
+        .source = node_source(node, 0), .indices = node_source(node, 1), .target = node_source(node, 2)};
     if (!planner_require_float(planner, node->tensor, "the target") ||
         !planner_require_float(planner, set_rows->source, "the source")) {
         return false;

@@ -5,6 +5,7 @@
 
 struct set_rows {
     const struct ggml_tensor *source, *indices;
+    const struct ggml_tensor *target; // the result is a view of it
 };
 
 // Reads the whole node and declines the types that cannot be stored.

@@ -69,7 +69,8 @@ static bool absorb_scores(struct planner *planner, const struct ggml_tensor *ran
     router->logits = soft_max || unary ? node_source(soft_max ? soft_max : unary, 0) : router->scores;
     router->is_soft_max = soft_max != NULL;
     router->function = activation.function;
-    return true;
+    fusion_allow_sharing(planner, router->scores);
+    return router->biases != router->scores;
 }
 
 static bool absorb_gather(struct planner *planner, struct router *router) {
@@ -95,7 +96,8 @@ static bool absorb_normalisation(struct planner *planner, struct router *router)
     }
     const struct ggml_tensor *rows = node_source(sum, 0), *total = sum->tensor;
     struct node *clamp = absorb_next(planner, total, GGML_OP_CLAMP);
-    if (clamp && node_source(clamp, 0) == total) {
+    if (clamp) {
+        node_source(clamp, 0);
         router->least_sum = node_float(clamp, 0);
         router->greatest_sum = node_float(clamp, 1);
         total = clamp->tensor;
@@ -105,6 +107,7 @@ static bool absorb_normalisation(struct planner *planner, struct router *router)
         rows->ne[0] != router->weights->ne[1]) {
         return false;
     }
+    fusion_allow_sharing(planner, rows);
     router->normalises = true;
     router->weights = quotient->tensor;
     return true;

@@ -40,6 +40,7 @@ bool fuse_weighted_sum(struct planner *planner, struct node *node) {
         weights->ne[1] != outputs->ne[1] || weights->ne[2] != outputs->ne[2]) {
         return false;
     }
+    fusion_allow_sharing(planner, product->tensor);
     const struct view views[] = {view_of(result), view_of(outputs)};
     const uint32_t width = views_width(views, COUNT_OF(views));
     weighted_sum_arguments arguments = {.result = tensor_strided(result),

@@ -175,6 +175,7 @@ bool fuse_rope_store(struct planner *planner, struct node *node) {
                                 tensor_address(cache),
                                 {heads->ne[0], heads->ne[1], cache->ne[1], 1},
                                 {cache->nb[0], heads->ne[0] * cache->nb[0], cache->nb[1], 0}};
+    fusion_allow_overlap(planner, store.target);
     emit(planner, &rope, target, store.indices);
     return true;
 }
