@@ -79,6 +79,10 @@ static void build_row_reductions(struct scene *scene) {
     struct ggml_tensor *x = operand(scene, GGML_TYPE_F32, shape, LAYOUT_ANY);
     scene_output(scene, ggml_norm(context, x, 1e-2F));
     scene_output(scene, ggml_l2_norm(context, x, 1e-6F));
+    struct ggml_tensor *positive = operand(scene, GGML_TYPE_F32, shape, LAYOUT_PACKED_ROWS);
+    scene_set_range(scene, 0, 1);
+    scene_output(scene, ggml_sum_rows(context, positive));
+    scene_output(scene, ggml_sum(context, positive));
     struct ggml_tensor *in_place = scene_view(scene, GGML_TYPE_F32, shape, LAYOUT_PACKED_ROWS);
     scene_output(scene, ggml_rms_norm_inplace(context, in_place, 1e-6F));
     scene_output(scene, ggml_soft_max_inplace(context, scene_input(scene, GGML_TYPE_F32, shape)));

@@ -17,11 +17,11 @@ static double root_mean_square(const float *values, int64_t count) {
     return finite > 0 ? sqrt(squares / finite) : 0;
 }
 
-static bool is_close(double actual, double expected, double tolerance, double typical) {
+bool value_is_close(double actual, double expected, double allowed) {
     if (!isfinite(expected)) {
         return isnan(expected) ? isnan(actual) : actual == expected;
     }
-    return fabs(actual - expected) <= tolerance * (fabs(expected) + typical);
+    return fabs(actual - expected) <= allowed;
 }
 
 static bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_tensor *reference,
@@ -30,9 +30,9 @@ static bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_te
     assert_int_equal(ggml_nelements(tensor), count);
     float *actual = values_read(tensor), *expected = values_read(reference);
     const double typical = root_mean_square(expected, count);
+    const double relative = tensor->type == GGML_TYPE_I32 ? EXACT : tolerance;
     int64_t i = 0;
-    while (i < count &&
-           is_close(actual[i], expected[i], tensor->type == GGML_TYPE_I32 ? EXACT : tolerance, typical)) {
+    while (i < count && value_is_close(actual[i], expected[i], relative * (fabsf(expected[i]) + typical))) {
         i++;
     }
     if (i < count) {
@@ -56,16 +56,25 @@ bool scenes_agree(const struct scene *actual, const struct scene *expected, doub
     return agree;
 }
 
+static void assert_scenes_agree(const struct scene *scene, const struct scene *reference, double tolerance) {
+    struct error difference = {0};
+    if (!scenes_agree(scene, reference, tolerance, &difference)) {
+        fail_msg("seed %llu, ending in %s: %s", (unsigned long long)scene->seed,
+                 ggml_op_desc(ggml_graph_node(scene->graph, -1)), difference.text);
+    }
+}
+
+void assert_same_results(struct scene *scene, struct scene *reference, double tolerance) {
+    scene_compute(scene);
+    scene_compute(reference);
+    assert_scenes_agree(scene, reference, tolerance);
+}
+
 void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *recipe, double tolerance) {
     struct scene *reference = scene_create(recipe, cpu_backend());
     scene_compute(reference);
-    struct error difference = {0};
-    const bool agree = scenes_agree(scene, reference, tolerance, &difference);
+    assert_scenes_agree(scene, reference, tolerance);
     scene_destroy(reference);
-    if (!agree) {
-        fail_msg("seed %llu, ending in %s: %s", (unsigned long long)recipe->seed,
-                 ggml_op_desc(ggml_graph_node(scene->graph, -1)), difference.text);
-    }
 }
 
 void assert_matches_cpu(const struct recipe *recipe, double tolerance) {

@@ -12,9 +12,13 @@
 #define F16_ROUNDING 1e-3 // one unit in the last place
 #define BF16_ROUNDING 8e-3
 
+// NaN is close only to NaN, and an infinity only to itself.
+bool value_is_close(double actual, double expected, double allowed);
 // If they do not, `difference` names the first element that is off.
 bool scenes_agree(const struct scene *actual, const struct scene *expected, double tolerance,
                   struct error *difference);
+// Computes both.
+void assert_same_results(struct scene *scene, struct scene *reference, double tolerance);
 // `scene` has been computed.
 void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *recipe, double tolerance);
 void assert_matches_cpu(const struct recipe *recipe, double tolerance);
