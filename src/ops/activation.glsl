@@ -25,7 +25,8 @@ float expm1(float x) {
 // would swamp the small gates of a slowly decaying state.
 float log1p(float x) {
     const float r = x / (2 + x), s = r * r;
-    return 2 * r * (1 + s * (1.0 / 3 + s * (1.0 / 5 + s * (1.0 / 7 + s * (1.0 / 9 + s * (1.0 / 11 + s * (1.0 / 13)))))));
+    const float tail = 1.0 / 7 + s * (1.0 / 9 + s * (1.0 / 11 + s * (1.0 / 13)));
+    return 2 * r * (1 + s * (1.0 / 3 + s * (1.0 / 5 + s * tail)));
 }
 
 float logarithm(float x) {
@@ -56,7 +57,8 @@ float gelu_quick(float x) {
 // erfc comes from formula 7.1.26 of Abramowitz and Stegun, which is good to 1.5e-7.
 float gelu_erf(float x) {
     const float z = abs(x) * 0.7071067811865476, t = 1 / (1 + 0.3275911 * z);
-    const float series = 0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
+    const float series =
+        0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429)));
     const float tail = 0.5 * t * series * exp(-z * z);
     return x * (x < 0 ? tail : 1 - tail);
 }

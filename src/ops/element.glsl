@@ -56,7 +56,8 @@ uvec4 load_element_bits(uint type, uint width, u64 address) {
     if (size == 4 || width == 1) {
         return words;
     }
-    return size == 2 ? (words.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu : (words.xxxx >> uvec4(0, 8, 16, 24)) & 0xffu;
+    return size == 2 ? (words.xxyy >> uvec4(0, 16, 0, 16)) & 0xffffu
+                     : (words.xxxx >> uvec4(0, 8, 16, 24)) & 0xffu;
 }
 
 void store_element_bits(uint type, uint width, u64 address, uvec4 bits) {

@@ -22,7 +22,8 @@ u64 address_of(repeating source, uvec4 index) {
 
 uvec4 index_in_row(uint row, uint column) {
     const uint plane = quotient(row, args.shape.extent1), batch = quotient(plane, args.shape.extent2);
-    return uvec4(column, row - plane * args.shape.extent1.value, plane - batch * args.shape.extent2.value, batch);
+    return uvec4(column, row - plane * args.shape.extent1.value,
+                 plane - batch * args.shape.extent2.value, batch);
 }
 
 // The first of this thread's `width` elements. False if it has none.

@@ -157,8 +157,6 @@ static const struct pattern patterns[] = {{"fuse_norm_scale", norm_scale},
                                           {"fuse_weighted_sum", weighted_sum},
                                           {"fuse_router", soft_max_router},
                                           {"fuse_router", biased_router}};
-#define FOR_EACH_PATTERN(item) \
-    for (const struct pattern *item = patterns; item < patterns + COUNT_OF(patterns); item++)
 
 static void build_trial(struct scene *scene) {
     intermediates_built = 0;
@@ -185,7 +183,7 @@ static void run_trial(struct trial trial, enum allocation allocation, bool fused
 
 static void each_pattern_becomes_one_dispatch(void **state) {
     (void)state;
-    FOR_EACH_PATTERN(pattern) {
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         run_trial((struct trial){pattern, .tokens = 1}, ALLOCATE_APART, true);
         run_trial((struct trial){pattern, .tokens = 1}, ALLOCATE_SCHEDULED, true);
         run_trial((struct trial){pattern, .tokens = 7}, ALLOCATE_SCHEDULED, true);
@@ -194,7 +192,7 @@ static void each_pattern_becomes_one_dispatch(void **state) {
 
 static void an_intermediate_that_is_needed_is_written(void **state) {
     (void)state;
-    FOR_EACH_PATTERN(pattern) {
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         int place = 0;
         do {
             run_trial((struct trial){pattern, 3, ANOTHER_READER, place}, ALLOCATE_REUSING, false);
@@ -205,7 +203,7 @@ static void an_intermediate_that_is_needed_is_written(void **state) {
 
 static void a_read_is_not_moved_past_a_write(void **state) {
     (void)state;
-    FOR_EACH_PATTERN(pattern) {
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         run_trial((struct trial){pattern, 3, INPUT_CHANGES}, ALLOCATE_APART, false);
     }
 }
@@ -213,7 +211,7 @@ static void a_read_is_not_moved_past_a_write(void **state) {
 // An allocator may do this, since unfused nodes have finished with the input by then.
 static void a_result_is_not_fused_over_its_input(void **state) {
     (void)state;
-    FOR_EACH_PATTERN(pattern) {
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         const struct recipe recipe = {build_trial, &(struct trial){pattern, .tokens = 3}};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         struct ggml_tensor *result = ggml_graph_node(scene->graph, -1);
@@ -228,7 +226,7 @@ static void a_result_is_not_fused_over_its_input(void **state) {
 
 static void a_node_in_an_unknown_mode_is_not_absorbed(void **state) {
     (void)state;
-    FOR_EACH_PATTERN(pattern) {
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         struct scene *scene =
             scene_create(&(struct recipe){build_trial, &(struct trial){pattern, 3}}, scoria_backend());
         for (int i = 0; i < ggml_graph_n_nodes(scene->graph); i++) {

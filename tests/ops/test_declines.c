@@ -30,7 +30,7 @@ static struct ggml_tensor *integers(int64_t ne0, int64_t ne1) {
 }
 
 static struct sample *add(struct ggml_tensor *node, uint32_t words) {
-    assert_true(sample_count < COUNT_OF(samples));
+    GGML_ASSERT(sample_count < COUNT_OF(samples));
     samples[sample_count] = (struct sample){node, words};
     return &samples[sample_count++];
 }

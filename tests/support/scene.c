@@ -8,7 +8,7 @@
 #define MAX_NODES 1024
 
 static struct ggml_tensor *add_input(struct scene *scene, struct ggml_tensor *tensor) {
-    assert_true(scene->input_count < SCENE_MAX_TENSORS);
+    GGML_ASSERT(scene->input_count < SCENE_MAX_TENSORS);
     ggml_set_input(tensor->view_src ? tensor->view_src : tensor);
     scene->inputs[scene->input_count++] = (struct scene_input){.tensor = tensor, .least = -1, .most = 1};
     return tensor;
@@ -84,7 +84,7 @@ void scene_set_values(struct scene *scene, const float *values) {
 }
 
 void scene_output(struct scene *scene, struct ggml_tensor *tensor) {
-    assert_true(scene->output_count < SCENE_MAX_TENSORS);
+    GGML_ASSERT(scene->output_count < SCENE_MAX_TENSORS);
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
     ggml_set_output(tensor);
     ggml_set_output(whole);

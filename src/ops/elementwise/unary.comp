@@ -15,8 +15,10 @@ void main() {
     if (!walk_index(WIDTH, index)) {
         return;
     }
-    const vec4 parameters = vec4(args.parameters[0], args.parameters[1], args.parameters[2], args.parameters[3]);
-    vec4 values = FUNCTION == ACTIVATION_FILL ? vec4(0) : load_elements(TYPE, WIDTH, address_of(args.first, index));
+    const vec4 parameters =
+        vec4(args.parameters[0], args.parameters[1], args.parameters[2], args.parameters[3]);
+    vec4 values =
+        FUNCTION == ACTIVATION_FILL ? vec4(0) : load_elements(TYPE, WIDTH, address_of(args.first, index));
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
         values[i] = activate(FUNCTION, values[i], parameters);
     }

@@ -10,6 +10,8 @@
 #include "ops/sort/sort.h"
 #include "shaders.h"
 
+op_planner fuse_router;
+
 #define MOST_READERS 4
 
 struct router {

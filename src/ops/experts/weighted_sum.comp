@@ -15,8 +15,9 @@ void main() {
     }
     vec4 total = vec4(0);
     [[unroll]] for (uint slot = 0; slot < USED; slot++) {
-        total += load_elements(ELEMENT_F32, WIDTH, address_of(args.outputs, uvec4(index.x, slot, index.y, 0))) *
-                 load_f32(address_of(args.weights, uvec4(0, slot, index.y, 0)));
+        const float weight = load_f32(address_of(args.weights, uvec4(0, slot, index.y, 0)));
+        const u64 quad = address_of(args.outputs, uvec4(index.x, slot, index.y, 0));
+        total += load_elements(ELEMENT_F32, WIDTH, quad) * weight;
     }
     store_elements(ELEMENT_F32, WIDTH, address_of(args.result, index), total);
 }

@@ -22,7 +22,8 @@ vec4 load_source(uint column) {
 }
 
 operands load_operands(uint column) {
-    return operands(load_source(column), HAS_GAIN ? load_quad(ELEMENT_F32, args.gain, row, column, 0) : vec4(1),
+    return operands(load_source(column),
+                    HAS_GAIN ? load_quad(ELEMENT_F32, args.gain, row, column, 0) : vec4(1),
                     LAST == NORM_LAST_UNUSED ? vec4(0) : load_quad(ELEMENT_F32, args.last, row, column, 0));
 }
 

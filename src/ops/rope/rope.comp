@@ -75,7 +75,8 @@ vec2 load_pair(uvec4 index, uint apart) {
     if (PAIR_IS_ONE_ACCESS) {
         return load_elements(SOURCE_TYPE, 2, address).xy;
     }
-    return vec2(load_element(SOURCE_TYPE, address), load_element(SOURCE_TYPE, address + apart * args.source.stride[0]));
+    return vec2(load_element(SOURCE_TYPE, address),
+                load_element(SOURCE_TYPE, address + apart * args.source.stride[0]));
 }
 
 void store_pair(uvec4 index, uint apart, vec2 pair) {
@@ -94,7 +95,8 @@ void main() {
         return;
     }
     // Threads outside the rotated span copy two neighbours.
-    const uint pair = index.x - args.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD, token = index.z;
+    const uint pair = index.x - args.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD;
+    const uint token = index.z;
     const bool rotates = pair < args.pairs, is_split = rotates && !PAIRS_ARE_NEIGHBOURS;
     const uint column = is_split ? args.offset + pair : 2 * index.x, apart = is_split ? args.pairs : 1;
 
@@ -102,9 +104,8 @@ void main() {
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
         values[i] = load_pair(uvec4(column, min(first_head + i, args.heads - 1), token, index.w), apart);
     }
-    const uint place = TARGET_ROW_BYTES == 0
-                           ? token
-                           : load_row_index(args.target_rows + u64(token) * TARGET_ROW_BYTES, TARGET_ROW_BYTES == 8);
+    const u64 row_entry = args.target_rows + u64(token) * TARGET_ROW_BYTES;
+    const uint place = TARGET_ROW_BYTES == 0 ? token : load_row_index(row_entry, TARGET_ROW_BYTES == 8);
     const vec2 rotation = rotates ? rotation_of(pair, token) : vec2(1, 0);
 
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
