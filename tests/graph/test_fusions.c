@@ -17,6 +17,7 @@ enum obstacle {
 struct pattern {
     const char *fusion;
     struct ggml_tensor *(*build)(struct scene *scene);
+    size_t preparations; // dispatches that may come before the main one
 };
 
 struct trial {
@@ -93,6 +94,29 @@ static struct ggml_tensor *gate(struct scene *scene) {
     return ggml_mul(scene->context, floats(scene, token_shape(scene, 3)), opening);
 }
 
+static struct ggml_tensor *projected(struct scene *scene, struct ggml_tensor *x) {
+    return ggml_mul_mat(scene->context, floats(scene, SHAPE(x->ne[0], COLUMNS)), x);
+}
+
+static struct ggml_tensor *with_residual(struct scene *scene, struct ggml_tensor *x) {
+    x = intermediate(scene, x);
+    return ggml_add(scene->context, x, floats(scene, token_shape(scene, 1)));
+}
+
+static struct ggml_tensor *product_add(struct scene *scene) {
+    return with_residual(scene, projected(scene, first_input(scene, token_shape(scene, 1))));
+}
+
+static struct ggml_tensor *glu_product(struct scene *scene) {
+    struct ggml_tensor *opening = first_input(scene, token_shape(scene, 1));
+    struct ggml_tensor *up = floats(scene, token_shape(scene, 1));
+    return projected(scene, intermediate(scene, ggml_swiglu_split(scene->context, opening, up)));
+}
+
+static struct ggml_tensor *glu_product_add(struct scene *scene) {
+    return with_residual(scene, glu_product(scene));
+}
+
 static struct ggml_tensor *rope_store(struct scene *scene) {
     struct ggml_tensor *keys = first_input(scene, token_shape(scene, 5));
     const int64_t row = keys->ne[0] * keys->ne[1], tokens = keys->ne[2];
@@ -156,7 +180,10 @@ static const struct pattern patterns[] = {{"fuse_norm_scale", norm_scale},
                                           {"fuse_rope_store", rope_store},
                                           {"fuse_weighted_sum", weighted_sum},
                                           {"fuse_router", soft_max_router},
-                                          {"fuse_router", biased_router}};
+                                          {"fuse_router", biased_router},
+                                          {"fuse_product_add", product_add, 1},
+                                          {"fuse_glu_product", glu_product, 1},
+                                          {"fuse_glu_product_add", glu_product_add, 1}};
 
 static void build_trial(struct scene *scene) {
     intermediates_built = 0;
@@ -170,7 +197,7 @@ static void judge(struct scene *scene, const struct recipe *recipe, bool fused) 
         fail_msg("%s %s with obstacle %d at place %d", trial->pattern->fusion,
                  fused ? "does not apply" : "applies", trial->obstacle, trial->place);
     }
-    assert_true(!fused || scene_dispatch_count(scene) == 1);
+    assert_true(!fused || scene_dispatch_count(scene) <= 1 + trial->pattern->preparations);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, recipe, F32_ROUNDING);
     scene_destroy(scene);
