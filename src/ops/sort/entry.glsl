@@ -12,7 +12,7 @@ uvec2 make_entry(uint column, float value, bool descending) {
 }
 
 bool comes_before(uvec2 a, uvec2 b) {
-    return packUint2x32(a) < packUint2x32(b);
+    return a.y == b.y ? a.x < b.x : a.y < b.y;
 }
 
 #endif

@@ -14,7 +14,7 @@ void main() {
     const uint slot = GROUP.x * THREADS + THREAD, slots_per_run = min(args.run_length, args.kept);
     const uint run = slot / slots_per_run, rank = slot % slots_per_run;
     const uint start = run * args.run_length, other_start = (run ^ 1) * args.run_length;
-    if (u64(run) * args.run_length >= args.shape.columns || rank >= entries_from(start)) {
+    if (run >= divide_up(args.shape.columns, args.run_length) || rank >= entries_from(start)) {
         return;
     }
     const uvec2 entry = load_u32x2(place_in(args.runs_in, start + rank));
