@@ -4,8 +4,6 @@
 #include "ops/element.h"
 #include "shaders.h"
 
-op_planner plan_copy, plan_repeat, plan_concat;
-
 #define TRANSPOSE_THREADS 128
 // Below this a tile is mostly empty, and the strided reads of neighbouring rows share their cache lines.
 #define TRANSPOSE_LEAST_EXTENT 16

@@ -22,4 +22,8 @@ SHARED_STRUCT(set_rows_arguments) {
     u32 padding;
 };
 
+#ifndef VULKAN
+op_planner plan_copy, plan_repeat, plan_concat, plan_set_rows;
+#endif
+
 #endif

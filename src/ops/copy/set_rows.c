@@ -4,8 +4,6 @@
 #include "ops/element.h"
 #include "shaders.h"
 
-op_planner plan_set_rows;
-
 bool set_rows_read(struct planner *planner, struct node *node, struct set_rows *set_rows) {
     *set_rows = (struct set_rows){
         .source = node_source(node, 0), .indices = node_source(node, 1), .target = node_source(node, 2)};

@@ -6,8 +6,6 @@
 #include "ops/fusion.h"
 #include "shaders.h"
 
-op_planner plan_unary, plan_glu, plan_binary, fuse_gate;
-
 // `views` holds the result and then `operand_count` operands. The kernel's constant 0 is set here.
 static void emit(struct planner *planner, struct gpu_kernel kernel, struct view views[3], int operand_count,
                  const float parameters[4]) {

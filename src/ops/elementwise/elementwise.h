@@ -15,4 +15,8 @@ SHARED_STRUCT(elementwise_arguments) {
     f32 parameters[4]; // an activation's; for a GLU, alpha and limit
 };
 
+#ifndef VULKAN
+op_planner plan_unary, plan_glu, plan_binary, fuse_gate;
+#endif
+
 #endif

@@ -1,8 +1,6 @@
 #include "ops/experts/experts.h"
 #include "shaders.h"
 
-op_planner plan_add_id;
-
 bool plan_add_id(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
     const struct ggml_tensor *biases = node_source(node, 1), *ids = node_source(node, 2);

@@ -30,4 +30,8 @@ SHARED_STRUCT(router_arguments) {
     u32 padding;
 };
 
+#ifndef VULKAN
+op_planner plan_add_id, fuse_router, fuse_weighted_sum;
+#endif
+
 #endif

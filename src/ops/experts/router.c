@@ -10,8 +10,6 @@
 #include "ops/sort/sort.h"
 #include "shaders.h"
 
-op_planner fuse_router;
-
 #define MOST_READERS 4
 
 struct router {

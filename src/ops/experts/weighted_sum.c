@@ -4,8 +4,6 @@
 #include "ops/fusion.h"
 #include "shaders.h"
 
-op_planner fuse_weighted_sum;
-
 // Absorbs `term` if it is the view [columns, tokens] of one slot of the product [columns, used, tokens].
 static bool absorb_term(struct planner *planner, const struct ggml_tensor *term,
                         const struct ggml_tensor *product, int64_t slot) {

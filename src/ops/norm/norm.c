@@ -5,8 +5,6 @@
 #include "ops/fusion.h"
 #include "shaders.h"
 
-op_planner plan_norm, fuse_norm_scale, fuse_norm_gain, fuse_norm_gain_add, fuse_norm_gain_gate;
-
 struct norm {
     uint32_t kind, last_use, gate;
     float epsilon, scale;

@@ -8,8 +8,6 @@
 #include "ops/fusion.h"
 #include "shaders.h"
 
-op_planner plan_rope, fuse_rope_store;
-
 enum {
     WORD_DIMENSIONS = 1,
     WORD_MODE = 2,

@@ -30,4 +30,8 @@ SHARED_STRUCT(rope_arguments) {
     u32 padding;
 };
 
+#ifndef VULKAN
+op_planner plan_rope, fuse_rope_store;
+#endif
+
 #endif

@@ -2,8 +2,6 @@
 
 #include "shaders.h"
 
-op_planner plan_soft_max;
-
 static bool check_mask(struct planner *planner, const struct ggml_tensor *mask,
                        const struct ggml_tensor *result) {
     if (mask->type != GGML_TYPE_F16 && !planner_require_type(planner, mask, GGML_TYPE_F32, "the mask")) {

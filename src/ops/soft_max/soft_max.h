@@ -14,4 +14,8 @@ SHARED_STRUCT(soft_max_arguments) {
     u32 padding;
 };
 
+#ifndef VULKAN
+op_planner plan_soft_max;
+#endif
+
 #endif

@@ -3,8 +3,6 @@
 
 #include "shaders.h"
 
-op_planner plan_argsort, plan_top_k;
-
 #define ENTRY_BYTES 8
 #define MERGE_THREADS 128
 // Rows that need merging are sorted in pieces that take about this much scratch.

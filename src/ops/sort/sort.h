@@ -19,4 +19,8 @@ SHARED_STRUCT(sort_arguments) {
     u32 descending;
 };
 
+#ifndef VULKAN
+op_planner plan_argsort, plan_top_k;
+#endif
+
 #endif

@@ -3,8 +3,6 @@
 
 #include "shaders.h"
 
-op_planner plan_sum;
-
 static bool emit(struct planner *planner, struct view result, struct view source, float divided_by) {
     if (!planner_require_walkable_rows(planner, source.extent[0])) {
         return false;

@@ -10,4 +10,8 @@ SHARED_STRUCT(sum_arguments) {
     u32 padding;
 };
 
+#ifndef VULKAN
+op_planner plan_sum;
+#endif
+
 #endif
