@@ -5,19 +5,26 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/machine.h"
+#include "ops/delta/choice.h"
+
+// The linear-attention layers of Qwen3.5 9B and 35B.
+#define CROSSOVER_HEADS 32
+#define CROSSOVER_HEAD_SIZE 128
 
 static const char *const kind_names[] = {
     [GPU_DISCRETE] = "discrete GPU", [GPU_INTEGRATED] = "integrated GPU", [GPU_SOFTWARE] = "software"};
 
-static void print_name_in_llama(const struct machine *machine, const struct gpu_device *device,
+// Returns whether the device has one.
+static bool print_name_in_llama(const struct machine *machine, const struct gpu_device *device,
                                 size_t index) {
     for (size_t i = 0; i < machine->offered_count; i++) {
         if (machine->offered[i] == device) {
             printf("  name:     Scoria%zu\n", i);
-            return;
+            return true;
         }
     }
     printf("  name:     none; SCORIA_DEVICES=%zu selects it\n", index);
+    return false;
 }
 
 static void print_tier(const struct gpu_traits *traits) {
@@ -26,6 +33,29 @@ static void print_tier(const struct gpu_traits *traits) {
         printf(" %" PRIu32 "x%" PRIu32 "x%" PRIu32, traits->matrix.m, traits->matrix.n, traits->matrix.k);
     }
     printf(", subgroups of %" PRIu32 "\n", traits->limits.subgroup_size);
+}
+
+static void print_crossover(struct gpu_device *device) {
+    const struct gpu_traits *traits = gpu_device_traits(device);
+    struct error error = {0};
+    printf("  chunked:  ");
+    if (traits->tier != GPU_TIER_COOPMAT) {
+        printf("never, on this tier\n");
+    } else if (gpu_device_settings(device)->tuning_off) {
+        printf("never, with SCORIA_TUNING=off\n");
+    } else if (traits->kind == GPU_SOFTWARE) {
+        printf("not measured here, which is slow on a software device\n");
+    } else if (!gpu_device_open(device, &error)) {
+        printf("not measured: %s\n", error.text);
+    } else {
+        const uint32_t tokens = delta_crossover(device, CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
+        if (tokens) {
+            printf("from %" PRIu32 " tokens", tokens);
+        } else {
+            printf("never faster");
+        }
+        printf(", for a delta net of %d heads of %d\n", CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
+    }
 }
 
 static void print_device(const struct machine *machine, size_t index) {
@@ -45,7 +75,9 @@ static void print_device(const struct machine *machine, size_t index) {
     gpu_device_memory(device, &free_bytes, &total_bytes);
     printf("  memory:   %" PRIu64 " MiB, %" PRIu64 " MiB free\n", total_bytes / MIB, free_bytes / MIB);
     print_tier(traits);
-    print_name_in_llama(machine, device, index);
+    if (print_name_in_llama(machine, device, index)) {
+        print_crossover(device);
+    }
 }
 
 int command_devices(char **arguments) {

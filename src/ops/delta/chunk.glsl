@@ -16,11 +16,6 @@ float largest_of(vec4 values) {
     return max(max(values.x, values.y), max(values.z, values.w));
 }
 
-// Magnitudes order like their bits, and devices reduce integers faster.
-float subgroup_largest(float magnitude) {
-    return uintBitsToFloat(subgroupMax(floatBitsToUint(magnitude)));
-}
-
 // The power of two in whose units `magnitude` is just under MOST_UNITS, near the top of f16's range.
 const float MOST_UNITS = 32768;
 float unit_for(float magnitude) {

@@ -13,99 +13,131 @@
 const uint BLOCK = CHUNK_TOKENS, TEAM_COLUMNS = 1;
 #include "ops/delta/recurrence.glsl"
 
-const uint KEYS = 0, QUERIES = 1, WRITES = 2, MIXING = 3;
 const uint BLOCK_QUADS = CHUNK_TOKENS * CHUNK_TOKENS / 4;
+const uint FETCHED_TOKENS = THREADS / QUADS; // by one quad from each thread
 
 shared float mixing[CHUNK_TOKENS][CHUNK_TOKENS];
-shared uint largest[4]; // the bits of each matrix's largest magnitude
+shared vec2 largest[2][SUBGROUPS];
 
-void note_largest(uint matrix, float magnitude) {
-    const float subgroup_magnitude = subgroup_largest(magnitude);
-    if (subgroupElect()) {
-        atomicMax(largest[matrix], floatBitsToUint(subgroup_magnitude));
+// The units for two matrices, from each thread's largest magnitudes. Takes a barrier; `round` is 0, then 1.
+vec2 agree_on_units(uint round, vec2 magnitudes) {
+    [[unroll]] for (uint step = 1; step < SUBGROUP_SIZE; step *= 2) {
+        magnitudes = max(magnitudes, subgroupShuffleXor(magnitudes, step));
     }
+    if (LANE == 0) {
+        largest[round][SUBGROUP] = magnitudes;
+    }
+    barrier();
+    EACH(subgroup, SUBGROUPS) {
+        magnitudes = max(magnitudes, largest[round][subgroup]);
+    }
+    const vec2 units = vec2(unit_for(magnitudes.x), unit_for(magnitudes.y));
+    if (THREAD == 0) {
+        store_f32x2(chunk_address(GROUP.x) + CHUNK_UNITS + 8 * round, units);
+    }
+    return units;
 }
 
-float unit_of(uint matrix) {
-    return unit_for(uintBitsToFloat(largest[matrix]));
+// `place` counts quads within the block.
+void store_split(u64 matrix, uint block, uint place, vec4 values, float unit) {
+    uvec2 high, low;
+    split_quad(values * inverse_of_unit(unit), high, low);
+    const u64 target = matrix + (block * CHUNK_BLOCK_BYTES + 8 * place);
+    store_u32x2(target, high);
+    store_u32x2(target + CHUNK_PART_BYTES, low);
+}
+
+// Scales the fetched keys and queries by the decay since the start of the chunk. Returns the whole chunk's.
+vec4 apply_decays(uint count) {
+    vec4 decays = vec4(1);
+    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+        vec4 own_decays = vec4(0);
+        EACH(i, FETCHED_TOKENS) {
+            const uint t = n * FETCHED_TOKENS + i;
+            const uint row = min(t, count - 1);
+            const vec4 step = PER_CHANNEL ? block_decays[row][THREAD % QUADS] : vec4(block_gates[row].y);
+            decays *= t < count ? step : vec4(1);
+            own_decays = i == THREAD / QUADS ? decays : own_decays;
+        }
+        const bool present = n * FETCHED_TOKENS + THREAD / QUADS < count;
+        fetched.keys[n] = present ? own_decays * fetched.keys[n] : vec4(0);
+        fetched.queries[n] = present ? own_decays * fetched.queries[n] : vec4(0);
+    }
+    return decays;
+}
+
+void store_keys_and_queries(u64 chunk) {
+    vec2 magnitudes = vec2(0);
+    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+        magnitudes = max(magnitudes, vec2(largest_of(fetched.keys[n]), largest_of(fetched.queries[n])));
+    }
+    const vec2 units = agree_on_units(0, magnitudes);
+    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+        const uint token = n * FETCHED_TOKENS + THREAD / QUADS;
+        const uint block = THREAD % QUADS / 4, place = 4 * token + THREAD % 4;
+        if (token < CHUNK_TOKENS) {
+            store_split(chunk + CHUNK_KEYS, block, place, fetched.keys[n], units.x);
+            store_split(chunk + CHUNK_QUERIES(HEAD_SIZE), block, place, fetched.queries[n], units.y);
+        }
+    }
 }
 
 // Fills in this team's column of `mixing` and leaves its column of `writes` in `state`.
-void follow_token(uint count) {
+// Returns the largest magnitude that this lane saw in `writes` and in `mixing`.
+vec2 follow_token(uint count) {
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
         state[0][n] = vec4(0);
     }
+    output_shares[0] = 0;
     const bool records = TEAM_LANE == 0 && TEAM < CHUNK_TOKENS;
-    float share = 0, largest_mixing = 0, largest_write = 0;
+    vec2 magnitudes = vec2(0);
     // Until the first of this subgroup's tokens its columns stay zero.
     const uint first = SUBGROUP * SUBGROUP_TEAMS;
-    for (uint t = first; t < count; t++) {
+    [[dont_unroll]] for (uint t = first; t < count; t++) {
         read_token(t);
-        const float previous = finish_output(share);
-        share = advance(0, t == TEAM ? 1 : 0);
-        largest_mixing = max(largest_mixing, abs(previous));
+        current.values[0] = t == TEAM ? 1 : 0;
+        advance();
+        magnitudes.y = max(magnitudes.y, abs(outputs[0]));
         if (records && t > first) {
-            mixing[t - 1][TEAM] = previous;
+            mixing[t - 1][TEAM] = outputs[0];
         }
     }
-    const float last = finish_output(share);
+    finish_outputs();
     if (records) {
-        mixing[count - 1][TEAM] = last;
+        mixing[count - 1][TEAM] = outputs[0];
     }
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        largest_write = max(largest_write, largest_of(state[0][n]));
+        magnitudes.x = max(magnitudes.x, largest_of(state[0][n]));
     }
-    note_largest(MIXING, max(largest_mixing, abs(last)));
-    note_largest(WRITES, largest_write);
+    return max(magnitudes, vec2(0, abs(outputs[0])));
 }
 
-// Scales the keys and queries by the decay since the start of the chunk, and stores the whole chunk's.
-void apply_decays(uint count, u64 chunk) {
-    float largest_key = 0, largest_query = 0;
-    if (THREAD < QUADS) {
-        vec4 decays = vec4(1);
-        EACH(t, CHUNK_TOKENS) {
-            const bool present = t < count;
-            decays *= !present ? vec4(1) : PER_CHANNEL ? block_decays[t][THREAD] : vec4(block_gates[t].y);
-            const vec4 key = present ? decays * block_keys[t][THREAD] : vec4(0);
-            const vec4 query = present ? decays * block_queries[t][THREAD] : vec4(0);
-            block_keys[t][THREAD] = key;
-            block_queries[t][THREAD] = query;
-            largest_key = max(largest_key, largest_of(key));
-            largest_query = max(largest_query, largest_of(query));
+void store_mixing(u64 chunk, float unit) {
+    for (uint place = THREAD; place < BLOCK_QUADS; place += THREADS) {
+        const uint row = place / 4, column = 4 * (place % 4);
+        const vec4 values =
+            vec4(mixing[row][column], mixing[row][column + 1], mixing[row][column + 2], mixing[row][column + 3]);
+        store_split(chunk + CHUNK_MIXING, 0, place, values, unit);
+    }
+}
+
+// Transposes by way of the place where the keys were.
+void store_writes(u64 chunk, float unit) {
+    if (TEAM < CHUNK_TOKENS) {
+        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+            block_keys[TEAM][slice_quad(n)] = state[0][n];
         }
-        store_f32x4(chunk + CHUNK_DECAYS + 16 * THREAD, decays);
     }
-    note_largest(KEYS, largest_key);
-    note_largest(QUERIES, largest_query);
-}
-
-// Four neighbours in a row of a block. `writes` is read from where the keys were, and transposed.
-vec4 read_quad(uint matrix, uint block, uint row, uint quad) {
-    if (matrix == KEYS) {
-        return block_keys[row][4 * block + quad];
-    }
-    if (matrix == QUERIES) {
-        return block_queries[row][4 * block + quad];
-    }
-    vec4 values;
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        values[i] = matrix == MIXING ? mixing[row][4 * quad + i] : block_keys[4 * quad + i][4 * block + row / 4][row % 4];
-    }
-    return values;
-}
-
-void store_matrix(uint matrix, uint blocks, u64 address) {
-    const float scale = inverse_of_unit(unit_of(matrix));
-    EACH(n, divide_up(blocks * BLOCK_QUADS, THREADS)) {
-        const uint block = (n * THREADS + THREAD) / BLOCK_QUADS;
-        const uint place = (n * THREADS + THREAD) % BLOCK_QUADS;
-        if (block < blocks) {
-            uvec2 high, low;
-            split_quad(scale * read_quad(matrix, block, place / 4, place % 4), high, low);
-            const u64 target = address + (block * CHUNK_BLOCK_BYTES + 8 * place);
-            store_u32x2(target, high);
-            store_u32x2(target + CHUNK_PART_BYTES, low);
+    barrier();
+    EACH(n, FETCHED_QUADS) {
+        const uint channel = (n * THREADS + THREAD) / 4;
+        if (channel < HEAD_SIZE) {
+            vec4 values;
+            [[unroll]] for (uint i = 0; i < 4; i++) {
+                values[i] = block_keys[4 * (THREAD % 4) + i][channel / 4][channel % 4];
+            }
+            store_split(chunk + CHUNK_WRITES(HEAD_SIZE), channel / CHUNK_TOKENS, (n * THREADS + THREAD) % BLOCK_QUADS,
+                        values, unit);
         }
     }
 }
@@ -119,29 +151,16 @@ void main() {
     for (uint i = THREAD; i < CHUNK_TOKENS * CHUNK_TOKENS; i += THREADS) {
         mixing[i / CHUNK_TOKENS][i % CHUNK_TOKENS] = 0;
     }
-    if (THREAD < 4) {
-        largest[THREAD] = 0;
-    }
     stage_block(count);
     barrier();
 
-    follow_token(count);
-    barrier();
-    apply_decays(count, chunk);
-    barrier();
+    const vec4 decays = apply_decays(count);
+    if (THREAD < QUADS) {
+        store_f32x4(chunk + CHUNK_DECAYS + 16 * THREAD, decays);
+    }
+    store_keys_and_queries(chunk);
 
-    if (THREAD < 4) {
-        store_f32(chunk + CHUNK_UNITS + 4 * THREAD, unit_of(THREAD));
-    }
-    store_matrix(MIXING, 1, chunk + CHUNK_MIXING);
-    store_matrix(KEYS, HEAD_SIZE / CHUNK_TOKENS, chunk + CHUNK_KEYS);
-    store_matrix(QUERIES, HEAD_SIZE / CHUNK_TOKENS, chunk + CHUNK_QUERIES(HEAD_SIZE));
-    barrier();
-    if (TEAM < CHUNK_TOKENS) {
-        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-            block_keys[TEAM][slice_quad(n)] = state[0][n];
-        }
-    }
-    barrier();
-    store_matrix(WRITES, HEAD_SIZE / CHUNK_TOKENS, chunk + CHUNK_WRITES(HEAD_SIZE));
+    const vec2 units = agree_on_units(1, follow_token(count));
+    store_mixing(chunk, units.y);
+    store_writes(chunk, units.x);
 }

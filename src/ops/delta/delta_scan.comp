@@ -45,7 +45,7 @@ SumTile state[BAND_ROWS][TILE_COLUMNS];
 LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
 LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], mixing[TOKEN_ROWS][TOKEN_STEPS][2];
 SumTile channel_decays[BAND_ROWS];
-float decay;
+float decay, state_unit, value_unit;
 vec4 next_units;
 vec4 values[THREAD_QUADS], next_values[THREAD_QUADS];
 vec4 pending_outputs[THREAD_QUADS]; // `queries S`, waiting for `mixing R`
@@ -150,8 +150,18 @@ uint state_place(uint part, uint row, uint column) {
     return SUBGROUP * REGION + (part * BAND + row) * STATE_PITCH + column / 8;
 }
 
-// Accumulators become operands only by way of memory. Returns the unit that they are stored in.
-float narrow_state() {
+// Keeps the subgroup's largest magnitude in the top two binades under MOST_UNITS. Votes are much faster
+// than a maximum, and a unit seldom has to change.
+void adapt_unit(inout float unit, float magnitude) {
+    const bool too_fine = subgroupAny(magnitude >= MOST_UNITS * unit);
+    const bool too_coarse = subgroupAll(magnitude < MOST_UNITS / 4 * unit && unit > unit_for(0));
+    if (too_fine || too_coarse) {
+        unit = unit_for(subgroupMax(magnitude));
+    }
+}
+
+// Accumulators become operands only by way of memory.
+void narrow_state() {
     float largest = 0;
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         float tile_largest = 0;
@@ -160,9 +170,9 @@ float narrow_state() {
         }
         largest = max(largest, tile_largest);
     }
-    const float unit = unit_for(subgroup_largest(largest));
+    adapt_unit(state_unit, largest);
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        const SumTile scaled = state[m][n] * inverse_of_unit(unit);
+        const SumTile scaled = state[m][n] * inverse_of_unit(state_unit);
         SumTile high = scaled;
         [[unroll]] for (int i = 0; i < high.length(); i++) {
             high[i] = HIGH_PART(scaled[i]);
@@ -171,7 +181,6 @@ float narrow_state() {
         coopMatStore(NarrowTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
                      ROW_MAJOR);
     }
-    return unit;
 }
 
 uint tile_place(uint m, uint n) {
@@ -201,13 +210,14 @@ void recall() {
 }
 
 // A bound on R serves to scale it, and unlike its maximum needs no barrier of its own.
-void describe_band(float state_unit, float key_unit) {
+void describe_band(float key_unit) {
     float largest = 0;
     EACH(n, THREAD_QUADS) {
         largest = max(largest, largest_of(values[n]));
     }
-    const float bound = subgroup_largest(largest) + BAND * (MOST_UNITS * key_unit) * (MOST_UNITS * state_unit);
-    if (subgroupElect()) {
+    adapt_unit(value_unit, largest);
+    const float bound = MOST_UNITS * value_unit + BAND * (MOST_UNITS * key_unit) * (MOST_UNITS * state_unit);
+    if (LANE == 0) {
         bands[SUBGROUP] = vec2(state_unit, bound);
     }
 }
@@ -291,6 +301,7 @@ void main() {
     fetch_recall_operands(chunk);
     load_state();
 
+    state_unit = value_unit = unit_for(0);
     float mixed_unit = 0;
     uint first = 0;
     for (; first < args.tokens; first += CHUNK_TOKENS) {
@@ -302,8 +313,8 @@ void main() {
         fetch_update_operands(chunk);
         fetch_values(first + CHUNK_TOKENS, next_chunk);
 
-        const float state_unit = narrow_state();
-        describe_band(state_unit, units.x);
+        narrow_state();
+        describe_band(units.x);
         recall();
         fetch_recall_operands(next_chunk);
         barrier();

@@ -17,7 +17,6 @@ const uint FETCHED_VALUES = (BLOCK * COLUMNS + THREADS - 1) / THREADS;
 shared float block_values[BLOCK][COLUMNS];
 
 float fetched_values[FETCHED_VALUES];
-float output_shares[TEAM_COLUMNS], outputs[TEAM_COLUMNS];
 
 uint own_column(uint c) {
     return GROUP.x * COLUMNS + c * TEAMS + TEAM;
@@ -82,9 +81,9 @@ void run_block(uint first, uint count) {
     for (uint t = 0; t < count; t++) {
         read_token(t);
         [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
-            outputs[c] = finish_output(output_shares[c]);
-            output_shares[c] = advance(c, block_values[t][c * TEAMS + TEAM]);
+            current.values[c] = block_values[t][c * TEAMS + TEAM];
         }
+        advance();
         if (first + t > 0) {
             store_outputs(previous_output);
         }
@@ -115,8 +114,6 @@ void main() {
         barrier();
     }
 
-    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
-        outputs[c] = finish_output(output_shares[c]);
-    }
+    finish_outputs();
     store_outputs(output_address(args.tokens - 1, own_column(0)));
 }

@@ -96,6 +96,7 @@ vec4 state[TEAM_COLUMNS][SLICE_QUADS];
 struct Token {
     vec4 query[SLICE_QUADS], key[SLICE_QUADS], decays[SLICE_QUADS];
     float beta, decay;
+    float values[TEAM_COLUMNS]; // the caller fills these in
 } current;
 
 void read_token(uint token) {
@@ -115,35 +116,57 @@ float quad_sum(vec4 parts) {
     return sum;
 }
 
-float team_sum(float part) {
-    precise float sum = part;
+// This lane's share of each column's latest output, and what finish_outputs or advance made of the shares.
+float output_shares[TEAM_COLUMNS], outputs[TEAM_COLUMNS];
+float recalled[TEAM_COLUMNS];
+
+// Compilers keep shuffles in order, so the sums take each step together to overlap their latencies.
+void sum_over_team(bool with_recalled) {
     [[unroll]] for (uint step = SUBGROUP_TEAMS; step < SUBGROUP_SIZE; step *= 2) {
-        sum += subgroupShuffleXor(sum, step);
+        vec2 others[TEAM_COLUMNS];
+        [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+            others[c].x = with_recalled ? subgroupShuffleXor(recalled[c], step) : 0;
+            others[c].y = subgroupShuffleXor(output_shares[c], step);
+        }
+        [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+            precise vec2 sums = vec2(recalled[c], output_shares[c]) + others[c];
+            recalled[c] = sums.x;
+            output_shares[c] = sums.y;
+        }
     }
-    return sum;
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        precise float scaled = output_shares[c] * inversesqrt(float(HEAD_SIZE));
+        outputs[c] = scaled;
+    }
 }
 
-// Turns the lanes' shares that `advance` returned into the token's output.
-float finish_output(float share) {
-    precise float result = team_sum(share) * inversesqrt(float(HEAD_SIZE));
-    return result;
+// Takes the columns through the current token. `outputs` are then those of the token before, since one
+// round of sums serves both.
+void advance() {
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        precise vec4 parts = vec4(0);
+        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+            precise vec4 decayed = state[c][n] * current.decays[n];
+            // A scalar decay applies to the sum just as well, which then need not wait for the product.
+            parts = fma(PER_CHANNEL ? decayed : state[c][n], current.key[n], parts);
+            state[c][n] = decayed;
+        }
+        recalled[c] = quad_sum(parts);
+    }
+    sum_over_team(true);
+    [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
+        precise float delta = current.beta * fma(recalled[c], PER_CHANNEL ? -1 : -current.decay, current.values[c]);
+        precise vec4 parts = vec4(0);
+        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+            precise vec4 updated = fma(vec4(delta), current.key[n], state[c][n]);
+            parts = fma(updated, current.query[n], parts);
+            state[c][n] = updated;
+        }
+        output_shares[c] = quad_sum(parts);
+    }
 }
 
-// Takes column `c` through the current token and returns this lane's share of the output. Callers finish
-// that during the next token, so the two reductions overlap.
-float advance(uint c, float value) {
-    precise vec4 recalled = vec4(0), answer = vec4(0);
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        precise vec4 decayed = state[c][n] * current.decays[n];
-        // A scalar decay applies to the sum just as well, which then need not wait for the product.
-        recalled = fma(PER_CHANNEL ? decayed : state[c][n], current.key[n], recalled);
-        state[c][n] = decayed;
-    }
-    precise float delta = current.beta * fma(team_sum(quad_sum(recalled)), PER_CHANNEL ? -1 : -current.decay, value);
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        precise vec4 updated = fma(vec4(delta), current.key[n], state[c][n]);
-        answer = fma(updated, current.query[n], answer);
-        state[c][n] = updated;
-    }
-    return quad_sum(answer);
+// Makes `outputs` those of the last token.
+void finish_outputs() {
+    sum_over_team(false);
 }

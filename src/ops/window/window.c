@@ -96,16 +96,16 @@ static bool plan_window(struct planner *planner, struct node *node, bool add) {
         return planner_decline(planner, "the window's rows overlap more than %d times", MAX_SEARCH);
     }
 
-    const bool scatter = in_place && search == 1;
+    const uint32_t method = search != 1 ? WINDOW_SEARCH : in_place ? WINDOW_SCATTER : WINDOW_DIVIDE;
     const uint32_t touched = in_place ? arguments.reach + 1 : (uint32_t)ggml_nelements(result);
     arguments.first = in_place ? arguments.offset : 0;
-    arguments.count = scatter ? (uint32_t)ggml_nelements(update) : touched;
+    arguments.count = method == WINDOW_SCATTER ? (uint32_t)ggml_nelements(update) : touched;
     const uint64_t skipped_bytes = (uint64_t)arguments.first * ELEMENT_BYTES;
     const uint64_t touched_bytes = (uint64_t)touched * ELEMENT_BYTES;
     const uint32_t threads = planner_threads(planner, 256);
     planner_emit(planner,
                  &(struct dispatch){
-                     .kernel = {&shader_window, threads, {add, scatter}},
+                     .kernel = {&shader_window, threads, {add, method}},
                      .grid = {(uint32_t)divide_up(arguments.count, threads)},
                      WITH_ARGUMENTS(arguments),
                      .reads = {{arguments.base + skipped_bytes, touched_bytes}, tensor_range(update)},

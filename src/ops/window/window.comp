@@ -5,8 +5,7 @@
 #include "ops/kernel.glsl"
 
 layout(constant_id = 0) const bool ADD = true;
-// A thread for each element of the update, not of the result. For an in-place window that never meets itself.
-layout(constant_id = 1) const bool SCATTER = false;
+layout(constant_id = 1) const uint METHOD = WINDOW_SEARCH;
 
 uint combine(uint bits, u64 update) {
     return ADD ? floatBitsToUint(uintBitsToFloat(bits) + load_f32(update)) : load_u32(update);
@@ -25,8 +24,20 @@ void scatter(uint index) {
     store_u32(target, combine(load_u32(target), update));
 }
 
+// Before the window `distance` has wrapped around, and no position uses it up.
+uint divide(uint base, uint distance) {
+    u64 update = args.update;
+    [[unroll]] for (int axis = 3; axis >= 0; axis--) {
+        const uint position = min(distance / max(args.axes[axis].stride, 1), args.axes[axis].extent - 1);
+        distance -= position * args.axes[axis].stride;
+        update += position * args.axes[axis].update_stride;
+    }
+    // Reading regardless lets the two loads overlap.
+    const uint combined = combine(base, update);
+    return distance == 0 ? combined : base;
+}
+
 // The positions [x, y) along an axis from which the inner axes might cover the rest of `distance`.
-// There is at most one unless the window's rows interleave or overlap.
 uvec2 positions(window_axis axis, uint distance) {
     if (axis.stride == 0) {
         return uvec2(0, distance == 0 ? axis.extent : 0);
@@ -40,7 +51,7 @@ uvec2 positions(window_axis axis, uint distance) {
 
 // Applies the elements of the update that land `distance` into the window. As on the CPU, several add up
 // only in an in-place ACC; otherwise the last one wins.
-uint gather(uint base, uint distance) {
+uint search(uint base, uint distance) {
     const bool adds_up = ADD && args.base == args.result;
     uint bits = base, latest = 0;
     FOR_POSITIONS(3, w, distance) {
@@ -72,14 +83,16 @@ void main() {
     if (index >= args.count) {
         return;
     }
-    if (SCATTER) {
+    if (METHOD == WINDOW_SCATTER) {
         scatter(index);
         return;
     }
     const uint element = args.first + index;
     uint bits = load_u32(args.base + 4 * u64(element));
-    if (element - args.offset <= args.reach) {
-        bits = gather(bits, element - args.offset);
+    if (METHOD == WINDOW_DIVIDE) {
+        bits = divide(bits, element - args.offset);
+    } else if (element - args.offset <= args.reach) {
+        bits = search(bits, element - args.offset);
     }
     store_u32(args.result + 4 * u64(element), bits);
 }

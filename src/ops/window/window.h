@@ -3,6 +3,11 @@
 
 #include "ops/arguments.h"
 
+// How elements of the update meet elements of the result.
+#define WINDOW_SEARCH 0  // a thread for each element of the result tries every one that might land on it
+#define WINDOW_DIVIDE 1  // the same, when each axis steps past all of the inner ones
+#define WINDOW_SCATTER 2 // for such a window in place: a thread for each element of the update
+
 // One axis of the window. Its stride and its reach count elements of the result.
 SHARED_STRUCT(window_axis) {
     u64 update_stride; // in bytes
