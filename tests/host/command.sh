@@ -24,6 +24,7 @@ SCORIA_DEVICES=$(awk -F : '/^[0-9]+:/ { device = $1 } /Scoria0$/ { print device 
 export SCORIA_DEVICES
 succeeds env SCORIA_TIER=portable scoria devices
 prints 'tier: +portable, subgroups of [0-9]+$'
+prints 'chunked: +never, on this tier$'
 exits 1 env SCORIA_DEVICES=999 scoria devices
 prints "name: +none; SCORIA_DEVICES=$SCORIA_DEVICES selects it"
 exits 1 env SCORIA_DEVICES=first scoria devices
