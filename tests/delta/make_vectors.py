@@ -20,7 +20,8 @@ def uniform(low: float, high: float, *shape: int) -> torch.Tensor:
 
 
 def c_array(name: str, values: torch.Tensor, c_type: str = "float") -> str:
-    numbers = ", ".join(f"{value:.8g}" for value in values.flatten().tolist())
+    suffix = "F" if c_type == "float" else ""
+    numbers = ", ".join(f"{round(value, 8)}{suffix}" for value in values.flatten().tolist())
     body = textwrap.fill(numbers, width=110, initial_indent="    ", subsequent_indent="    ")
     return f"static const {c_type} vector_{name}[] = {{\n{body}}};\n"
 

@@ -4,7 +4,7 @@
 #include "support/test.h"
 
 static float *random_floats(uint64_t *random, size_t count, float least, float most) {
-    float *values = malloc(count * sizeof *values);
+    float *values = calloc(count, sizeof *values);
     for (size_t i = 0; i < count; i++) {
         values[i] = random_float(random, least, most);
     }
@@ -17,7 +17,8 @@ static float or_one(float scale) {
 
 static float *random_directions(uint64_t *random, size_t size, size_t count, float length) {
     float *vectors = random_floats(random, size * count, -1, 1);
-    for (float *vector = vectors; vector < vectors + size * count; vector += size) {
+    for (size_t row = 0; row < count; row++) {
+        float *vector = vectors + row * size;
         float energy = 0;
         for (size_t i = 0; i < size; i++) {
             energy += vector[i] * vector[i];

@@ -3,7 +3,7 @@
 
 #define SIZE 16
 #define HEADS 4
-#define STATE_FLOATS (SIZE * SIZE * HEADS)
+#define STATE_FLOATS ((int64_t)SIZE * SIZE * HEADS)
 #define CELLS 4 // in the cache, for each snapshot
 // Some hundreds of roundings, through a few tokens.
 #define TOLERANCE 1e-5

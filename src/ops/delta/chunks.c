@@ -11,7 +11,7 @@
 
 // The bytes that one chunk takes over all heads and sequences.
 static uint64_t chunk_bytes(const struct delta_problem *problem) {
-    return CHUNK_BYTES((uint64_t)problem->head_size) * problem->arguments.heads * problem->sequences;
+    return (uint64_t)(CHUNK_BYTES(problem->head_size)) * problem->arguments.heads * problem->sequences;
 }
 
 static uint64_t prepare_shared_bytes(const struct delta_problem *problem) {
