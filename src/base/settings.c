@@ -40,7 +40,8 @@ static bool read_devices(struct settings *settings, struct error *error) {
     } else if (strcmp(value, "all") == 0) {
         settings->device_choice = DEVICES_ALL;
     } else if (*value && !read_device_list(value, settings)) {
-        return error_set(error, "SCORIA_DEVICES is '%s'; it takes software, all, or up to %d indices such as 0,2",
+        return error_set(error,
+                         "SCORIA_DEVICES is '%s'; it takes software, all, or up to %d indices such as 0,2",
                          value, SETTINGS_MAX_DEVICES);
     }
     return true;
@@ -62,7 +63,8 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
             mode++;
         }
         if (mode == COUNT_OF(modes)) {
-            return error_set(error, "SCORIA_TEST holds '%.*s'; it takes audit, min-limits and short-submissions",
+            return error_set(error,
+                             "SCORIA_TEST holds '%.*s'; it takes audit, min-limits and short-submissions",
                              (int)length, item);
         }
         *modes[mode].set = true;

@@ -14,9 +14,9 @@ struct settings {
     bool portable_only;
     bool profile;
     bool tuning_off;
-    bool serial;      // no fusion, reordering or replay
-    bool audit;       // run each wave backwards and check every dispatch's writes
-    bool min_limits;  // plan as if the device had Vulkan's minimum limits
+    bool serial;            // no fusion, reordering or replay
+    bool audit;             // run each wave backwards and check every dispatch's writes
+    bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
 };
 

@@ -5,8 +5,8 @@ void gpu_device_memory(struct gpu_device *device, uint64_t *free_bytes, uint64_t
     VkPhysicalDeviceMemoryBudgetPropertiesEXT budget = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT};
     if (device->options.memory_budget) {
-        VkPhysicalDeviceMemoryProperties2 memory = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2,
-                                                    .pNext = &budget};
+        VkPhysicalDeviceMemoryProperties2 memory = {
+            .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2, .pNext = &budget};
         device->instance->vk.GetPhysicalDeviceMemoryProperties2(device->physical, &memory);
     }
     uint64_t available[VK_MAX_MEMORY_HEAPS] = {0};
@@ -24,7 +24,8 @@ static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role 
     VkMemoryRequirements needs;
     device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
     uint32_t types[VK_MAX_MEMORY_TYPES];
-    const uint32_t count = heaps_rank_types(&device->memory, device->traits.kind, role, needs.memoryTypeBits, types);
+    const uint32_t count =
+        heaps_rank_types(&device->memory, device->traits.kind, role, needs.memoryTypeBits, types);
 
     VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
     for (uint32_t i = 0; i < count && result != VK_SUCCESS; i++) {
@@ -53,11 +54,11 @@ static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role 
 
 static VkResult create_objects(struct gpu_buffer *buffer, enum gpu_memory_role role, uint64_t bytes) {
     struct gpu_device *device = buffer->device;
-    const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-                                     .size = bytes + GPU_BUFFER_SLACK_BYTES,
-                                     .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-                                              VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
-                                              VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
+    const VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = bytes + GPU_BUFFER_SLACK_BYTES,
+        .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                 VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT};
     VkBuffer handle = VK_NULL_HANDLE;
     VkResult result = device->vk.CreateBuffer(device->handle, &info, NULL, &handle);
     if (result == VK_SUCCESS) {
@@ -90,8 +91,9 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
     const char *place = role == GPU_MEMORY_HOST ? "pinned host" : "device";
     const double mebibytes = (double)bytes / (double)MIB;
     if (bytes > device->traits.limits.allocation_bytes) {
-        error_set(error, "%.0f MiB of %s memory is more than the %.0f MiB that %s allocates at once", mebibytes,
-                  place, (double)device->traits.limits.allocation_bytes / (double)MIB, device->traits.name);
+        error_set(error, "%.0f MiB of %s memory is more than the %.0f MiB that %s allocates at once",
+                  mebibytes, place, (double)device->traits.limits.allocation_bytes / (double)MIB,
+                  device->traits.name);
         return NULL;
     }
     struct gpu_buffer *buffer = calloc(1, sizeof *buffer);
@@ -102,7 +104,8 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
     buffer->device = device;
     struct error cause = {0};
     if (!api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
-        error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name, cause.text);
+        error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name,
+                  cause.text);
         buffer_release(buffer);
         return NULL;
     }

@@ -11,15 +11,17 @@ bool commands_create_pool(struct gpu_device *device, VkCommandPool *pool, struct
 
 bool commands_allocate(struct gpu_device *device, VkCommandPool pool, VkCommandBuffer *commands,
                        struct error *error) {
-    const VkCommandBufferAllocateInfo info = {
-        .sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandPool = pool, .commandBufferCount = 1};
+    const VkCommandBufferAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                              .commandPool = pool,
+                                              .commandBufferCount = 1};
     return api_succeeded(device->vk.AllocateCommandBuffers(device->handle, &info, commands),
                          "allocating a command buffer", error);
 }
 
 bool commands_begin(struct gpu_device *device, VkCommandBuffer commands, VkCommandBufferUsageFlags usage,
                     struct error *error) {
-    const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO, .flags = usage};
+    const VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                           .flags = usage};
     return api_succeeded(device->vk.BeginCommandBuffer(commands, &info), "starting a command buffer", error);
 }
 
@@ -34,9 +36,10 @@ void commands_shader_barrier(struct gpu_device *device, VkCommandBuffer commands
 void commands_full_barrier(struct gpu_device *device, VkCommandBuffer commands) {
     const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
     const VkAccessFlags writes = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
-    const VkAccessFlags reads = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_HOST_READ_BIT;
+    const VkAccessFlags reads =
+        VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | VK_ACCESS_HOST_READ_BIT;
     const VkMemoryBarrier barrier = {
         .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER, .srcAccessMask = writes, .dstAccessMask = reads | writes};
-    device->vk.CmdPipelineBarrier(commands, stages, stages | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0, NULL,
-                                  0, NULL);
+    device->vk.CmdPipelineBarrier(commands, stages, stages | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &barrier, 0,
+                                  NULL, 0, NULL);
 }

@@ -45,7 +45,8 @@ static bool create_handle(struct gpu_device *device, struct error *error) {
                                      .ppEnabledExtensionNames = extensions};
     const struct instance_api *vk = &device->instance->vk;
     VkDevice handle = VK_NULL_HANDLE;
-    if (!api_succeeded(vk->CreateDevice(device->physical, &info, NULL, &handle), "opening the device", error)) {
+    if (!api_succeeded(vk->CreateDevice(device->physical, &info, NULL, &handle), "opening the device",
+                       error)) {
         return false;
     }
     device->handle = handle;

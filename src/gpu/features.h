@@ -34,6 +34,7 @@ static inline void features_init(struct features *features, bool with_matrix, bo
                 .pNext = with_matrix ? &features->matrix : statistics},
         .matrix = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR,
                    .pNext = statistics},
-        .statistics = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR},
+        .statistics = {.sType =
+                           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR},
     };
 }

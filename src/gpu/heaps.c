@@ -20,8 +20,8 @@ static uint32_t largest_local_heap(const VkPhysicalDeviceMemoryProperties *memor
 }
 
 // 0 for a type that does not suit the role.
-static int score(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind, enum gpu_memory_role role,
-                 uint32_t type) {
+static int score(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
+                 enum gpu_memory_role role, uint32_t type) {
     const VkMemoryPropertyFlags flags = memory->memoryTypes[type].propertyFlags;
     if (flags & ~(VkMemoryPropertyFlags)(LOCAL | VISIBLE | COHERENT | CACHED)) {
         return 0; // protected, lazily allocated, or uncached on the device
@@ -39,7 +39,8 @@ static int score(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind k
 }
 
 uint32_t heaps_rank_types(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
-                          enum gpu_memory_role role, uint32_t allowed_types, uint32_t ranked[VK_MAX_MEMORY_TYPES]) {
+                          enum gpu_memory_role role, uint32_t allowed_types,
+                          uint32_t ranked[VK_MAX_MEMORY_TYPES]) {
     uint32_t count = 0;
     for (int wanted = BEST_SCORE; wanted > 0; wanted--) {
         for (uint32_t type = 0; type < memory->memoryTypeCount; type++) {
@@ -52,7 +53,8 @@ uint32_t heaps_rank_types(const VkPhysicalDeviceMemoryProperties *memory, enum g
 }
 
 void heaps_measure(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
-                   const uint64_t available[VK_MAX_MEMORY_HEAPS], uint64_t *free_bytes, uint64_t *total_bytes) {
+                   const uint64_t available[VK_MAX_MEMORY_HEAPS], uint64_t *free_bytes,
+                   uint64_t *total_bytes) {
     uint32_t types[VK_MAX_MEMORY_TYPES];
     const uint32_t count = heaps_rank_types(memory, kind, GPU_MEMORY_DEVICE, UINT32_MAX, types);
     uint32_t counted_heaps = 0;

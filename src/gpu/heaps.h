@@ -6,8 +6,10 @@
 
 // Lists the memory types among `allowed_types` (a bit for each) that suit the role, best first.
 uint32_t heaps_rank_types(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
-                          enum gpu_memory_role role, uint32_t allowed_types, uint32_t ranked[VK_MAX_MEMORY_TYPES]);
+                          enum gpu_memory_role role, uint32_t allowed_types,
+                          uint32_t ranked[VK_MAX_MEMORY_TYPES]);
 
 // Sums the heaps that device buffers may use. `available` is the driver's claim for each heap.
 void heaps_measure(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
-                   const uint64_t available[VK_MAX_MEMORY_HEAPS], uint64_t *free_bytes, uint64_t *total_bytes);
+                   const uint64_t available[VK_MAX_MEMORY_HEAPS], uint64_t *free_bytes,
+                   uint64_t *total_bytes);

@@ -104,7 +104,8 @@ static size_t select_listed(const struct gpu_instance *instance, struct gpu_devi
 }
 
 // One card can be listed once for each installed driver.
-static bool is_selected_card(struct gpu_device *const *selected, size_t count, const struct gpu_traits *traits) {
+static bool is_selected_card(struct gpu_device *const *selected, size_t count,
+                             const struct gpu_traits *traits) {
     for (size_t i = 0; i < count; i++) {
         if (traits->pci_address[0] && strcmp(selected[i]->traits.pci_address, traits->pci_address) == 0) {
             return true;
@@ -135,7 +136,8 @@ size_t gpu_instance_select(const struct gpu_instance *instance,
     }
     if (count == 0) {
         error_set(&reason, "Vulkan lists no %s%s", choice == DEVICES_SOFTWARE ? "software device" : "GPU",
-                  passed_over_software ? ", only a slow software device (SCORIA_DEVICES=software uses it)" : "");
+                  passed_over_software ? ", only a slow software device (SCORIA_DEVICES=software uses it)"
+                                       : "");
         error_set(error, "%s", reason.text);
     }
     return count;

@@ -86,9 +86,11 @@ static uint32_t count_registers(struct gpu_device *device, VkPipeline pipeline) 
     }
     const VkPipelineExecutableInfoKHR info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
                                               .pipeline = pipeline};
-    if (device->vk.GetPipelineExecutableStatisticsKHR(device->handle, &info, &count, statistics) >= VK_SUCCESS) {
+    if (device->vk.GetPipelineExecutableStatisticsKHR(device->handle, &info, &count, statistics) >=
+        VK_SUCCESS) {
         for (uint32_t i = 0; i < count; i++) {
-            if (strcmp(statistics[i].name, "Register Count") == 0 || strcmp(statistics[i].name, "VGPRs") == 0) {
+            if (strcmp(statistics[i].name, "Register Count") == 0 ||
+                strcmp(statistics[i].name, "VGPRs") == 0) {
                 return (uint32_t)statistics[i].value.u64;
             }
         }
@@ -126,7 +128,8 @@ static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entr
 
 static void compile(struct pipeline_cache *cache, struct entry *entry) {
     struct gpu_device *device = cache->device;
-    const struct gpu_code code = entry->indirect ? entry->kernel.shader->indirect : entry->kernel.shader->pushed;
+    const struct gpu_code code =
+        entry->indirect ? entry->kernel.shader->indirect : entry->kernel.shader->pushed;
     const VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                            .codeSize = (size_t)(code.end - code.begin) * sizeof *code.begin,
                                            .pCode = code.begin};
@@ -188,8 +191,9 @@ static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launc
     }
     struct entry *entry = malloc(sizeof *entry);
     if (entry) {
-        *entry = (struct entry){
-            .kernel = *kernel, .indirect = launch_is_indirect(backlog->cache->device, launch), .next = *bucket};
+        *entry = (struct entry){.kernel = *kernel,
+                                .indirect = launch_is_indirect(backlog->cache->device, launch),
+                                .next = *bucket};
         *bucket = entry;
         backlog->entries[backlog->count++] = entry;
     }
@@ -214,7 +218,8 @@ bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *l
     for (size_t i = 0; ok && i < count; i++) {
         struct error cause;
         cause.text[0] = '\0';
-        ok = api_succeeded(entries[i] ? entries[i]->result : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling", &cause) ||
+        ok = api_succeeded(entries[i] ? entries[i]->result : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling",
+                           &cause) ||
              error_set(error, "kernel %s: %s", launches[i].kernel.shader->name, cause.text);
         pipelines[i] = ok && entries[i] ? entries[i]->pipeline : (struct pipeline){0};
     }

@@ -36,8 +36,9 @@ static double estimate_seconds(const struct gpu_traits *traits, const struct gpu
 
 static bool begin_submission(struct recorder *recorder) {
     struct gpu_program *program = recorder->program;
-    VkCommandBuffer *submissions = (VkCommandBuffer *)array_make_room(
-        (void *)program->submissions, program->submission_count, &program->submission_capacity, sizeof(VkCommandBuffer));
+    VkCommandBuffer *submissions =
+        (VkCommandBuffer *)array_make_room((void *)program->submissions, program->submission_count,
+                                           &program->submission_capacity, sizeof(VkCommandBuffer));
     if (!submissions) {
         return error_set(recorder->error, "out of host memory");
     }
@@ -53,8 +54,8 @@ static bool begin_submission(struct recorder *recorder) {
 }
 
 static bool end_submission(struct recorder *recorder) {
-    return api_succeeded(recorder->program->device->vk.EndCommandBuffer(recorder->commands), "recording commands",
-                         recorder->error);
+    return api_succeeded(recorder->program->device->vk.EndCommandBuffer(recorder->commands),
+                         "recording commands", recorder->error);
 }
 
 static bool record_piece(struct recorder *recorder, size_t index, const struct gpu_launch *launch,
@@ -87,9 +88,10 @@ static double count_groups(const uint32_t groups[3]) {
     return (double)groups[0] * groups[1] * groups[2];
 }
 
-// The largest piece of the grid that the device takes and that fits one submission, halving from the last axis.
-static void choose_piece(const struct recorder *recorder, const struct gpu_launch *launch, double group_seconds,
-                         uint32_t piece[3]) {
+// The largest piece of the grid that the device takes and that fits one submission, halving from the last
+// axis.
+static void choose_piece(const struct recorder *recorder, const struct gpu_launch *launch,
+                         double group_seconds, uint32_t piece[3]) {
     const struct gpu_limits *limits = &recorder->program->device->traits.limits;
     for (int axis = 0; axis < 3; axis++) {
         piece[axis] = (uint32_t)min_u64(launch->grid[axis], limits->groups[axis]);
@@ -104,7 +106,8 @@ static void choose_piece(const struct recorder *recorder, const struct gpu_launc
 
 static bool record_grid(struct recorder *recorder, size_t index, const struct gpu_launch *launch) {
     const uint32_t *grid = launch->grid;
-    const double group_seconds = estimate_seconds(&recorder->program->device->traits, launch) / count_groups(grid);
+    const double group_seconds =
+        estimate_seconds(&recorder->program->device->traits, launch) / count_groups(grid);
     uint32_t piece[3];
     choose_piece(recorder, launch, group_seconds, piece);
     for (uint64_t z = 0; z < grid[2]; z += piece[2]) {
@@ -114,7 +117,8 @@ static bool record_grid(struct recorder *recorder, size_t index, const struct gp
                 const uint32_t groups[3] = {(uint32_t)min_u64(piece[0], grid[0] - x),
                                             (uint32_t)min_u64(piece[1], grid[1] - y),
                                             (uint32_t)min_u64(piece[2], grid[2] - z)};
-                if (!record_piece(recorder, index, launch, first, groups, count_groups(groups) * group_seconds)) {
+                if (!record_piece(recorder, index, launch, first, groups,
+                                  count_groups(groups) * group_seconds)) {
                     return false;
                 }
             }
@@ -142,7 +146,8 @@ static bool record(struct gpu_program *program, const struct gpu_launch *launche
         return false;
     }
     if (program->timestamps) {
-        device->vk.CmdResetQueryPool(recorder.commands, program->timestamps, 0, (uint32_t)program->launch_count + 1);
+        device->vk.CmdResetQueryPool(recorder.commands, program->timestamps, 0,
+                                     (uint32_t)program->launch_count + 1);
     }
     record_timestamp(&recorder, 0);
     for (size_t i = 0; i < program->launch_count; i++) {
@@ -201,8 +206,8 @@ struct gpu_program *gpu_program_create(struct gpu_device *device, const struct g
     }
     *program = (struct gpu_program){.device = device, .pipelines = pipelines, .launch_count = count};
     if (!pipeline_cache_get(device->pipelines, launches, count, pipelines, error) ||
-        !upload_indirect_arguments(program, launches, error) || (timed && !create_timestamps(program, error)) ||
-        !record(program, launches, error)) {
+        !upload_indirect_arguments(program, launches, error) ||
+        (timed && !create_timestamps(program, error)) || !record(program, launches, error)) {
         gpu_program_destroy(program);
         return NULL;
     }
@@ -238,14 +243,15 @@ bool gpu_program_report(struct gpu_program *program, struct gpu_launch_report *r
         return error_set(error, "out of host memory");
     }
     gpu_wait(device, program->last_run);
-    const bool ok = gpu_check(device, error) &&
-                    api_succeeded(device->vk.GetQueryPoolResults(device->handle, program->timestamps, 0,
-                                                                 (uint32_t)count, count * sizeof *ticks, ticks,
-                                                                 sizeof *ticks,
-                                                                 VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-                                  "reading timers", error);
+    const bool ok =
+        gpu_check(device, error) &&
+        api_succeeded(device->vk.GetQueryPoolResults(device->handle, program->timestamps, 0, (uint32_t)count,
+                                                     count * sizeof *ticks, ticks, sizeof *ticks,
+                                                     VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+                      "reading timers", error);
     for (size_t i = 0; ok && i < program->launch_count; i++) {
-        reports[i].seconds = (double)((ticks[i + 1] - ticks[i]) & device->tick_mask) * device->seconds_per_tick;
+        reports[i].seconds =
+            (double)((ticks[i + 1] - ticks[i]) & device->tick_mask) * device->seconds_per_tick;
         reports[i].registers = program->pipelines[i].registers;
     }
     free(ticks);

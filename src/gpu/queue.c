@@ -1,4 +1,5 @@
-// Every transfer batch and every program ends in a full barrier, so each starts with all earlier work visible.
+// Every transfer batch and every program ends in a full barrier, so each starts with all earlier work
+// visible.
 #include <string.h>
 
 #include "base/log.h"
@@ -66,7 +67,8 @@ static bool create_objects(struct queue *queue, struct error *error) {
     for (size_t i = 0; ok && i < BATCH_COUNT; i++) {
         ok = commands_allocate(device, queue->pool, &queue->batches[i].commands, error);
     }
-    queue->staging = ok ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
+    queue->staging =
+        ok ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
     return queue->staging != NULL;
 }
 
@@ -189,10 +191,10 @@ static bool gather(struct queue *queue, uint64_t staging_bytes) {
     struct error cause = {0};
     queue->staged_bytes = 0;
     queue->unordered_count = 0;
-    queue->gathering =
-        gpu_wait(queue->device, batch->ticket) &&
-        (commands_begin(queue->device, batch->commands, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, &cause) ||
-         fail(queue, &cause));
+    queue->gathering = gpu_wait(queue->device, batch->ticket) &&
+                       (commands_begin(queue->device, batch->commands,
+                                       VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, &cause) ||
+                        fail(queue, &cause));
     return queue->gathering;
 }
 
@@ -215,7 +217,8 @@ static VkCommandBuffer order_transfer(struct queue *queue, struct range target, 
     VkCommandBuffer commands = queue->batches[queue->batch].commands;
     bool needs_barrier = queue->unordered_count == COUNT_OF(queue->unordered);
     for (size_t i = 0; i < queue->unordered_count; i++) {
-        needs_barrier |= ranges_overlap(queue->unordered[i], target) || ranges_overlap(queue->unordered[i], source);
+        needs_barrier |=
+            ranges_overlap(queue->unordered[i], target) || ranges_overlap(queue->unordered[i], source);
     }
     if (needs_barrier) {
         commands_full_barrier(queue->device, commands);
@@ -233,7 +236,8 @@ void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes) {
         const VkBufferCopy region = {.srcOffset = source.buffer->start + source.offset,
                                      .dstOffset = target.buffer->start + target.offset,
                                      .size = bytes};
-        VkCommandBuffer commands = order_transfer(queue, span_range(target, bytes), span_range(source, bytes));
+        VkCommandBuffer commands =
+            order_transfer(queue, span_range(target, bytes), span_range(source, bytes));
         queue->device->vk.CmdCopyBuffer(commands, source.buffer->handle, target.buffer->handle, 1, &region);
     }
     pthread_mutex_unlock(&queue->lock);

@@ -93,7 +93,8 @@ static void read_limits(struct gpu_device *device, const struct properties *all)
     limits->threads = (uint32_t)power_of_two_at_least(threads + 1) / 2;
     limits->shared_bytes = core->maxComputeSharedMemorySize;
     memcpy(limits->groups, core->maxComputeWorkGroupCount, sizeof limits->groups);
-    limits->push_bytes = (uint32_t)min_u64(core->maxPushConstantsSize, PUSH_HEADER_BYTES + GPU_MAX_ARGUMENT_BYTES);
+    limits->push_bytes =
+        (uint32_t)min_u64(core->maxPushConstantsSize, PUSH_HEADER_BYTES + GPU_MAX_ARGUMENT_BYTES);
     limits->allocation_bytes = min_u64(all->v11.maxMemoryAllocationSize, all->v13.maxBufferSize);
 
     if (device->instance->settings.min_limits) {
@@ -107,20 +108,23 @@ static void read_limits(struct gpu_device *device, const struct properties *all)
     limits->allocation_bytes -= GPU_BUFFER_SLACK_BYTES + 64 * KIB; // drivers round sizes up to a page
 }
 
-
+// A family that does not draw comes first: on one that does, NVIDIA leaves compute far less shared memory.
 static bool choose_queue_family(struct gpu_device *device) {
     VkQueueFamilyProperties families[MAX_LISTED];
     uint32_t count = MAX_LISTED;
     device->instance->vk.GetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
+    bool found = false;
     for (uint32_t i = 0; i < count; i++) {
-        if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) {
+        const bool improves = !found || (families[device->queue_family].queueFlags & VK_QUEUE_GRAPHICS_BIT &&
+                                         !(families[i].queueFlags & VK_QUEUE_GRAPHICS_BIT));
+        if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT && improves) {
             const uint32_t bits = families[i].timestampValidBits;
             device->queue_family = i;
             device->tick_mask = bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
-            return true;
+            found = true;
         }
     }
-    return false;
+    return found;
 }
 
 static bool is_tile_side(uint32_t side) {
@@ -132,10 +136,12 @@ static struct gpu_matrix_shape find_matrix_shape(const struct gpu_device *device
     VkCooperativeMatrixPropertiesKHR shapes[MAX_LISTED];
     uint32_t count = MAX_LISTED;
     for (uint32_t i = 0; i < count; i++) {
-        shapes[i] = (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+        shapes[i] =
+            (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
     }
     struct gpu_matrix_shape best = {0};
-    if (device->instance->vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device->physical, &count, shapes) < 0) {
+    if (device->instance->vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device->physical, &count,
+                                                                             shapes) < 0) {
         return best;
     }
     for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
@@ -172,13 +178,14 @@ static void check_features(struct gpu_device *device, struct extensions extensio
 
 static void check_subgroups(struct gpu_traits *traits, const struct properties *all) {
     const VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT |
-                                          VK_SUBGROUP_FEATURE_ARITHMETIC_BIT | VK_SUBGROUP_FEATURE_BALLOT_BIT |
-                                          VK_SUBGROUP_FEATURE_SHUFFLE_BIT |
+                                          VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+                                          VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT |
                                           VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT;
     if ((all->v11.subgroupSupportedOperations & needed) != needed) {
         error_set(&traits->unusable, "it lacks subgroup vote, ballot, shuffle or arithmetic operations");
     } else if (traits->limits.subgroup_size < 4 || traits->limits.threads < 128) {
-        error_set(&traits->unusable, "it runs %u threads in subgroups of %u; 128 in subgroups of 4 are the least",
+        error_set(&traits->unusable,
+                  "it runs %u threads in subgroups of %u; 128 in subgroups of 4 are the least",
                   traits->limits.threads, traits->limits.subgroup_size);
     }
 }
@@ -197,7 +204,8 @@ void device_inspect(struct gpu_device *device) {
         return;
     }
 
-    VkPhysicalDeviceMemoryProperties2 memory = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+    VkPhysicalDeviceMemoryProperties2 memory = {.sType =
+                                                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
     vk->GetPhysicalDeviceMemoryProperties2(device->physical, &memory);
     device->memory = memory.memoryProperties;
 

@@ -26,7 +26,8 @@ static bool watch(struct audit *audit, struct gpu_buffer *buffer) {
     if (!buffer) {
         return true;
     }
-    struct snapshot *snapshots = array_make_room(audit->snapshots, audit->count, &audit->capacity, sizeof *snapshots);
+    struct snapshot *snapshots =
+        array_make_room(audit->snapshots, audit->count, &audit->capacity, sizeof *snapshots);
     if (!snapshots) {
         return error_set(audit->error, "out of host memory");
     }
@@ -69,7 +70,8 @@ static bool check_writes(struct audit *audit, struct snapshot *snapshot, const s
     while (snapshot->before[stray] == snapshot->after[stray]) {
         stray++;
     }
-    return error_set(audit->error, "kernel %s of %s '%s' wrote byte %" PRIu64 " of a buffer, outside its declared writes",
+    return error_set(audit->error,
+                     "kernel %s of %s '%s' wrote byte %" PRIu64 " of a buffer, outside its declared writes",
                      step->launch.kernel.shader->name, ggml_op_desc(step->node), step->node->name, stray);
 }
 

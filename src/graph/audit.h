@@ -1,6 +1,7 @@
 // SCORIA_TEST=audit. Neither drivers nor validation layers notice a range that a dispatch failed to declare,
-// so this runs each wave backwards, one step at a time: a missing read then gives a wrong result, and a missing
-// write fails here. It copies every buffer of the graph after each step, so it suits small graphs only.
+// so this runs each wave backwards, one step at a time: a missing read then gives a wrong result, and a
+// missing write fails here. It copies every buffer of the graph after each step, so it suits small graphs
+// only.
 #pragma once
 
 #include "graph/plan.h"

@@ -34,8 +34,8 @@ static void sign(struct signature *signature, uint64_t word) {
     signature->halves[1] = hash_mix(signature->halves[1] + signature->halves[0], ~word);
 }
 
-// Addresses alone do not tell which node feeds which, since memory is reused. Where a source lies in the host's
-// memory, relative to its reader, does.
+// Addresses alone do not tell which node feeds which, since memory is reused. Where a source lies in the
+// host's memory, relative to its reader, does.
 static struct signature signature_of(const struct graph *graph) {
     struct signature signature = {{(uint64_t)graph->node_count, graph->is_observed}};
     for (int i = 0; i < graph->node_count; i++) {
@@ -52,7 +52,8 @@ static struct signature signature_of(const struct graph *graph) {
         for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
             const struct ggml_tensor *source = node->src[slot];
             if (source) {
-                sign(&signature, tensor_hash_layout(hash_mix((uint64_t)slot, tensor_address(source)), source));
+                sign(&signature,
+                     tensor_hash_layout(hash_mix((uint64_t)slot, tensor_address(source)), source));
                 sign(&signature, (uintptr_t)source - (uintptr_t)node);
             }
         }
@@ -78,7 +79,8 @@ static struct recording *free_slot(struct executor *executor, size_t step_count)
     for (;;) {
         struct recording *vacant = NULL;
         struct recording *oldest = NULL;
-        for (struct recording *slot = executor->recordings; slot < executor->recordings + MAX_RECORDINGS; slot++) {
+        for (struct recording *slot = executor->recordings; slot < executor->recordings + MAX_RECORDINGS;
+             slot++) {
             if (!slot->program) {
                 vacant = vacant ? vacant : slot;
             } else if (!oldest || slot->last_used < oldest->last_used) {
@@ -92,7 +94,8 @@ static struct recording *free_slot(struct executor *executor, size_t step_count)
     }
 }
 
-static struct recording *find(struct executor *executor, const struct graph *graph, struct signature *signature) {
+static struct recording *find(struct executor *executor, const struct graph *graph,
+                              struct signature *signature) {
     struct recording *const end = executor->recordings + MAX_RECORDINGS;
     for (struct recording *slot = executor->recordings; graph->uid && slot < end; slot++) {
         if (slot->uid == graph->uid) {
@@ -118,13 +121,14 @@ static bool plan_waves(struct executor *executor, const struct graph *graph, str
     return built && waves_order(plan, gpu_device_settings(executor->device)->serial, error);
 }
 
-static struct recording *record(struct executor *executor, const struct graph *graph, struct signature signature,
-                                struct error *error) {
+static struct recording *record(struct executor *executor, const struct graph *graph,
+                                struct signature signature, struct error *error) {
     const bool timed = gpu_device_settings(executor->device)->profile;
     struct plan plan;
-    struct gpu_program *program = plan_waves(executor, graph, &plan, error)
-                                      ? steps_record(executor->device, plan.steps, plan.step_count, timed, error)
-                                      : NULL;
+    struct gpu_program *program =
+        plan_waves(executor, graph, &plan, error)
+            ? steps_record(executor->device, plan.steps, plan.step_count, timed, error)
+            : NULL;
     struct recording *recording = program ? free_slot(executor, plan.step_count) : NULL;
     if (recording) {
         *recording = (struct recording){.program = program,

@@ -19,7 +19,8 @@ struct fuser {
     int root;                         // being matched or emitted
 };
 
-// Before allocation there are no addresses: `allocated` false finds the fusions that would be worth keeping legal.
+// Before allocation there are no addresses: `allocated` false finds the fusions that would be worth keeping
+// legal.
 bool fuser_init(struct fuser *fuser, struct gpu_device *device, const struct graph *graph, bool allocated);
 void fuser_finish(struct fuser *fuser);
 

@@ -18,6 +18,6 @@ struct plan {
 
 // Emits the graph's steps in its own order. If scratch has to grow it moves, which voids earlier plans.
 // A declined node is an error that names it and gives the reason.
-bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph, struct scratch *scratch,
-                struct error *error);
+bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph,
+                struct scratch *scratch, struct error *error);
 void plan_finish(struct plan *plan);

@@ -22,7 +22,8 @@ static bool touches(const struct step *step, struct range written) {
 
 static bool conflict(const struct step *a, const struct step *b) {
     for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
-        if ((a->writes[i].bytes && touches(b, a->writes[i])) || (b->writes[i].bytes && touches(a, b->writes[i]))) {
+        if ((a->writes[i].bytes && touches(b, a->writes[i])) ||
+            (b->writes[i].bytes && touches(a, b->writes[i]))) {
             return true;
         }
     }

@@ -16,7 +16,7 @@ typedef uint32_t u32;
 typedef int32_t i32;
 typedef uint64_t u64;
 typedef float f32;
-#define SHARED_STRUCT(name) \
+#define SHARED_STRUCT(name)   \
     typedef struct name name; \
     struct name
 #endif

@@ -64,8 +64,9 @@ bool draft_node(struct planner *planner, const struct ggml_tensor *tensor) {
         return planner_decline(planner, "the op is not implemented");
     }
     struct node node = {.tensor = tensor};
-    return ggml_is_empty(tensor) || end_node(planner, check_layouts(planner, tensor) && plan(planner, &node) &&
-                                                          node_check_all_read(&node, &planner->reason));
+    return ggml_is_empty(tensor) ||
+           end_node(planner, check_layouts(planner, tensor) && plan(planner, &node) &&
+                                 node_check_all_read(&node, &planner->reason));
 }
 
 bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_tensor *root,
@@ -84,8 +85,8 @@ bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_t
     return end_node(planner, ok);
 }
 
-struct gpu_program *steps_record(struct gpu_device *device, const struct step *steps, size_t count, bool timed,
-                                 struct error *error) {
+struct gpu_program *steps_record(struct gpu_device *device, const struct step *steps, size_t count,
+                                 bool timed, struct error *error) {
     struct gpu_launch *launches = malloc((count + 1) * sizeof *launches);
     if (!launches) {
         error_set(error, "out of host memory");

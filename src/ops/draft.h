@@ -23,7 +23,8 @@ struct derivation {
 // Scratch is handed out round a ring, so that neighbouring nodes do not wait for each other's bytes.
 struct scratch_ring {
     struct range arena;
-    uint64_t node_reserve; // kept clear ahead of each node; the steps are valid only if node_peak is within it
+    uint64_t
+        node_reserve; // kept clear ahead of each node; the steps are valid only if node_peak is within it
     uint64_t node_start, head; // offsets into the arena
     uint64_t node_bytes, node_peak;
     struct derivation derived[MAX_DERIVED];
@@ -52,5 +53,5 @@ bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_t
                   const struct fusion_graph *graph, struct fusion *fusion);
 
 // Records the steps in the order given, with their `after_barrier` as it stands.
-struct gpu_program *steps_record(struct gpu_device *device, const struct step *steps, size_t count, bool timed,
-                                 struct error *error);
+struct gpu_program *steps_record(struct gpu_device *device, const struct step *steps, size_t count,
+                                 bool timed, struct error *error);

@@ -1,5 +1,9 @@
 #include "ops/draft.h"
 
+struct gpu_device *planner_device(const struct planner *planner) {
+    return planner->device;
+}
+
 const struct gpu_traits *planner_traits(const struct planner *planner) {
     return gpu_device_traits(planner->device);
 }
@@ -22,8 +26,8 @@ bool planner_require_type(struct planner *planner, const struct ggml_tensor *ten
     if (!tensor) {
         return planner_decline(planner, "%s is missing", role);
     }
-    return tensor->type == type ||
-           planner_decline(planner, "%s is %s, not %s", role, ggml_type_name(tensor->type), ggml_type_name(type));
+    return tensor->type == type || planner_decline(planner, "%s is %s, not %s", role,
+                                                   ggml_type_name(tensor->type), ggml_type_name(type));
 }
 
 // Drops what was derived from these bytes or, if they are being handed out anew, kept in them.
@@ -44,7 +48,8 @@ static uint64_t sum_bytes(const struct range *ranges, size_t count) {
 }
 
 static void keep_step(struct planner *planner, const struct dispatch *dispatch) {
-    struct step *steps = array_make_room(planner->steps, planner->step_count, &planner->step_capacity, sizeof *steps);
+    struct step *steps =
+        array_make_room(planner->steps, planner->step_count, &planner->step_capacity, sizeof *steps);
     if (!steps) {
         planner_decline(planner, "out of host memory");
         return;
@@ -72,7 +77,8 @@ static void keep_step(struct planner *planner, const struct dispatch *dispatch) 
 void planner_emit(struct planner *planner, const struct dispatch *dispatch) {
     const struct gpu_limits *limits = &planner_traits(planner)->limits;
     const struct gpu_kernel *kernel = &dispatch->kernel;
-    if (kernel->threads == 0 || kernel->threads > limits->threads || kernel->threads % limits->subgroup_size) {
+    if (kernel->threads == 0 || kernel->threads > limits->threads ||
+        kernel->threads % limits->subgroup_size) {
         planner_decline(planner, "the device cannot run kernel %s with %u threads", kernel->shader->name,
                         kernel->threads);
     } else if (dispatch->argument_bytes > GPU_MAX_ARGUMENT_BYTES) {
@@ -95,14 +101,17 @@ struct range planner_scratch(struct planner *planner, uint64_t bytes) {
 struct derived planner_derive(struct planner *planner, const struct ggml_tensor *source, const void *recipe,
                               uint64_t variant, uint64_t bytes) {
     struct scratch_ring *ring = &planner->scratch;
-    struct derivation wanted = {
-        .source_range = tensor_range(source), .source_layout = tensor_hash_layout(0, source), .variant = variant, .recipe = recipe};
+    struct derivation wanted = {.source_range = tensor_range(source),
+                                .source_layout = tensor_hash_layout(0, source),
+                                .variant = variant,
+                                .recipe = recipe};
     const struct range reserved = {ring->arena.address + ring->node_start, ring->node_reserve};
     for (const struct derivation *old = ring->derived; old < ring->derived + MAX_DERIVED; old++) {
-        if (planner->keeps_steps && old->recipe == recipe && old->variant == variant && old->range.bytes == bytes &&
-            old->source_range.address == wanted.source_range.address &&
+        if (planner->keeps_steps && old->recipe == recipe && old->variant == variant &&
+            old->range.bytes == bytes && old->source_range.address == wanted.source_range.address &&
             old->source_layout == wanted.source_layout && !ranges_overlap(old->range, reserved)) {
-            ring->node_bytes += round_up(bytes, GPU_BUFFER_ALIGNMENT); // so that the peak does not depend on sharing
+            ring->node_bytes +=
+                round_up(bytes, GPU_BUFFER_ALIGNMENT); // so that the peak does not depend on sharing
             return (struct derived){old->range, true};
         }
     }

@@ -34,6 +34,7 @@ struct dispatch {
 // The first three constants of a shader that includes ops/coopmat.glsl.
 #define MATRIX_SHAPE_CONSTANTS(traits) (traits)->matrix.m, (traits)->matrix.n, (traits)->matrix.k
 
+struct gpu_device *planner_device(const struct planner *planner);
 const struct gpu_traits *planner_traits(const struct planner *planner);
 // `wanted`, a power of two, brought between one subgroup and the device's largest workgroup.
 uint32_t planner_threads(const struct planner *planner, uint64_t wanted);

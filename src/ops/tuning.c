@@ -12,7 +12,6 @@
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
 
-
 // The candidates' steps, one after another, in one program so that they compile side by side.
 struct contest {
     const struct tuning_question *question;
@@ -60,10 +59,12 @@ static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struc
     if (!reports) {
         return error_set(error, "out of host memory");
     }
-    struct gpu_program *program = steps_record(planner->device, planner->steps, planner->step_count, true, error);
+    struct gpu_program *program =
+        steps_record(planner->device, planner->steps, planner->step_count, true, error);
     bool ok = program != NULL;
     const double started = os_seconds();
-    for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS); round++) {
+    for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS);
+         round++) {
         gpu_fill((struct gpu_span){memory, 0}, 0, gpu_buffer_range(memory).bytes);
         ok = gpu_program_run(program, error) && gpu_program_report(program, reports, error);
         if (ok) {
@@ -97,7 +98,8 @@ static int pick_fastest(const struct contest *contest) {
 static int measure(struct gpu_device *device, const struct tuning_question *question) {
     struct error error = {0};
     struct contest contest = {.question = question, .planner = draft_dry_planner(device)};
-    struct gpu_buffer *memory = gpu_buffer_create(device, GPU_MEMORY_DEVICE, draft_candidates(&contest), &error);
+    struct gpu_buffer *memory =
+        gpu_buffer_create(device, GPU_MEMORY_DEVICE, draft_candidates(&contest), &error);
     int fastest = -1;
     if (memory) {
         contest.planner.keeps_steps = true;
@@ -132,5 +134,6 @@ int tuning_choose(struct gpu_device *device, const struct tuning_question *quest
 
 int planner_choose(struct planner *planner, const struct tuning_question *question) {
     // A trial has no node, and asks no questions of its own.
-    return planner->keeps_steps && planner->node ? tuning_choose(planner->device, question) : question->unmeasured;
+    return planner->keeps_steps && planner->node ? tuning_choose(planner->device, question)
+                                                 : question->unmeasured;
 }

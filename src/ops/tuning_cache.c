@@ -38,7 +38,8 @@ static FILE *open_file(uint64_t setting, const char *mode) {
 
 // "KEY CHOICE CHECKSUM".
 static void format_line(char line[LINE_BYTES], uint64_t question, const char *key, int choice) {
-    (void)snprintf(line, LINE_BYTES, "%s %d %016" PRIx64 "\n", key, choice, hash_mix(question, (uint64_t)choice));
+    (void)snprintf(line, LINE_BYTES, "%s %d %016" PRIx64 "\n", key, choice,
+                   hash_mix(question, (uint64_t)choice));
 }
 
 // The first sound line wins, so that processes that measured at the same time agree afterwards.

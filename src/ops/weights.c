@@ -21,7 +21,8 @@ bool weights_format(struct planner *planner, const struct ggml_tensor *weights, 
         index++;
     }
     if (index == COUNT_OF(listed_types)) {
-        return planner_decline(planner, "weights of type %s are not implemented", ggml_type_name(weights->type));
+        return planner_decline(planner, "weights of type %s are not implemented",
+                               ggml_type_name(weights->type));
     }
     if (weights->nb[0] != ggml_type_size(weights->type) && weights->ne[0] > 1) {
         return planner_decline(planner, "the weights' rows are not packed");

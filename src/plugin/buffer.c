@@ -23,18 +23,18 @@ struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tens
                              tensor_address(tensor) - gpu_buffer_range(buffer->context).address + offset};
 }
 
-static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value, size_t offset,
-                          size_t bytes) {
+static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
+                          size_t offset, size_t bytes) {
     gpu_fill(tensor_span(gpu_of(buffer), tensor, offset), value, bytes);
 }
 
-static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data, size_t offset,
-                       size_t bytes) {
+static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
+                       size_t offset, size_t bytes) {
     gpu_upload(tensor_span(gpu_of(buffer), tensor, offset), data, bytes);
 }
 
-static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data, size_t offset,
-                       size_t bytes) {
+static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
+                       size_t offset, size_t bytes) {
     gpu_download(data, tensor_span(gpu_of(buffer), tensor, offset), bytes);
 }
 
@@ -49,7 +49,8 @@ bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *
     return true;
 }
 
-static bool cpy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *source, struct ggml_tensor *target) {
+static bool cpy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *source,
+                       struct ggml_tensor *target) {
     return tensor_copy_within(gpu_of(buffer), source, target);
 }
 

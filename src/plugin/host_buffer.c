@@ -43,8 +43,9 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
     struct gpu_device *gpu = device_of(type->device)->gpu;
     struct error error = {0};
     struct pinned *pinned = malloc(sizeof *pinned);
-    struct gpu_buffer *memory =
-        pinned && gpu_device_open(gpu, &error) ? gpu_buffer_create(gpu, GPU_MEMORY_HOST, bytes, &error) : NULL;
+    struct gpu_buffer *memory = pinned && gpu_device_open(gpu, &error)
+                                    ? gpu_buffer_create(gpu, GPU_MEMORY_HOST, bytes, &error)
+                                    : NULL;
     if (!memory) {
         free(pinned);
         log_line(LOG_DEBUG, "using pageable memory: %s", error.text);
@@ -76,7 +77,9 @@ static bool is_host(ggml_backend_buffer_type_t type) {
 }
 
 void host_buffer_type_init(struct device *device) {
-    device->host_buffer_type = (struct ggml_backend_buffer_type){
-        .iface = {.get_name = get_name, .alloc_buffer = alloc_buffer, .get_alignment = get_alignment, .is_host = is_host},
-        .device = &device->ggml};
+    device->host_buffer_type = (struct ggml_backend_buffer_type){.iface = {.get_name = get_name,
+                                                                           .alloc_buffer = alloc_buffer,
+                                                                           .get_alignment = get_alignment,
+                                                                           .is_host = is_host},
+                                                                 .device = &device->ggml};
 }

@@ -40,7 +40,8 @@ void buffer_type_init(struct device *device);
 // Where a tensor's byte at `offset` is. The span has no buffer unless the tensor is in this GPU's memory.
 struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset);
 // Queues the copy if both tensors are in this GPU's memory.
-bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source, struct ggml_tensor *target);
+bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source,
+                        struct ggml_tensor *target);
 
 // host_buffer.c
 void host_buffer_type_init(struct device *device);

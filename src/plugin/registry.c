@@ -22,7 +22,8 @@ static void log_through_ggml(enum log_level level, const char *line) {
 // The op numbers and structs of ggml change between releases, and its loader checks neither. Releases in
 // development share a version, so the last op's name is compared as well.
 static bool check_host(void) {
-    const char *remedy = "rebuild Scoria against that llama.cpp with: make LLAMA_CPP_SOURCE=/path/to/llama.cpp";
+    const char *remedy =
+        "rebuild Scoria against that llama.cpp with: make LLAMA_CPP_SOURCE=/path/to/llama.cpp";
     if (strcmp(ggml_version(), SCORIA_GGML_VERSION) != 0) {
         log_line(LOG_ERROR, "built for ggml %s, but this program has ggml %s; %s", SCORIA_GGML_VERSION,
                  ggml_version(), remedy);
@@ -50,7 +51,8 @@ static void find_devices(void) {
     for (size_t i = 0; i < device_count; i++) {
         const struct gpu_traits *traits = gpu_device_traits(selected[i]);
         device_init(&devices[i], &registry, selected[i], i);
-        log_line(LOG_INFO, "%s is %s, on the %s tier", devices[i].name, traits->name, gpu_tier_name(traits->tier));
+        log_line(LOG_INFO, "%s is %s, on the %s tier", devices[i].name, traits->name,
+                 gpu_tier_name(traits->tier));
     }
 }
 

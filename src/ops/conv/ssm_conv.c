@@ -2,6 +2,7 @@
 #include "ops/conv/ssm_conv.h"
 
 #include "ops/fusion.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 #define THREADS 128

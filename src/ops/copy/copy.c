@@ -2,6 +2,7 @@
 #include "ops/copy/copy.h"
 
 #include "ops/element.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 #define TRANSPOSE_THREADS 128

@@ -23,7 +23,6 @@ SHARED_STRUCT(set_rows_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_copy, plan_repeat, plan_concat, plan_set_rows;
 #endif
 
 #endif

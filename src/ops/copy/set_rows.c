@@ -2,6 +2,7 @@
 
 #include "ops/copy/copy.h"
 #include "ops/element.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 bool set_rows_read(struct planner *planner, struct node *node, struct set_rows *set_rows) {

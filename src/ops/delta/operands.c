@@ -2,6 +2,7 @@
 #include "ops/delta/operands.h"
 
 #include "ops/delta/choice.h"
+#include "ops/table.h"
 
 // Sources 6 to 8 and word 1 are as the PrismML fork of llama.cpp sets them.
 enum { QUERIES, KEYS, VALUES, GATES, BETAS, STATES, ROWS, GATE_BIAS, GATE_SCALE };

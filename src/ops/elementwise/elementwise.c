@@ -4,6 +4,7 @@
 #include "ops/activation.h"
 #include "ops/element.h"
 #include "ops/fusion.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 // `views` holds the result and then `operand_count` operands. The kernel's constant 0 is set here.

@@ -16,7 +16,6 @@ SHARED_STRUCT(elementwise_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_unary, plan_glu, plan_binary, fuse_gate;
 #endif
 
 #endif

@@ -1,4 +1,5 @@
 #include "ops/experts/experts.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 bool plan_add_id(struct planner *planner, struct node *node) {

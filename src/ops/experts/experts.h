@@ -31,7 +31,6 @@ SHARED_STRUCT(router_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_add_id, fuse_router, fuse_weighted_sum;
 #endif
 
 #endif

@@ -8,6 +8,7 @@
 #include "ops/experts/experts.h"
 #include "ops/fusion.h"
 #include "ops/sort/sort.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 #define MOST_READERS 4

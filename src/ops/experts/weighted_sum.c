@@ -2,6 +2,7 @@
 // ADDs.
 #include "ops/experts/experts.h"
 #include "ops/fusion.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 // Absorbs `term` if it is the view [columns, tokens] of one slot of the product [columns, used, tokens].

@@ -1,10 +1,9 @@
 // GET_ROWS from any weight format, and from i32 tables.
 #include "ops/gather/get_rows.h"
 
+#include "ops/table.h"
 #include "ops/weights.h"
 #include "shaders.h"
-
-op_planner plan_get_rows;
 
 bool plan_get_rows(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor;
@@ -33,7 +32,8 @@ bool plan_get_rows(struct planner *planner, struct node *node) {
                                           .table_rows = (u32)table.ne[1],
                                           .index_extent = {(u32)indices->ne[0], (u32)indices->ne[1]},
                                           .row_count = (u32)ggml_nrows(result),
-                                          .row_threads = (u32)min_u64(power_of_two_at_least(pieces), threads)};
+                                          .row_threads =
+                                              (u32)min_u64(power_of_two_at_least(pieces), threads)};
     const bool wide_result = tensor_rows_aligned(result, 16) && depth % 4 == 0;
     planner_emit(planner,
                  &(struct dispatch){

@@ -37,17 +37,20 @@ static bool candidate_method(const struct planner *planner, const struct problem
         return false;
     }
     method->splits = 1U << (candidate - FIRST_TILED) % SPLIT_CHOICES;
-    return method->splits == 1 || (!problem->ids && method->splits * ggml_nbytes(problem->result) <= MAX_SPLIT_BYTES);
+    return method->splits == 1 ||
+           (!problem->ids && method->splits * ggml_nbytes(problem->result) <= MAX_SPLIT_BYTES);
 }
 
 // Leaves out what cannot win, which saves compiling it.
 static bool is_plausible(const struct trial *trial, const struct method *method) {
-    const uint64_t tokens_a_matrix = trial->used ? divide_up(trial->tokens * trial->used, trial->matrices) : trial->tokens;
+    const uint64_t tokens_a_matrix =
+        trial->used ? divide_up(trial->tokens * trial->used, trial->matrices) : trial->tokens;
     if (!method->is_tiled) {
         return tokens_a_matrix <= (trial->used ? 4 : 64);
     }
     return method->block_tokens <= max_u64((trial->used ? 4 : 2) * tokens_a_matrix, 32) &&
-           8 * (uint64_t)method->block_tokens >= min_u64(tokens_a_matrix, 512) && trial->depth >= 128ULL * (method->splits - 1);
+           8 * (uint64_t)method->block_tokens >= min_u64(tokens_a_matrix, 512) &&
+           trial->depth >= 128ULL * (method->splits - 1);
 }
 
 static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type, uint64_t ne0, uint64_t ne1,
@@ -57,33 +60,39 @@ static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type,
     tensor.nb[1] = ggml_row_size(type, tensor.ne[0]);
     tensor.nb[2] = tensor.nb[1] * ne1;
     tensor.nb[3] = tensor.nb[2] * ne2;
-    tensor.data = (void *)(uintptr_t)planner_scratch(planner, tensor.nb[3]).address; // NOLINT(performance-no-int-to-ptr)
+    tensor.data = (void *)(uintptr_t)planner_scratch(planner, tensor.nb[3])
+                      .address; // NOLINT(performance-no-int-to-ptr)
     return tensor;
 }
 
 static void scatter_ids(struct planner *planner, const struct trial *trial, const struct ggml_tensor *ids) {
-    const routing_arguments arguments = {
-        .ids = tensor_address(ids), .used = (u32)trial->used, .tokens = (u32)trial->tokens, .experts = (u32)trial->matrices};
+    const routing_arguments arguments = {.ids = tensor_address(ids),
+                                         .used = (u32)trial->used,
+                                         .tokens = (u32)trial->tokens,
+                                         .experts = (u32)trial->matrices};
     const uint32_t threads = planner_threads(planner, 128);
-    planner_emit(planner, &(struct dispatch){.kernel = {&shader_scatter_ids, threads},
-                                             .grid = {(uint32_t)divide_up(trial->used * trial->tokens, threads)},
-                                             WITH_ARGUMENTS(arguments),
-                                             .writes = {tensor_range(ids)}});
+    planner_emit(planner,
+                 &(struct dispatch){.kernel = {&shader_scatter_ids, threads},
+                                    .grid = {(uint32_t)divide_up(trial->used * trial->tokens, threads)},
+                                    WITH_ARGUMENTS(arguments),
+                                    .writes = {tensor_range(ids)}});
 }
 
 static bool run_trial(struct planner *planner, const void *context, int candidate) {
     const struct trial *trial = context;
     const uint64_t across = trial->used ? trial->used : trial->tokens;
     const uint64_t deep = trial->used ? trial->tokens : trial->matrices;
-    const struct ggml_tensor weights = stand_in(planner, trial->format.type, trial->depth, trial->rows, trial->matrices);
+    const struct ggml_tensor weights =
+        stand_in(planner, trial->format.type, trial->depth, trial->rows, trial->matrices);
     const struct ggml_tensor result = stand_in(planner, GGML_TYPE_F32, trial->rows, across, deep);
     const struct ggml_tensor ids = stand_in(planner, GGML_TYPE_I32, across, deep, 1);
-    const struct problem problem = {.format = trial->format,
-                                    .weights = &weights,
-                                    .ids = trial->used ? &ids : NULL,
-                                    .result = &result,
-                                    .input = stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep),
-                                    .narrowing = trial->narrowing};
+    const struct problem problem = {
+        .format = trial->format,
+        .weights = &weights,
+        .ids = trial->used ? &ids : NULL,
+        .result = &result,
+        .input = stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep),
+        .narrowing = trial->narrowing};
     struct method method;
     if (!candidate_method(planner, &problem, candidate, &method) ||
         (candidate != FIRST_TILED && !is_plausible(trial, &method))) {
@@ -110,34 +119,41 @@ static struct trial trial_of(const struct problem *problem) {
                           .rows = (uint64_t)weights->ne[1],
                           .tokens = min_u64(round_tokens(problem_tokens(problem)), MAX_TRIAL_TOKENS),
                           .used = problem->ids ? (uint64_t)problem->ids->ne[0] : 0};
-    trial.matrices = problem->ids ? (uint64_t)weights->ne[2] : (uint64_t)ggml_nrows(&problem->input) / problem_tokens(problem);
+    trial.matrices = problem->ids ? (uint64_t)weights->ne[2]
+                                  : (uint64_t)ggml_nrows(&problem->input) / problem_tokens(problem);
     if (!problem->ids && trial.matrices > 1) {
         // Attention without its fused op, where one side or the other grows with the context.
         trial.depth = max_u64(power_of_two_at_least(trial.depth), (uint64_t)ggml_blck_size(weights->type));
         trial.rows = power_of_two_at_least(trial.rows);
     }
     const uint64_t columns = trial.tokens * (trial.used ? trial.used : trial.matrices);
-    const uint64_t most_rows =
-        min_u64(MAX_TRIAL_WEIGHT_BYTES / (trial.matrices * ggml_row_size(weights->type, (int64_t)trial.depth)),
-                MAX_TRIAL_RESULTS / columns);
+    const uint64_t most_rows = min_u64(
+        MAX_TRIAL_WEIGHT_BYTES / (trial.matrices * ggml_row_size(weights->type, (int64_t)trial.depth)),
+        MAX_TRIAL_RESULTS / columns);
     trial.rows = min_u64(trial.rows, max_u64(most_rows / 256, 1) * 256);
     return trial;
 }
 
 static int choose_candidate(struct planner *planner, const struct problem *problem) {
+    if (getenv("SH")) {
+        return 1 + 4 * atoi(getenv("SH"));
+    }
     const struct trial trial = trial_of(problem);
-    struct tuning_question question = {.candidate_count = FIRST_TILED + SPLIT_CHOICES * method_tile_shape_count(),
+    struct tuning_question question = {.candidate_count =
+                                           FIRST_TILED + SPLIT_CHOICES * method_tile_shape_count(),
                                        .unmeasured = FIRST_TILED,
                                        .trial = run_trial,
                                        .problem = &trial};
     // A software device takes seconds to compile each candidate, and none of them is fast there.
-    if (ggml_nelements(problem->weights) < MIN_TUNED_WEIGHTS || planner_traits(planner)->kind == GPU_SOFTWARE) {
+    if (ggml_nelements(problem->weights) < MIN_TUNED_WEIGHTS ||
+        planner_traits(planner)->kind == GPU_SOFTWARE) {
         return question.unmeasured;
     }
     (void)snprintf(question.key, sizeof question.key,
-                   "product:%s:%" PRIu64 "x%" PRIu64 "x%" PRIu64 ":tokens=%" PRIu64 ":used=%" PRIu64 ":narrowing=%d",
-                   ggml_type_name(trial.format.type), trial.depth, trial.rows, trial.matrices, trial.tokens, trial.used,
-                   (int)trial.narrowing);
+                   "product:%s:%" PRIu64 "x%" PRIu64 "x%" PRIu64 ":tokens=%" PRIu64 ":used=%" PRIu64
+                   ":narrowing=%d",
+                   ggml_type_name(trial.format.type), trial.depth, trial.rows, trial.matrices, trial.tokens,
+                   trial.used, (int)trial.narrowing);
     return planner_choose(planner, &question);
 }
 

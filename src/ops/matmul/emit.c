@@ -25,7 +25,8 @@ struct work {
 };
 
 static uint64_t count_tiles(const struct work *work, uint64_t tokens) {
-    return tokens * work->results_a_token / work->method->block_tokens + (uint64_t)work->problem->weights->ne[2] + 1;
+    return tokens * work->results_a_token / work->method->block_tokens +
+           (uint64_t)work->problem->weights->ne[2] + 1;
 }
 
 static uint64_t first_token_of(const struct work *work, const struct piece *piece) {
@@ -44,8 +45,9 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .weights = tensor_address(weights),
         .row_stride = weights->nb[1],
         .matrix_stride = {weights->nb[2], weights->nb[3]},
-        .columns = direct_stride ? tensor_address(&problem->input) + first_token * work->inputs_a_token * direct_stride
-                                 : work->columns.range.address,
+        .columns = direct_stride
+                       ? tensor_address(&problem->input) + first_token * work->inputs_a_token * direct_stride
+                       : work->columns.range.address,
         .column_stride = direct_stride ? direct_stride : column_bytes(problem, work->method->form),
         .result = tensor_address(problem->result) + first_token * work->results_a_token * result_stride,
         .addend = tensor_address(addend) + first_token * addend_stride,
@@ -53,12 +55,12 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .rows = (u32)weights->ne[1],
         .depth = (u32)weights->ne[0],
         .padded_depth = (u32)column_padded_depth(problem),
+        .halves_of_1152 = 0x64806480,
         .splits = work->method->splits,
         .tokens = (u32)piece->tokens,
         .first_group = (u32)piece->first_group,
         .matrices = (u32)weights->ne[2],
         .matrix_repeat = work->groups > 1 ? (u32)(problem->input.ne[3] / weights->ne[3]) : 0};
-    arguments.wide_result = (arguments.result | arguments.addend | result_stride) % 16 == 0;
     if (problem->ids) {
         arguments.ids = tensor_address(problem->ids) + first_token * problem->ids->nb[1];
         arguments.id_stride[0] = problem->ids->nb[0];
@@ -107,8 +109,12 @@ static void multiply(const struct work *work, const struct piece *piece, const p
                   method->is_tiled ? work->routing.range : tensor_range(problem->ids),
                   tensor_range(arguments->addend ? problem->addend : NULL)},
         .writes = {written},
-        .bytes = matrices * arguments->rows * ggml_row_size(problem->format.type, arguments->depth) + written.bytes,
+        .bytes = matrices * arguments->rows * ggml_row_size(problem->format.type, arguments->depth) +
+                 written.bytes,
         .flops = 2 * results * arguments->rows * arguments->depth};
+    dispatch.kernel.constants[WIDE_RESULT_CONSTANT] =
+        method->form == COLUMNS_OF_HALVES &&
+        (arguments->result | arguments->addend | 4ULL * arguments->rows) % 16 == 0;
     if (problem->ids) {
         dispatch.grid[0] = row_blocks;
         dispatch.grid[1] = (uint32_t)(method->is_tiled ? count_tiles(work, piece->tokens) : results);
@@ -125,12 +131,13 @@ static void multiply_in_splits(const struct work *work, const struct piece *piec
     multiply(work, piece, &parts, work->splits);
 
     const uint32_t threads = planner_threads(work->planner, 256);
-    planner_emit(work->planner, &(struct dispatch){.kernel = {&shader_sum_splits, threads},
-                                                   .grid = {(uint32_t)divide_up(whole.rows, threads),
-                                                            (uint32_t)(piece->groups * piece->tokens)},
-                                                   WITH_ARGUMENTS(whole),
-                                                   .reads = {work->splits, tensor_range(work->problem->addend)},
-                                                   .writes = {result}});
+    planner_emit(work->planner,
+                 &(struct dispatch){.kernel = {&shader_sum_splits, threads},
+                                    .grid = {(uint32_t)divide_up(whole.rows, threads),
+                                             (uint32_t)(piece->groups * piece->tokens)},
+                                    WITH_ARGUMENTS(whole),
+                                    .reads = {work->splits, tensor_range(work->problem->addend)},
+                                    .writes = {result}});
 }
 
 static void emit_piece(const struct work *work, const struct piece *piece) {
@@ -165,13 +172,15 @@ static void take_workspace(struct work *work, const struct piece *largest) {
     const bool whole = largest->groups == work->groups && largest->tokens == work->tokens;
     const uint64_t tokens = largest->groups * largest->tokens;
     if (!columns_direct_stride(problem, method)) {
-        work->columns = take_scratch(work->planner, whole && !problem->has_glu, &problem->input, &shader_prepare_runs,
-                                     method->form, tokens * work->inputs_a_token * column_bytes(problem, method->form));
+        work->columns =
+            take_scratch(work->planner, whole && !problem->has_glu, &problem->input, &shader_prepare_runs,
+                         method->form, tokens * work->inputs_a_token * column_bytes(problem, method->form));
     }
     if (problem->ids && method->is_tiled) {
-        work->routing = take_scratch(work->planner, whole, problem->ids, &shader_group_by_expert,
-                                     (uint64_t)problem->weights->ne[2] << 32 | method->block_tokens,
-                                     TILE_BYTES * count_tiles(work, tokens) + 4 * tokens * work->results_a_token);
+        work->routing =
+            take_scratch(work->planner, whole, problem->ids, &shader_group_by_expert,
+                         (uint64_t)problem->weights->ne[2] << 32 | method->block_tokens,
+                         TILE_BYTES * count_tiles(work, tokens) + 4 * tokens * work->results_a_token);
     }
     if (method->splits > 1) {
         work->splits = planner_scratch(work->planner, method->splits * ggml_nbytes(problem->result));
@@ -187,12 +196,14 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
                         .results_a_token = problem->ids ? (uint64_t)problem->ids->ne[0] : 1};
     work.groups = (uint64_t)ggml_nrows(&problem->input) / (work.tokens * work.inputs_a_token);
 
-    const uint64_t fitting = max_u64(min_u64(MAX_COLUMN_BYTES / (work.inputs_a_token * column_bytes(problem, method->form)),
-                                             MAX_PAIRS / work.results_a_token),
-                                     1);
+    const uint64_t fitting =
+        max_u64(min_u64(MAX_COLUMN_BYTES / (work.inputs_a_token * column_bytes(problem, method->form)),
+                        MAX_PAIRS / work.results_a_token),
+                1);
     const uint64_t even_share = divide_up(work.tokens, divide_up(work.tokens, fitting));
     const struct piece largest = {.groups = min_u64(max_u64(fitting / work.tokens, 1), work.groups),
-                                  .tokens = min_u64(min_u64(round_up(even_share, 256), fitting), work.tokens)};
+                                  .tokens =
+                                      min_u64(min_u64(round_up(even_share, 256), fitting), work.tokens)};
     take_workspace(&work, &largest);
     for (uint64_t group = 0; group < work.groups; group += largest.groups) {
         for (uint64_t token = 0; token < work.tokens; token += largest.tokens) {

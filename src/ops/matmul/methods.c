@@ -1,23 +1,31 @@
 // The product kernels, and the shapes that they come in.
+#include "ops/matmul/layout.h"
 #include "ops/matmul/problem.h"
 #include "shaders.h"
 
-// A team grows until the product has about this many threads: enough loads in flight to hide memory's latency.
+// A team grows until the product has about this many threads: enough loads in flight to hide memory's
+// latency.
 #define WANTED_THREADS knob("WT", 131072)
 
-static uint32_t knob(const char *name, uint32_t usual) { const char *v = getenv(name); return v ? (uint32_t)atoi(v) : usual; }
+static uint32_t knob(const char *name, uint32_t usual) {
+    const char *v = getenv(name);
+    return v ? (uint32_t)atoi(v) : usual;
+}
 
 enum { CONSTANT_ROUTED = 3 };
 
 // Depends on the weights alone, since it decides the order of the sums.
 static uint32_t matvec_team(const struct planner *planner, const struct problem *problem) {
     const struct ggml_tensor *weights = problem->weights;
-    const uint64_t pieces =
-        problem->format.is_float ? divide_up(ggml_row_size(weights->type, weights->ne[0]), 16) : (uint64_t)weights->ne[0] / 32;
-    const uint64_t rows = (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
+    const uint64_t pieces = problem->format.is_float
+                                ? divide_up(ggml_row_size(weights->type, weights->ne[0]), 16)
+                                : (uint64_t)weights->ne[0] / 32;
+    const uint64_t rows =
+        (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
     const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
     const uint64_t useful = max_u64(power_of_two_at_least(pieces), 4);
-    return (uint32_t)min_u64(min_u64(wanted, useful), planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
+    return (uint32_t)min_u64(min_u64(wanted, useful),
+                             planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
 }
 
 struct method method_matvec(const struct planner *planner, const struct problem *problem) {
@@ -44,26 +52,27 @@ struct method method_matvec(const struct planner *planner, const struct problem 
 
 // A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
 struct coopmat_shape {
-    uint32_t down, across, row_tiles, token_tiles, step_units, buffers;
+    uint32_t down, across, row_tiles, token_tiles;
+    uint32_t staged_units; // of each row in a step; 0 for the kernel that decodes straight into tiles
 };
 
 // The comments give rows x tokens for tiles of 16.
 static const struct coopmat_shape coopmat_shapes[] = {
-    {2, 2, 2, 2, 2, 1}, // 64 x 64
-    {2, 2, 4, 4, 2, 1}, // 128 x 128
-    {2, 2, 4, 4, 1, 2}, // 128 x 128
-    {2, 4, 4, 2, 2, 1}, // 128 x 128
-    {2, 2, 4, 2, 2, 1}, // 128 x 64
-    {2, 4, 4, 4, 1, 1}, // 128 x 256
-    {4, 2, 4, 4, 1, 1}, // 256 x 128
-    {1, 4, 4, 4, 2, 1}, // 64 x 256
-    {4, 1, 2, 4, 2, 1}, // 128 x 64
-    {4, 1, 1, 2, 4, 1}, // 64 x 32
-    {4, 1, 2, 2, 2, 1}, // 128 x 32
-    {4, 1, 2, 2, 4, 1}, // 128 x 32
-    {8, 1, 1, 2, 2, 1}, // 128 x 32
-    {4, 1, 1, 1, 4, 1}, // 64 x 16
-    {2, 1, 1, 2, 4, 1}, // 32 x 32
+    {2, 2, 2, 2, 2}, // 64 x 64
+    {2, 2, 4, 4, 2}, // 128 x 128
+    {4, 1, 2, 2, 2}, // 128 x 32
+    {4, 1, 2, 8, 0}, // 128 x 128
+    {8, 1, 2, 8, 0}, // 256 x 128
+    {4, 1, 2, 4, 0}, // 128 x 64
+    {8, 1, 2, 4, 0}, // 256 x 64
+    {4, 2, 2, 4, 0}, // 128 x 128
+    {8, 1, 1, 8, 0}, // 128 x 128
+    {8, 1, 1, 4, 0}, // 128 x 64
+    {4, 1, 2, 2, 0}, // 128 x 32
+    {4, 1, 1, 2, 0}, // 64 x 32
+    {8, 1, 1, 2, 0}, // 128 x 32
+    {2, 1, 2, 2, 0}, // 64 x 32
+    {4, 1, 1, 1, 0}, // 64 x 16
 };
 
 static const struct {
@@ -74,48 +83,62 @@ int method_tile_shape_count(void) {
     return (int)COUNT_OF(coopmat_shapes);
 }
 
-static bool coopmat_method(const struct gpu_traits *traits, const struct problem *problem, int index,
+static bool coopmat_method(const struct planner *planner, const struct problem *problem, int index,
                            struct method *method) {
+    const struct gpu_traits *traits = planner_traits(planner);
     const struct coopmat_shape *shape = &coopmat_shapes[index];
+    const bool staged = shape->staged_units != 0;
+    struct tile_layout layout = {0};
+    if (!staged && !tile_layout_of(planner_device(planner), &layout)) {
+        return false;
+    }
+    const uint32_t units = staged ? shape->staged_units : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
     const uint32_t threads = subgroups * traits->limits.subgroup_size;
     const uint32_t rows = shape->down * shape->row_tiles * traits->matrix.m;
     const uint32_t tokens = shape->across * shape->token_tiles * traits->matrix.n;
-    *method = (struct method){.kernel = {&shader_matmul_coopmat[problem->format.index],
-                                         threads,
-                                         {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, shape->step_units,
-                                          shape->row_tiles, shape->token_tiles, shape->buffers}},
-                              .form = COLUMNS_OF_HALVES,
-                              .block_rows = rows,
-                              .block_tokens = tokens};
-    const uint32_t operand_slots = shape->buffers * (rows + tokens) * (4 * shape->step_units + 1);
-    const uint32_t result_slots = subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
-    const uint64_t shared_bytes = 16 * max_u64(operand_slots, result_slots) + 8ULL * tokens + 4ULL * rows + 16;
-    return threads <= traits->limits.threads && threads >= 4 * shape->step_units &&
+    *method = (struct method){
+        .kernel = {&(staged ? shader_matmul_staged : shader_matmul_direct)[problem->format.index],
+                   threads,
+                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles,
+                    shape->token_tiles, layout.part_stride, layout.row_lanes, layout.row_stride,
+                    layout.cluster, knob("NOSKIP", 0)}},
+        .form = COLUMNS_OF_HALVES,
+        .block_rows = rows,
+        .block_tokens = tokens};
+    const uint32_t operand_slots = staged ? (rows + tokens) * (4 * units + 1) : 2 * tokens * (2 * units + 1);
+    const uint32_t result_slots =
+        subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
+    const uint64_t shared_bytes =
+        16 * max_u64(operand_slots, result_slots) + 8ULL * tokens + 4ULL * rows + 16;
+    return threads <= traits->limits.threads && threads >= 4 * units &&
            shared_bytes <= traits->limits.shared_bytes;
 }
 
-static bool portable_method(const struct gpu_traits *traits, const struct problem *problem, int index,
+static bool portable_method(const struct planner *planner, const struct problem *problem, int index,
                             struct method *method) {
+    const struct gpu_traits *traits = planner_traits(planner);
     if (index >= (int)COUNT_OF(portable_shapes)) {
         return false;
     }
     const uint32_t threads = portable_shapes[index].threads;
     const uint32_t rows = portable_shapes[index].block_rows;
     const uint32_t tokens = portable_shapes[index].block_tokens;
-    *method = (struct method){
-        .kernel = {&shader_matmul_portable[problem->format.index], threads, {[CONSTANT_ROUTED + 1] = rows, tokens, 1}},
-        .form = COLUMNS_OF_FLOATS,
-        .block_rows = rows,
-        .block_tokens = tokens};
+    *method = (struct method){.kernel = {&shader_matmul_portable[problem->format.index],
+                                         threads,
+                                         {[CONSTANT_ROUTED + 1] = rows, tokens, 1}},
+                              .form = COLUMNS_OF_FLOATS,
+                              .block_rows = rows,
+                              .block_tokens = tokens};
     return threads <= traits->limits.threads && (rows + tokens) * 9 * 16 <= traits->limits.shared_bytes;
 }
 
-bool method_tiled(const struct planner *planner, const struct problem *problem, int shape, struct method *method) {
+bool method_tiled(const struct planner *planner, const struct problem *problem, int shape,
+                  struct method *method) {
     const struct gpu_traits *traits = planner_traits(planner);
     const bool use_matrices = traits->tier == GPU_TIER_COOPMAT && problem->narrowing != NARROW_NEVER &&
-                              coopmat_method(traits, problem, 0, method);
-    if (!(use_matrices ? coopmat_method : portable_method)(traits, problem, shape, method)) {
+                              coopmat_method(planner, problem, 0, method);
+    if (!(use_matrices ? coopmat_method : portable_method)(planner, problem, shape, method)) {
         return false;
     }
     method->kernel.constants[CONSTANT_ROUTED] = problem->ids != NULL;

@@ -2,14 +2,14 @@
 #include "ops/element.h"
 #include "ops/fusion.h"
 #include "ops/matmul/problem.h"
+#include "ops/table.h"
 
 enum { WORD_SUM_PRECISION = 0, WORD_HINT = 1, WORD_INPUT_PRECISION = 3 };
 
-op_planner plan_mul_mat, fuse_glu_product, fuse_product_add, fuse_glu_product_add;
-
 static bool read_precision(struct planner *planner, struct node *node, enum narrowing *narrowing) {
     const int32_t sums = node_word(node, WORD_SUM_PRECISION); // always met, since sums are f32
-    if (sums != GGML_PREC_UNDEFINED && sums != GGML_PREC_F32 && sums != GGML_PREC_BF16 && sums != GGML_PREC_F16) {
+    if (sums != GGML_PREC_UNDEFINED && sums != GGML_PREC_F32 && sums != GGML_PREC_BF16 &&
+        sums != GGML_PREC_F16) {
         return planner_decline(planner, "accumulator precision %d is unknown", sums);
     }
     const int32_t input = node_word(node, WORD_INPUT_PRECISION);
@@ -25,7 +25,8 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
 }
 
 bool problem_read(struct planner *planner, struct node *node, struct problem *problem) {
-    *problem = (struct problem){.weights = node_source(node, 0), .input = *node_source(node, 1), .result = node->tensor};
+    *problem = (struct problem){
+        .weights = node_source(node, 0), .input = *node_source(node, 1), .result = node->tensor};
     if (node->tensor->op == GGML_OP_MUL_MAT_ID) {
         problem->ids = node_source(node, 2);
         if (!planner_require_type(planner, problem->ids, GGML_TYPE_I32, "the expert list")) {
@@ -81,7 +82,8 @@ static bool absorb_glu(struct planner *planner, struct node *product, struct pro
     if (!second) {
         problem->input.ne[0] = problem->up.ne[0] = glu->tensor->ne[0];
         struct ggml_tensor *upper_half = problem->glu.swapped ? &problem->input : &problem->up;
-        upper_half->data = first->data ? (char *)first->data + first->nb[0] * (size_t)glu->tensor->ne[0] : NULL;
+        upper_half->data =
+            first->data ? (char *)first->data + first->nb[0] * (size_t)glu->tensor->ne[0] : NULL;
     }
     return glu->tensor->type == GGML_TYPE_F32 && problem->input.type == GGML_TYPE_F32 &&
            problem->up.type == GGML_TYPE_F32 && ggml_are_same_shape(&problem->input, glu->tensor) &&
@@ -90,7 +92,8 @@ static bool absorb_glu(struct planner *planner, struct node *product, struct pro
 
 bool fuse_glu_product(struct planner *planner, struct node *node) {
     struct problem problem;
-    return problem_read(planner, node, &problem) && absorb_glu(planner, node, &problem) && emit(planner, &problem);
+    return problem_read(planner, node, &problem) && absorb_glu(planner, node, &problem) &&
+           emit(planner, &problem);
 }
 
 // A residual or a bias, on either side of the ADD. Returns the product's node.
@@ -98,13 +101,15 @@ static struct node *absorb_summand(struct planner *planner, struct node *add, st
     const struct ggml_tensor *sum = add->tensor;
     for (int side = 0; side < 2; side++) {
         const struct ggml_tensor *addend = node_source(add, 1 - side);
-        struct node *product = fusion_absorb_reshaped_producer(planner, node_source(add, side), GGML_OP_MUL_MAT);
+        struct node *product =
+            fusion_absorb_reshaped_producer(planner, node_source(add, side), GGML_OP_MUL_MAT);
         if (!product) {
             continue;
         }
         const bool fits = problem_read(planner, product, problem) && sum->type == GGML_TYPE_F32 &&
-                          addend->type == GGML_TYPE_F32 && ggml_is_contiguous(sum) && ggml_is_contiguous(addend) &&
-                          addend != node_source(add, side) && ggml_are_same_shape(node_source(add, side), sum) &&
+                          addend->type == GGML_TYPE_F32 && ggml_is_contiguous(sum) &&
+                          ggml_is_contiguous(addend) && addend != node_source(add, side) &&
+                          ggml_are_same_shape(node_source(add, side), sum) &&
                           sum->ne[0] == product->tensor->ne[0] && addend->ne[0] == sum->ne[0] &&
                           (ggml_nrows(addend) == 1 || ggml_are_same_shape(addend, sum));
         problem->result = sum;

@@ -46,8 +46,9 @@ uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
 #else
 
 // Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
+// That pattern is an argument, since with two literals the mask and the flip would be two instructions.
 uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
-    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ 0x64806480u) - f16vec2(1152 + CODE_ZERO);
+    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ args.halves_of_1152) - f16vec2(1152 + CODE_ZERO);
 #ifdef HAS_OFFSETS
     return packFloat2x16(fma(centred, scale, -offset));
 #else

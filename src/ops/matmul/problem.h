@@ -46,7 +46,8 @@ struct method {
 struct method method_matvec(const struct planner *planner, const struct problem *problem);
 int method_tile_shape_count(void);
 // Fails if the device cannot run this shape. Shape 0 runs everywhere.
-bool method_tiled(const struct planner *planner, const struct problem *problem, int shape, struct method *method);
+bool method_tiled(const struct planner *planner, const struct problem *problem, int shape,
+                  struct method *method);
 
 // choose.c
 struct method method_choose(struct planner *planner, const struct problem *problem);
@@ -61,5 +62,5 @@ uint64_t column_padded_depth(const struct problem *problem);
 uint64_t column_bytes(const struct problem *problem, enum column_form form);
 // The stride between the input's columns if a matrix-vector kernel can read them where they are, else 0.
 uint64_t columns_direct_stride(const struct problem *problem, const struct method *method);
-void columns_prepare(struct planner *planner, const struct problem *problem, enum column_form form, uint64_t first,
-                     uint64_t count, struct range target);
+void columns_prepare(struct planner *planner, const struct problem *problem, enum column_form form,
+                     uint64_t first, uint64_t count, struct range target);

@@ -4,6 +4,7 @@
 #include "ops/kernel.glsl"
 
 layout(constant_id = 3) const bool ROUTED = false;
+layout(constant_id = WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = false;
 
 // Neighbouring workgroups share the operand that is worth finding in the cache: the weights, unless routed.
 #define ROW_BLOCK (ROUTED ? GROUP.x : GROUP.y)
@@ -52,7 +53,7 @@ void store_result(uint split, uint column, uint row, float value) {
 
 // `row` is a multiple of 4.
 void store_result_quad(uint split, uint column, uint row, vec4 values) {
-    if (args.wide_result == 0) {
+    if (!WIDE_RESULT) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
             store_result(split, column, row + i, values[i]);
         }

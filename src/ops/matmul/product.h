@@ -7,6 +7,9 @@
 // Prepared columns are padded with zeros to a multiple of this many elements.
 #define COLUMN_PADDING 256
 
+// Result and addend columns start at multiples of 16 bytes.
+#define WIDE_RESULT_CONSTANT 14
+
 SHARED_STRUCT(product_arguments) {
     u64 weights, row_stride, matrix_stride[2];
     u64 codebook;
@@ -17,7 +20,7 @@ SHARED_STRUCT(product_arguments) {
     u64 ids, id_stride[2];      // routed: [used, tokens]
     u64 tiles, pairs;           // routed: see routing.h
     u32 rows, depth, padded_depth;
-    u32 wide_result; // result and addend columns start at multiples of 16 bytes
+    u32 halves_of_1152; // see narrow.glsl
     u32 splits;
 
     // Not routed: each group of `tokens` neighbouring columns shares a matrix.

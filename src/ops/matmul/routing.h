@@ -1,7 +1,7 @@
-// Groups (slot, token) pairs by expert. `pairs` lists them by expert and then in order; ids that name no expert
-// come last. `tiles` cuts each expert's list into pieces of at most tile_tokens, as (expert, first, count, 0).
-// An expert's tiles start at index first / tile_tokens + expert, which needs no sum over the other experts' tiles;
-// the gaps that this leaves have a count of 0.
+// Groups (slot, token) pairs by expert. `pairs` lists them by expert and then in order; ids that name no
+// expert come last. `tiles` cuts each expert's list into pieces of at most tile_tokens, as (expert, first,
+// count, 0). An expert's tiles start at index first / tile_tokens + expert, which needs no sum over the other
+// experts' tiles; the gaps that this leaves have a count of 0.
 #ifndef SCORIA_OPS_ROUTING_H
 #define SCORIA_OPS_ROUTING_H
 

@@ -3,6 +3,7 @@
 
 #include "ops/activation.h"
 #include "ops/fusion.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 struct norm {

@@ -19,7 +19,6 @@ SHARED_STRUCT(norm_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_norm, fuse_norm_scale, fuse_norm_gain, fuse_norm_gain_add, fuse_norm_gain_gate;
 #endif
 
 #endif

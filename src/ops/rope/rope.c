@@ -6,6 +6,7 @@
 #include "ops/copy/set_rows.h"
 #include "ops/element.h"
 #include "ops/fusion.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 enum {

@@ -31,7 +31,6 @@ SHARED_STRUCT(rope_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_rope, fuse_rope_store;
 #endif
 
 #endif

@@ -1,5 +1,6 @@
 #include "ops/soft_max/soft_max.h"
 
+#include "ops/table.h"
 #include "shaders.h"
 
 static bool check_mask(struct planner *planner, const struct ggml_tensor *mask,

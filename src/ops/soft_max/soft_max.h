@@ -15,7 +15,6 @@ SHARED_STRUCT(soft_max_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_soft_max;
 #endif
 
 #endif

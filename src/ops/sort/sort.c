@@ -1,6 +1,7 @@
 // ARGSORT and TOP_K.
 #include "ops/sort/sort.h"
 
+#include "ops/table.h"
 #include "shaders.h"
 
 #define ENTRY_BYTES 8

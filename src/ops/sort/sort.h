@@ -20,7 +20,6 @@ SHARED_STRUCT(sort_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_argsort, plan_top_k;
 #endif
 
 #endif

@@ -1,6 +1,7 @@
 // SUM_ROWS, MEAN and SUM.
 #include "ops/sum/sum.h"
 
+#include "ops/table.h"
 #include "shaders.h"
 
 static bool emit(struct planner *planner, struct view result, struct view source, float divided_by) {

@@ -11,7 +11,6 @@ SHARED_STRUCT(sum_arguments) {
 };
 
 #ifndef VULKAN
-op_planner plan_sum;
 #endif
 
 #endif

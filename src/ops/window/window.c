@@ -2,6 +2,7 @@
 #include "ops/window/window.h"
 
 #include "ops/planner.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 #define ELEMENT_BYTES 4

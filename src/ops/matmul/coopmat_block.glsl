@@ -1,0 +1,192 @@
+// What the cooperative-matrix product kernels share: everything but the loop over the depth. A kernel first defines
+//   OPERAND_SLOTS   the shared memory that its loop takes, in slots of eight halves
+//   ROW_LOADS       how many rows a thread decodes
+//   TOKEN_SLOTS     how many slots of a token's activations are loaded at a time
+// and after this file, the two functions that are only declared here.
+
+uint loaded_row(uint load);
+void multiply_all_steps();
+
+layout(constant_id = 13) const bool NOSKIP = false;
+const uint SUBGROUP_ROWS = ROW_TILES * TILE_M;
+const uint SUBGROUPS_DOWN = BLOCK_ROWS / SUBGROUP_ROWS;
+
+const uint RESULT_LINE = SUBGROUP_ROWS / 4 + 1; // odd strides keep lines in different banks
+const uint RESULT_SLOTS = SUBGROUPS * TILE_N * RESULT_LINE;
+shared uvec4 slots[OPERAND_SLOTS > RESULT_SLOTS ? OPERAND_SLOTS : RESULT_SLOTS];
+shared uint result_columns[BLOCK_TOKENS];
+shared float column_scales[BLOCK_TOKENS];
+shared uint row_peaks[BLOCK_ROWS];
+shared bool rescaled;
+
+// A thread loads the same slot of several tokens.
+const uint TOKENS_AT_ONCE = THREADS / TOKEN_SLOTS;
+const uint TOKEN_LOADS = (BLOCK_TOKENS + TOKENS_AT_ONCE - 1) / TOKENS_AT_ONCE;
+
+Block block;
+u64 rows[ROW_LOADS];
+float factors[ROW_LOADS], peaks[ROW_LOADS];
+Raw raw[ROW_LOADS];
+uint column_offsets[TOKEN_LOADS];
+uvec4 activations[TOKEN_LOADS];
+SumTile sums[ROW_TILES][TOKEN_TILES];
+
+uint loaded_token(uint load) {
+    return THREAD / TOKEN_SLOTS + load * TOKENS_AT_ONCE;
+}
+
+// Routed blocks are mostly empty. What is left in an unused token's line reaches only its own results.
+bool loads_token(uint load) {
+    return ROUTED ? loaded_token(load) < block.count
+                  : BLOCK_TOKENS % TOKENS_AT_ONCE == 0 || loaded_token(load) < BLOCK_TOKENS;
+}
+
+void load_activations(uint run, uint half_of_run) {
+    const uint offset = run * 32 + half_of_run * 16;
+    [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
+        if (loads_token(i)) {
+            activations[i] = load_u32x4(args.columns + (column_offsets[i] + offset));
+        }
+    }
+}
+
+// Blocks past the end of a row repeat its last unit, and meet the zeros that pad the activations.
+uint unit_within_row(uint unit) {
+#ifdef ELEMENT_BYTES
+    return unit;
+#else
+    return BLOCK_UNITS >= STEP_UNITS ? unit : min(unit, args.depth / 32 - 1);
+#endif
+}
+
+uint first_row_of_subgroup() {
+    return SUBGROUP % SUBGROUPS_DOWN * SUBGROUP_ROWS;
+}
+
+uint first_token_of_tile(uint tile) {
+    return (SUBGROUP / SUBGROUPS_DOWN * TOKEN_TILES + tile) * TILE_N;
+}
+
+// Adds one tile's depth. The first token's activations are at `slot`, and the others' `line` apart.
+void multiply_tiles(LeftTile weights[ROW_TILES], uint slot, uint line) {
+    [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
+        if (!ROUTED || (NOSKIP && TOKEN_TILES <= 2) || across == 0 || first_token_of_tile(across) < block.count) {
+            RightTile tokens;
+            coopMatLoad(tokens, slots, slot + first_token_of_tile(across) * line, line, COLUMN_MAJOR);
+            [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+                sums[down][across] = coopMatMulAdd(weights[down], tokens, sums[down][across]);
+            }
+        }
+    }
+}
+
+void clear_sums() {
+    [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+        [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
+            sums[down][across] = SumTile(0);
+        }
+    }
+}
+
+// Whether the usual factor failed some row. If so, each row gets a factor of its own.
+bool rescale_rows() {
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        if (!peak_is_usual(peaks[i])) {
+            rescaled = true;
+        }
+    }
+    barrier();
+    if (!rescaled) {
+        return false;
+    }
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        atomicMax(row_peaks[loaded_row(i) % BLOCK_ROWS], floatBitsToUint(peaks[i]));
+    }
+    barrier();
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        factors[i] = factor_for_peak(row_peaks[loaded_row(i) % BLOCK_ROWS]);
+    }
+    return true;
+}
+
+vec4 inverse_factors(uint row) {
+    vec4 inverses = vec4(1 / USUAL_FACTOR);
+    if (rescaled) {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            inverses[i] = 1 / factor_for_peak(row_peaks[row + i]);
+        }
+    }
+    return inverses;
+}
+
+// Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
+// take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
+void store_sums() {
+    const uint QUADS = SUBGROUP_ROWS / 4;
+    const uint QUAD_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / QUAD_LANES;
+    const uint base = SUBGROUP * TILE_N * RESULT_LINE;
+    [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
+        [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+            coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
+        }
+        subgroupBarrier();
+        [[unroll]] for (uint first_quad = 0; first_quad < QUADS; first_quad += QUAD_LANES) {
+            const uint quad = first_quad + LANE % QUAD_LANES, row = first_row_of_subgroup() + 4 * quad;
+            const vec4 inverses = inverse_factors(row);
+            [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
+                const uint line = first_line + LANE / QUAD_LANES, token = first_token_of_tile(across) + line;
+                if (line < TILE_N && token < block.count) {
+                    precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + quad]) * inverses;
+                    store_result_quad(block.split, result_columns[token], block.first_row + row, values * column_scales[token]);
+                }
+            }
+        }
+        subgroupBarrier();
+    }
+}
+
+void set_up() {
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        rows[i] = row_of(block.matrix, block.first_row + loaded_row(i));
+        factors[i] = USUAL_FACTOR;
+        peaks[i] = 0;
+    }
+    [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
+        column_offsets[i] = column_offset_of(result_column_of(block, loaded_token(i)));
+    }
+    for (uint row = THREAD; row < BLOCK_ROWS; row += THREADS) {
+        row_peaks[row] = 0;
+    }
+    if (THREAD == 0) {
+        rescaled = false;
+    }
+}
+
+void look_up_columns() {
+    for (uint token = THREAD; token < block.count; token += THREADS) {
+        const uint column = result_column_of(block, token);
+        const bool has_sums = block.first_step < block.end_step;
+        result_columns[token] = column;
+        column_scales[token] = has_sums ? load_f32(args.columns + (column_offset_of(column) + 2 * args.padded_depth)) : 0;
+    }
+}
+
+void main() {
+    block = locate_block();
+    if (block.count == 0) {
+        return;
+    }
+    set_up();
+    look_up_columns();
+    [[dont_unroll]] for (uint attempt = 0; attempt < 2; attempt++) {
+        clear_sums();
+        if (block.first_step < block.end_step) {
+            multiply_all_steps();
+        }
+        if (attempt == 1 || USUAL_FACTOR == 1 || !rescale_rows()) {
+            break;
+        }
+    }
+    barrier();
+    store_sums();
+}

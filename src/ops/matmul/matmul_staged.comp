@@ -1,0 +1,88 @@
+#version 460
+// Tiled products on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
+// memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
+#include "ops/coopmat.glsl"
+#include "ops/matmul/product.glsl"
+#include "formats/format.glsl"
+#include "ops/matmul/narrow.glsl"
+#include "ops/matmul/tile.glsl"
+
+// A subgroup's share of the block, in tiles.
+layout(constant_id = 7) const uint ROW_TILES = 2;
+layout(constant_id = 8) const uint TOKEN_TILES = 2;
+
+const uint TOKEN_SLOTS = 4 * STEP_UNITS;
+const uint LINE = TOKEN_SLOTS + 1;
+const uint OPERAND_SLOTS = (BLOCK_ROWS + BLOCK_TOKENS) * LINE; // the rows, then the tokens
+
+// A thread loads the same unit of several rows.
+const uint ROWS_AT_ONCE = THREADS / STEP_UNITS;
+const uint ROW_LOADS = (BLOCK_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
+
+#include "ops/matmul/coopmat_block.glsl"
+
+uint loaded_row(uint load) {
+    return THREAD / STEP_UNITS + load * ROWS_AT_ONCE;
+}
+
+bool loads_row(uint load) {
+    return BLOCK_ROWS % ROWS_AT_ONCE == 0 || loaded_row(load) < BLOCK_ROWS;
+}
+
+// The order of a unit's four slots in its line, chosen so that neighbouring threads store to different banks.
+uint shuffle_slot(uint unit, uint slot) {
+    return slot ^ (unit & 2u) ^ (unit >> 2 & 1u);
+}
+
+uint unit_at(uint step) {
+    return unit_within_row(step * STEP_UNITS + THREAD % STEP_UNITS);
+}
+
+void load_step(uint step) {
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        if (loads_row(i)) {
+            raw[i] = load_unit(rows[i], unit_at(step), args.depth);
+        }
+    }
+    const uint unit = THREAD % TOKEN_SLOTS / 4, eighth = shuffle_slot(unit, THREAD % 4);
+    load_activations(run_of(step * STEP_UNITS + unit, eighth / 2), eighth % 2);
+}
+
+void stage_step(uint step) {
+    const uint unit_in_step = THREAD % STEP_UNITS;
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        if (loads_row(i)) {
+            const Unit unit = decode_unit(raw[i], unit_at(step));
+            [[unroll]] for (uint eighth = 0; eighth < 4; eighth++) {
+                slots[loaded_row(i) * LINE + 4 * unit_in_step + shuffle_slot(unit_in_step, eighth)] =
+                    narrow_eight(unit, eighth, factors[i], peaks[i]);
+            }
+        }
+    }
+    [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
+        if (loads_token(i)) {
+            slots[(BLOCK_ROWS + loaded_token(i)) * LINE + THREAD % TOKEN_SLOTS] = activations[i];
+        }
+    }
+}
+
+void multiply_step() {
+    [[unroll]] for (uint slot = 0; slot < TOKEN_SLOTS; slot += TILE_K / 8) {
+        LeftTile weights[ROW_TILES];
+        [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+            coopMatLoad(weights[down], slots, (first_row_of_subgroup() + down * TILE_M) * LINE + slot, LINE, ROW_MAJOR);
+        }
+        multiply_tiles(weights, BLOCK_ROWS * LINE + slot, LINE);
+    }
+}
+
+void multiply_all_steps() {
+    load_step(block.first_step);
+    [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
+        stage_step(step);
+        load_step(min(step + 1, block.end_step - 1));
+        barrier();
+        multiply_step();
+        barrier();
+    }
+}
