@@ -16,11 +16,12 @@ static float or_one(float scale) {
 }
 
 static float *random_directions(uint64_t *random, size_t size, size_t count, float length) {
-    float *vectors = random_floats(random, size * count, -1, 1);
+    float *vectors = calloc(size * count, sizeof *vectors);
     for (size_t row = 0; row < count; row++) {
         float *vector = vectors + row * size;
         float energy = 0;
         for (size_t i = 0; i < size; i++) {
+            vector[i] = random_float(random, -1, 1);
             energy += vector[i] * vector[i];
         }
         for (size_t i = 0; i < size; i++) {

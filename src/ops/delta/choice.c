@@ -11,7 +11,10 @@
 #define MOST_MEASURED_HEADS 256
 
 const struct delta_candidate delta_candidates[] = {
-    {.team_columns = 1}, {.team_columns = 2}, {.scan = {16, 4}}, {.scan = {32, 4}}, {.scan = {32, 8}},
+    {.team_columns = 1},
+    {.team_columns = 2},
+    {.scan = {16, 4}},
+    {.scan = {32, 4}},
 };
 const int delta_candidate_count = COUNT_OF(delta_candidates);
 

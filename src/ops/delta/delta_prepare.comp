@@ -146,7 +146,7 @@ void main() {
     const uint first = GROUP.x * CHUNK_TOKENS;
     const uint count = min(CHUNK_TOKENS, args.tokens - first);
     const u64 chunk = chunk_address(GROUP.x);
-    fetch_gate_parameters();
+    begin_fetching();
     fetch_block(first);
     for (uint i = THREAD; i < CHUNK_TOKENS * CHUNK_TOKENS; i += THREADS) {
         mixing[i / CHUNK_TOKENS][i % CHUNK_TOKENS] = 0;

@@ -43,10 +43,11 @@ shared vec2 bands[SUBGROUPS];            // the unit of a subgroup's terms, and 
 
 SumTile state[BAND_ROWS][TILE_COLUMNS];
 LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
-LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], mixing[TOKEN_ROWS][TOKEN_STEPS][2];
-SumTile channel_decays[BAND_ROWS];
-float decay, state_unit, value_unit;
-vec4 next_units;
+LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], next_writes[BAND_ROWS][TOKEN_STEPS][2];
+LeftTile mixing[TOKEN_ROWS][TOKEN_STEPS][2], next_mixing[TOKEN_ROWS][TOKEN_STEPS][2];
+SumTile channel_decays[BAND_ROWS], next_channel_decays[BAND_ROWS];
+float decay, next_decay, state_unit, value_unit;
+vec4 units, next_units; // of keys, queries, writes and mixing
 vec4 values[THREAD_QUADS], next_values[THREAD_QUADS];
 vec4 pending_outputs[THREAD_QUADS]; // `queries S`, waiting for `mixing R`
 
@@ -87,43 +88,51 @@ void fetch_tile(out LeftTile tile[2], u64 matrix, uint row, uint column) {
     }
 }
 
-void fetch_recall_operands(u64 chunk) {
+// A wait for one load from memory tends to be a wait for all of them. So a chunk's loads are issued together,
+// once the keys and queries before them are spent, and nothing looks at them until take_operands.
+void fetch_operands(uint first, u64 chunk) {
+    EACH(n, THREAD_QUADS) {
+        const uint quad = RESIDUAL_QUAD(n) % CHUNK_QUADS;
+        next_values[n] = load_f32x4(value_address(min(first + token_of(quad), args.tokens - 1), column_of(quad)));
+    }
+    next_units = load_f32x4(chunk + CHUNK_UNITS);
     const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
     EACH(m, TOKEN_ROWS) EACH(k, BAND_STEPS) {
         fetch_tile(keys[m][k], band + CHUNK_KEYS, m * TILE_M, k * TILE_K);
         fetch_tile(queries[m][k], band + CHUNK_QUERIES(HEAD_SIZE), m * TILE_M, k * TILE_K);
     }
-}
-
-void fetch_update_operands(u64 chunk) {
-    const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
     EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) {
-        fetch_tile(writes[m][k], band + CHUNK_WRITES(HEAD_SIZE), m * TILE_M, k * TILE_K);
+        fetch_tile(next_writes[m][k], band + CHUNK_WRITES(HEAD_SIZE), m * TILE_M, k * TILE_K);
     }
-    if (SUBGROUP < TILE_COLUMNS) {
-        EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) {
-            fetch_tile(mixing[m][k], chunk + CHUNK_MIXING, m * TILE_M, k * TILE_K);
-        }
+    EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) {
+        fetch_tile(next_mixing[m][k], chunk + CHUNK_MIXING, m * TILE_M, k * TILE_K);
     }
     if (PER_CHANNEL) {
         // A stride of zero repeats one column.
         EACH(m, BAND_ROWS) {
-            coopMatLoad(channel_decays[m], Floats(chunk + CHUNK_DECAYS).elements, SUBGROUP * BAND + m * TILE_M, 0,
+            coopMatLoad(next_channel_decays[m], Floats(chunk + CHUNK_DECAYS).elements, SUBGROUP * BAND + m * TILE_M, 0,
                         COLUMN_MAJOR);
         }
     } else {
-        decay = load_f32(chunk + CHUNK_DECAYS);
+        next_decay = load_f32(chunk + CHUNK_DECAYS);
     }
 }
 
-void fetch_values(uint first, u64 chunk) {
-    next_units = load_f32x4(chunk + CHUNK_UNITS);
+// Past the last token `values` repeat its row, which `mixing` and `writes` multiply by zero.
+void take_operands() {
+    units = next_units;
+    decay = next_decay;
     EACH(n, THREAD_QUADS) {
-        const uint quad = RESIDUAL_QUAD(n);
-        next_values[n] = vec4(0);
-        if (quad < CHUNK_QUADS && first + token_of(quad) < args.tokens) {
-            next_values[n] = load_f32x4(value_address(first + token_of(quad), column_of(quad)));
-        }
+        values[n] = next_values[n];
+    }
+    EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
+        writes[m][k][part] = next_writes[m][k][part];
+    }
+    EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
+        mixing[m][k][part] = next_mixing[m][k][part];
+    }
+    EACH(m, PER_CHANNEL ? BAND_ROWS : 0) {
+        channel_decays[m] = next_channel_decays[m];
     }
 }
 
@@ -297,26 +306,19 @@ void update(float written_unit) {
 
 void main() {
     u64 chunk = chunk_address(0);
-    fetch_values(0, chunk);
-    fetch_recall_operands(chunk);
+    fetch_operands(0, chunk);
     load_state();
 
     state_unit = value_unit = unit_for(0);
     float mixed_unit = 0;
     uint first = 0;
     for (; first < args.tokens; first += CHUNK_TOKENS) {
-        const u64 next_chunk = chunk + (first + CHUNK_TOKENS < args.tokens ? CHUNK_BYTES(HEAD_SIZE) : 0);
-        const vec4 units = next_units;
-        EACH(n, THREAD_QUADS) {
-            values[n] = next_values[n];
-        }
-        fetch_update_operands(chunk);
-        fetch_values(first + CHUNK_TOKENS, next_chunk);
-
         narrow_state();
+        take_operands();
         describe_band(units.x);
         recall();
-        fetch_recall_operands(next_chunk);
+        chunk += first + CHUNK_TOKENS < args.tokens ? CHUNK_BYTES(HEAD_SIZE) : 0;
+        fetch_operands(first + CHUNK_TOKENS, chunk);
         barrier();
 
         const float residual_unit = narrow_residuals(units.x);
@@ -328,7 +330,6 @@ void main() {
 
         update(units.z * residual_unit);
         mixed_unit = units.w * residual_unit;
-        chunk = next_chunk;
     }
     store_state();
     barrier();

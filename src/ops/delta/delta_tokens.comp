@@ -96,7 +96,7 @@ void run_block(uint first, uint count) {
 }
 
 void main() {
-    fetch_gate_parameters();
+    begin_fetching();
     fetch_block(0);
     fetch_values(0);
     load_state();

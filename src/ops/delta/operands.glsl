@@ -32,18 +32,12 @@ bool has_mode(uint mode) {
     return (args.modes & mode) != 0;
 }
 
-u64 vector_address(delta_vectors vectors, uint head, uint token, uint sequence) {
-    return vectors.address + head * vectors.head_stride + sequence * vectors.sequence_stride +
-           token * vectors.token_stride;
-}
-
-// For queries and keys, which several heads and sequences may share.
-u64 shared_vector_address(delta_vectors vectors, uint token) {
-    return vector_address(vectors, HEAD % args.key_heads, token, SEQUENCE / args.sequences_per_key);
+u64 first_row_address(delta_vectors vectors, uint head, uint sequence) {
+    return vectors.address + head * vectors.head_stride + sequence * vectors.sequence_stride;
 }
 
 u64 value_address(uint token, uint column) {
-    return vector_address(args.values, HEAD, token, SEQUENCE) + 4 * column;
+    return first_row_address(args.values, HEAD, SEQUENCE) + token * args.values.token_stride + 4 * column;
 }
 
 // The index of a token's row in the packed operands: gates, betas and outputs.

@@ -16,6 +16,16 @@ static void skip_tokens(struct delta_problem *piece, uint64_t tokens) {
     arguments->outputs += scalar_bytes * piece->head_size;
 }
 
+// lavapipe may carry out a uniform load in a branch that is not taken, so no address is left null.
+static void fill_unused_addresses(delta_arguments *arguments) {
+    if (!(arguments->modes & DELTA_RAW_GATE)) {
+        arguments->gate_bias = arguments->gate_scale = arguments->gates;
+    }
+    if (!(arguments->modes & DELTA_ROWS)) {
+        arguments->rows = arguments->betas;
+    }
+}
+
 struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t first, uint32_t end) {
     const delta_arguments *all = &whole->arguments;
     struct delta_problem piece = *whole;
@@ -32,6 +42,7 @@ struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t fir
         piece.states = whole->snapshots;
         piece.rows = (struct range){0};
     }
+    fill_unused_addresses(arguments);
     return piece;
 }
 

@@ -25,6 +25,7 @@ struct Share {
     vec4 gate_bias;
     float beta, gate, gate_scale;
 } fetched;
+u64 first_query, first_key; // the addresses of this thread's quads of token 0
 
 // Which quad of a row a lane holds as its n-th.
 uint slice_quad(uint n) {
@@ -39,7 +40,10 @@ float decay_of(float gate, float bias, float scale) {
 }
 
 // THREADS is a multiple of QUADS, so a thread fetches the same channels of every token.
-void fetch_gate_parameters() {
+void begin_fetching() {
+    const uint key_head = HEAD % args.key_heads, key_sequence = SEQUENCE / args.sequences_per_key;
+    first_query = first_row_address(args.queries, key_head, key_sequence) + 16 * (THREAD % QUADS);
+    first_key = first_row_address(args.keys, key_head, key_sequence) + 16 * (THREAD % QUADS);
     if (has_mode(DELTA_RAW_GATE)) {
         fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
         fetched.gate_bias = PER_CHANNEL ? load_quad(args.gate_bias + 16 * u64(HEAD * QUADS + THREAD % QUADS))
@@ -51,12 +55,11 @@ void fetch_block(uint first) {
     const uint count = min(BLOCK, args.tokens - first);
     [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
         const uint token = (n * THREADS + THREAD) / QUADS;
-        const uint offset = 16 * (THREAD % QUADS);
         if (token < count) {
-            fetched.queries[n] = load_quad(shared_vector_address(args.queries, first + token) + offset);
-            fetched.keys[n] = load_quad(shared_vector_address(args.keys, first + token) + offset);
+            fetched.queries[n] = load_quad(first_query + (first + token) * args.queries.token_stride);
+            fetched.keys[n] = load_quad(first_key + (first + token) * args.keys.token_stride);
             if (PER_CHANNEL) {
-                fetched.gates[n] = load_quad(args.gates + packed_row(first + token) * (4 * HEAD_SIZE) + offset);
+                fetched.gates[n] = load_quad(args.gates + 16 * (packed_row(first + token) * QUADS + THREAD % QUADS));
             }
         }
     }
@@ -120,7 +123,7 @@ float quad_sum(vec4 parts) {
 float output_shares[TEAM_COLUMNS], outputs[TEAM_COLUMNS];
 float recalled[TEAM_COLUMNS];
 
-// Compilers keep shuffles in order, so the sums take each step together to overlap their latencies.
+// The sums take each step together, so that the latencies of their shuffles overlap.
 void sum_over_team(bool with_recalled) {
     [[unroll]] for (uint step = SUBGROUP_TEAMS; step < SUBGROUP_SIZE; step *= 2) {
         vec2 others[TEAM_COLUMNS];
