@@ -64,13 +64,17 @@ static bool can_be_elided(const struct fuser *fuser, int member, bool is_shared)
     } else if (tensor->view_src) {
         return false; // it writes into another tensor
     }
+    int reads = 0;
     for (int edge = flow->first_reader[member]; edge < flow->first_reader[member + 1]; edge++) {
         const int reader = flow->readers[edge];
-        if (fuser->assigned[reader].root != fuser->root && !ggml_is_empty(node_at(fuser, reader))) {
+        if (ggml_is_empty(node_at(fuser, reader))) {
+            continue;
+        }
+        if (fuser->assigned[reader].root != fuser->root) {
             return false;
         }
+        reads++;
     }
-    const int reads = flow->first_reader[member + 1] - flow->first_reader[member];
     return (reads == 1 || is_shared) && !flow_escapes(flow, member);
 }
 
