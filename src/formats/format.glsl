@@ -17,6 +17,8 @@
 //   RUN_DISTANCE   from a unit's first run to its second: 1 (the default), 2, 4 or 8
 //   CODE_ZERO      if its codes have a fixed bias; HAS_OFFSETS if it fills in Unit.offset
 //
+// The kernel defines CODEBOOK as the address of the format's grid (`codebook` in ops/weights.h).
+//
 // A format of single floats defines ELEMENT_BYTES and `float decode_float(uint word, uint index)`.
 
 #include "formats/unit.glsl"

@@ -3,16 +3,12 @@
 #define BLOCK_BYTES 18
 #define CODE_ZERO 8
 
-struct Raw {
-    uint scale;
-    Loose16 nibbles;
-};
+#define Raw Loose16
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose16(block + 2));
+    return load_loose16(block);
 }
 
 Unit decode_raw(Raw raw, uint unit) {
-    const uvec4 nibbles = tighten(raw.nibbles);
-    return Unit(uvec4[](nibbles & LOW_NIBBLES, (nibbles >> 4) & LOW_NIBBLES), vec2(half_to_float(raw.scale)), vec2(0));
+    return Unit(split_nibbles(tighten_after(raw, 2)), vec2(half_to_float(head_of(raw))), vec2(0));
 }

@@ -84,6 +84,7 @@ void device_close(struct gpu_device *device) {
     if (device->queue) {
         gpu_finish(device);
     }
+    tables_release(device);
     queue_destroy(device->queue);
     pipeline_cache_destroy(device->pipelines);
     device->vk.DestroyDevice(device->handle, NULL);

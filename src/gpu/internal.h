@@ -37,6 +37,7 @@ struct gpu_device {
     struct device_api vk;
     struct queue *queue;
     struct pipeline_cache *pipelines;
+    struct table *tables; // a list, under open_lock
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
 };
 
@@ -65,6 +66,9 @@ void device_close(struct gpu_device *device);
 
 // buffer.c: gpu_buffer_destroy without the wait.
 void buffer_release(struct gpu_buffer *buffer);
+
+// tables.c: once nothing is queued.
+void tables_release(struct gpu_device *device);
 
 // queue.c
 struct queue *queue_create(struct gpu_device *device, struct error *error);

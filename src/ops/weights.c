@@ -1,9 +1,53 @@
 #include "ops/weights.h"
 
+#include <pthread.h>
+
+#define GGML_COMMON_IMPL_C
 #include "formats/list.h"
+#include "ggml-common.h"
+#include "gpu/tables.h"
+#include "ops/draft.h"
 
 #define FORMAT_TYPE(stem, type) GGML_TYPE_##type,
 static const enum ggml_type listed_types[] = {FORMATS(FORMAT_TYPE)};
+
+// iq1s_grid at half the size, as formats/ternary_grid.glsl reads it.
+static uint32_t ternary_grid[COUNT_OF(iq1s_grid)];
+
+static void pack_ternary_grid(void) {
+    for (size_t entry = 0; entry < COUNT_OF(ternary_grid); entry++) {
+        for (int i = 0; i < 8; i++) {
+            const uint32_t plus_one = (uint32_t)((iq1s_grid[entry] >> 8 * i) + 1) & 3;
+            ternary_grid[entry] |= plus_one << (i % 4 * 8 + (i < 4 ? 3 : 5));
+        }
+    }
+}
+
+static const struct {
+    const void *data;
+    size_t bytes;
+} grids[GGML_TYPE_COUNT] = {
+    [GGML_TYPE_IQ1_S] = {ternary_grid, sizeof ternary_grid},
+    [GGML_TYPE_IQ1_M] = {ternary_grid, sizeof ternary_grid},
+    [GGML_TYPE_IQ2_XXS] = {iq2xxs_grid, sizeof iq2xxs_grid},
+    [GGML_TYPE_IQ2_XS] = {iq2xs_grid, sizeof iq2xs_grid},
+    [GGML_TYPE_IQ2_S] = {iq2s_grid, sizeof iq2s_grid},
+    [GGML_TYPE_IQ3_XXS] = {iq3xxs_grid, sizeof iq3xxs_grid},
+    [GGML_TYPE_IQ3_S] = {iq3s_grid, sizeof iq3s_grid},
+};
+
+static bool find_codebook(struct planner *planner, struct format *format) {
+    if (!grids[format->type].data || !planner->keeps_steps) {
+        return true;
+    }
+    static pthread_once_t packed = PTHREAD_ONCE_INIT;
+    pthread_once(&packed, pack_ternary_grid);
+    struct error error = {0};
+    format->codebook =
+        gpu_table_address(planner->device, grids[format->type].data, grids[format->type].bytes, &error);
+    return format->codebook != 0 || planner_decline(planner, "uploading the %s codebook failed: %s",
+                                                    ggml_type_name(format->type), error.text);
+}
 
 static bool has_blocks(enum ggml_type type) {
     return ggml_blck_size(type) > 1;
@@ -30,8 +74,14 @@ bool weights_format(struct planner *planner, const struct ggml_tensor *weights, 
     if (weights->ne[0] % ggml_blck_size(weights->type) != 0 || !blocks_are_aligned(weights)) {
         return planner_decline(planner, "a view of the weights cuts through their blocks");
     }
+    const uint64_t most_bytes = planner_traits(planner)->limits.allocation_bytes;
+    if (ggml_nbytes(weights) > most_bytes) {
+        return planner_decline(
+            planner, "the weights take %.0f MiB, more than the %.0f MiB that the device allocates at once",
+            (double)ggml_nbytes(weights) / (double)MIB, (double)most_bytes / (double)MIB);
+    }
     *format = (struct format){weights->type, (int)index, !has_blocks(weights->type)};
-    return true;
+    return find_codebook(planner, format);
 }
 
 bool weights_rows_are_wide(const struct ggml_tensor *weights) {

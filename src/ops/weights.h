@@ -10,9 +10,10 @@ struct format {
     enum ggml_type type;
     int index; // into the arrays of shaders that are built for each format
     bool is_float;
+    uint64_t codebook; // the address of its grid; 0 if it has none, and in a dry run
 };
 
-// Declines unless the tensor has a listed format and rows that its loads can reach.
+// Declines unless the tensor has a listed format, fits the device and has rows that its loads can reach.
 bool weights_format(struct planner *planner, const struct ggml_tensor *weights, struct format *format);
 // The value for WIDE_ROWS_CONSTANT.
 bool weights_rows_are_wide(const struct ggml_tensor *weights);

@@ -28,6 +28,7 @@ bool plan_get_rows(struct planner *planner, struct node *node) {
     const get_rows_arguments arguments = {.table = tensor_strided(&table),
                                           .indices = tensor_strided(indices),
                                           .result = tensor_address(result),
+                                          .codebook = format.codebook,
                                           .depth = (u32)depth,
                                           .table_rows = (u32)table.ne[1],
                                           .index_extent = {(u32)indices->ne[0], (u32)indices->ne[1]},

@@ -3,6 +3,7 @@
 #include "ops/gather/get_rows.h"
 #define ARGUMENTS get_rows_arguments
 #include "ops/kernel.glsl"
+#define CODEBOOK args.codebook
 #include "formats/format.glsl"
 
 layout(constant_id = 0) const bool WIDE_RESULT = true;

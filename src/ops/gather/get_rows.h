@@ -7,6 +7,7 @@ SHARED_STRUCT(get_rows_arguments) {
     strided table;   // [depth, table_rows, B, C]
     strided indices; // [A, B, C]
     u64 result;      // [depth, A, B, C], packed
+    u64 codebook;
     u32 depth, table_rows;
     u32 index_extent[2]; // A and B
     u32 row_count;       // A * B * C

@@ -45,6 +45,7 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .weights = tensor_address(weights),
         .row_stride = weights->nb[1],
         .matrix_stride = {weights->nb[2], weights->nb[3]},
+        .codebook = problem->format.codebook,
         .columns = direct_stride
                        ? tensor_address(&problem->input) + first_token * work->inputs_a_token * direct_stride
                        : work->columns.range.address,

@@ -1,0 +1,12 @@
+# Writes nibble_tables.glsl: the host's tables of 16 values, each as a macro of the same name that lists them.
+set(host_tables "${SCORIA_HOST_SOURCE}/ggml/src/ggml-common.h")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${host_tables}")
+file(READ "${host_tables}" host_text)
+set(macros "")
+foreach(table kvalues_iq4nl kvalues_fp4)
+    if(NOT host_text MATCHES "GGML_TABLE_BEGIN\\(int8_t, ${table}, 16\\)[ \n]*([-0-9, ]*[0-9])")
+        message(FATAL_ERROR "${host_tables} has no table ${table} of 16 values.")
+    endif()
+    string(APPEND macros "#define ${table} ${CMAKE_MATCH_1}\n")
+endforeach()
+file(CONFIGURE OUTPUT "${shader_folder}/nibble_tables.glsl" CONTENT "${macros}")
