@@ -25,6 +25,8 @@ static void build_activated(struct scene *scene) {
     if (bias != NO_BIAS) {
         const struct shape shape = SHAPE(sum->ne[0], bias == BIAS_FOR_EACH_RESULT ? sum->ne[1] : 1);
         sum = ggml_add(scene->context, sum, scene_input(scene, GGML_TYPE_F32, shape));
+    } else {
+        sum = ggml_reshape_1d(scene->context, sum, ggml_nelements(sum));
     }
     scene_output(scene, ggml_silu(scene->context, sum));
 }

@@ -10,14 +10,15 @@
 #define DIRECT_TOKENS 8
 
 struct epilogue {
-    const struct ggml_tensor *biases, *result;
+    const struct ggml_tensor *biases;
+    const struct ggml_tensor *result; // laid out like the convolution's own, whatever its shape
     bool silu;
 };
 
 static bool plan_convolution(struct planner *planner, struct node *node, struct epilogue epilogue) {
     const struct ggml_tensor *samples = node_source(node, 0);
     const struct ggml_tensor *filters = node_source(node, 1);
-    const struct ggml_tensor *result = epilogue.result;
+    const struct ggml_tensor *result = node->tensor;
     if (!planner_require_type(planner, samples, GGML_TYPE_F32, "the input") ||
         !planner_require_type(planner, filters, GGML_TYPE_F32, "the filter") ||
         !planner_require_type(planner, result, GGML_TYPE_F32, "the result")) {
@@ -28,7 +29,7 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
         return planner_decline(planner, "a filter of width %lld is outside 1 to %d", (long long)width,
                                SSM_CONV_MAX_WIDTH);
     }
-    const ssm_conv_arguments arguments = {
+    ssm_conv_arguments arguments = {
         .samples = tensor_strided(samples),
         .filters = tensor_strided(filters),
         .result = tensor_strided(result),
@@ -36,6 +37,7 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
         .channels = (uint32_t)result->ne[0],
         .tokens = (uint32_t)result->ne[1],
     };
+    arguments.result.address = tensor_address(epilogue.result);
     const bool staged = arguments.tokens > DIRECT_TOKENS;
     planner_emit(
         planner,
@@ -48,7 +50,7 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
                      (uint32_t)result->ne[2]},
             WITH_ARGUMENTS(arguments),
             .reads = {tensor_range(samples), tensor_range(filters), tensor_range(epilogue.biases)},
-            .writes = {tensor_range(result)},
+            .writes = {tensor_range(epilogue.result)},
             .flops = 2 * (uint64_t)(width * ggml_nelements(result)),
         });
     return true;
@@ -58,7 +60,7 @@ bool plan_ssm_conv(struct planner *planner, struct node *node) {
     return plan_convolution(planner, node, (struct epilogue){.result = node->tensor});
 }
 
-// SILU(SSM_CONV), or SILU(SSM_CONV + a bias for each channel).
+// SILU(SSM_CONV), perhaps reshaped in between, or SILU(SSM_CONV + a bias for each channel).
 bool fuse_ssm_conv_silu(struct planner *planner, struct node *node) {
     if (node_word(node, 0) != GGML_UNARY_OP_SILU) {
         return false;
@@ -74,6 +76,8 @@ bool fuse_ssm_conv_silu(struct planner *planner, struct node *node) {
         }
         input = node_source(sum, 0);
     }
-    struct node *convolution = fusion_absorb_producer(planner, input, GGML_OP_SSM_CONV);
-    return convolution && plan_convolution(planner, convolution, epilogue);
+    struct node *convolution = sum ? fusion_absorb_producer(planner, input, GGML_OP_SSM_CONV)
+                                   : fusion_absorb_reshaped_producer(planner, input, GGML_OP_SSM_CONV);
+    return convolution && node->tensor->type == GGML_TYPE_F32 && ggml_is_contiguous(node->tensor) &&
+           ggml_is_contiguous(convolution->tensor) && plan_convolution(planner, convolution, epilogue);
 }

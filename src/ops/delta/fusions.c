@@ -2,6 +2,7 @@
 // cache, and the copy of its snapshots back to one.
 #include "ops/delta/operands.h"
 #include "ops/fusion.h"
+#include "ops/table.h"
 
 #define MAX_READERS 4
 
