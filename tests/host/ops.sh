@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ops.sh sample|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further arguments.
+# ops.sh sample|fused|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further arguments.
 source "$(dirname "$0")/common.sh"
 
 # Of an op's n accepted cases, about 2 sqrt(n). The golden ratio spreads them over the list without falling
@@ -18,14 +18,19 @@ sample() {
         }'
 }
 
+# The support mode lists no case of several nodes. These are the quick ones that meet our fusions.
+fused=ADD_ADD,ADD_RMS_NORM,RMS_NORM_MUL_ADD,ROPE_SET_ROWS,MUL_MAT_ADD,SSM_CONV_BIAS_SILU
+fused+=,GATED_DELTA_NET_CACHE_FUSION,SILU_MUL,SIGMOID_MUL
+
 case ${1:-} in
 sample)
     cases=$(accepted_cases | sample | paste -sd ,)
     [[ -n $cases ]] || fail "no case is accepted"
     filter=(-o "$cases")
     ;;
+fused) filter=(-o "$fused") ;;
 all) filter=() ;;
-*) fail "usage: ops.sh sample|all [ARGS...]" ;;
+*) fail "usage: ops.sh sample|fused|all [ARGS...]" ;;
 esac
 
 status=0
