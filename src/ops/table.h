@@ -45,6 +45,7 @@
     X(MEAN, plan_sum) \
     X(SUM, plan_sum) \
     X(ADD_ID, plan_add_id) \
+    X(FLASH_ATTN_EXT, plan_attention) \
     /* end of the ops */
 
 #define FUSIONS(X) \

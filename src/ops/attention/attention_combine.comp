@@ -1,0 +1,74 @@
+#version 460
+// Merges the partial results of a row's spans. Each four columns have one or more threads, which share the spans.
+
+#include "ops/attention/attention.h"
+#define ARGUMENTS attention_combine_arguments
+#include "ops/kernel.glsl"
+
+#include "ops/attention/softmax.glsl"
+
+const uint AT_ONCE = 4;
+
+struct Partial {
+    float top, sum;
+    vec4 weighted;
+};
+
+shared Partial shares[THREADS];
+
+Partial load_partial(uint row, uint split, uint column) {
+    const u64 address = args.partials + u64(row * args.splits + split) * PARTIAL_BYTES(args.value_width);
+    const vec2 header = load_f32x2(address);
+    return Partial(header.x, header.y, load_f32x4(address + PARTIAL_HEADER_BYTES + column * 4));
+}
+
+// `weight` is exp2(part.top - total.top).
+void add(inout Partial total, Partial part, float weight) {
+    total.sum += weight * part.sum;
+    total.weighted += part.sum == 0 ? vec4(0) : weight * part.weighted;
+}
+
+Partial merge_splits(uint row, uint column, uint first, uint step) {
+    Partial total = Partial(NO_TOP, 0, vec4(0));
+    for (uint split = first; split < args.splits; split += step * AT_ONCE) {
+        Partial parts[AT_ONCE];
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
+            parts[i] = load_partial(row, min(split + i * step, args.splits - 1), column);
+        }
+        float top = total.top;
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
+            top = max(top, parts[i].top);
+        }
+        const float factor = exp2(total.top - top);
+        total = Partial(top, total.sum * factor, total.weighted * factor);
+        [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
+            if (split + i * step < args.splits) {
+                add(total, parts[i], exp2(parts[i].top - top));
+            }
+        }
+    }
+    return total;
+}
+
+Partial merge_shares(uint step) {
+    Partial total = Partial(NO_TOP, 0, vec4(0));
+    for (uint i = THREAD; i < THREADS; i += step) {
+        total.top = max(total.top, shares[i].top);
+    }
+    for (uint i = THREAD; i < THREADS; i += step) {
+        add(total, shares[i], exp2(shares[i].top - total.top));
+    }
+    return total;
+}
+
+void main() {
+    const uint items = THREADS >> args.sharers_log2, quads = divide_up(args.value_width, 4);
+    const uint item = GROUP.x * items + (THREAD & (items - 1)), row = item / quads, column = item % quads * 4;
+    shares[THREAD] = merge_splits(min(row, args.rows - 1), column, THREAD >> findLSB(items), 1u << args.sharers_log2);
+    barrier();
+    if (THREAD < items && row < args.rows) {
+        const Partial total = merge_shares(items);
+        store_columns(args.result + u64(row) * (args.value_width * 4), column,
+                      total.weighted * normaliser(row % args.heads, total.top, total.sum));
+    }
+}

@@ -1,0 +1,73 @@
+// How a subgroup of the matrix kernel brings its keys and values from the cache to its area, as f16.
+// A block's pieces are numbered in the order of their use: the keys, then the values band by band.
+
+// Columns past the width repeat the last octet. They meet zeros in the queries, or are never stored.
+uvec4 fetch_within(uint type, u64 row, uint octet, uint sixty_fours, uint width, uint padded_width) {
+    if (width == padded_width) {
+        return fetch_octet(type, row, octet, sixty_fours);
+    }
+    return fetch_octet(type, row, min(octet + 8 * sixty_fours, width / 8 - 1), 0);
+}
+
+// For a lane's i-th octet of a piece: its cell in the piece, and the octet's place in the row, whole 64s aside.
+uvec2 key_place(uint i) {
+    return uvec2(i * (SUBGROUP_SIZE / 8) + LANE / 8, LANE % 8);
+}
+
+uvec2 value_place(uint i) {
+    return uvec2(i * (SUBGROUP_SIZE * 8 / STRIP) + LANE / (STRIP / 8), SUBGROUP * (SLICE / 8) + LANE % (STRIP / 8));
+}
+
+uint first_cell_of_values(uint piece) {
+    return (piece - KEY_PIECES) / STRIPS * BAND;
+}
+
+void fetch_piece(uint piece, uint block) {
+    FOR(i, LANE_OCTETS) {
+        if (piece < KEY_PIECES) {
+            const uvec2 place = key_place(i);
+            fetched[piece * LANE_OCTETS + i] = fetch_within(KEY_TYPE, key_address(block + SUBGROUP * 16 + place.x),
+                                                            place.y, piece, KEY_WIDTH, KEY_PIECES * 64);
+        } else {
+            const uvec2 place = value_place(i);
+            fetched[piece * LANE_OCTETS + i] =
+                fetch_within(VALUE_TYPE, value_address(block + first_cell_of_values(piece) + place.x), place.y,
+                             (piece - KEY_PIECES) % STRIPS, VALUE_WIDTH, ATTENTION_SUBGROUPS * SLICE);
+        }
+    }
+}
+
+uvec4 octet_as_f16(uint type, uvec4 raw, uint octet) {
+    if (!is_quantised(type)) {
+        return raw;
+    }
+    // 0x6400 is 1024, whose last place is 1.
+    const uvec4 codes = octet_codes(type, raw, octet).xxyy >> uvec4(0, 16, 0, 16);
+    uvec4 pairs = (codes & 0xffu) | (codes & 0xff00u) << 8 | 0x64006400u;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        precise const f16vec2 pair = (unpackFloat2x16(pairs[i]) - float16_t(1024 + code_zero(type))) * unpackFloat2x16(raw.w).x;
+        pairs[i] = packFloat2x16(pair);
+    }
+    return pairs;
+}
+
+// Also fetches the piece that is AHEAD of this one. The values of a dead cell become zeros, since their weight
+// of 0 would not stop a NaN; its keys only reach scores that are discarded.
+void stage_piece(uint piece, uint block, uint next_block) {
+    area_barrier();
+    FOR(i, LANE_OCTETS) {
+        const uvec4 raw = fetched[piece * LANE_OCTETS + i];
+        if (piece < KEY_PIECES) {
+            const uvec2 place = key_place(i);
+            areas[OWN_AREA + place.x * KEY_STRIDE + place.y] = octet_as_f16(KEY_TYPE, raw, place.y);
+        } else {
+            const uvec2 place = value_place(i);
+            const uint cell = first_cell_of_values(piece) + place.x;
+            const uint live = (cell < 32 ? block_live.x : block_live.y) >> (cell % 32) & 1;
+            areas[OWN_AREA + place.x * VALUE_STRIDE + LANE % (STRIP / 8)] =
+                octet_as_f16(VALUE_TYPE, raw, place.y) & (0 - live);
+        }
+    }
+    fetch_piece((piece + AHEAD) % PIECES, piece + AHEAD < PIECES ? block : next_block);
+    area_barrier();
+}

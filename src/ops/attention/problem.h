@@ -1,0 +1,33 @@
+// A checked FLASH_ATTN_EXT node, and the shape of the work that computes it.
+#pragma once
+
+#include "ops/attention/attention.h"
+#include "ops/planner.h"
+
+#define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
+#define ATTENTION_MAX_VALUE_WIDTH (ATTENTION_THREADS * 4)
+// Up to this many tokens, nothing that decides a row's arithmetic depends on their number.
+#define ATTENTION_FEW_TOKENS 8
+
+struct attention_problem {
+    const struct ggml_tensor *result, *queries, *keys, *values;
+    const struct ggml_tensor *mask, *sinks, *cache_rows; // each may be NULL
+    uint32_t tokens, heads, batches, cells;
+    uint32_t group; // query heads that share their keys, values and mask
+    float scale, max_bias, soft_cap;
+};
+
+struct attention_shape {
+    struct gpu_kernel kernel;
+    uint32_t rows;         // of a workgroup
+    uint32_t span, splits; // cells of a workgroup, and how many spans cover them all
+};
+
+// Whether the kernels read these keys or values where they lie. Any others are first widened to f16.
+bool attention_reads_in_place(const struct ggml_tensor *cache);
+
+// `longest_span` is a multiple of ATTENTION_THREADS.
+struct attention_shape attention_choose_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+                                              uint32_t longest_span);
+
+void attention_emit(struct planner *planner, const struct attention_problem *problem);

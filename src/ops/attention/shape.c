@@ -1,0 +1,168 @@
+// Picks the kernel, its tile of rows and its span of cells.
+#include "ops/attention/problem.h"
+#include "ops/element.h"
+#include "shaders.h"
+
+// Workgroups that it takes to occupy a large GPU, and to keep its memory busy.
+#define BUSY_WORKGROUPS 128
+#define STREAMING_WORKGROUPS 256
+// A long prompt is split until it has this many, so that the last ones to finish matter little,
+#define BALANCED_WORKGROUPS 1024
+// but into no fewer cells each than pay for a partial result.
+#define BALANCED_SPAN 1024
+// Walking this many cells costs less than the barrier before attention_combine.
+#define UNSPLIT_CELLS 256
+
+// For the matrix kernel; words are 32-bit registers of one lane.
+#define MAX_TILE_ROWS 64
+#define MAX_SUM_WORDS 128
+#define STREAMING_WORDS 160 // sums and fetched pieces together, in the smallest tile
+#define FETCH_WORDS 32      // fetched pieces, in the larger tiles
+
+enum constant { ROWS = 3, KEY_TYPE, VALUE_TYPE, LISTED, MASK_IN_OCTETS, FIRST_OWN_CONSTANT };
+enum portable_constant { ALIGNED = FIRST_OWN_CONSTANT };
+enum matrix_constant { KEY_WIDTH = FIRST_OWN_CONSTANT, VALUE_WIDTH, SLICE, AHEAD, AREA };
+
+// A kernel's tile is a multiple of `least_rows`, and its span a multiple of `block`.
+struct tiling {
+    uint32_t least_rows, most_rows, block;
+};
+
+_Static_assert(CACHE_Q4_0 == GGML_TYPE_Q4_0 && CACHE_Q8_0 == GGML_TYPE_Q8_0, "cache types are ggml's");
+
+bool attention_reads_in_place(const struct ggml_tensor *cache) {
+    if (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) {
+        return cache->ne[0] % 64 == 0 && tensor_rows_aligned(cache, 4);
+    }
+    return element_is_float(cache->type);
+}
+
+static enum ggml_type type_as_read(const struct ggml_tensor *cache) {
+    return attention_reads_in_place(cache) ? cache->type : GGML_TYPE_F16;
+}
+
+static bool in_octets(const struct ggml_tensor *tensor) {
+    return ggml_is_quantized(tensor->type) || (tensor->ne[0] % 8 == 0 && tensor_rows_aligned(tensor, 16));
+}
+
+// f32 and bf16 do not: their range is wider than f16's.
+static bool suits_matrices(const struct ggml_tensor *cache) {
+    return in_octets(cache) && cache->type != GGML_TYPE_F32 && cache->type != GGML_TYPE_BF16;
+}
+
+// The sizes below are those of matrix.glsl.
+static uint32_t key_pieces(const struct attention_problem *problem) {
+    return (uint32_t)divide_up(problem->keys->ne[0], 64);
+}
+
+static uint32_t value_slice(const struct attention_problem *problem) {
+    const uint64_t columns = divide_up(problem->values->ne[0], ATTENTION_SUBGROUPS);
+    return (uint32_t)(columns > 64 ? round_up(columns, 64) : max_u64(16, power_of_two_at_least(columns)));
+}
+
+static uint32_t area_octets(const struct attention_problem *problem, uint32_t rows) {
+    const uint64_t strip_octets = min_u64(value_slice(problem), 64) / 8;
+    return (uint32_t)max_u64(ATTENTION_PIECE_OCTETS / strip_octets * (strip_octets + 1), 4 * (uint64_t)rows) + 1;
+}
+
+static uint32_t sum_words(const struct gpu_traits *traits, const struct attention_problem *problem, uint32_t rows) {
+    return rows * value_slice(problem) / traits->limits.subgroup_size;
+}
+
+static bool matrix_tile_fits(const struct gpu_traits *traits, const struct attention_problem *problem, uint32_t rows) {
+    const uint32_t row_octets = key_pieces(problem) * 8 + 1 + ATTENTION_BLOCK / 8 + 1;
+    const uint32_t octets = rows * row_octets + ATTENTION_SUBGROUPS * area_octets(problem, rows);
+    return octets * 16 + rows * 8 + ATTENTION_MAX_SPAN / 8 <= traits->limits.shared_bytes &&
+           sum_words(traits, problem, rows) <= MAX_SUM_WORDS;
+}
+
+// `most_rows` is 0 if the matrix kernel cannot take the problem.
+static struct tiling matrix_tiling(const struct gpu_traits *traits, const struct attention_problem *problem) {
+    const uint32_t threads = ATTENTION_SUBGROUPS * traits->limits.subgroup_size;
+    struct tiling tiling = {(uint32_t)max_u64(traits->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
+    if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 || threads > traits->limits.threads ||
+        !suits_matrices(problem->keys) || !suits_matrices(problem->values) || !in_octets(problem->queries) ||
+        !in_octets(problem->result)) {
+        return tiling;
+    }
+    for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(traits, problem, rows);
+         rows += tiling.least_rows) {
+        tiling.most_rows = rows;
+    }
+    return tiling;
+}
+
+static struct tiling portable_tiling(const struct attention_problem *problem) {
+    return (struct tiling){4, problem->keys->ne[0] * 8 <= ATTENTION_QUERY_FLOATS ? 8 : 4, ATTENTION_THREADS};
+}
+
+static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits, const struct attention_problem *problem,
+                                       uint32_t rows, bool smallest) {
+    const uint32_t lanes = traits->limits.subgroup_size, slice = value_slice(problem);
+    const uint32_t words = smallest ? STREAMING_WORDS - sum_words(traits, problem, rows) : FETCH_WORDS;
+    const uint32_t pieces = key_pieces(problem) + slice / 16, piece_words = ATTENTION_PIECE_OCTETS * 4 / lanes;
+    return (struct gpu_kernel){
+        traits->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
+        ATTENTION_SUBGROUPS * lanes,
+        {MATRIX_SHAPE_CONSTANTS(traits),
+         [MASK_IN_OCTETS] = problem->mask && !problem->cache_rows && in_octets(problem->mask),
+         [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
+         [SLICE] = slice, [AHEAD] = (uint32_t)min_u64(pieces, max_u64(1, words / piece_words)),
+         [AREA] = area_octets(problem, rows)}};
+}
+
+static struct gpu_kernel portable_kernel(const struct attention_problem *problem) {
+    return (struct gpu_kernel){&shader_attention_portable,
+                               ATTENTION_THREADS,
+                               {[ALIGNED] = in_octets(problem->keys) && in_octets(problem->values)}};
+}
+
+// Widening follows the list, so what it leaves is in the order of the cells.
+static uint32_t listed_operands(const struct attention_problem *problem) {
+    if (!problem->cache_rows) {
+        return 0;
+    }
+    return LISTED_MASK | (attention_reads_in_place(problem->keys) ? LISTED_KEYS : 0) |
+           (attention_reads_in_place(problem->values) ? LISTED_VALUES : 0);
+}
+
+static uint64_t count_tiles(const struct attention_problem *problem, uint64_t tokens, uint32_t rows) {
+    return divide_up(tokens * problem->group, rows) * (problem->heads / problem->group);
+}
+
+static uint64_t wanted_span(const struct attention_problem *problem, struct tiling tiling) {
+    const uint64_t cells = problem->cells;
+    if (cells <= UNSPLIT_CELLS) {
+        return cells;
+    }
+    if (problem->tokens <= ATTENTION_FEW_TOKENS) {
+        return divide_up(cells, max_u64(1, STREAMING_WORKGROUPS / count_tiles(problem, 1, tiling.least_rows)));
+    }
+    const uint64_t work = cells * count_tiles(problem, problem->tokens, tiling.most_rows) * problem->batches;
+    return max_u64(divide_up(work, BALANCED_WORKGROUPS), min_u64(BALANCED_SPAN, work / BUSY_WORKGROUPS));
+}
+
+// The largest tile reads the cache least often, but is of no use while most of the device is idle.
+static uint32_t choose_rows(const struct attention_problem *problem, struct tiling tiling, uint32_t splits) {
+    const uint64_t all_rows = (uint64_t)problem->tokens * problem->group;
+    const uint32_t rows = (uint32_t)min_u64(tiling.most_rows, round_up(all_rows, tiling.least_rows));
+    const uint64_t workgroups = count_tiles(problem, problem->tokens, rows) * problem->batches * splits;
+    return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
+}
+
+struct attention_shape attention_choose_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+                                              uint32_t longest_span) {
+    const struct tiling matrix = matrix_tiling(traits, problem);
+    const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
+    const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block), longest_span);
+    struct attention_shape shape = {.splits = (uint32_t)divide_up(problem->cells, span)};
+    shape.span = (uint32_t)round_up(divide_up(problem->cells, shape.splits), tiling.block);
+    shape.rows = choose_rows(problem, tiling, shape.splits);
+    shape.kernel = matrix.most_rows ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
+                                    : portable_kernel(problem);
+    shape.kernel.constants[ROWS] = shape.rows;
+    shape.kernel.constants[KEY_TYPE] = type_as_read(problem->keys);
+    shape.kernel.constants[VALUE_TYPE] = type_as_read(problem->values);
+    shape.kernel.constants[LISTED] = listed_operands(problem);
+    return shape;
+}

@@ -1,0 +1,21 @@
+// Scores are kept in units of log 2. A row's state is a `top` score and the sum of exp2(score - top).
+
+const float LOG2_E = 1.4426950408889634;
+const float NO_TOP = -3.4e38; // finite, so that a difference of tops is never NaN
+
+// What turns a row's weighted values into its result. A row with no cell gets 0.
+float normaliser(uint head, float top, float sum) {
+    if (args.sinks != 0) {
+        sum += exp2(load_f32(args.sinks + head * 4) * LOG2_E - top);
+    }
+    return sum == 0 ? 0 : 1 / sum;
+}
+
+// Those of the four columns from `column` on that the row has.
+void store_columns(u64 row, uint column, vec4 values) {
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        if (column + i < args.value_width) {
+            store_f32(row + (column + i) * 4, values[i]);
+        }
+    }
+}

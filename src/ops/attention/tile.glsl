@@ -1,0 +1,172 @@
+// What the portable and the matrix kernel share: where a workgroup's rows and cells are, and which cells count.
+// Arithmetic that reaches the result is `precise`, so that a row gets the same bits whatever ROWS is.
+
+#include "ops/activation.glsl"
+#include "ops/attention/softmax.glsl"
+
+layout(constant_id = 3) const uint ROWS = 16;
+layout(constant_id = 4) const uint KEY_TYPE = 1;
+layout(constant_id = 5) const uint VALUE_TYPE = 1;
+layout(constant_id = 6) const uint LISTED = 0;
+layout(constant_id = 7) const bool MASK_IN_OCTETS = false; // there is a mask, and its rows are aligned octets
+
+const uint MASKED_PAIR = 0xfc00fc00u; // -infinity twice
+
+struct Tile {
+    uint batch, first_head, split;
+    uint first_row, rows; // rows count tokens times the heads of the group
+    uint first_cell, cells;
+    u64 keys, values, mask, cache_rows;
+} tile;
+
+// A bit for each cell of the span: whether any row of the tile attends to it.
+shared uint live_cells[ATTENTION_MAX_SPAN / 32];
+
+u64 head_address(attention_operand operand, uint head, uint batch) {
+    return operand.address + head * operand.head_stride + batch * operand.batch_stride;
+}
+
+void find_tile() {
+    const uint groups = args.heads / args.group, all_rows = args.tokens * args.group;
+    tile.batch = GROUP.y / groups;
+    tile.first_head = GROUP.y % groups * args.group;
+    tile.split = args.first_split + GROUP.z;
+    // The last tokens of a causal prompt have the most to do, so they start first.
+    tile.first_row = (divide_up(all_rows, ROWS) - 1 - GROUP.x) * ROWS;
+    tile.rows = min(ROWS, all_rows - tile.first_row);
+    tile.first_cell = tile.split * args.span;
+    tile.cells = min(args.span, args.cells - tile.first_cell);
+    tile.keys = head_address(args.keys, tile.first_head / args.key_ratio, tile.batch);
+    tile.values = head_address(args.values, tile.first_head / args.value_ratio, tile.batch);
+    tile.mask = head_address(args.mask, tile.first_head % args.mask_heads, tile.batch % args.mask_batches) +
+                tile.first_cell * 2;
+    tile.cache_rows = args.cache_rows + (u64(tile.batch) * args.cells + tile.first_cell) * 4;
+}
+
+// Rows past the tile's last one repeat it.
+uint token_of(uint row) {
+    return (tile.first_row + min(row, tile.rows - 1)) / args.group;
+}
+
+uint head_of(uint row) {
+    return tile.first_head + (tile.first_row + min(row, tile.rows - 1)) % args.group;
+}
+
+u64 query_address(uint row) {
+    return head_address(args.queries, head_of(row), tile.batch) + token_of(row) * args.queries.row_stride;
+}
+
+// `cell` counts within the span. One past the end, or listed as padding, gives some row that exists.
+uint cache_row(uint operand, uint cell) {
+    cell = min(cell, tile.cells - 1);
+    return (LISTED & operand) != 0 ? min(load_u32(tile.cache_rows + cell * 4), args.last_cache_row)
+                                   : tile.first_cell + cell;
+}
+
+u64 key_address(uint cell) {
+    return tile.keys + cache_row(LISTED_KEYS, cell) * args.keys.row_stride;
+}
+
+u64 value_address(uint cell) {
+    return tile.values + cache_row(LISTED_VALUES, cell) * args.values.row_stride;
+}
+
+// The bits of an f16. Cells past the end are masked.
+uint load_mask(uint token, uint cell) {
+    if (cell >= tile.cells || ((LISTED & LISTED_MASK) != 0 && load_i32(tile.cache_rows + cell * 4) < 0)) {
+        return MASKED_PAIR >> 16;
+    }
+    return args.mask.address == 0 ? 0 : load_u16(tile.mask + token * args.mask.row_stride + cell * 2);
+}
+
+// The same for eight cells from a multiple of eight.
+uvec4 load_mask_octet(uint token, uint cell) {
+    uvec4 pairs = uvec4(MASKED_PAIR);
+    if (!MASK_IN_OCTETS) {
+        UNROLL for (uint i = 0; i < 4; i++) {
+            pairs[i] = load_mask(token, cell + 2 * i) | load_mask(token, cell + 2 * i + 1) << 16;
+        }
+    } else if (cell < tile.cells) {
+        pairs = load_u32x4(tile.mask + token * args.mask.row_stride + cell * 2);
+    }
+    return pairs;
+}
+
+// Fills live_cells for whole blocks of `block` cells. A barrier must follow.
+void find_live_cells(uint block) {
+    const uint AT_ONCE = MASK_IN_OCTETS ? (ROWS + 7) / 8 : 1;
+    const uint first_token = token_of(0), last_token = args.mask.address == 0 ? first_token : token_of(ROWS);
+    const uint cells = divide_up(tile.cells, block) * block;
+    for (uint first = 0; first < cells; first += THREADS * 8) {
+        const uint cell = first + THREAD * 8;
+        uvec4 unmasked = uvec4(0);
+        for (uint token = first_token; token <= last_token; token += AT_ONCE) {
+            UNROLL for (uint i = 0; i < AT_ONCE; i++) {
+                unmasked |= load_mask_octet(min(token + i, last_token), cell) ^ MASKED_PAIR;
+            }
+        }
+        const uvec4 pairs = (min(unmasked & 0xffffu, 1u) | min(unmasked >> 16, 1u) << 1) << uvec4(0, 2, 4, 6);
+        uint bits = (pairs.x | pairs.y | pairs.z | pairs.w) << (LANE % 4 * 8);
+        bits |= subgroupShuffleXor(bits, 1);
+        bits |= subgroupShuffleXor(bits, 2);
+        if (LANE % 4 == 0 && cell < cells) {
+            live_cells[cell / 32] = bits;
+        }
+    }
+}
+
+bool is_live(uint cell) {
+    return (live_cells[cell / 32] >> (cell % 32) & 1) != 0;
+}
+
+// The first block of `block` cells, from `cell` on, that has a live cell. With none, a cell past the end.
+uint next_live_block(uint cell, uint block) {
+    for (; cell < tile.cells; cell += SUBGROUP_SIZE * 32) {
+        const uint mine = cell + LANE * 32;
+        const uvec4 found = subgroupBallot(mine < tile.cells && live_cells[min(mine, tile.cells - 1) / 32] != 0);
+        if (found != uvec4(0)) {
+            return cell + subgroupBallotFindLSB(found) * 32 / block * block;
+        }
+    }
+    return cell;
+}
+
+// What a row's mask is multiplied by: its ALiBi slope, in units of log 2.
+float mask_factor(uint row) {
+    if (args.max_bias == 0) {
+        return LOG2_E;
+    }
+    const uint head = head_of(row), leading = 1u << findMSB(args.heads);
+    const float steps = head < leading ? head + 1 : head - leading + 0.5;
+    return LOG2_E * exp2(-args.max_bias * steps / leading);
+}
+
+// With a soft cap, `product` times `scale` is the argument of its tanh.
+float soft_capped(float product, float scale) {
+    return hyperbolic_tangent(product * scale);
+}
+
+// A masked cell's product may be anything.
+float score_of(float product, float scale, float mask, float factor) {
+    precise const float score = fma(product, scale, mask * factor);
+    return mask == -INFINITY ? -INFINITY : score;
+}
+
+u64 target_address(uint row) {
+    const uint index = (tile.batch * args.tokens + token_of(row)) * args.heads + head_of(row);
+    if (args.splits == 1) {
+        return args.target + u64(index) * (args.value_width * 4);
+    }
+    return args.target + u64(index * args.splits + tile.split) * PARTIAL_BYTES(args.value_width) + PARTIAL_HEADER_BYTES;
+}
+
+// One thread calls this for each row. Returns what its weighted values are multiplied by before they are stored.
+float finish_row(uint row, float top, float sum) {
+    if (args.splits == 1) {
+        return normaliser(head_of(row), top, sum);
+    }
+    if (row < tile.rows) {
+        store_f32x2(target_address(row) - PARTIAL_HEADER_BYTES, vec2(top, sum));
+    }
+    return 1;
+}
