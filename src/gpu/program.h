@@ -5,7 +5,7 @@
 
 #include "gpu/queue.h"
 
-#define GPU_MAX_CONSTANTS 16
+#define GPU_MAX_CONSTANTS 20
 #define GPU_MAX_ARGUMENT_BYTES 240
 // Specialisation constants 0 to GPU_MAX_CONSTANTS - 1 are the shader's; these two are always set.
 #define GPU_CONSTANT_THREADS 100

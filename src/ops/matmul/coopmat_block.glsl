@@ -2,12 +2,12 @@
 //   OPERAND_SLOTS   the shared memory that its loop takes, in slots of eight halves
 //   ROW_LOADS       how many rows a thread decodes
 //   TOKEN_SLOTS     how many slots of a token's activations are loaded at a time
-// and after this file, the two functions that are only declared here.
+// and after this file, the functions that are only declared here.
 
 uint loaded_row(uint load);
-void multiply_all_steps();
+void start_loads();                        // of the first step
+void multiply_step(uint step, uint next); // and start the next one's loads
 
-layout(constant_id = 13) const bool NOSKIP = false;
 const uint SUBGROUP_ROWS = ROW_TILES * TILE_M;
 const uint SUBGROUPS_DOWN = BLOCK_ROWS / SUBGROUP_ROWS;
 
@@ -70,7 +70,7 @@ uint first_token_of_tile(uint tile) {
 // Adds one tile's depth. The first token's activations are at `slot`, and the others' `line` apart.
 void multiply_tiles(LeftTile weights[ROW_TILES], uint slot, uint line) {
     [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
-        if (!ROUTED || (NOSKIP && TOKEN_TILES <= 2) || across == 0 || first_token_of_tile(across) < block.count) {
+        if (!ROUTED || TOKEN_TILES <= 2 || across == 0 || first_token_of_tile(across) < block.count) {
             RightTile tokens;
             coopMatLoad(tokens, slots, slot + first_token_of_tile(across) * line, line, COLUMN_MAJOR);
             [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
@@ -146,6 +146,7 @@ void store_sums() {
 }
 
 void set_up() {
+    start_narrowing();
     [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
         rows[i] = row_of(block.matrix, block.first_row + loaded_row(i));
         factors[i] = USUAL_FACTOR;
@@ -177,11 +178,14 @@ void main() {
         return;
     }
     set_up();
-    look_up_columns();
     [[dont_unroll]] for (uint attempt = 0; attempt < 2; attempt++) {
         clear_sums();
         if (block.first_step < block.end_step) {
-            multiply_all_steps();
+            start_loads();
+        }
+        look_up_columns();
+        [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
+            multiply_step(step, min(step + 1, block.end_step - 1));
         }
         if (attempt == 1 || USUAL_FACTOR == 1 || !rescale_rows()) {
             break;

@@ -56,6 +56,7 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .rows = (u32)weights->ne[1],
         .depth = (u32)weights->ne[0],
         .padded_depth = (u32)column_padded_depth(problem),
+        .row_bytes = (u32)ggml_row_size(weights->type, weights->ne[0]),
         .halves_of_1152 = 0x64806480,
         .splits = work->method->splits,
         .tokens = (u32)piece->tokens,

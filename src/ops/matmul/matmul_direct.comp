@@ -1,9 +1,12 @@
 #version 460
-// Tiled products where the layout of a tile is known (layout.h): each lane decodes its weights straight into tiles,
-// and only activations pass through shared memory. The STEP_UNITS lanes that share a row take one unit each. The
+// Tiled products where the layout of a tile is known (layout.h): each lane decodes its weights straight into tiles.
+// In a pass, the PARTS lanes that share a row take one unit each, and multiply one of its sides at a time. The
 // order of the depth within a tile is free, so the activations are staged in the order in which lanes hold it.
 #include "ops/coopmat.glsl"
 #include "ops/matmul/product.glsl"
+
+layout(constant_id = 16) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
+#define HAS_WINDOW
 #include "formats/format.glsl"
 #include "ops/matmul/narrow.glsl"
 #include "ops/matmul/tile.glsl"
@@ -12,52 +15,89 @@
 layout(constant_id = 7) const uint ROW_TILES = 2;
 layout(constant_id = 8) const uint TOKEN_TILES = 2;
 
-layout(constant_id = 9) const uint PART_STRIDE = 1;
-layout(constant_id = 10) const uint ROW_LANES = 8;
-layout(constant_id = 11) const uint ROW_STRIDE = 1;
-layout(constant_id = 12) const uint CLUSTER = 2;
+layout(constant_id = 9) const uint PARTS = 1;
+layout(constant_id = 10) const uint PART_STRIDE = 1;
+layout(constant_id = 11) const uint ROW_LANES = 8;
+layout(constant_id = 12) const uint ROW_STRIDE = 1;
+layout(constant_id = 13) const uint CLUSTER = 2;
 
-// Half a step is staged at a time, one run of each unit, into two buffers in turn.
-const uint TOKEN_SLOTS = 2 * STEP_UNITS;
+// Activations are staged a whole step at a time or, to save registers, side by side into two buffers in turn.
+layout(constant_id = 17) const bool SIDE_BY_SIDE = false;
+
+const uint STEP_SIDES = 2 * STEP_UNITS / PARTS;
+const uint STAGE_SIDES = SIDE_BY_SIDE ? 1 : STEP_SIDES;
+const uint SIDE_SLOTS = 2 * PARTS;
+const uint TOKEN_SLOTS = STAGE_SIDES * SIDE_SLOTS;
 const uint LINE = TOKEN_SLOTS + 1;
 const uint BUFFER_SLOTS = BLOCK_TOKENS * LINE;
-const uint OPERAND_SLOTS = 2 * BUFFER_SLOTS;
+const uint OPERAND_SLOTS = (SIDE_BY_SIDE ? 2 : 1) * BUFFER_SLOTS;
 
 const uint ROWS_A_TILE = TILE_M / ROW_LANES; // for one lane
 const uint ROW_LOADS = ROW_TILES * ROWS_A_TILE;
-const uint WORDS_A_TILE = TILE_K / STEP_UNITS / 2; // of one row, for one lane
-const uint CLUSTER_WORDS = CLUSTER / 2;
-// With many sums there are no registers for the next step's weights until half of this step's are used up.
-const uint PREFETCH_SIDE = ROW_TILES * TOKEN_TILES >= 16 ? 1 : 0;
+const uint WORDS_A_TILE = TILE_K / PARTS / 2; // of one row, for one lane
+const uint CLUSTER_WORDS = CLUSTER > 8 ? 4 : CLUSTER / 2;
+// With many sums there are no registers for the next step's weights until most of this step's are used up.
+const uint PREFETCH_SIDE = !WINDOWED && ROW_TILES * TOKEN_TILES >= 16 ? STEP_SIDES - 1 : 0;
 
 #include "ops/matmul/coopmat_block.glsl"
+#include "ops/matmul/window.glsl"
 
-uint loaded_row(uint load) {
-    return first_row_of_subgroup() + load * ROW_LANES + LANE / ROW_STRIDE % ROW_LANES;
+uint row_in_subgroup(uint load) {
+    return load * ROW_LANES + LANE / ROW_STRIDE % ROW_LANES;
 }
 
-uint unit_at(uint step) {
-    return unit_within_row(step * STEP_UNITS + LANE / PART_STRIDE % STEP_UNITS);
+uint loaded_row(uint load) {
+    return first_row_of_subgroup() + row_in_subgroup(load);
+}
+
+uint unit_at(uint step, uint pass) {
+    return unit_within_row(step * STEP_UNITS + pass * PARTS + LANE / PART_STRIDE % PARTS);
 }
 
 void load_weights(uint step) {
+    if (WINDOWED) {
+        load_window(step);
+        return;
+    }
     [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        raw[i] = load_unit(rows[i], unit_at(step), args.depth);
+        raw[i] = load_unit(rows[i], unit_at(step, 0), args.depth);
     }
 }
 
-void load_side(uint step, uint side) {
-    load_activations(run_of(step * STEP_UNITS + THREAD % TOKEN_SLOTS / 2, side), THREAD % 2);
+void decode_weights(uint step, uint pass, out Unit units[ROW_LOADS]) {
+    const uint unit = unit_at(step, pass) % 8;
+    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
+        if (WINDOWED) {
+            raw[i] = load_unit(window_address(row_in_subgroup(i), rows[i], step), unit, args.depth);
+        }
+        units[i] = decode_unit(raw[i], unit);
+    }
 }
 
-void stage_side(uint side) {
-    const uint part = THREAD % TOKEN_SLOTS / 2;
+// A thread loads half a run of one part, for one side of the stage.
+uint loaded_side() {
+    return THREAD % TOKEN_SLOTS / SIDE_SLOTS;
+}
+
+uint loaded_part() {
+    return THREAD % SIDE_SLOTS / 2;
+}
+
+void load_stage(uint step, uint first_side) {
+    const uint side = first_side + loaded_side();
+    load_activations(run_of(step * STEP_UNITS + side / 2 * PARTS + loaded_part(), side % 2), THREAD % 2);
+}
+
+// A word's place is split into the thread's share and a constant, which do not carry into each other.
+void stage_activations(uint buffer_start) {
+    const uint own = loaded_side() * 4 * SIDE_SLOTS + THREAD % 2 * 4 * PARTS + loaded_part() * CLUSTER_WORDS;
+    const uint own_slot = loaded_token(0) * LINE + own / 4;
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
-            [[unroll]] for (uint j = 0; j < 4; j++) {
-                const uint word = THREAD % 2 * 4 + j;
-                const uint place = (word / CLUSTER_WORDS * STEP_UNITS + part) * CLUSTER_WORDS + word % CLUSTER_WORDS;
-                slots[side * BUFFER_SLOTS + loaded_token(i) * LINE + place / 4][place % 4] = activations[i][j];
+            [[unroll]] for (uint word = 0; word < 4; word++) {
+                const uint place = word / CLUSTER_WORDS * PARTS * CLUSTER_WORDS + word % CLUSTER_WORDS;
+                const uint slot = buffer_start + i * TOKENS_AT_ONCE * LINE + place / 4;
+                slots[own_slot + slot][own % 4 + place % 4] = activations[i][word];
             }
         }
     }
@@ -75,7 +115,7 @@ LeftTile make_tile(uvec4 words[ROW_LOADS][2], uint down, uint first_word) {
     return tile;
 }
 
-void multiply_side(Unit units[ROW_LOADS], uint side) {
+void multiply_side(Unit units[ROW_LOADS], uint side, uint first_slot) {
     uvec4 words[ROW_LOADS][2];
     [[unroll]] for (uint word = 0; word < 8; word += WORDS_A_TILE) {
         [[unroll]] for (uint i = 0; i < 2 * ROW_LOADS; i++) {
@@ -87,27 +127,41 @@ void multiply_side(Unit units[ROW_LOADS], uint side) {
         [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
             weights[down] = make_tile(words, down, word);
         }
-        multiply_tiles(weights, side * BUFFER_SLOTS + word * STEP_UNITS / 4, LINE);
+        multiply_tiles(weights, first_slot + word * PARTS / 4, LINE);
     }
 }
 
-void multiply_all_steps() {
+void start_loads() {
+    if (WINDOWED) {
+        open_window();
+    }
     load_weights(block.first_step);
-    load_side(block.first_step, 0);
-    [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
-        const uint next = min(step + 1, block.end_step - 1);
-        Unit units[ROW_LOADS];
-        [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-            units[i] = decode_unit(raw[i], unit_at(step));
-        }
-        [[unroll]] for (uint side = 0; side < 2; side++) {
-            stage_side(side);
-            load_side(side == 0 ? step : next, 1 - side);
-            if (side == PREFETCH_SIDE) {
+    load_stage(block.first_step, 0);
+}
+
+void multiply_step(uint step, uint next) {
+    Unit units[ROW_LOADS];
+    if (WINDOWED) {
+        stage_window();
+    } else {
+        decode_weights(step, 0, units);
+    }
+    [[unroll]] for (uint side = 0; side < STEP_SIDES; side++) {
+        const uint buffer_start = SIDE_BY_SIDE ? side % 2 * BUFFER_SLOTS : 0;
+        if (side % STAGE_SIDES == 0) {
+            stage_activations(buffer_start);
+            load_stage(side + STAGE_SIDES < STEP_SIDES ? step : next, (side + STAGE_SIDES) % STEP_SIDES);
+            if (side == (SIDE_BY_SIDE ? PREFETCH_SIDE : 0)) {
                 load_weights(next);
             }
             barrier();
-            multiply_side(units, side);
         }
+        if (WINDOWED && side % 2 == 0) {
+            decode_weights(step, side / 2, units);
+        }
+        multiply_side(units, side % 2, buffer_start + side % STAGE_SIDES * SIDE_SLOTS);
+    }
+    if (!SIDE_BY_SIDE) {
+        barrier();
     }
 }

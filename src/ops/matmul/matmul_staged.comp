@@ -66,7 +66,7 @@ void stage_step(uint step) {
     }
 }
 
-void multiply_step() {
+void multiply_staged() {
     [[unroll]] for (uint slot = 0; slot < TOKEN_SLOTS; slot += TILE_K / 8) {
         LeftTile weights[ROW_TILES];
         [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
@@ -76,13 +76,14 @@ void multiply_step() {
     }
 }
 
-void multiply_all_steps() {
+void start_loads() {
     load_step(block.first_step);
-    [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
-        stage_step(step);
-        load_step(min(step + 1, block.end_step - 1));
-        barrier();
-        multiply_step();
-        barrier();
-    }
+}
+
+void multiply_step(uint step, uint next) {
+    stage_step(step);
+    load_step(next);
+    barrier();
+    multiply_staged();
+    barrier();
 }

@@ -12,7 +12,7 @@ static uint32_t knob(const char *name, uint32_t usual) {
     return v ? (uint32_t)atoi(v) : usual;
 }
 
-enum { CONSTANT_ROUTED = 3 };
+enum { CONSTANT_ROUTED = 3, CONSTANT_WINDOWED = 16 };
 
 // Depends on the weights alone, since it decides the order of the sums.
 static uint32_t matvec_team(const struct planner *planner, const struct problem *problem) {
@@ -50,29 +50,32 @@ struct method method_matvec(const struct planner *planner, const struct problem 
                            .splits = 1};
 }
 
+// How weights reach the tiles, and how activations are staged beside them; see the shaders.
+enum route { STAGED, DIRECT, DIRECT_BY_SIDES, WINDOWED, WINDOWED_BY_SIDES };
+
 // A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
 struct coopmat_shape {
+    enum route route;
     uint32_t down, across, row_tiles, token_tiles;
-    uint32_t staged_units; // of each row in a step; 0 for the kernel that decodes straight into tiles
 };
 
 // The comments give rows x tokens for tiles of 16.
 static const struct coopmat_shape coopmat_shapes[] = {
-    {2, 2, 2, 2, 2}, // 64 x 64
-    {2, 2, 4, 4, 2}, // 128 x 128
-    {4, 1, 2, 2, 2}, // 128 x 32
-    {4, 1, 2, 8, 0}, // 128 x 128
-    {8, 1, 2, 8, 0}, // 256 x 128
-    {4, 1, 2, 4, 0}, // 128 x 64
-    {8, 1, 2, 4, 0}, // 256 x 64
-    {4, 2, 2, 4, 0}, // 128 x 128
-    {8, 1, 1, 8, 0}, // 128 x 128
-    {8, 1, 1, 4, 0}, // 128 x 64
-    {4, 1, 2, 2, 0}, // 128 x 32
-    {4, 1, 1, 2, 0}, // 64 x 32
-    {8, 1, 1, 2, 0}, // 128 x 32
-    {2, 1, 2, 2, 0}, // 64 x 32
-    {4, 1, 1, 1, 0}, // 64 x 16
+    {STAGED, 2, 2, 2, 2}, // 64 x 64
+    {STAGED, 2, 2, 4, 4}, // 128 x 128
+    {STAGED, 4, 1, 2, 2}, // 128 x 32
+    {DIRECT_BY_SIDES, 4, 1, 2, 8}, // 128 x 128
+    {DIRECT_BY_SIDES, 8, 1, 2, 8}, // 256 x 128
+    {DIRECT_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
+    {DIRECT, 4, 1, 2, 4}, // 128 x 64
+    {WINDOWED_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
+    {WINDOWED_BY_SIDES, 4, 1, 2, 6}, // 128 x 96
+    {DIRECT, 4, 1, 2, 2}, // 128 x 32
+    {DIRECT, 4, 1, 1, 2}, // 64 x 32
+    {WINDOWED, 4, 1, 2, 2}, // 128 x 32
+    {WINDOWED, 4, 1, 1, 2}, // 64 x 32
+    {WINDOWED, 8, 1, 1, 2}, // 128 x 32
+    {WINDOWED, 4, 1, 1, 1}, // 64 x 16
 };
 
 static const struct {
@@ -83,16 +86,26 @@ int method_tile_shape_count(void) {
     return (int)COUNT_OF(coopmat_shapes);
 }
 
+// Of one row, as window.glsl has it. 0 where there can be no window.
+static uint32_t window_slots(const struct problem *problem) {
+    const enum ggml_type type = problem->format.type;
+    const uint64_t alignment = (ggml_type_size(type) | 16) & (~(ggml_type_size(type) | 16) + 1);
+    const bool offsets_fit = max_u64(problem->weights->nb[1], ggml_row_size(type, problem->weights->ne[0])) < 16 * MIB;
+    return problem->format.is_float || !offsets_fit ? 0 : (uint32_t)divide_up(ggml_row_size(type, 256) + 16 - alignment, 16);
+}
+
 static bool coopmat_method(const struct planner *planner, const struct problem *problem, int index,
                            struct method *method) {
     const struct gpu_traits *traits = planner_traits(planner);
     const struct coopmat_shape *shape = &coopmat_shapes[index];
-    const bool staged = shape->staged_units != 0;
+    const bool staged = shape->route == STAGED;
+    const bool windowed = shape->route == WINDOWED || shape->route == WINDOWED_BY_SIDES;
+    const bool by_sides = shape->route == DIRECT_BY_SIDES || shape->route == WINDOWED_BY_SIDES;
     struct tile_layout layout = {0};
-    if (!staged && !tile_layout_of(planner_device(planner), &layout)) {
+    if ((windowed && !window_slots(problem)) || (!staged && !tile_layout_of(planner_device(planner), &layout))) {
         return false;
     }
-    const uint32_t units = staged ? shape->staged_units : layout.parts;
+    const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
     const uint32_t threads = subgroups * traits->limits.subgroup_size;
     const uint32_t rows = shape->down * shape->row_tiles * traits->matrix.m;
@@ -100,19 +113,19 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
     *method = (struct method){
         .kernel = {&(staged ? shader_matmul_staged : shader_matmul_direct)[problem->format.index],
                    threads,
-                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles,
-                    shape->token_tiles, layout.part_stride, layout.row_lanes, layout.row_stride,
-                    layout.cluster, knob("NOSKIP", 0)}},
+                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles, shape->token_tiles,
+                    layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride, layout.cluster,
+                    [CONSTANT_WINDOWED] = windowed, by_sides}},
         .form = COLUMNS_OF_HALVES,
         .block_rows = rows,
         .block_tokens = tokens};
-    const uint32_t operand_slots = staged ? (rows + tokens) * (4 * units + 1) : 2 * tokens * (2 * units + 1);
-    const uint32_t result_slots =
-        subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
-    const uint64_t shared_bytes =
-        16 * max_u64(operand_slots, result_slots) + 8ULL * tokens + 4ULL * rows + 16;
-    return threads <= traits->limits.threads && threads >= 4 * units &&
-           shared_bytes <= traits->limits.shared_bytes;
+
+    const uint32_t token_slots = by_sides ? 2 * layout.parts : 4 * units;
+    const uint32_t operand_slots = (staged ? rows + tokens : by_sides ? 2 * tokens : tokens) * (token_slots + 1);
+    const uint32_t result_slots = subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
+    const uint64_t slots = max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
+    return threads <= traits->limits.threads && threads >= token_slots &&
+           16 * (slots + 3) + 8ULL * tokens + 4ULL * rows <= traits->limits.shared_bytes;
 }
 
 static bool portable_method(const struct planner *planner, const struct problem *problem, int index,

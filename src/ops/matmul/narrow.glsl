@@ -16,6 +16,13 @@ const vec2 USUAL_PEAKS = vec2(exp2(-14.0), 512);
 const vec2 USUAL_PEAKS = vec2(exp2(-22.0), 2); // of scales, which multiply codes of up to 128
 #endif
 
+// Two halves of 1152, in a form that a compiler must keep in a register: a mask and a flip are then one instruction.
+uint halves_of_1152;
+
+void start_narrowing() {
+    halves_of_1152 = min(args.halves_of_1152, 0x64806480u + LANE);
+}
+
 bool peak_is_usual(float peak) {
     return peak == 0 || (USUAL_PEAKS.x <= peak && peak < USUAL_PEAKS.y);
 }
@@ -46,9 +53,8 @@ uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
 #else
 
 // Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
-// That pattern is an argument, since with two literals the mask and the flip would be two instructions.
 uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
-    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ args.halves_of_1152) - f16vec2(1152 + CODE_ZERO);
+    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ halves_of_1152) - f16vec2(1152 + CODE_ZERO);
 #ifdef HAS_OFFSETS
     return packFloat2x16(fma(centred, scale, -offset));
 #else
@@ -58,10 +64,13 @@ uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
 
 uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
     const uint side = eighth / 2;
-    peak = max(peak, abs(unit.scale[side]));
+    if (eighth % 2 == 0) {
 #ifdef HAS_OFFSETS
-    peak = max(peak, abs(unit.offset[side]) * (1.0 / 128));
+        peak = max(peak, fma(abs(unit.offset[side]), 1.0 / 128, abs(unit.scale[side])));
+#else
+        peak = max(peak, abs(unit.scale[side]));
 #endif
+    }
     const f16vec2 scale = f16vec2(unit.scale[side] * factor), offset = f16vec2(unit.offset[side] * factor);
     const uvec2 codes = eighth % 2 == 0 ? unit.codes[side].xy : unit.codes[side].zw;
     return uvec4(narrow_two(codes.x, scale, offset), narrow_two(codes.x >> 8, scale, offset),

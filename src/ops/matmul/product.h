@@ -19,7 +19,7 @@ SHARED_STRUCT(product_arguments) {
     u64 split_stride;           // between the results of the parts of a split depth
     u64 ids, id_stride[2];      // routed: [used, tokens]
     u64 tiles, pairs;           // routed: see routing.h
-    u32 rows, depth, padded_depth;
+    u32 rows, depth, padded_depth, row_bytes;
     u32 halves_of_1152; // see narrow.glsl
     u32 splits;
 
