@@ -10,7 +10,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u32(block + 4 * unit), load_u16(block + (32 + 2 * unit)), load_u32x2(block + 48));
+    return Raw(weights_u32(block + 4 * unit), weights_u16(block + (32 + 2 * unit)), weights_u32x2(block + 48));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -11,7 +11,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose4(block + (2 + 4 * unit)), load_u16(block + (34 + 2 * unit)));
+    return Raw(weights_u16(block), load_loose4(block + (2 + 4 * unit)), weights_u16(block + (34 + 2 * unit)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -11,8 +11,8 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose4(block + (2 + 4 * unit)), load_loose4(block + (34 + 4 * unit)),
-               load_u8(block + (66 + unit)), load_u8(block + (74 + unit)));
+    return Raw(weights_u16(block), load_loose4(block + (2 + 4 * unit)), load_loose4(block + (34 + 4 * unit)),
+               weights_u8(block + (66 + unit)), weights_u8(block + (74 + unit)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -9,7 +9,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose8(block + (2 + 8 * unit)));
+    return Raw(weights_u16(block), load_loose8(block + (2 + 8 * unit)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -12,8 +12,8 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose8(block + (2 + 8 * unit)), load_u8(block + (66 + unit)),
-               load_loose4(block + (74 + 4 * unit)), load_u8(block + (106 + unit / 2)));
+    return Raw(weights_u16(block), load_loose8(block + (2 + 8 * unit)), weights_u8(block + (66 + unit)),
+               load_loose4(block + (74 + 4 * unit)), weights_u8(block + (106 + unit / 2)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -13,7 +13,7 @@ struct Raw {
 
 Raw load_raw(u64 block, uint unit) {
     const u64 nibbles = block + (8 + 16 * unit);
-    return Raw(load_u32x2(block), uvec4(load_u32x2(nibbles), load_u32x2(nibbles + 8)));
+    return Raw(weights_u32x2(block), uvec4(weights_u32x2(nibbles), weights_u32x2(nibbles + 8)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

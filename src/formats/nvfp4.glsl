@@ -12,7 +12,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block + 2 * unit), load_words(block + (4 + 16 * unit)));
+    return Raw(weights_u16(block + 2 * unit), load_words(block + (4 + 16 * unit)));
 }
 
 // Halved, for the doubled table. Like the host, this ignores the sign bit and reads 0x7f as zero.

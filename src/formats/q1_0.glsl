@@ -10,7 +10,7 @@ struct Raw {
 
 Raw load_raw(u64 block, uint unit) {
     const u64 bits = block + (2 + 4 * unit);
-    return Raw(load_u16(block), uvec2(load_u16(bits), load_u16(bits + 2)));
+    return Raw(weights_u16(block), uvec2(weights_u16(bits), weights_u16(bits + 2)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

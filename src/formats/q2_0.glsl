@@ -9,7 +9,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), load_loose8(block + (2 + 8 * unit)));
+    return Raw(weights_u16(block), load_loose8(block + (2 + 8 * unit)));
 }
 
 // A byte's nibbles go to the halves of a word, and then each nibble's pairs to the bytes of its half.

@@ -11,7 +11,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u32(block + unit / 2 * 4), load_words(block + (16 + bit_pairs_offset(unit))), load_u32(block + 80));
+    return Raw(weights_u32(block + unit / 2 * 4), load_words(block + (16 + bit_pairs_offset(unit))), weights_u32(block + 80));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -9,7 +9,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u32(block), load_words(block + 4));
+    return Raw(weights_u32(block), load_words(block + 4));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -11,7 +11,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u32x2(block), uvec4(load_u32x2(block + 8), load_u32x2(block + 16)));
+    return Raw(weights_u32x2(block), uvec4(weights_u32x2(block + 8), weights_u32x2(block + 16)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -11,7 +11,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u32x4(block), load_u32x4(block + 16 + 16 * (unit % 2)), load_u32x4(block + 48 + 16 * unit));
+    return Raw(weights_u32x4(block), weights_u32x4(block + 16 + 16 * (unit % 2)), weights_u32x4(block + 48 + 16 * unit));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -14,7 +14,7 @@ struct Raw {
 Raw load_raw(u64 block, uint unit) {
     const u64 scales = block + (192 + unit / 4 * 8 + unit % 4);
     return Raw(load_loose16(block + 16 * unit), load_loose16(block + (128 + unit / 4 * 32 + unit % 2 * 16)),
-               uvec2(load_u8(scales), load_u8(scales + 4)), load_u16(block + 208));
+               uvec2(weights_u8(scales), weights_u8(scales + 4)), weights_u16(block + 208));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -8,7 +8,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_u16(block), Loose16[](load_loose16(block + 2), load_loose16(block + 18)));
+    return Raw(weights_u16(block), Loose16[](load_loose16(block + 2), load_loose16(block + 18)));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

@@ -11,7 +11,7 @@ struct Raw {
 
 Raw load_raw(u64 block, uint unit) {
     const uvec2 offsets = unit < 5 ? uvec2(0, 16) : uvec2(32, unit < 7 ? 32 : 36);
-    return Raw(Loose16[](load_loose16(block + offsets.x), load_loose16(block + offsets.y)), load_u16(block + 52));
+    return Raw(Loose16[](load_loose16(block + offsets.x), load_loose16(block + offsets.y)), weights_u16(block + 52));
 }
 
 // Digit n of each byte, given 3^n. Every other byte is taken at a time, which leaves room for the products.

@@ -10,7 +10,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(load_loose16(block + bit_pairs_offset(unit)), load_u16(block + 64));
+    return Raw(load_loose16(block + bit_pairs_offset(unit)), weights_u16(block + 64));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

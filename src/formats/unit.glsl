@@ -12,7 +12,7 @@ const uint LOW_NIBBLES = 0x0f0f0f0fu;
 
 // 16 bytes at a multiple of 4.
 uvec4 load_words(u64 address) {
-    return uvec4(load_u32(address), load_u32(address + 4), load_u32(address + 8), load_u32(address + 12));
+    return uvec4(weights_u32(address), weights_u32(address + 4), weights_u32(address + 8), weights_u32(address + 12));
 }
 
 // 4, 8 or 16 bytes at any address, fetched as the aligned words around them. Buffers have slack for the last word.
@@ -32,17 +32,17 @@ struct Loose16 {
 
 Loose4 load_loose4(u64 address) {
     const u64 start = address & ~3ul;
-    return Loose4(uvec2(load_u32(start), load_u32(start + 4)), (uint(address) & 3u) * 8);
+    return Loose4(uvec2(weights_u32(start), weights_u32(start + 4)), (uint(address) & 3u) * 8);
 }
 
 Loose8 load_loose8(u64 address) {
     const Loose4 first = load_loose4(address);
-    return Loose8(uvec3(first.words, load_u32((address & ~3ul) + 8)), first.shift);
+    return Loose8(uvec3(first.words, weights_u32((address & ~3ul) + 8)), first.shift);
 }
 
 Loose16 load_loose16(u64 address) {
     const u64 start = address & ~3ul;
-    return Loose16(load_words(start), load_u32(start + 16), (uint(address) & 3u) * 8);
+    return Loose16(load_words(start), weights_u32(start + 16), (uint(address) & 3u) * 8);
 }
 
 // By 0 to 32 bits.

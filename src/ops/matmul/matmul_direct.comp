@@ -37,7 +37,7 @@ const uint ROW_LOADS = ROW_TILES * ROWS_A_TILE;
 const uint WORDS_A_TILE = TILE_K / PARTS / 2; // of one row, for one lane
 const uint CLUSTER_WORDS = CLUSTER > 8 ? 4 : CLUSTER / 2;
 // With many sums there are no registers for the next step's weights until most of this step's are used up.
-const uint PREFETCH_SIDE = !WINDOWED && ROW_TILES * TOKEN_TILES >= 16 ? STEP_SIDES - 1 : 0;
+const uint PREFETCH_SIDE = WINDOWED ? 0 : ROW_TILES * TOKEN_TILES >= 16 ? 1 : 0;
 
 #include "ops/matmul/coopmat_block.glsl"
 #include "ops/matmul/window.glsl"

@@ -1,7 +1,11 @@
-// For a kernel that defines HAS_WINDOW: if its constant WINDOWED is set, the format's loads read shared memory,
-// through the kernel's window_word.
-
+// The loads that formats of blocks use. A kernel that defines HAS_WINDOW and sets its constant WINDOWED has them
+// read shared memory, through its own window_word.
+#ifdef HAS_WINDOW
 uint window_word(uint index);
+#else
+const bool WINDOWED = false;
+#define window_word(index) 0u
+#endif
 
 uint weights_u32(u64 address) {
     return WINDOWED ? window_word(uint(address) / 4) : load_u32(address);
