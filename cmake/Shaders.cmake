@@ -2,8 +2,9 @@
 # A shader that includes formats/format.glsl is compiled once for each weight format in src/formats/list.h,
 # and `shader_NAME` is then an array in that list's order.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
-if(NOT GLSLC)
-    message(FATAL_ERROR "The shader compiler glslc is missing: install the Vulkan SDK, or build with make, which fetches it.")
+find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin") # glslc can write invalid code, which crashes drivers
+if(NOT GLSLC OR NOT SPIRV_VAL)
+    message(FATAL_ERROR "glslc or spirv-val is missing: install the Vulkan SDK, or build with make, which fetches both.")
 endif()
 
 set(shader_folder "${PROJECT_BINARY_DIR}/shaders")
@@ -16,7 +17,8 @@ macro(scoria_compile_shader source name)
         add_custom_command(OUTPUT "${binary}" DEPENDS "${source}" DEPFILE "${binary}.d"
             COMMENT "Compiling shader ${name}"
             COMMAND "${GLSLC}" --target-env=vulkan1.3 -Werror -I "${PROJECT_SOURCE_DIR}/src"
-                    ${form_flag} ${ARGN} -MD -MF "${binary}.d" -o "${binary}" "${source}" VERBATIM)
+                    ${form_flag} ${ARGN} -MD -MF "${binary}.d" -o "${binary}" "${source}"
+            COMMAND "${SPIRV_VAL}" --target-env vulkan1.3 --scalar-block-layout "${binary}" VERBATIM)
         list(APPEND binaries "${binary}")
         string(APPEND definitions "EMBED(${name}_${form}, \"${binary}\");\n")
     endforeach()
