@@ -1,11 +1,8 @@
-// The loads that formats of blocks use. A kernel that defines HAS_WINDOW and sets its constant WINDOWED has them
-// read shared memory, through its own window_word.
+// The loads that formats of blocks use, which a kernel may turn to shared memory.
+
+// With HAS_WINDOW defined and the constant WINDOWED set, weights are read through the kernel's window_word.
 #ifdef HAS_WINDOW
 uint window_word(uint index);
-#else
-const bool WINDOWED = false;
-#define window_word(index) 0u
-#endif
 
 uint weights_u32(u64 address) {
     return WINDOWED ? window_word(uint(address) / 4) : load_u32(address);
@@ -29,3 +26,29 @@ uvec4 weights_u32x4(u64 address) {
     return WINDOWED ? uvec4(window_word(first), window_word(first + 1), window_word(first + 2), window_word(first + 3))
                     : load_u32x4(address);
 }
+#else
+#define weights_u8 load_u8
+#define weights_u16 load_u16
+#define weights_u32 load_u32
+#define weights_u32x2 load_u32x2
+#define weights_u32x4 load_u32x4
+#endif
+
+// A kernel that prefetches weights defines SHARED_CODEBOOK, since a look-up in global memory would queue behind the
+// prefetch. It calls share_codebook and passes a barrier before it decodes.
+#ifdef SHARED_CODEBOOK
+layout(constant_id = 19) const uint CODEBOOK_WORDS = 0;
+shared uint codebook[CODEBOOK_WORDS > 0 ? CODEBOOK_WORDS : 1];
+
+void share_codebook() {
+    for (uint i = THREAD; i < CODEBOOK_WORDS; i += THREADS) {
+        codebook[i] = load_u32(CODEBOOK + i * 4);
+    }
+}
+
+#define codebook_u32(index) codebook[index]
+#define codebook_u32x2(index) uvec2(codebook[2 * (index)], codebook[2 * (index) + 1])
+#else
+#define codebook_u32(index) load_u32(CODEBOOK + u64(index) * 4)
+#define codebook_u32x2(index) load_u32x2(CODEBOOK + u64(index) * 8)
+#endif

@@ -3,11 +3,11 @@
 #define BLOCK_UNITS 8
 
 uvec2 grid_eight(uint index) {
-    return load_u32x2(CODEBOOK + u64(index) * 8);
+    return codebook_u32x2(index);
 }
 
 uint grid_four(uint index) {
-    return load_u32(CODEBOOK + u64(index) * 4);
+    return codebook_u32(index);
 }
 
 // The eighth sign is the lowest bit of `eighth`. No magnitude is zero, so negating one carries nothing to the next.

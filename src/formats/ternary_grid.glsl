@@ -6,7 +6,7 @@
 
 // The lowest bit of `lowered` is set for minus 1/8.
 uvec2 ternary_eight(uint index, uint lowered) {
-    const uint entry = load_u32(CODEBOOK + u64(index) * 4);
+    const uint entry = codebook_u32(index);
     return (uvec2(entry, entry >> 2) & 0x18181818u) | ((lowered & 1u) == 0 ? 0x02020202u : 0u);
 }
 

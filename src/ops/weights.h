@@ -3,13 +3,15 @@
 
 #include "ops/planner.h"
 
-// The constant that formats/floats.glsl takes.
+// The constants that formats/floats.glsl and formats/loads.glsl take.
 #define WIDE_ROWS_CONSTANT 15
+#define CODEBOOK_WORDS_CONSTANT 19
 
 struct format {
     enum ggml_type type;
     int index; // into the arrays of shaders that are built for each format
     bool is_float;
+    uint32_t codebook_bytes;
     uint64_t codebook; // the address of its grid; 0 if it has none, and in a dry run
 };
 

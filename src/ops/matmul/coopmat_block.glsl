@@ -121,27 +121,32 @@ vec4 inverse_factors(uint row) {
 
 // Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
 // take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
-void store_sums() {
+void store_tiles(uint across) {
     const uint QUADS = SUBGROUP_ROWS / 4;
     const uint QUAD_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / QUAD_LANES;
     const uint base = SUBGROUP * TILE_N * RESULT_LINE;
-    [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
-        [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
-            coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
-        }
-        subgroupBarrier();
-        [[unroll]] for (uint first_quad = 0; first_quad < QUADS; first_quad += QUAD_LANES) {
-            const uint quad = first_quad + LANE % QUAD_LANES, row = first_row_of_subgroup() + 4 * quad;
-            const vec4 inverses = inverse_factors(row);
-            [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
-                const uint line = first_line + LANE / QUAD_LANES, token = first_token_of_tile(across) + line;
-                if (line < TILE_N && token < block.count) {
-                    precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + quad]) * inverses;
-                    store_result_quad(block.split, result_columns[token], block.first_row + row, values * column_scales[token]);
-                }
+    [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+        coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
+    }
+    subgroupBarrier();
+    [[unroll]] for (uint first_quad = 0; first_quad < QUADS; first_quad += QUAD_LANES) {
+        const uint quad = first_quad + LANE % QUAD_LANES, row = first_row_of_subgroup() + 4 * quad;
+        const vec4 inverses = inverse_factors(row);
+        [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
+            const uint line = first_line + LANE / QUAD_LANES, token = first_token_of_tile(across) + line;
+            if (line < TILE_N && token < block.count) {
+                precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + quad]) * inverses;
+                store_result_quad(block.split, result_columns[token], block.first_row + row, values * column_scales[token]);
             }
         }
-        subgroupBarrier();
+    }
+    subgroupBarrier();
+}
+
+void store_sums() {
+    EACH_OF_4(across, TOKEN_TILES, store_tiles(across))
+    if (TOKEN_TILES > 4) {
+        EACH_OF_4(across, TOKEN_TILES - 4, store_tiles(4 + across))
     }
 }
 
@@ -184,6 +189,10 @@ void main() {
             start_loads();
         }
         look_up_columns();
+        if (CODEBOOK_WORDS > 0) {
+            share_codebook();
+            barrier();
+        }
         [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
             multiply_step(step, min(step + 1, block.end_step - 1));
         }

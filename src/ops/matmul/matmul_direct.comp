@@ -7,6 +7,7 @@
 
 layout(constant_id = 16) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
 #define HAS_WINDOW
+#define SHARED_CODEBOOK
 #include "formats/format.glsl"
 #include "ops/matmul/narrow.glsl"
 #include "ops/matmul/tile.glsl"
@@ -59,19 +60,22 @@ void load_weights(uint step) {
         load_window(step);
         return;
     }
-    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        raw[i] = load_unit(rows[i], unit_at(step, 0), args.depth);
-    }
+    EACH_OF_4(i, ROW_LOADS, raw[i] = load_unit(rows[i], unit_at(step, 0), args.depth))
 }
 
-void decode_weights(uint step, uint pass, out Unit units[ROW_LOADS]) {
+Unit units[ROW_LOADS];
+uvec4 words[ROW_LOADS][2]; // one side of each, narrowed
+
+void decode_row(uint load, uint step, uint pass) {
     const uint unit = unit_at(step, pass) % 8;
-    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        if (WINDOWED) {
-            raw[i] = load_unit(window_address(row_in_subgroup(i), rows[i], step), unit, args.depth);
-        }
-        units[i] = decode_unit(raw[i], unit);
+    if (WINDOWED) {
+        raw[load] = load_unit(window_address(row_in_subgroup(load), rows[load], step), unit, args.depth);
     }
+    units[load] = decode_unit(raw[load], unit);
+}
+
+void decode_weights(uint step, uint pass) {
+    EACH_OF_4(load, ROW_LOADS, decode_row(load, step, pass))
 }
 
 // A thread loads half a run of one part, for one side of the stage.
@@ -103,8 +107,7 @@ void stage_activations(uint buffer_start) {
     }
 }
 
-// `words` is one run of each of the lane's rows; the tile takes WORDS_A_TILE of them from `first_word`.
-LeftTile make_tile(uvec4 words[ROW_LOADS][2], uint down, uint first_word) {
+LeftTile make_tile(uint down, uint first_word) {
     LeftTile tile = LeftTile(0);
     [[unroll]] for (uint i = 0; i < ROWS_A_TILE * WORDS_A_TILE; i++) {
         const uint word = first_word + i % WORDS_A_TILE;
@@ -115,20 +118,19 @@ LeftTile make_tile(uvec4 words[ROW_LOADS][2], uint down, uint first_word) {
     return tile;
 }
 
-void multiply_side(Unit units[ROW_LOADS], uint side, uint first_slot) {
-    uvec4 words[ROW_LOADS][2];
-    [[unroll]] for (uint word = 0; word < 8; word += WORDS_A_TILE) {
-        [[unroll]] for (uint i = 0; i < 2 * ROW_LOADS; i++) {
-            if (i % 2 * 4 / WORDS_A_TILE * WORDS_A_TILE == word) {
-                words[i / 2][i % 2] = narrow_eight(units[i / 2], 2 * side + i % 2, factors[i / 2], peaks[i / 2]);
-            }
-        }
-        LeftTile weights[ROW_TILES];
-        [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
-            weights[down] = make_tile(words, down, word);
-        }
-        multiply_tiles(weights, first_slot + word * PARTS / 4, LINE);
+// One tile's depth of a side, from `word`. Each half of the run is narrowed when it is first needed.
+void multiply_words(uint side, uint word, uint first_slot) {
+    if (word == 0) {
+        EACH_OF_4(i, ROW_LOADS, words[i][0] = narrow_eight(units[i], 2 * side, factors[i], peaks[i]))
     }
+    if (word == 4 / WORDS_A_TILE * WORDS_A_TILE) {
+        EACH_OF_4(i, ROW_LOADS, words[i][1] = narrow_eight(units[i], 2 * side + 1, factors[i], peaks[i]))
+    }
+    LeftTile weights[ROW_TILES];
+    [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
+        weights[down] = make_tile(down, word);
+    }
+    multiply_tiles(weights, first_slot + word * PARTS / 4, LINE);
 }
 
 void start_loads() {
@@ -139,27 +141,35 @@ void start_loads() {
     load_stage(block.first_step, 0);
 }
 
+void multiply_side(uint step, uint next, uint pass, uint side) {
+    const uint index = 2 * pass + side;
+    const uint buffer_start = SIDE_BY_SIDE ? side * BUFFER_SLOTS : 0;
+    if (index % STAGE_SIDES == 0) {
+        stage_activations(buffer_start);
+        load_stage(index + STAGE_SIDES < STEP_SIDES ? step : next, (index + STAGE_SIDES) % STEP_SIDES);
+        if (index == (SIDE_BY_SIDE ? PREFETCH_SIDE : 0)) {
+            load_weights(next);
+        }
+        barrier();
+    }
+    if (WINDOWED && side == 0) {
+        decode_weights(step, pass);
+    }
+    EACH_OF_4(tile, 8 / WORDS_A_TILE,
+              multiply_words(side, tile * WORDS_A_TILE, buffer_start + index % STAGE_SIDES * SIDE_SLOTS))
+}
+
 void multiply_step(uint step, uint next) {
-    Unit units[ROW_LOADS];
     if (WINDOWED) {
         stage_window();
     } else {
-        decode_weights(step, 0, units);
+        decode_weights(step, 0);
     }
-    [[unroll]] for (uint side = 0; side < STEP_SIDES; side++) {
-        const uint buffer_start = SIDE_BY_SIDE ? side % 2 * BUFFER_SLOTS : 0;
-        if (side % STAGE_SIDES == 0) {
-            stage_activations(buffer_start);
-            load_stage(side + STAGE_SIDES < STEP_SIDES ? step : next, (side + STAGE_SIDES) % STEP_SIDES);
-            if (side == (SIDE_BY_SIDE ? PREFETCH_SIDE : 0)) {
-                load_weights(next);
-            }
-            barrier();
-        }
-        if (WINDOWED && side % 2 == 0) {
-            decode_weights(step, side / 2, units);
-        }
-        multiply_side(units, side % 2, buffer_start + side % STAGE_SIDES * SIDE_SLOTS);
+    multiply_side(step, next, 0, 0);
+    multiply_side(step, next, 0, 1);
+    for (uint pass = 1; pass < STEP_SIDES / 2; pass++) {
+        multiply_side(step, next, pass, 0);
+        multiply_side(step, next, pass, 1);
     }
     if (!SIDE_BY_SIDE) {
         barrier();

@@ -3,6 +3,7 @@
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
 #include "ops/coopmat.glsl"
 #include "ops/matmul/product.glsl"
+#define SHARED_CODEBOOK
 #include "formats/format.glsl"
 #include "ops/matmul/narrow.glsl"
 #include "ops/matmul/tile.glsl"
@@ -38,27 +39,29 @@ uint unit_at(uint step) {
     return unit_within_row(step * STEP_UNITS + THREAD % STEP_UNITS);
 }
 
-void load_step(uint step) {
-    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        if (loads_row(i)) {
-            raw[i] = load_unit(rows[i], unit_at(step), args.depth);
-        }
+void load_row(uint load, uint step) {
+    if (loads_row(load)) {
+        raw[load] = load_unit(rows[load], unit_at(step), args.depth);
     }
+}
+
+void load_step(uint step) {
+    EACH_OF_4(load, ROW_LOADS, load_row(load, step))
     const uint unit = THREAD % TOKEN_SLOTS / 4, eighth = shuffle_slot(unit, THREAD % 4);
     load_activations(run_of(step * STEP_UNITS + unit, eighth / 2), eighth % 2);
 }
 
-void stage_step(uint step) {
-    const uint unit_in_step = THREAD % STEP_UNITS;
-    [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        if (loads_row(i)) {
-            const Unit unit = decode_unit(raw[i], unit_at(step));
-            [[unroll]] for (uint eighth = 0; eighth < 4; eighth++) {
-                slots[loaded_row(i) * LINE + 4 * unit_in_step + shuffle_slot(unit_in_step, eighth)] =
-                    narrow_eight(unit, eighth, factors[i], peaks[i]);
-            }
-        }
+void stage_row(uint load, uint step) {
+    if (loads_row(load)) {
+        const uint unit_in_step = THREAD % STEP_UNITS, first_slot = loaded_row(load) * LINE + 4 * unit_in_step;
+        const Unit unit = decode_unit(raw[load], unit_at(step));
+        EACH_OF_4(eighth, 4, slots[first_slot + shuffle_slot(unit_in_step, eighth)] =
+                                 narrow_eight(unit, eighth, factors[load], peaks[load]))
     }
+}
+
+void stage_step(uint step) {
+    EACH_OF_4(load, ROW_LOADS, stage_row(load, step))
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
             slots[(BLOCK_ROWS + loaded_token(i)) * LINE + THREAD % TOKEN_SLOTS] = activations[i];

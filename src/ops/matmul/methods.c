@@ -115,7 +115,7 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
                    threads,
                    {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles, shape->token_tiles,
                     layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride, layout.cluster,
-                    [CONSTANT_WINDOWED] = windowed, by_sides}},
+                    [CONSTANT_WINDOWED] = windowed, by_sides, [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
         .form = COLUMNS_OF_HALVES,
         .block_rows = rows,
         .block_tokens = tokens};
@@ -124,8 +124,10 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
     const uint32_t operand_slots = (staged ? rows + tokens : by_sides ? 2 * tokens : tokens) * (token_slots + 1);
     const uint32_t result_slots = subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
     const uint64_t slots = max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
-    return threads <= traits->limits.threads && threads >= token_slots &&
-           16 * (slots + 3) + 8ULL * tokens + 4ULL * rows <= traits->limits.shared_bytes;
+    const uint32_t row_loads = staged ? (uint32_t)divide_up(rows * units, threads) : shape->row_tiles * traits->matrix.m / layout.row_lanes;
+    const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * traits->matrix.k); // EACH_OF_4
+    return unrolls && threads <= traits->limits.threads && threads >= token_slots &&
+           16 * (slots + 3) + problem->format.codebook_bytes + 8ULL * tokens + 4ULL * rows <= traits->limits.shared_bytes;
 }
 
 static bool portable_method(const struct planner *planner, const struct problem *problem, int index,

@@ -4,6 +4,14 @@ layout(constant_id = 4) const uint BLOCK_ROWS = 64;
 layout(constant_id = 5) const uint BLOCK_TOKENS = 32;
 layout(constant_id = 6) const uint STEP_UNITS = 1; // of each row, taken at a time
 
+// Runs `statement` for each i below `count`, a constant of at most 4. For large bodies that index registers:
+// drivers ignore [[unroll]] past some size, and the registers then become memory.
+#define EACH_OF_4(i, count, statement) \
+    { uint i = 0; statement; } \
+    if (count > 1) { uint i = 1; statement; } \
+    if (count > 2) { uint i = 2; statement; } \
+    if (count > 3) { uint i = 3; statement; }
+
 struct Block {
     u64 matrix;
     uint first_row;
