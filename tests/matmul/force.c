@@ -1,36 +1,64 @@
 #include "matmul/force.h"
 
-#include "ops/draft.h"
+static struct {
+    int shape;
+    uint32_t splits; // 0 leaves the choice alone
+    struct method method;
+    bool ran;
+} forced;
 
-static int forced_shape, plan_count;
-static uint32_t forced_splits = 1;
-static struct method latest;
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+struct method __real_method_choose(struct planner *planner, const struct problem *problem);
 
-void force_method(int shape, uint32_t splits) {
-    forced_shape = shape;
-    forced_splits = splits;
-    plan_count = 0;
-}
-
-struct method forced_method(void) {
-    return latest;
-}
-
-int forced_plan_count(void) {
-    return plan_count;
-}
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes the name
 struct method __wrap_method_choose(struct planner *planner, const struct problem *problem) {
-    const bool is_tiled =
-        forced_shape != FORCED_MATVEC && method_tiled(planner, problem, forced_shape, &latest);
-    if (!is_tiled) {
-        latest = method_matvec(planner, problem);
+    if (!forced.splits) {
+        return __real_method_choose(planner, problem);
     }
-    if (!is_tiled && forced_shape != FORCED_MATVEC) {
-        planner_decline(planner, "the device cannot run tile shape %d", forced_shape);
+    if (forced.shape == FORCED_MATVEC) {
+        forced.method = method_matvec(planner, problem);
+    } else if (!method_tiled(planner, problem, forced.shape, &forced.method)) {
+        forced.method = method_matvec(planner, problem);
+        planner_decline(planner, "the device cannot run tile shape %d", forced.shape);
     }
-    latest.splits = forced_splits;
-    plan_count += planner->keeps_steps;
-    return latest;
+    forced.method.splits = forced.splits;
+    forced.ran |= planner->keeps_steps;
+    return forced.method;
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
+
+static void force(int shape, uint32_t splits) {
+    forced.shape = shape;
+    forced.splits = splits;
+    forced.ran = false;
+}
+
+bool draft_forced(struct planner *planner, const struct ggml_tensor *node, int shape, uint32_t splits,
+                  struct method *method) {
+    *planner = draft_dry_planner(scoria_gpu());
+    force(shape, splits);
+    const bool accepted = draft_node(planner, node);
+    *method = forced.method;
+    force(0, 0);
+    return accepted;
+}
+
+bool find_method(const struct product *product, int shape, struct method *method) {
+    struct scene *scene = product_scene(product, scoria_backend());
+    struct planner planner;
+    const bool accepted = draft_forced(&planner, product_node(scene), shape, 1, method);
+    scene_destroy(scene);
+    return accepted;
+}
+
+// On a backend of its own, which has no earlier plan to replay.
+void assert_forced(const struct product *product, int shape, uint32_t splits) {
+    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
+    assert_non_null(backend);
+    struct scene *scene = product_scene(product, backend);
+    force(shape, splits);
+    assert_scene_product(scene);
+    assert_true(forced.ran);
+    force(0, 0);
+    scene_destroy(scene);
+    ggml_backend_free(backend);
 }

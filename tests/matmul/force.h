@@ -1,12 +1,16 @@
 // Takes the choice of method from the tuner. The program links with --wrap=method_choose.
 #pragma once
 
+#include "matmul/product.h"
+#include "ops/draft.h"
 #include "ops/matmul/problem.h"
 
+// In place of a tile shape.
 #define FORCED_MATVEC (-1)
 
-// From now on products take this tile shape, or the matrix-vector kernel. One that cannot is declined.
-void force_method(int shape, uint32_t splits);
-// The method of the latest product, and how many products have been planned for running since force_method.
-struct method forced_method(void);
-int forced_plan_count(void);
+// Plans the node without keeping anything. Fails if it is declined, or if the device cannot run the shape;
+// `method` is then not tiled.
+bool draft_forced(struct planner *planner, const struct ggml_tensor *node, int shape, uint32_t splits,
+                  struct method *method);
+bool find_method(const struct product *product, int shape, struct method *method);
+void assert_forced(const struct product *product, int shape, uint32_t splits);

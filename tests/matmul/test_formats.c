@@ -1,9 +1,9 @@
-// Every weight format in every kernel. The short run has GET_ROWS and the routed tiles.
+// Every weight format in every kernel. The short run has GET_ROWS and the smallest routed tiles.
 #include <float.h>
 #include <math.h>
 
 #include "matmul/blocks.h"
-#include "matmul/product.h"
+#include "matmul/force.h"
 #include "support/values.h"
 
 // An odd number of blocks, so that rows start at every alignment.
@@ -85,11 +85,30 @@ static int64_t depth_for(enum ggml_type type) {
     return 3 * ggml_blck_size(type);
 }
 
+static struct product experts_of(enum ggml_type type) {
+    return (struct product){type, depth_for(type), .rows = 64, .tokens = 16, .matrices = 4, .used = 2};
+}
+
+// It is the quickest to compile, and what so few tokens want.
+static int smallest_shape(struct product product) {
+    int smallest = 0;
+    uint32_t fewest = UINT32_MAX;
+    product.rows = 1;
+    for (int shape = 0; shape < method_tile_shape_count(); shape++) {
+        struct method method;
+        if (find_method(&product, shape, &method) && method.block_rows * method.block_tokens < fewest) {
+            fewest = method.block_rows * method.block_tokens;
+            smallest = shape;
+        }
+    }
+    return smallest;
+}
+
 static void experts_of_every_format(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
-        assert_product(&(struct product){weight_types[i], depth_for(weight_types[i]), .rows = 64,
-                                         .tokens = 16, .matrices = 4, .used = 2});
+        const struct product product = experts_of(weight_types[i]);
+        assert_forced(&product, smallest_shape(product), 1);
     }
 }
 
@@ -106,11 +125,13 @@ static void every_format_in_every_kernel(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
         const enum ggml_type type = weight_types[i];
+        const struct product experts = experts_of(type);
+        assert_product(&experts);
         const int64_t depth = ggml_blck_size(type) > 1 ? depth_for(type) : 272;
-        for (int kernel = 0; kernel < 4; kernel++) {
-            assert_product(
-                &(struct product){type, depth, .rows = 37, .tokens = kernel % 2 ? 19 : 2,
-                                  .input_precision = kernel / 2 ? GGML_PREC_F32 : GGML_PREC_UNDEFINED});
+        assert_product(&(struct product){type, depth, .rows = 37, .tokens = 2});
+        for (int64_t tokens = 2; tokens < 20; tokens += 17) {
+            assert_product(&(struct product){type, depth, .rows = 37, .tokens = tokens,
+                                             .input_precision = GGML_PREC_F32});
         }
     }
 }

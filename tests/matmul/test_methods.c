@@ -1,39 +1,16 @@
 // Every method that tuning may choose, at sizes on and beside the edges of its blocks.
 #include "matmul/force.h"
-#include "matmul/product.h"
-#include "ops/draft.h"
 
 #define MAX_SPLITS 8
-
-// On a backend of its own, which has no earlier plan to replay.
-static void assert_forced(const struct product *product, int shape, uint32_t splits) {
-    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
-    assert_non_null(backend);
-    struct scene *scene = product_scene(product, backend);
-    force_method(shape, splits);
-    assert_scene_product(scene);
-    assert_true(forced_plan_count() > 0);
-    scene_destroy(scene);
-    ggml_backend_free(backend);
-}
-
-static bool can_run(const struct product *product, int shape) {
-    struct scene *scene = product_scene(product, scoria_backend());
-    struct planner planner = draft_dry_planner(scoria_gpu());
-    force_method(shape, 1);
-    const bool accepted = draft_node(&planner, product_node(scene));
-    scene_destroy(scene);
-    return accepted;
-}
 
 // Routed, every token takes both experts, so each has exactly that many.
 static void assert_edges(struct product product, int shape) {
     product.rows = product.tokens = 16;
-    if (!can_run(&product, shape)) {
+    struct method method;
+    if (!find_method(&product, shape, &method)) {
         assert_int_not_equal(shape, 0);
         return;
     }
-    const struct method method = forced_method();
     for (int edge = -1; edge <= 1; edge++) {
         product.rows = method.block_rows + edge;
         product.tokens = method.block_tokens - edge;

@@ -1,6 +1,5 @@
 // What planning alone shows, at sizes that no test could run.
 #include "matmul/force.h"
-#include "support/compare.h"
 
 struct layer {
     enum ggml_type type;
@@ -43,12 +42,13 @@ static void assert_scratch_fits(const struct ggml_tensor *node) {
         splits *= 2;
     }
     for (int shape = FORCED_MATVEC; shape < method_tile_shape_count(); shape++) {
-        struct planner planner = draft_dry_planner(scoria_gpu());
-        force_method(shape, shape == FORCED_MATVEC ? 1 : splits);
-        const bool accepted = draft_node(&planner, node);
-        assert_true(accepted || (shape > 0 && !forced_method().is_tiled));
+        struct planner planner;
+        struct method method;
+        const bool accepted =
+            draft_forced(&planner, node, shape, shape == FORCED_MATVEC ? 1 : splits, &method);
+        assert_true(accepted || (shape > 0 && !method.is_tiled));
         assert_true(planner.scratch.node_peak <= SCRATCH_NODE_BYTES);
-        assert_true(planner.scratch.node_peak > 0 || !forced_method().is_tiled);
+        assert_true(planner.scratch.node_peak > 0 || !method.is_tiled);
     }
 }
 
@@ -82,7 +82,6 @@ static void experts_beyond_one_allocation_are_declined(void **state) {
     const uint64_t most_bytes = gpu_device_traits(scoria_gpu())->limits.allocation_bytes;
     layer.experts = (int64_t)(most_bytes / (ggml_row_size(layer.type, layer.depth) * layer.rows));
     struct planner planner = draft_dry_planner(scoria_gpu());
-    force_method(FORCED_MATVEC, 1);
     assert_true(draft_node(&planner, node_of(&layer, 1)));
     layer.experts++;
     assert_false(draft_node(&planner, node_of(&layer, 1)));
