@@ -15,22 +15,29 @@ static bool check_cache(struct planner *planner, const struct attention_problem 
     if (!cache) {
         return planner_decline(planner, "%s are missing", role);
     }
-    if (!attention_reads_in_place(cache)) {
-        return planner_decline(planner, "%s are %s", role, ggml_type_name(cache->type));
+    if (!element_is_float(cache->type) && ggml_blck_size(cache->type) == 1) {
+        return planner_decline(planner, "%s of type %s are not implemented", role,
+                               ggml_type_name(cache->type));
     }
     if (cache->ne[0] > widest) {
         return planner_decline(planner, "%s are wider than %d", role, (int)widest);
     }
     return check_rows(planner, cache, role) &&
-           ((problem->heads % cache->ne[2] == 0 && cache->ne[3] == (problem->cache_rows ? 1 : problem->batches)) ||
+           ((problem->heads % cache->ne[2] == 0 &&
+             cache->ne[3] == (problem->cache_rows ? 1 : problem->batches)) ||
             planner_decline(planner, "the heads or batches of %s do not match the queries", role));
+}
+
+static bool find_format(struct planner *planner, const struct ggml_tensor *cache, struct format *format) {
+    return element_is_float(cache->type) || weights_format(planner, cache, format);
 }
 
 static bool check_shapes(struct planner *planner, const struct attention_problem *problem) {
     const struct ggml_tensor *queries = problem->queries, *keys = problem->keys, *values = problem->values;
-    return (queries->ne[0] == keys->ne[0] && queries->ne[1] == problem->tokens && queries->ne[2] == problem->heads &&
-            queries->ne[3] == problem->batches && keys->ne[1] == values->ne[1] &&
-            values->ne[0] == problem->result->ne[0] && ggml_is_contiguous(problem->result)) ||
+    return (queries->ne[0] == keys->ne[0] && queries->ne[1] == problem->tokens &&
+            queries->ne[2] == problem->heads && queries->ne[3] == problem->batches &&
+            keys->ne[1] == values->ne[1] && values->ne[0] == problem->result->ne[0] &&
+            ggml_is_contiguous(problem->result)) ||
            planner_decline(planner, "the queries, keys, values and result do not match");
 }
 
@@ -43,7 +50,8 @@ static bool check_cache_rows(struct planner *planner, const struct attention_pro
 
 static bool check_mask(struct planner *planner, const struct attention_problem *problem) {
     const struct ggml_tensor *mask = problem->mask;
-    return planner_require_type(planner, mask, GGML_TYPE_F16, "the mask") && check_rows(planner, mask, "the mask") &&
+    return planner_require_type(planner, mask, GGML_TYPE_F16, "the mask") &&
+           check_rows(planner, mask, "the mask") &&
            ((mask->ne[0] >= problem->cells && mask->ne[1] >= problem->tokens) ||
             planner_decline(planner, "the mask does not cover the cells and tokens"));
 }
@@ -83,11 +91,14 @@ bool plan_attention(struct planner *planner, struct node *node) {
         !check_rows(planner, problem.queries, "the queries") ||
         !check_cache(planner, &problem, problem.keys, ATTENTION_MAX_KEY_WIDTH, "the keys") ||
         !check_cache(planner, &problem, problem.values, ATTENTION_MAX_VALUE_WIDTH, "the values") ||
-        !check_shapes(planner, &problem) || (problem.cache_rows && !check_cache_rows(planner, &problem))) {
+        !find_format(planner, problem.keys, &problem.key_format) ||
+        !find_format(planner, problem.values, &problem.value_format) || !check_shapes(planner, &problem) ||
+        (problem.cache_rows && !check_cache_rows(planner, &problem))) {
         return false;
     }
     problem.cells = (uint32_t)(problem.cache_rows ? problem.cache_rows->ne[0] : problem.keys->ne[1]);
-    if ((problem.mask && !check_mask(planner, &problem)) || (problem.sinks && !check_sinks(planner, &problem))) {
+    if ((problem.mask && !check_mask(planner, &problem)) ||
+        (problem.sinks && !check_sinks(planner, &problem))) {
         return false;
     }
     problem.group = heads_sharing_all(&problem);

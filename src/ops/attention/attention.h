@@ -1,5 +1,6 @@
 // FLASH_ATTN_EXT. A workgroup takes a tile of query rows (tokens times the query heads that share a KV head)
-// over one span of cells. With several spans, each leaves a partial result, and attention_combine merges them.
+// over one span of cells. With several spans, each leaves a partial result, and attention_combine merges
+// them.
 #ifndef SCORIA_OPS_ATTENTION_ATTENTION_H
 #define SCORIA_OPS_ATTENTION_ATTENTION_H
 
@@ -25,8 +26,9 @@
 #define LISTED_KEYS 2
 #define LISTED_VALUES 4
 
-// A partial result is one of these for each result row and span: the largest score (in units of log 2), the sum
-// of the weights relative to it, two unused floats, then the weighted values. These are not written if the sum is 0.
+// A partial result is one of these for each result row and span: the largest score (in units of log 2), the
+// sum of the weights relative to it, two unused floats, then the weighted values. These are not written if
+// the sum is 0.
 #define PARTIAL_HEADER_BYTES 16
 #define PARTIAL_BYTES(value_width) (PARTIAL_HEADER_BYTES + ((value_width) + 3) / 4 * 16)
 
@@ -35,6 +37,12 @@ SHARED_STRUCT(attention_operand) {
     u64 address;
     u64 row_stride, head_stride, batch_stride;
 };
+
+#ifdef VULKAN
+u64 head_address(attention_operand operand, uint head, uint batch) {
+    return operand.address + head * operand.head_stride + batch * operand.batch_stride;
+}
+#endif
 
 SHARED_STRUCT(attention_arguments) {
     attention_operand queries, keys, values, mask; // the mask's address may be 0
@@ -49,6 +57,16 @@ SHARED_STRUCT(attention_arguments) {
     u32 last_cache_row;
     u32 span, splits, first_split;
     f32 scale, max_bias, soft_cap;
+};
+
+SHARED_STRUCT(attention_widen_arguments) {
+    attention_operand cache;
+    attention_operand widened; // its row 0 is `first_cell`
+    u64 cache_rows;            // [batch][all_cells]; may be 0
+    u64 codebook;
+    u32 width, heads;
+    u32 first_cell, cells, all_cells;
+    u32 last_cache_row;
 };
 
 SHARED_STRUCT(attention_combine_arguments) {

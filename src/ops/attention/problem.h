@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/attention/attention.h"
-#include "ops/planner.h"
+#include "ops/weights.h"
 
 #define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
 #define ATTENTION_MAX_VALUE_WIDTH (ATTENTION_THREADS * 4)
@@ -12,6 +12,7 @@
 struct attention_problem {
     const struct ggml_tensor *result, *queries, *keys, *values;
     const struct ggml_tensor *mask, *sinks, *cache_rows; // each may be NULL
+    struct format key_format, value_format;              // of those that are widened
     uint32_t tokens, heads, batches, cells;
     uint32_t group; // query heads that share their keys, values and mask
     float scale, max_bias, soft_cap;
@@ -27,7 +28,7 @@ struct attention_shape {
 bool attention_reads_in_place(const struct ggml_tensor *cache);
 
 // `longest_span` is a multiple of ATTENTION_THREADS.
-struct attention_shape attention_choose_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
-                                              uint32_t longest_span);
+struct attention_shape attention_choose_shape(const struct gpu_traits *traits,
+                                              const struct attention_problem *problem, uint32_t longest_span);
 
 void attention_emit(struct planner *planner, const struct attention_problem *problem);

@@ -16,8 +16,7 @@
 // For the matrix kernel; words are 32-bit registers of one lane.
 #define MAX_TILE_ROWS 64
 #define MAX_SUM_WORDS 128
-#define STREAMING_WORDS 160 // sums and fetched pieces together, in the smallest tile
-#define FETCH_WORDS 32      // fetched pieces, in the larger tiles
+#define HELD_WORDS 160 // sums and fetched pieces together
 
 enum constant { ROWS = 3, KEY_TYPE, VALUE_TYPE, LISTED, MASK_IN_OCTETS, FIRST_OWN_CONSTANT };
 enum portable_constant { ALIGNED = FIRST_OWN_CONSTANT };
@@ -45,6 +44,11 @@ static bool in_octets(const struct ggml_tensor *tensor) {
     return ggml_is_quantized(tensor->type) || (tensor->ne[0] % 8 == 0 && tensor_rows_aligned(tensor, 16));
 }
 
+static bool mask_in_octets(const struct attention_problem *problem) {
+    return problem->mask && !problem->cache_rows && problem->cells % 8 == 0 &&
+           tensor_rows_aligned(problem->mask, 16);
+}
+
 // f32 and bf16 do not: their range is wider than f16's.
 static bool suits_matrices(const struct ggml_tensor *cache) {
     return in_octets(cache) && cache->type != GGML_TYPE_F32 && cache->type != GGML_TYPE_BF16;
@@ -62,14 +66,17 @@ static uint32_t value_slice(const struct attention_problem *problem) {
 
 static uint32_t area_octets(const struct attention_problem *problem, uint32_t rows) {
     const uint64_t strip_octets = min_u64(value_slice(problem), 64) / 8;
-    return (uint32_t)max_u64(ATTENTION_PIECE_OCTETS / strip_octets * (strip_octets + 1), 4 * (uint64_t)rows) + 1;
+    return (uint32_t)max_u64(ATTENTION_PIECE_OCTETS / strip_octets * (strip_octets + 1), 4 * (uint64_t)rows) +
+           1;
 }
 
-static uint32_t sum_words(const struct gpu_traits *traits, const struct attention_problem *problem, uint32_t rows) {
+static uint32_t sum_words(const struct gpu_traits *traits, const struct attention_problem *problem,
+                          uint32_t rows) {
     return rows * value_slice(problem) / traits->limits.subgroup_size;
 }
 
-static bool matrix_tile_fits(const struct gpu_traits *traits, const struct attention_problem *problem, uint32_t rows) {
+static bool matrix_tile_fits(const struct gpu_traits *traits, const struct attention_problem *problem,
+                             uint32_t rows) {
     const uint32_t row_octets = key_pieces(problem) * 8 + 1 + ATTENTION_BLOCK / 8 + 1;
     const uint32_t octets = rows * row_octets + ATTENTION_SUBGROUPS * area_octets(problem, rows);
     return octets * 16 + rows * 8 + ATTENTION_MAX_SPAN / 8 <= traits->limits.shared_bytes &&
@@ -80,9 +87,9 @@ static bool matrix_tile_fits(const struct gpu_traits *traits, const struct atten
 static struct tiling matrix_tiling(const struct gpu_traits *traits, const struct attention_problem *problem) {
     const uint32_t threads = ATTENTION_SUBGROUPS * traits->limits.subgroup_size;
     struct tiling tiling = {(uint32_t)max_u64(traits->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
-    if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 || threads > traits->limits.threads ||
-        !suits_matrices(problem->keys) || !suits_matrices(problem->values) || !in_octets(problem->queries) ||
-        !in_octets(problem->result)) {
+    if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 ||
+        threads > traits->limits.threads || !suits_matrices(problem->keys) ||
+        !suits_matrices(problem->values) || !in_octets(problem->queries) || !in_octets(problem->result)) {
         return tiling;
     }
     for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(traits, problem, rows);
@@ -96,18 +103,25 @@ static struct tiling portable_tiling(const struct attention_problem *problem) {
     return (struct tiling){4, problem->keys->ne[0] * 8 <= ATTENTION_QUERY_FLOATS ? 8 : 4, ATTENTION_THREADS};
 }
 
-static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits, const struct attention_problem *problem,
-                                       uint32_t rows, bool smallest) {
-    const uint32_t lanes = traits->limits.subgroup_size, slice = value_slice(problem);
-    const uint32_t words = smallest ? STREAMING_WORDS - sum_words(traits, problem, rows) : FETCH_WORDS;
-    const uint32_t pieces = key_pieces(problem) + slice / 16, piece_words = ATTENTION_PIECE_OCTETS * 4 / lanes;
+// The smallest tile waits for memory, so it fetches up to a whole block ahead. The others need only have
+// their values on the way while they multiply keys, and the reverse.
+static uint32_t pieces_ahead(const struct gpu_traits *traits, const struct attention_problem *problem,
+                             uint32_t rows, bool smallest) {
+    const uint64_t keys = key_pieces(problem), values = value_slice(problem) / 16;
+    const uint64_t piece_words = ATTENTION_PIECE_OCTETS * 4 / traits->limits.subgroup_size;
+    const uint64_t room = max_u64(1, (HELD_WORDS - sum_words(traits, problem, rows)) / piece_words);
+    return (uint32_t)min_u64(room, smallest ? keys + values : max_u64(keys, values));
+}
+
+static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits,
+                                       const struct attention_problem *problem, uint32_t rows,
+                                       bool smallest) {
     return (struct gpu_kernel){
         traits->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
-        ATTENTION_SUBGROUPS * lanes,
-        {MATRIX_SHAPE_CONSTANTS(traits),
-         [MASK_IN_OCTETS] = problem->mask && !problem->cache_rows && in_octets(problem->mask),
+        ATTENTION_SUBGROUPS * traits->limits.subgroup_size,
+        {MATRIX_SHAPE_CONSTANTS(traits), [MASK_IN_OCTETS] = mask_in_octets(problem),
          [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
-         [SLICE] = slice, [AHEAD] = (uint32_t)min_u64(pieces, max_u64(1, words / piece_words)),
+         [SLICE] = value_slice(problem), [AHEAD] = pieces_ahead(traits, problem, rows, smallest),
          [AREA] = area_octets(problem, rows)}};
 }
 
@@ -136,7 +150,8 @@ static uint64_t wanted_span(const struct attention_problem *problem, struct tili
         return cells;
     }
     if (problem->tokens <= ATTENTION_FEW_TOKENS) {
-        return divide_up(cells, max_u64(1, STREAMING_WORKGROUPS / count_tiles(problem, 1, tiling.least_rows)));
+        return divide_up(cells,
+                         max_u64(1, STREAMING_WORKGROUPS / count_tiles(problem, 1, tiling.least_rows)));
     }
     const uint64_t work = cells * count_tiles(problem, problem->tokens, tiling.most_rows) * problem->batches;
     return max_u64(divide_up(work, BALANCED_WORKGROUPS), min_u64(BALANCED_SPAN, work / BUSY_WORKGROUPS));
@@ -150,7 +165,8 @@ static uint32_t choose_rows(const struct attention_problem *problem, struct tili
     return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
 }
 
-struct attention_shape attention_choose_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+struct attention_shape attention_choose_shape(const struct gpu_traits *traits,
+                                              const struct attention_problem *problem,
                                               uint32_t longest_span) {
     const struct tiling matrix = matrix_tiling(traits, problem);
     const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
@@ -158,8 +174,9 @@ struct attention_shape attention_choose_shape(const struct gpu_traits *traits, c
     struct attention_shape shape = {.splits = (uint32_t)divide_up(problem->cells, span)};
     shape.span = (uint32_t)round_up(divide_up(problem->cells, shape.splits), tiling.block);
     shape.rows = choose_rows(problem, tiling, shape.splits);
-    shape.kernel = matrix.most_rows ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
-                                    : portable_kernel(problem);
+    shape.kernel = matrix.most_rows
+                       ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
+                       : portable_kernel(problem);
     shape.kernel.constants[ROWS] = shape.rows;
     shape.kernel.constants[KEY_TYPE] = type_as_read(problem->keys);
     shape.kernel.constants[VALUE_TYPE] = type_as_read(problem->values);

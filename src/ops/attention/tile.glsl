@@ -22,10 +22,6 @@ struct Tile {
 // A bit for each cell of the span: whether any row of the tile attends to it.
 shared uint live_cells[ATTENTION_MAX_SPAN / 32];
 
-u64 head_address(attention_operand operand, uint head, uint batch) {
-    return operand.address + head * operand.head_stride + batch * operand.batch_stride;
-}
-
 void find_tile() {
     const uint groups = args.heads / args.group, all_rows = args.tokens * args.group;
     tile.batch = GROUP.y / groups;

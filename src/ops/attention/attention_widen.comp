@@ -1,0 +1,28 @@
+#version 460
+// Decodes some cells of a cache to f16, a unit for each thread.
+
+#include "ops/attention/attention.h"
+#define ARGUMENTS attention_widen_arguments
+#include "ops/kernel.glsl"
+#define CODEBOOK args.codebook
+#include "formats/format.glsl"
+#include "ops/element.glsl"
+
+void main() {
+    const uint units = args.width / 32, item = GROUP.x * THREADS + THREAD, batch = GROUP.y;
+    const uint unit = item % units, head = item / units % args.heads, cell = item / units / args.heads;
+    if (cell >= args.cells) {
+        return;
+    }
+    uint row = args.first_cell + cell;
+    if (args.cache_rows != 0) {
+        row = min(load_u32(args.cache_rows + (u64(batch) * args.all_cells + row) * 4), args.last_cache_row);
+    }
+    const u64 source = head_address(args.cache, head, batch) + row * args.cache.row_stride;
+    const u64 target = head_address(args.widened, head, batch) + cell * args.widened.row_stride;
+    const Unit decoded = decode_unit(load_unit(source, unit, args.width), unit);
+    [[unroll]] for (uint quad = 0; quad < 8; quad++) {
+        store_elements(ELEMENT_F16, 4, target + run_of(unit, quad / 4) * 32 + quad % 4 * 8,
+                       unit_quad(decoded, quad / 4, quad % 4));
+    }
+}

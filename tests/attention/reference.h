@@ -1,0 +1,8 @@
+// Attention in float64.
+#pragma once
+
+#include "ggml.h"
+
+// The node has been computed. An element may be off by `tolerance` times the weighted sum of its values'
+// magnitudes, so a row that sees no cell must be exactly 0.
+void assert_matches_reference(const struct ggml_tensor *node, double tolerance);
