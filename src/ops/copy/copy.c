@@ -1,7 +1,9 @@
 // CPY, CONT, DUP, REPEAT and CONCAT: ops that move elements and at most change their type.
 #include "ops/copy/copy.h"
 
+#include "ops/copy/quantize.h"
 #include "ops/element.h"
+#include "ops/gather/get_rows.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -168,6 +170,44 @@ static bool is_convertible(enum ggml_type type) {
     return element_is_float(type) || type == GGML_TYPE_I32;
 }
 
+static bool plan_quantize(struct planner *planner, const struct ggml_tensor *target,
+                          const struct ggml_tensor *source) {
+    struct quantization quantization;
+    if (!quantization_prepare(planner, target, source, &quantization)) {
+        return false;
+    }
+    if (!ggml_are_same_shape(target, source)) {
+        struct view views[] = {quantization.target, quantization.source};
+        if (!match_shapes(views) || views[0].extent[0] * QUANTIZE_LANES > INT32_MAX) {
+            return planner_decline(planner, "strided tensors of unrelated shapes cannot be quantised");
+        }
+        quantization.target = views[0];
+        quantization.source = views[1];
+    }
+    quantization_emit(planner, &quantization);
+    return true;
+}
+
+// Blocks are decoded into packed f32. Any other target takes a second copy, from scratch.
+static bool plan_dequantize(struct planner *planner, const struct ggml_tensor *target,
+                            const struct ggml_tensor *source) {
+    if (target->type == GGML_TYPE_F32 && ggml_is_contiguous(target)) {
+        return decode_rows(planner, source, NULL, tensor_range(target));
+    }
+    const uint64_t bytes = ggml_nelements(source) * sizeof(float);
+    if (!element_is_float(target->type) || bytes > SCRATCH_NODE_BYTES) {
+        return planner_decline(planner, "%s is converted only to floats, and above %d MiB only to packed f32",
+                               ggml_type_name(source->type), (int)(SCRATCH_NODE_BYTES / MIB));
+    }
+    const struct range decoded = planner_scratch(planner, bytes);
+    if (!decode_rows(planner, source, NULL, decoded)) {
+        return false;
+    }
+    const struct view to = view_of(target);
+    emit_in_target_order(planner, to, view_packed(GGML_TYPE_F32, decoded.address, to.extent));
+    return true;
+}
+
 bool plan_copy(struct planner *planner, struct node *node) {
     const struct ggml_tensor *target = node->tensor, *source = node_source(node, 0);
     if (target->op == GGML_OP_CPY) {
@@ -178,9 +218,10 @@ bool plan_copy(struct planner *planner, struct node *node) {
         if (!reduce_to_bits(planner, &copy)) {
             return false;
         }
-    } else if (!is_convertible(source->type) || !is_convertible(target->type)) {
-        return planner_decline(planner, "%s cannot be converted to %s", ggml_type_name(source->type),
-                               ggml_type_name(target->type));
+    } else if (!is_convertible(target->type)) {
+        return plan_quantize(planner, target, source);
+    } else if (!is_convertible(source->type)) {
+        return plan_dequantize(planner, target, source);
     }
     const struct view to = copy.views[0], from = copy.views[1];
     if (memcmp(to.extent, from.extent, sizeof to.extent) == 0) {

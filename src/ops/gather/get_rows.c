@@ -5,47 +5,54 @@
 #include "ops/weights.h"
 #include "shaders.h"
 
+bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const struct ggml_tensor *indices,
+                 struct range result) {
+    struct format format;
+    if (!weights_format(planner, table, &format)) {
+        return false;
+    }
+    const int64_t *rows = indices ? indices->ne : table->ne + 1;
+    const uint64_t depth = (uint64_t)table->ne[0];
+    const uint64_t row_bytes = ggml_row_size(table->type, table->ne[0]);
+    const uint64_t pieces = format.is_float ? divide_up(row_bytes, 16) : depth / 32;
+    const uint32_t threads = planner_threads(planner, 256);
+    const get_rows_arguments arguments = {.table = tensor_strided(table),
+                                          .indices = tensor_strided(indices),
+                                          .result = result.address,
+                                          .codebook = format.codebook,
+                                          .depth = (u32)depth,
+                                          .table_rows = (u32)table->ne[1],
+                                          .index_extent = {(u32)rows[0], (u32)rows[1]},
+                                          .row_count = (u32)(rows[0] * rows[1] * rows[2]),
+                                          .row_threads =
+                                              (u32)min_u64(power_of_two_at_least(pieces), threads)};
+    const bool wide_result = result.address % 16 == 0 && depth % 4 == 0;
+    planner_emit(planner,
+                 &(struct dispatch){
+                     .kernel = {&shader_get_rows[format.index],
+                                threads,
+                                {wide_result, [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(table)}},
+                     .grid = {(uint32_t)divide_up(pieces, arguments.row_threads),
+                              (uint32_t)divide_up(arguments.row_count, threads / arguments.row_threads)},
+                     WITH_ARGUMENTS(arguments),
+                     .reads = {tensor_range(table), tensor_range(indices)},
+                     .writes = {result},
+                     .bytes = arguments.row_count * row_bytes + result.bytes});
+    return true;
+}
+
 bool plan_get_rows(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor;
     const struct ggml_tensor *indices = node_source(node, 1);
     struct ggml_tensor table = *node_source(node, 0);
     const bool integers = table.type == GGML_TYPE_I32;
     table.type = integers ? GGML_TYPE_F32 : table.type;
-    struct format format;
-    if (!weights_format(planner, &table, &format) ||
-        !planner_require_type(planner, indices, GGML_TYPE_I32, "the index list") ||
+    if (!planner_require_type(planner, indices, GGML_TYPE_I32, "the index list") ||
         !planner_require_type(planner, result, integers ? GGML_TYPE_I32 : GGML_TYPE_F32, "the result")) {
         return false;
     }
     if (!ggml_is_contiguous(result) || ggml_is_empty(&table)) {
         return planner_decline(planner, "the result is not contiguous, or the table is empty");
     }
-
-    const uint64_t depth = (uint64_t)table.ne[0];
-    const uint64_t row_bytes = ggml_row_size(table.type, table.ne[0]);
-    const uint64_t pieces = format.is_float ? divide_up(row_bytes, 16) : depth / 32;
-    const uint32_t threads = planner_threads(planner, 256);
-    const get_rows_arguments arguments = {.table = tensor_strided(&table),
-                                          .indices = tensor_strided(indices),
-                                          .result = tensor_address(result),
-                                          .codebook = format.codebook,
-                                          .depth = (u32)depth,
-                                          .table_rows = (u32)table.ne[1],
-                                          .index_extent = {(u32)indices->ne[0], (u32)indices->ne[1]},
-                                          .row_count = (u32)ggml_nrows(result),
-                                          .row_threads =
-                                              (u32)min_u64(power_of_two_at_least(pieces), threads)};
-    const bool wide_result = tensor_rows_aligned(result, 16) && depth % 4 == 0;
-    planner_emit(planner,
-                 &(struct dispatch){
-                     .kernel = {&shader_get_rows[format.index],
-                                threads,
-                                {wide_result, [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(&table)}},
-                     .grid = {(uint32_t)divide_up(pieces, arguments.row_threads),
-                              (uint32_t)divide_up(arguments.row_count, threads / arguments.row_threads)},
-                     WITH_ARGUMENTS(arguments),
-                     .reads = {tensor_range(&table), tensor_range(indices)},
-                     .writes = {tensor_range(result)},
-                     .bytes = arguments.row_count * row_bytes + ggml_nbytes(result)});
-    return true;
+    return decode_rows(planner, &table, indices, tensor_range(result));
 }

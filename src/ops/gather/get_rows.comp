@@ -31,7 +31,7 @@ void main() {
     }
     const uint plane = row / args.index_extent[0];
     const uvec3 place = uvec3(row % args.index_extent[0], plane % args.index_extent[1], plane / args.index_extent[1]);
-    const uint index = load_u32(address_of(args.indices, uvec4(place, 0)));
+    const uint index = args.indices.address == 0 ? place.x : load_u32(address_of(args.indices, uvec4(place, 0)));
     const bool valid = index < args.table_rows;
     const u64 source = address_of(args.table, uvec4(0, valid ? index : 0, place.yz));
     const u64 target = args.result + u64(row) * args.depth * 4;

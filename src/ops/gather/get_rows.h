@@ -5,7 +5,7 @@
 
 SHARED_STRUCT(get_rows_arguments) {
     strided table;   // [depth, table_rows, B, C]
-    strided indices; // [A, B, C]
+    strided indices; // [A, B, C]; at address 0, every row in order
     u64 result;      // [depth, A, B, C], packed
     u64 codebook;
     u32 depth, table_rows;
@@ -13,5 +13,13 @@ SHARED_STRUCT(get_rows_arguments) {
     u32 row_count;       // A * B * C
     u32 row_threads;     // a power of two
 };
+
+#ifndef VULKAN
+#include "ops/planner.h"
+
+// Writes the rows of `table` that `indices` names, or all of them if that is NULL, as packed f32.
+bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const struct ggml_tensor *indices,
+                 struct range result);
+#endif
 
 #endif

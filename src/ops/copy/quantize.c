@@ -1,0 +1,63 @@
+#include "ops/copy/quantize.h"
+
+#include "ops/element.h"
+#include "shaders.h"
+
+static bool has_quantizer(enum ggml_type type) {
+    switch ((int)type) {
+    case QUANTIZE_Q4_0:
+    case QUANTIZE_Q4_1:
+    case QUANTIZE_Q5_0:
+    case QUANTIZE_Q5_1:
+    case QUANTIZE_Q8_0:
+    case QUANTIZE_IQ4_NL: return true;
+    default: return false;
+    }
+}
+
+bool quantization_prepare(struct planner *planner, const struct ggml_tensor *target,
+                          const struct ggml_tensor *source, struct quantization *quantization) {
+    *quantization = (struct quantization){view_of(target), view_of(source), source->nb[0]};
+    quantization->source.extent[0] /= QUANTIZE_BLOCK;
+    quantization->source.stride[0] *= QUANTIZE_BLOCK;
+    if (!element_is_float(source->type) || !has_quantizer(target->type)) {
+        return planner_decline(planner, "%s cannot be converted to %s", ggml_type_name(source->type),
+                               ggml_type_name(target->type));
+    }
+    if (source->ne[0] % QUANTIZE_BLOCK != 0 || target->ne[0] % QUANTIZE_BLOCK != 0 ||
+        (target->view_offs | target->nb[0] | target->nb[1] | target->nb[2] | target->nb[3]) % 2 != 0) {
+        return planner_decline(planner, "the rows cut through blocks of %s", ggml_type_name(target->type));
+    }
+    return true;
+}
+
+void quantization_emit(struct planner *planner, const struct quantization *quantization) {
+    const struct view *target = &quantization->target, *source = &quantization->source,
+                      *indices = quantization->indices;
+    const uint64_t element_bytes = ggml_type_size(source->type);
+    quantize_arguments arguments = {.target = view_strided(target),
+                                    .source = view_strided(source),
+                                    .element_stride = quantization->element_stride,
+                                    .target_rows = target->extent[1]};
+    const uint64_t *stride = arguments.source.stride;
+    const bool loads_quads =
+        quantization->element_stride == element_bytes &&
+        (source->address | stride[0] | stride[1] | stride[2] | stride[3]) % (4 * element_bytes) == 0;
+    struct range read = view_range(source);
+    read.bytes += (QUANTIZE_BLOCK - 1) * quantization->element_stride;
+    struct dispatch dispatch = {
+        .kernel = {&shader_quantize, .constants = {source->type, target->type, loads_quads,
+                                                   indices ? ggml_type_size(indices->type) : 0}},
+        WITH_ARGUMENTS(arguments),
+        .reads = {read},
+        .writes = {view_range(target)},
+        .bytes = view_elements(source) * (QUANTIZE_BLOCK * element_bytes + ggml_type_size(target->type))};
+    if (indices) {
+        arguments.indices = repeating_of(indices);
+        dispatch.reads[1] = view_range(indices);
+    }
+    const uint64_t lanes[4] = {source->extent[0] * QUANTIZE_LANES, source->extent[1], source->extent[2],
+                               source->extent[3]};
+    arguments.shape = walk_elements(planner, lanes, 1, &dispatch);
+    planner_emit(planner, &dispatch);
+}

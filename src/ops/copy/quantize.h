@@ -1,0 +1,40 @@
+// Rounds floats into the block types that a KV cache may have, with the bits of ggml's own quantisers.
+#ifndef SCORIA_OPS_QUANTIZE_H
+#define SCORIA_OPS_QUANTIZE_H
+
+#include "ops/walk.h"
+
+#define QUANTIZE_BLOCK 32 // elements
+#define QUANTIZE_LANES 4  // that share a block
+
+// ggml's numbers for these types.
+#define QUANTIZE_Q4_0 2
+#define QUANTIZE_Q4_1 3
+#define QUANTIZE_Q5_0 6
+#define QUANTIZE_Q5_1 7
+#define QUANTIZE_Q8_0 8
+#define QUANTIZE_IQ4_NL 20
+
+SHARED_STRUCT(quantize_arguments) {
+    walk shape;             // the source's, with QUANTIZE_LANES columns for each block
+    strided target, source; // dimension 0 counts blocks
+    repeating indices;      // as in set_rows_arguments
+    u64 element_stride;     // within a block of the source
+    u32 target_rows;
+    u32 padding;
+};
+
+#ifndef VULKAN
+struct quantization {
+    struct view target, source; // dimension 0 of both counts blocks
+    uint64_t element_stride;
+    const struct view *indices; // the target row of each source row; NULL if the shapes are equal
+};
+
+// Declines unless the source can be rounded into the target's type.
+bool quantization_prepare(struct planner *planner, const struct ggml_tensor *target,
+                          const struct ggml_tensor *source, struct quantization *quantization);
+void quantization_emit(struct planner *planner, const struct quantization *quantization);
+#endif
+
+#endif
