@@ -1,0 +1,25 @@
+// Every fusion, with the op at its root. The first that applies is taken.
+#pragma once
+
+// clang-format off
+#define FUSIONS(X) \
+    X(ADD, fuse_norm_gain_add) \
+    X(MUL, fuse_norm_gain_gate) \
+    X(MUL, fuse_norm_gain) \
+    X(MUL, fuse_gate) \
+    X(SCALE, fuse_norm_scale) \
+    X(SET_ROWS, fuse_rope_store) \
+    X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gather_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gates_copy) \
+    X(GATED_DELTA_NET, fuse_delta_copy) \
+    X(GATED_DELTA_NET, fuse_delta_gates) \
+    X(UNARY, fuse_ssm_conv_silu) \
+    X(ADD, fuse_glu_product_add) \
+    X(ADD, fuse_product_add) \
+    X(MUL_MAT, fuse_glu_product) \
+    X(MUL_MAT_ID, fuse_glu_product) \
+    X(ADD, fuse_weighted_sum) \
+    X(ARGSORT, fuse_router) \
+    /* end of the fusions */
+// clang-format on
