@@ -97,7 +97,7 @@ static void add_model_samples(struct ggml_tensor *x) {
     add(ggml_mul_mat(context, floats(64, 8, 1), x), FIRST(2) | BIT(3));
     add(ggml_mul_mat_id(context, floats(64, 8, 6), x, integers(x->ne[1], x->ne[2])), BIT(0) | BIT(3));
     add(ggml_flash_attn_ext(context, x, cache, cache, NULL, 1, 0, 0), FIRST(5))->optional_sources =
-        BIT(3) | BIT(4);
+        BIT(3) | BIT(4) | BIT(5);
     add(ggml_ssm_conv(context, floats(5, 64, 1), floats(4, 64, 1)), 0);
     add(ggml_gated_delta_net(context, x, x, x, gate, gate, floats(64, 64, x->ne[1]), 1), FIRST(1));
 }
