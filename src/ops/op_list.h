@@ -44,5 +44,8 @@
     X(SUM, plan_sum) \
     X(ADD_ID, plan_add_id) \
     X(FLASH_ATTN_EXT, plan_attention) \
+    X(DSV4_HC_COMB, plan_hc_comb) \
+    X(DSV4_HC_PRE, plan_hc_pre) \
+    X(DSV4_HC_POST, plan_hc_post) \
     /* end of the ops */
 // clang-format on

@@ -102,6 +102,14 @@ static void add_model_samples(struct ggml_tensor *x) {
     add(ggml_gated_delta_net(context, x, x, x, gate, gate, floats(64, 64, x->ne[1]), 1), FIRST(1));
 }
 
+static void add_hyper_connection_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *gates = floats(x->ne[1], x->ne[2], 1), *update = floats(x->ne[0], x->ne[2], 1);
+    add(ggml_dsv4_hc_comb(context, floats(24, 2, 1), floats(3, 1, 1), floats(24, 1, 1), 1e-6F, 20), FIRST(2));
+    add(ggml_dsv4_hc_pre(context, x, gates), FIRST(1));
+    add(ggml_dsv4_hc_pre_gated(context, x, x, 1), FIRST(2));
+    add(ggml_dsv4_hc_post(context, update, x, gates, NULL), 0)->optional_sources = BIT(3);
+}
+
 // Each decline is logged with its reason.
 static void discard_log(enum ggml_log_level level, const char *text, void *unused) {
     (void)level;
@@ -118,6 +126,7 @@ static int make_samples(void **state) {
     add_row_samples(x);
     add_moving_samples(x);
     add_model_samples(x);
+    add_hyper_connection_samples(x);
     return 0;
 }
 
@@ -195,7 +204,9 @@ static void an_unknown_mode_is_declined(void **state) {
                  {GGML_OP_ARGSORT, 0, 2},
                  {GGML_OP_ROPE, 2, 4},
                  {GGML_OP_ROPE, 15, 1},
-                 {GGML_OP_ROPE_BACK, 2, 64}};
+                 {GGML_OP_ROPE_BACK, 2, 64},
+                 {GGML_OP_DSV4_HC_COMB, 1, 0},
+                 {GGML_OP_DSV4_HC_PRE, 1, 2}};
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
         for (const struct sample *sample = samples; sample < samples + sample_count; sample++) {
             if (sample->node->op == modes[i].op) {

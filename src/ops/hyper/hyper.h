@@ -1,0 +1,56 @@
+// Hyper-connections: a token's residual is several streams, which are collapsed before a layer (PRE) and
+// mixed again after it (POST, with the matrix that COMB balances).
+#ifndef SCORIA_OPS_HYPER_H
+#define SCORIA_OPS_HYPER_H
+
+#include "ops/walk.h"
+
+// COMB has four streams. A token's mixes are their four PRE gates, four POST gates and 16 logits.
+#define HYPER_STREAMS 4
+#define HYPER_MIXES 24
+
+// An f32 vector.
+SHARED_STRUCT(stepped) {
+    u64 address, stride;
+};
+
+// What COMB makes a token's matrix from.
+SHARED_STRUCT(balancing) {
+    stepped logits; // [16] of the first token
+    u64 token_stride;
+    stepped biases; // [16]
+    u64 scale;
+    f32 epsilon;
+    u32 rounds;
+};
+
+SHARED_STRUCT(hc_comb_arguments) {
+    balancing source;
+    strided result; // [to, from, tokens]
+    u32 tokens, padding;
+};
+
+// Both walk [width, 1, tokens].
+SHARED_STRUCT(hc_pre_arguments) {
+    walk shape;
+    strided result;  // [width, 1, tokens]
+    strided streams; // [width, streams, tokens]
+    strided weights; // [1 or width, streams, tokens]
+    f32 scale;
+    u32 padding;
+};
+
+SHARED_STRUCT(hc_post_arguments) {
+    walk shape;
+    strided result, streams; // [width, streams, tokens]
+    strided update;          // [width, 1, tokens]
+    strided gates;           // [streams, tokens]
+    strided mixing;          // [to, from, tokens]
+};
+
+#ifndef VULKAN
+// Reads a DSV4_HC_COMB node's sources and words.
+bool balancing_read(struct planner *planner, struct node *comb, balancing *source);
+#endif
+
+#endif

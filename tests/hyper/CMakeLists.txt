@@ -1,0 +1,4 @@
+scoria_add_test(hyper-reference SOURCES test_reference.c)
+scoria_add_test(hyper-ops SOURCES test_ops.c doubles.c)
+scoria_add_run(hyper-ops-audited COMMAND $<TARGET_FILE:hyper-ops>
+    ENVIRONMENT SCORIA_TEST=audit,min-limits LP_NATIVE_VECTOR_WIDTH=128)
