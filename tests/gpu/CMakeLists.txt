@@ -1,0 +1,1 @@
+scoria_add_test(gpu-heaps SOURCES test_heaps.c)
