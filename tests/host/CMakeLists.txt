@@ -20,6 +20,7 @@ scoria_add_run(host-ops-fused COMMAND ${here}/ops.sh fused)
 scoria_add_run(host-architectures COMMAND ${here}/architectures.sh)
 scoria_add_run(host-splits COMMAND ${here}/splits.sh)
 scoria_add_run(host-logits COMMAND ${here}/logits.sh)
+scoria_add_run(host-tuning COMMAND ${here}/tuning.sh)
 
 scoria_add_run(host-ops-all COMMAND ${here}/ops.sh all LABELS full)
 scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TIER=portable)

@@ -1,4 +1,5 @@
 # Shared by the host tests. They need only a shell that has sourced a build's env.sh.
+# shellcheck disable=SC2034 # those tests use the variables
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -42,9 +43,18 @@ ran_wholly_on_scoria() {
         fail "part of the graph fell back to the CPU"
 }
 
-# Writes $scratch/llama-dense.gguf and $scratch/qwen35-dense.gguf, with random weights.
+# The tiny models of test-llama-archs that must run wholly on Scoria, as ARCHITECTURE-dense or ARCHITECTURE-moe.
+tiny_models=(llama-dense llama-moe qwen35-dense qwen35moe-moe qwen3next-moe)
+
+# architectures_of TINY_MODEL...: a regular expression for test-llama-archs --arch.
+architectures_of() {
+    local IFS='|'
+    echo "^(${*%-*})\$"
+}
+
+# write_tiny_models TINY_MODEL...: each as $scratch/TINY_MODEL.gguf, with random weights.
 write_tiny_models() {
-    succeeds test-llama-archs --arch '^(llama|qwen35)$' --seed 1 --out "$scratch"
+    succeeds test-llama-archs --arch "$(architectures_of "$@")" --seed 1 --out "$scratch"
 }
 
 default_model() {

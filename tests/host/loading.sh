@@ -3,7 +3,7 @@
 source "$(dirname "$0")/common.sh"
 
 model=${1:-$(default_model)}
-write_tiny_models
+write_tiny_models llama-dense
 bench=(llama-bench -v -m "$scratch/llama-dense.gguf" -p 0 -n 1 -r 1 --no-warmup)
 completion=(llama-completion -v -m "$model" -p Hello -n 1 -c 256 -no-cnv --no-warmup)
 

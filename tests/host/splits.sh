@@ -15,7 +15,8 @@ check() {
 }
 
 model=${1:-$(default_model)}
-write_tiny_models
-check "$scratch/llama-dense.gguf" 512
-check "$scratch/qwen35-dense.gguf" 512
+write_tiny_models "${tiny_models[@]}"
+for name in "${tiny_models[@]}"; do
+    check "$scratch/$name.gguf" 512
+done
 check "$model" 16
