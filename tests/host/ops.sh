@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# ops.sh sample|fused|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further arguments.
+# ops.sh sample|fused|experts|delta|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further
+# arguments.
 source "$(dirname "$0")/common.sh"
 
 # Of an op's n accepted cases, about 2 sqrt(n). The golden ratio spreads them over the list without falling
@@ -22,6 +23,10 @@ sample() {
 fused=ADD_ADD,ADD_RMS_NORM,RMS_NORM_MUL_ADD,ROPE_SET_ROWS,MUL_MAT_ADD,SSM_CONV_BIAS_SILU
 fused+=,GATED_DELTA_NET_CACHE_FUSION,SILU_MUL,SIGMOID_MUL
 
+# Three blocks of each weight format, and f16 with every expert in use.
+experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200,k=64,'
+
+may_decline=true
 case ${1:-} in
 sample)
     cases=$(accepted_cases | sample | paste -sd ,)
@@ -29,8 +34,10 @@ sample)
     filter=(-o "$cases")
     ;;
 fused) filter=(-o "$fused") ;;
+experts) filter=(-o MUL_MAT_ID -p "$experts") may_decline=false ;;
+delta) filter=(-o 'GATED_DELTA_NET,ACC,SET') may_decline=false ;;
 all) filter=() ;;
-*) fail "usage: ops.sh sample|fused|all [ARGS...]" ;;
+*) fail "usage: ops.sh sample|fused|experts|delta|all [ARGS...]" ;;
 esac
 
 status=0
@@ -38,4 +45,5 @@ scoria run test-backend-ops test "${filter[@]}" "${@:2}" >"$scratch/log" 2>&1 ||
 grep -avE 'not supported|: .{0,7}OK.{0,4}$' "$scratch/log" >"$output"
 [[ $status == 0 ]] || fail "test-backend-ops ended with status $status"
 prints ' [1-9][0-9]*/[0-9]+ tests passed'
+$may_decline || ! grep -a 'not supported' "$scratch/log" >&2 || fail "a case is declined"
 grep -a 'tests passed' "$output"
