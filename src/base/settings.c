@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include <ctype.h>
 #include <string.h>
 
 static const char *value_of(const char *name) {
@@ -21,7 +20,7 @@ static bool read_device_list(const char *list, struct settings *settings) {
     for (const char *item = list;;) {
         char *end = NULL;
         const unsigned long index = strtoul(item, &end, 10);
-        if (!isdigit((unsigned char)*item) || index > UINT16_MAX ||
+        if (*item < '0' || *item > '9' || index > UINT16_MAX ||
             settings->listed_device_count == SETTINGS_MAX_DEVICES) {
             return false;
         }

@@ -47,6 +47,7 @@ static void find_devices(void) {
     device_count = instance ? gpu_instance_select(instance, selected, &error) : 0;
     if (device_count == 0) {
         log_line(LOG_WARNING, "no usable device: %s", error.text);
+        return;
     }
     for (size_t i = 0; i < device_count; i++) {
         const struct gpu_traits *traits = gpu_device_traits(selected[i]);

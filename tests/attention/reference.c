@@ -19,6 +19,7 @@ struct reference {
 };
 
 static const float *row_of(const struct reference *r, enum slot slot, int64_t row, int64_t head) {
+    assert_non_null(r->sources[slot]);
     const int64_t *ne = r->node->src[slot]->ne;
     return r->sources[slot] + ((r->batch % ne[3] * ne[2] + head) * ne[1] + row) * ne[0];
 }

@@ -1,6 +1,10 @@
+add_library(matmul-support OBJECT blocks.c force.c product.c)
+target_link_libraries(matmul-support PUBLIC test-support)
+target_link_options(matmul-support INTERFACE LINKER:--wrap=method_choose)
+
 foreach(subject formats products methods plans)
-    scoria_add_test(matmul-${subject} SOURCES test_${subject}.c blocks.c force.c product.c)
-    target_link_options(matmul-${subject} PRIVATE LINKER:--wrap=method_choose)
+    scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
+    target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
 

@@ -59,11 +59,12 @@ static void fill_weights(struct ggml_tensor *weights, const float *row_scales) {
     assert_non_null(bytes);
     memset(bytes, 0xff, ggml_nbytes(weights));
     uint64_t random = 1;
-    const float *scale = row_scales;
+    const float *next_scale = row_scales;
     for (int64_t row = 0; row < ggml_nrows(weights); row++) {
-        blocks_draw(weights->type, weights->ne[0], *scale / 16, *scale, &random,
+        const float scale = next_scale ? *next_scale++ : 1;
+        blocks_draw(weights->type, weights->ne[0], scale / 16, scale, &random,
                     bytes + row % weights->ne[1] * weights->nb[1] + row / weights->ne[1] * weights->nb[2]);
-        scale = scale[1] != 0 ? scale + 1 : row_scales;
+        next_scale = next_scale && *next_scale != 0 ? next_scale : row_scales;
     }
     ggml_backend_tensor_set(weights, bytes, 0, ggml_nbytes(weights));
     free(bytes);
@@ -71,8 +72,7 @@ static void fill_weights(struct ggml_tensor *weights, const float *row_scales) {
 
 struct scene *product_scene(const struct product *product, ggml_backend_t backend) {
     struct scene *scene = scene_create(&(struct recipe){build_product, product, product->seed}, backend);
-    fill_weights(product_node(scene)->src[0],
-                 product->row_scales ? product->row_scales : (const float[]){1, 0});
+    fill_weights(product_node(scene)->src[0], product->row_scales);
     return scene;
 }
 
@@ -110,7 +110,7 @@ static struct expectation expect(const struct product *product, const struct ope
     if (product->used && (matrix < 0 || matrix >= product->matrices)) {
         return (struct expectation){0, 0};
     }
-    const int64_t input_column = product->shares_input ? column / product->used : column;
+    const int64_t input_column = product->used && product->shares_input ? column / product->used : column;
     struct expectation sum =
         expect_sum(product, operands->weights + (matrix * product->rows + row) * product->depth,
                    operands->input + input_column * product->depth);

@@ -186,7 +186,7 @@ static void assert_product_in_pieces(struct product product, int64_t tokens) {
 // Short columns are padded, so they fill scratch with little arithmetic.
 static void a_product_too_large_for_scratch(void **state) {
     (void)state;
-    const int64_t columns = SCRATCH_NODE_BYTES / (2 * COLUMN_PADDING);
+    const int64_t columns = SCRATCH_NODE_BYTES / COLUMN_PADDING / 2;
     const struct product product = {GGML_TYPE_F16, 8, .rows = 4, .tokens = MANY_TOKENS};
     struct product experts = product, planes = product;
     experts.matrices = planes.matrices = 3;

@@ -46,8 +46,12 @@ static void a_join_with_nothing_is_a_copy(void **state) {
     assert_seeds_match_cpu(build_joins, NULL, 1, EXACT);
 }
 
+typedef struct ggml_tensor *window_op(struct ggml_context *context, struct ggml_tensor *base,
+                                      struct ggml_tensor *update, size_t nb1, size_t nb2, size_t nb3,
+                                      size_t offset);
+
 static void build_windows(struct scene *scene) {
-    __typeof__(ggml_acc) *const ops[] = {ggml_acc, ggml_acc_inplace, ggml_set, ggml_set_inplace};
+    window_op *const ops[] = {ggml_acc, ggml_acc_inplace, ggml_set, ggml_set_inplace};
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         for (size_t i = 0; i < COUNT_OF(ops); i++) {
             struct ggml_tensor *base = scene_input(scene, GGML_TYPE_F32, whole);

@@ -25,6 +25,6 @@ void assert_matches_cpu(const struct recipe *recipe, double tolerance);
 // With each seed from 0 to count - 1.
 void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int count, double tolerance);
 
-// Whether Scoria applies the fusion with this name in src/ops/table.c somewhere in the scene.
+// Whether Scoria applies the fusion with this name in src/ops/fusion_list.h somewhere in the scene.
 bool scene_uses_fusion(const struct scene *scene, const char *name);
 size_t scene_dispatch_count(const struct scene *scene);
