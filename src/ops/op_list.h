@@ -47,5 +47,7 @@
     X(DSV4_HC_COMB, plan_hc_comb) \
     X(DSV4_HC_PRE, plan_hc_pre) \
     X(DSV4_HC_POST, plan_hc_post) \
+    X(LIGHTNING_INDEXER, plan_indexer) \
+    X(TOP_K_MASK, plan_top_k_mask) \
     /* end of the ops */
 // clang-format on

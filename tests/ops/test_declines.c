@@ -110,6 +110,13 @@ static void add_hyper_connection_samples(struct ggml_tensor *x) {
     add(ggml_dsv4_hc_post(context, update, x, gates, NULL), 0)->optional_sources = BIT(3);
 }
 
+static void add_indexer_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *mask = tensor_of(GGML_TYPE_F16, 256, x->ne[2], 1, 1);
+    add(ggml_lightning_indexer(context, x, floats(x->ne[0], 1, 256), floats(x->ne[1], x->ne[2], 1), mask), 0);
+    add(ggml_top_k_mask(context, mask, integers(8, x->ne[2]), NULL, NULL, NULL), 0)->optional_sources =
+        FIRST(5) - FIRST(2);
+}
+
 // Each decline is logged with its reason.
 static void discard_log(enum ggml_log_level level, const char *text, void *unused) {
     (void)level;
@@ -126,6 +133,7 @@ static int make_samples(void **state) {
     add_row_samples(x);
     add_moving_samples(x);
     add_model_samples(x);
+    add_indexer_samples(x);
     add_hyper_connection_samples(x);
     return 0;
 }

@@ -1,6 +1,7 @@
 // ARGSORT and TOP_K.
 #include "ops/sort/sort.h"
 
+#include "ops/sort/select.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -8,6 +9,9 @@
 #define MERGE_THREADS 128
 // Rows that need merging are sorted in pieces that take about this much scratch.
 #define PIECE_BYTES (16 * MIB)
+// TOP_K sorts rows up to this length. ggml leaves the order of its result open, so longer ones are selected
+// from.
+#define MOST_SORTED_COLUMNS 2560
 
 struct sort {
     sort_arguments arguments;
@@ -50,8 +54,13 @@ static bool plan_sort(struct planner *planner, struct node *node, bool descendin
         !planner_require_type(planner, source, GGML_TYPE_F32, "the source")) {
         return false;
     }
-    const struct view values = view_of(source);
     const uint64_t columns = source->ne[0], rows = ggml_nrows(source);
+    if (result->op == GGML_OP_TOP_K && columns > MOST_SORTED_COLUMNS &&
+        select_applies(planner, columns, result->ne[0])) {
+        select_emit(planner, result, source);
+        return true;
+    }
+    const struct view values = view_of(source);
     struct sort sort = {
         .arguments = {.shape = walk_shape(values.extent),
                       .result = tensor_strided(result),

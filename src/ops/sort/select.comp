@@ -1,0 +1,117 @@
+#version 460
+// One round of selection. The key of the last column to keep is found a byte at a time, by counting.
+#include "ops/sort/select.h"
+#define ARGUMENTS select_arguments
+#include "ops/kernel.glsl"
+#include "ops/sort/entry.glsl"
+#include "ops/walk.glsl"
+#define PREFIX_TYPE uint
+#include "ops/sum/prefix.glsl"
+
+layout(constant_id = 0) const uint HELD = 4; // neighbours for each thread; a multiple of 4
+layout(constant_id = 1) const bool LISTED = false;
+layout(constant_id = 2) const bool WIDE = false;
+
+// Scores share their leading bytes, so lanes count in copies of their own, which lie in different banks.
+const uint COPIES = 8, COPY_STRIDE = 256 + 4;
+shared uint counts[COPIES * COPY_STRIDE];
+// A lane sums neighbouring digits. The gaps keep the lanes in different banks.
+const uint LANE_DIGITS = 256 / SUBGROUP_SIZE;
+shared uint digit_totals[SUBGROUP_SIZE][LANE_DIGITS + 1];
+
+uint first, held_count;
+uint keys[HELD]; // the smallest is the best
+
+uint column_at(uint place) {
+    return LISTED ? load_u32(args.listed + (u64(GROUP.y) * args.count + place) * 4) : place;
+}
+
+void load_keys(u64 row) {
+    [[unroll]] for (uint quad = 0; quad < HELD; quad += 4) {
+        vec4 values;
+        if (WIDE) {
+            values = load_f32x4(row + u64(min(first + quad, args.count - 4)) * 4);
+        } else {
+            [[unroll]] for (uint i = 0; i < 4; i++) {
+                values[i] = load_f32(row + column_at(min(first + quad + i, args.count - 1)) * args.source.stride[0]);
+            }
+        }
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            keys[quad + i] = make_entry(0, values[i], true).y;
+        }
+    }
+}
+
+// Of the keys that agree with `bound` above the byte at `shift`. Leaves the counts at zero.
+void count_digits(uint bound, uint shift) {
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        const uint digit = (keys[i] ^ bound) >> shift;
+        if (i < held_count && digit < 256) {
+            atomicAdd(counts[LANE % COPIES * COPY_STRIDE + digit], 1);
+        }
+    }
+    barrier();
+    for (uint digit = THREAD; digit < 256; digit += THREADS) {
+        uint total = 0;
+        [[unroll]] for (uint copy = 0; copy < COPIES; copy++) {
+            total += counts[copy * COPY_STRIDE + digit];
+            counts[copy * COPY_STRIDE + digit] = 0;
+        }
+        digit_totals[digit / LANE_DIGITS][digit % LANE_DIGITS] = total;
+    }
+    barrier();
+}
+
+// The digit at which the counts reach `wanted`, which is lessened by the count of the smaller digits.
+uint find_digit(inout uint wanted) {
+    uint own = 0;
+    for (uint i = 0; i < LANE_DIGITS; i++) {
+        own += digit_totals[LANE][i];
+    }
+    uint before = subgroupExclusiveAdd(own), found = 0;
+    for (uint i = 0; i < LANE_DIGITS; i++) {
+        found = before < wanted ? (LANE * LANE_DIGITS + i) << 16 | before : found;
+        before += digit_totals[LANE][i];
+    }
+    found = subgroupMax(found);
+    wanted -= found & 0xffffu;
+    return found >> 16;
+}
+
+void main() {
+    const uint start = GROUP.x * THREADS * HELD;
+    const uvec4 row = index_in_row(args.first_row + GROUP.y, 0);
+    first = start + THREAD * HELD;
+    held_count = args.count - min(first, args.count);
+    load_keys(address_of(args.source, row));
+    for (uint i = THREAD; i < COPIES * COPY_STRIDE; i += THREADS) {
+        counts[i] = 0;
+    }
+    barrier();
+
+    uint bound = 0, ties_wanted = min(args.kept, args.count - start);
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        count_digits(bound, shift);
+        bound |= find_digit(ties_wanted) << shift;
+    }
+
+    // Keys below the bound are counted in the low half of a word, and keys at it in the high half.
+    uint own = 0;
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        own += i >= held_count || keys[i] > bound ? 0 : keys[i] < bound ? 1 : 1 << 16;
+    }
+    const uint before = sum_before(own);
+    uint ties = before >> 16, place = (before & 0xffffu) + min(ties, ties_wanted);
+    const bool is_last = args.survivors == 0;
+    const u64 stride = is_last ? args.result.stride[0] : 4;
+    const u64 target = is_last ? address_of(args.result, row)
+                               : args.survivors + (u64(GROUP.y) * args.survivor_count + GROUP.x * args.kept) * 4;
+    uint chosen = 0;
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        chosen |= uint(i < held_count && (keys[i] < bound || (keys[i] == bound && ties < ties_wanted))) << i;
+        ties += uint(keys[i] == bound);
+    }
+    for (; chosen != 0; chosen &= chosen - 1, place++) {
+        store_u32(target + place * stride, column_at(first + findLSB(chosen)));
+    }
+}

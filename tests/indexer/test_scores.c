@@ -1,0 +1,176 @@
+// LIGHTNING_INDEXER against float64, in every shape of workgroup.
+#include <math.h>
+#include <string.h>
+
+#include "check/error_measure.h"
+#include "ops/tuning.h"
+#include "support/compare.h"
+#include "support/values.h"
+
+// Both operands are rounded to f16 on the matrix tier. test-backend-ops has the same bound.
+#define MATRIX_NMSE 1e-6
+#define PORTABLE_NMSE 1e-12
+#define MOST_MASK_CELLS (1 << 14)
+
+enum { QUERIES, KEYS, WEIGHTS, MASK };
+
+struct problem {
+    enum ggml_type type;
+    int64_t depth, heads, cells, tokens, sequences, mask_sequences;
+    float query_size, key_size; // 0 for 1
+    enum layout layout;
+};
+
+static int forced_shape, shape_count;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
+int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
+    (void)planner;
+    shape_count = question->candidate_count;
+    return forced_shape;
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
+
+static struct ggml_tensor *sized(struct scene *scene, struct ggml_tensor *tensor, float size) {
+    scene_set_range(scene, size != 0 ? -size : -1, size != 0 ? size : 1);
+    return tensor;
+}
+
+// Cell 1 is masked for every token, and others here and there.
+static void build_scores(struct scene *scene) {
+    static float mask_values[MOST_MASK_CELLS];
+    const struct problem *p = scene->parameters;
+    const enum layout key_layout = p->layout == LAYOUT_ANY ? LAYOUT_PACKED_ROWS : p->layout;
+    struct ggml_tensor *queries =
+        sized(scene,
+              scene_view(scene, GGML_TYPE_F32, SHAPE(p->depth, p->heads, p->tokens, p->sequences), p->layout),
+              p->query_size);
+    struct ggml_tensor *keys =
+        sized(scene, scene_view(scene, p->type, SHAPE(p->depth, 1, p->cells, p->sequences), key_layout),
+              p->key_size);
+    struct ggml_tensor *weights =
+        scene_view(scene, GGML_TYPE_F32, SHAPE(p->heads, p->tokens, 1, p->sequences), p->layout);
+    struct ggml_tensor *mask =
+        scene_view(scene, GGML_TYPE_F16, SHAPE(p->cells, p->tokens, 1, p->mask_sequences), p->layout);
+    assert_true(ggml_nelements(mask) <= MOST_MASK_CELLS);
+    for (int64_t i = 0; i < ggml_nelements(mask); i++) {
+        const float bias = p->query_size != 0 ? 0 : (float)(i % 3) / 4;
+        mask_values[i] = i % p->cells == 1 || i % 7 == 3 ? -INFINITY : bias;
+    }
+    scene_set_values(scene, mask_values);
+    scene_output(scene, ggml_lightning_indexer(scene->context, queries, keys, weights, mask));
+}
+
+static double score_of(const struct problem *p, float *const inputs[4], int64_t cell, int64_t row) {
+    const float *key = inputs[KEYS] + (row / p->tokens * p->cells + cell) * p->depth;
+    double score = 0;
+    for (int64_t head = row * p->heads; head < (row + 1) * p->heads; head++) {
+        double product = 0;
+        for (int64_t i = 0; i < p->depth; i++) {
+            product += (double)inputs[QUERIES][head * p->depth + i] * key[i];
+        }
+        score += fmax(product, 0) * inputs[WEIGHTS][head];
+    }
+    return score;
+}
+
+static void poison_masked_key(struct ggml_tensor *keys) {
+    for (int64_t sequence = 0; keys->ne[2] > 1 && sequence < keys->ne[3]; sequence++) {
+        ggml_backend_tensor_memset(keys, 0xff, keys->nb[2] + sequence * keys->nb[3],
+                                   ggml_row_size(keys->type, keys->ne[0]));
+    }
+}
+
+// Returns the scores, with 0 where they are masked. A backend of its own has no earlier plan to replay.
+static float *checked_scores(const struct problem *p) {
+    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
+    struct scene *scene = scene_create(&(struct recipe){build_scores, p}, backend);
+    float *inputs[4];
+    for (int i = 0; i < 4; i++) {
+        inputs[i] = values_read(scene->inputs[i].tensor);
+    }
+    poison_masked_key(scene->inputs[KEYS].tensor);
+    scene_compute(scene);
+    const int64_t count = ggml_nelements(scene->outputs[0]);
+    float *scores = values_read(scene->outputs[0]);
+    double *expected = calloc(count, sizeof *expected);
+    assert_non_null(expected);
+    for (int64_t i = 0; i < count; i++) {
+        const float mask = inputs[MASK][i % ggml_nelements(scene->inputs[MASK].tensor)];
+        if (mask == -INFINITY) {
+            assert_true(scores[i] == -INFINITY);
+            scores[i] = 0;
+        } else {
+            expected[i] = mask + score_of(p, inputs, i % p->cells, i / p->cells);
+        }
+    }
+    const double error = relative_squared_error(scores, expected, count);
+    if (!(error <=
+          (gpu_device_traits(scoria_gpu())->tier == GPU_TIER_COOPMAT ? MATRIX_NMSE : PORTABLE_NMSE))) {
+        fail_msg("%s keys, %lld heads, %lld tokens: NMSE %g", ggml_type_name(p->type), (long long)p->heads,
+                 (long long)p->tokens, error);
+    }
+    for (int i = 0; i < 4; i++) {
+        free(inputs[i]);
+    }
+    free(expected);
+    scene_destroy(scene);
+    ggml_backend_free(backend);
+    return scores;
+}
+
+static void scores_follow_every_size_and_stride(void **state) {
+    (void)state;
+    static const struct problem problems[] = {
+        {GGML_TYPE_Q8_0, 128, 64, 70, 1, 1, 1},
+        {GGML_TYPE_F16, 64, 3, 131, 19, 4, 2, .layout = LAYOUT_ANY},
+        {GGML_TYPE_Q4_0, 32, 33, 1, 3, 2, 1, .layout = LAYOUT_PACKED_ROWS},
+        {GGML_TYPE_BF16, 37, 5, 65, 9, 2, 2, .layout = LAYOUT_ANY},
+        {GGML_TYPE_Q6_K, 256, 2, 9, 2, 1, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        free(checked_scores(&problems[i]));
+    }
+}
+
+static void scores_hold_far_outside_the_range_of_f16(void **state) {
+    (void)state;
+    static const float sizes[][2] = {{1e-8F, 1e6F}, {1e6F, 1e-8F}, {1e6F, 1e6F}, {1e-8F, 1e-8F}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        free(checked_scores(&(struct problem){GGML_TYPE_F32, 32, 4, 40, 5, 1, 1, sizes[i][0], sizes[i][1]}));
+    }
+}
+
+static void a_token_gets_the_same_bits_in_a_small_batch(void **state) {
+    (void)state;
+    struct problem problem = {GGML_TYPE_F32, 32, 4, 40, 1, 1, 1};
+    float *alone = checked_scores(&problem);
+    problem.tokens = 8;
+    float *in_batch = checked_scores(&problem);
+    assert_memory_equal(alone, in_batch, problem.cells * sizeof(float));
+    free(alone);
+    free(in_batch);
+}
+
+static void every_shape_gives_the_same_bits(void **state) {
+    (void)state;
+    const struct problem problem = {GGML_TYPE_F16, 32, 5, 530, 17, 1, 1};
+    float *first = checked_scores(&problem);
+    for (forced_shape = 1; forced_shape < shape_count; forced_shape++) {
+        float *other = checked_scores(&problem);
+        assert_memory_equal(first, other, problem.cells * problem.tokens * sizeof(float));
+        free(other);
+    }
+    forced_shape = 0;
+    free(first);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(scores_follow_every_size_and_stride),
+        cmocka_unit_test(scores_hold_far_outside_the_range_of_f16),
+        cmocka_unit_test(a_token_gets_the_same_bits_in_a_small_batch),
+        cmocka_unit_test(every_shape_gives_the_same_bits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
