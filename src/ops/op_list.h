@@ -49,5 +49,22 @@
     X(DSV4_HC_POST, plan_hc_post) \
     X(LIGHTNING_INDEXER, plan_indexer) \
     X(TOP_K_MASK, plan_top_k_mask) \
+    X(SSM_SCAN, plan_ssm_scan) \
+    X(GATED_LINEAR_ATTN, plan_gated_linear_attention) \
+    X(RWKV_WKV6, plan_wkv6) \
+    X(RWKV_WKV7, plan_wkv7) \
+    X(PAD, plan_pad) \
+    X(PAD_REFLECT_1D, plan_pad_reflect) \
+    X(ROLL, plan_roll) \
+    X(TRI, plan_tri) \
+    X(DIAG, plan_diag) \
+    X(DIAG_MASK_INF, plan_diag_mask) \
+    X(DIAG_MASK_ZERO, plan_diag_mask) \
+    X(ARANGE, plan_arange) \
+    X(GROUP_NORM, plan_group_norm) \
+    X(ARGMAX, plan_argmax) \
+    X(CUMSUM, plan_cumsum) \
+    X(OUT_PROD, plan_out_prod) \
+    X(SOLVE_TRI, plan_solve_tri) \
     /* end of the ops */
 // clang-format on

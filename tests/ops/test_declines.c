@@ -13,7 +13,7 @@ struct sample {
 };
 
 static struct ggml_context *context;
-static struct sample samples[96];
+static struct sample samples[128];
 static size_t sample_count;
 
 static struct ggml_tensor *tensor_of(enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2,
@@ -63,6 +63,9 @@ static void add_row_samples(struct ggml_tensor *x) {
     add(ggml_soft_max(context, x), FIRST(2))->optional_sources = BIT(1) | BIT(2);
     add(ggml_sum_rows(context, x), 0);
     add(ggml_mean(context, x), 0);
+    add(ggml_cumsum(context, x), 0);
+    add(ggml_argmax(context, floats(64, 4, 1)), 0);
+    add(ggml_group_norm(context, x, 2, 1e-5F), FIRST(2));
     add(ggml_sum(context, x), 0);
     add(ggml_argsort(context, x, GGML_SORT_ORDER_DESC), FIRST(1));
     add(ggml_top_k(context, x, 2), 0);
@@ -117,6 +120,30 @@ static void add_indexer_samples(struct ggml_tensor *x) {
         FIRST(5) - FIRST(2);
 }
 
+static void add_recurrent_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *state = floats(x->ne[0] * x->ne[0] * x->ne[1], 1, 1), *keys = floats(16, 1, x->ne[2]);
+    add(ggml_ssm_scan(context, floats(16, x->ne[0], x->ne[1]), x, floats(x->ne[1], x->ne[2], 1),
+                      floats(1, x->ne[1], 1), keys, keys, integers(1, 1), 1),
+        FIRST(1));
+    add(ggml_gated_linear_attn(context, x, x, x, x, state, 1), FIRST(1));
+    add(ggml_rwkv_wkv6(context, x, x, x, floats(x->ne[0], x->ne[1], 1), x, state), 0);
+    add(ggml_rwkv_wkv7(context, x, x, x, x, x, x, state), 0);
+}
+
+static void add_matrix_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *square = floats(x->ne[1], x->ne[1], x->ne[2]);
+    add(ggml_pad(context, x, 2, 2, 2, 2), BIT(8)); // other pads would not give this shape
+    add(ggml_pad_reflect_1d(context, x, 2, 2), 0);
+    add(ggml_roll(context, x, 1, 1, 1, 0), FIRST(4));
+    add(ggml_tri(context, square, GGML_TRI_TYPE_LOWER), FIRST(1));
+    add(ggml_diag(context, floats(8, 1, 2)), 0);
+    add(ggml_diag_mask_inf(context, x, 0), FIRST(1));
+    add(ggml_diag_mask_zero(context, x, 0), FIRST(1));
+    add(ggml_arange(context, 0, 8, 1), FIRST(3));
+    add(ggml_out_prod(context, x, x), 0);
+    add(ggml_solve_tri(context, square, x, true, true, false), 0);
+}
+
 // Each decline is logged with its reason.
 static void discard_log(enum ggml_log_level level, const char *text, void *unused) {
     (void)level;
@@ -133,6 +160,8 @@ static int make_samples(void **state) {
     add_row_samples(x);
     add_moving_samples(x);
     add_model_samples(x);
+    add_recurrent_samples(x);
+    add_matrix_samples(x);
     add_indexer_samples(x);
     add_hyper_connection_samples(x);
     return 0;
@@ -214,7 +243,11 @@ static void an_unknown_mode_is_declined(void **state) {
                  {GGML_OP_ROPE, 15, 1},
                  {GGML_OP_ROPE_BACK, 2, 64},
                  {GGML_OP_DSV4_HC_COMB, 1, 0},
-                 {GGML_OP_DSV4_HC_PRE, 1, 2}};
+                 {GGML_OP_DSV4_HC_PRE, 1, 2},
+                 {GGML_OP_SSM_SCAN, 0, 0},
+                 {GGML_OP_PAD, 8, 2},
+                 {GGML_OP_TRI, 0, 4},
+                 {GGML_OP_GROUP_NORM, 0, 0}};
     for (size_t i = 0; i < COUNT_OF(modes); i++) {
         for (const struct sample *sample = samples; sample < samples + sample_count; sample++) {
             if (sample->node->op == modes[i].op) {

@@ -1,16 +1,19 @@
-// SUM_ROWS, MEAN and SUM.
+// SUM_ROWS, MEAN, SUM, ARGMAX and CUMSUM.
 #include "ops/sum/sum.h"
 
 #include "ops/table.h"
 #include "shaders.h"
 
+#define CUMSUM_MOST_THREADS 1024
+
+// Reduces each row to one element: its sum or, for an i32 result, the column of its largest value.
 static bool emit(struct planner *planner, struct view result, struct view source, float divided_by) {
     if (!planner_require_walkable_rows(planner, source.extent[0])) {
         return false;
     }
     sum_arguments arguments = {
         .result = view_strided(&result), .source = view_strided(&source), .divided_by = divided_by};
-    struct dispatch dispatch = {.kernel = {&shader_sum_rows},
+    struct dispatch dispatch = {.kernel = {result.type == GGML_TYPE_I32 ? &shader_argmax : &shader_sum_rows},
                                 WITH_ARGUMENTS(arguments),
                                 .reads = {view_range(&source)},
                                 .writes = {view_range(&result)}};
@@ -35,4 +38,46 @@ bool plan_sum(struct planner *planner, struct node *node) {
                    as_row[4] = {rows, 1, 1, 1};
     return (rows == 0 || emit(planner, view_packed(GGML_TYPE_F32, sums, as_column), view_of(source), 1)) &&
            emit(planner, view_of(result), view_packed(GGML_TYPE_F32, sums, as_row), 1);
+}
+
+bool plan_argmax(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
+    const struct view as_column = {
+        GGML_TYPE_I32, tensor_address(result), {1, result->ne[0], 1, 1}, {0, result->nb[0]}};
+    return planner_require_type(planner, result, GGML_TYPE_I32, "the result") &&
+           planner_require_type(planner, source, GGML_TYPE_F32, "the source") &&
+           emit(planner, as_column, view_of(source), 1);
+}
+
+bool plan_cumsum(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
+    if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
+        !planner_require_type(planner, source, GGML_TYPE_F32, "the source") ||
+        !planner_require_walkable_rows(planner, source->ne[0])) {
+        return false;
+    }
+    const struct view views[] = {view_of(result), view_of(source)};
+    const uint64_t quads = divide_up(source->ne[0], 4), rows = ggml_nrows(source);
+    const uint32_t threads =
+        planner_threads(planner, min_u64(power_of_two_at_least(quads), CUMSUM_MOST_THREADS));
+    const uint64_t segments = divide_up(quads, threads);
+    const struct range totals = planner_scratch(planner, segments > 1 ? segments * rows * sizeof(float) : 0);
+    const cumsum_arguments arguments = {walk_shape(views[0].extent), view_strided(&views[0]),
+                                        view_strided(&views[1]), totals.address};
+    struct dispatch dispatch = {
+        .kernel = {&shader_cumsum,
+                   threads,
+                   {threads, 1, views_width(views, COUNT_OF(views)) == 4, CUMSUM_TOTALS}},
+        .grid = {segments, rows},
+        WITH_ARGUMENTS(arguments),
+        .reads = {tensor_range(source)},
+        .writes = {totals}};
+    if (segments > 1) {
+        planner_emit(planner, &dispatch);
+    }
+    dispatch.kernel.constants[3] = segments > 1 ? CUMSUM_SEGMENTS : CUMSUM_WHOLE_ROWS;
+    dispatch.reads[1] = totals;
+    dispatch.writes[0] = tensor_range(result);
+    planner_emit(planner, &dispatch);
+    return true;
 }

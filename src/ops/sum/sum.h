@@ -10,7 +10,14 @@ SHARED_STRUCT(sum_arguments) {
     u32 padding;
 };
 
-#ifndef VULKAN
-#endif
+#define CUMSUM_WHOLE_ROWS 0
+#define CUMSUM_TOTALS 1
+#define CUMSUM_SEGMENTS 2
+
+SHARED_STRUCT(cumsum_arguments) {
+    walk shape;
+    strided result, source;
+    u64 totals; // f32 [segments, rows]
+};
 
 #endif
