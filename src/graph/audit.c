@@ -88,7 +88,7 @@ static bool run_step(struct audit *audit, const struct step *step) {
 bool audit_run(const struct plan *plan, struct gpu_device *device, const struct graph *graph,
                const struct scratch *scratch, struct error *error) {
     struct audit audit = {.device = device, .error = error};
-    bool ok = watch(&audit, scratch->buffer) && watch_graph(&audit, graph);
+    bool ok = watch(&audit, scratch->buffer) && watch(&audit, scratch->ring) && watch_graph(&audit, graph);
     for (size_t first = 0, end = 0; ok && first < plan->step_count; first = end) {
         while (end < plan->step_count && plan->steps[end].wave == plan->steps[first].wave) {
             end++;

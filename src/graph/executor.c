@@ -113,9 +113,11 @@ static struct recording *find(struct executor *executor, const struct graph *gra
 
 static bool plan_waves(struct executor *executor, const struct graph *graph, struct plan *plan,
                        struct error *error) {
-    const uint64_t reserve_before = executor->scratch.node_reserve;
+    const struct scratch before = executor->scratch;
+    const uint64_t bytes_before = scratch_bytes(&before);
     const bool built = plan_build(plan, executor->device, graph, &executor->scratch, error);
-    if (executor->scratch.node_reserve != reserve_before) {
+    if (!built || executor->scratch.node_reserve != before.node_reserve ||
+        scratch_bytes(&executor->scratch) != bytes_before) {
         forget_all(executor);
     }
     return built && waves_order(plan, gpu_device_settings(executor->device)->serial, error);
@@ -132,7 +134,7 @@ static struct recording *record(struct executor *executor, const struct graph *g
     struct recording *recording = program ? free_slot(executor, plan.step_count) : NULL;
     if (recording) {
         *recording = (struct recording){.program = program,
-                                        .profile = timed ? profile_create(&plan, graph->node_count) : NULL,
+                                        .profile = timed ? profile_create(&plan, scratch_bytes(&executor->scratch)) : NULL,
                                         .signature = signature,
                                         .step_count = plan.step_count};
         executor->recorded_steps += plan.step_count;
@@ -176,6 +178,6 @@ struct executor *executor_create(struct gpu_device *device) {
 
 void executor_destroy(struct executor *executor) {
     forget_all(executor);
-    gpu_buffer_destroy(executor->scratch.buffer);
+    scratch_finish(&executor->scratch);
     free(executor);
 }

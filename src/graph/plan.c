@@ -50,8 +50,11 @@ static bool grow_scratch(struct scratch *scratch, struct gpu_device *device, uin
 static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, struct scratch *scratch,
                                 struct error *error) {
     for (;;) {
-        planner->step_count = 0;
-        planner->scratch = (struct scratch_ring){.node_reserve = scratch->node_reserve};
+        *planner = (struct planner){.device = planner->device,
+                                    .keeps_steps = true,
+                                    .steps = planner->steps,
+                                    .step_capacity = planner->step_capacity,
+                                    .scratch.node_reserve = scratch->node_reserve};
         if (scratch->buffer) {
             planner->scratch.arena = gpu_buffer_range(scratch->buffer);
         }
@@ -67,20 +70,26 @@ static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, st
     }
 }
 
+static bool emit_graph(struct plan *plan, struct gpu_device *device, struct scratch *scratch,
+                       struct error *error) {
+    struct fuser fuser;
+    if (!fuser_init(&fuser, device, &plan->relocation.graph, true)) {
+        return error_set(error, "out of host memory");
+    }
+    struct planner planner = {.device = device};
+    const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
+    fuser_finish(&fuser);
+    plan->steps = planner.steps;
+    plan->step_count = planner.step_count;
+    return ok;
+}
+
 bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph,
                 struct scratch *scratch, struct error *error) {
     *plan = (struct plan){0};
-    if (!check_resident(device, graph, error)) {
-        return false;
-    }
-    struct fuser fuser;
-    if (!fuser_init(&fuser, device, graph, true)) {
-        return error_set(error, "out of host memory");
-    }
-    struct planner planner = {.device = device, .keeps_steps = true};
-    const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
-    fuser_finish(&fuser);
-    *plan = (struct plan){.steps = planner.steps, .step_count = planner.step_count};
+    const bool ok = check_resident(device, graph, error) &&
+                    relocation_init(&plan->relocation, device, graph, &scratch->ring, error) &&
+                    emit_graph(plan, device, scratch, error);
     if (!ok) {
         plan_finish(plan);
     }
@@ -89,5 +98,17 @@ bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph
 
 void plan_finish(struct plan *plan) {
     free(plan->steps);
+    relocation_finish(&plan->relocation);
     *plan = (struct plan){0};
+}
+
+uint64_t scratch_bytes(const struct scratch *scratch) {
+    return (scratch->buffer ? gpu_buffer_range(scratch->buffer).bytes : 0) +
+           (scratch->ring ? gpu_buffer_range(scratch->ring).bytes : 0);
+}
+
+void scratch_finish(struct scratch *scratch) {
+    gpu_buffer_destroy(scratch->buffer);
+    gpu_buffer_destroy(scratch->ring);
+    *scratch = (struct scratch){0};
 }

@@ -1,19 +1,24 @@
 // From a graph to its dispatches.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/relocate.h"
 #include "ops/draft.h"
 
-// The memory behind planner_scratch. It grows to what plans need and never shrinks.
+// The memory that plans use beside the graph's own. It grows to what they need and never shrinks.
 struct scratch {
-    struct gpu_buffer *buffer;
+    struct gpu_buffer *buffer; // behind planner_scratch
     uint64_t node_reserve;
+    struct gpu_buffer *ring; // of graph/relocate.h
 };
+
+uint64_t scratch_bytes(const struct scratch *scratch);
+void scratch_finish(struct scratch *scratch);
 
 struct plan {
     struct step *steps;
     size_t step_count;
-    uint32_t wave_count; // set by waves_order
+    uint32_t wave_count;          // set by waves_order
+    struct relocation relocation; // holds the steps' nodes
 };
 
 // Emits the graph's steps in its own order. If scratch has to grow it moves, which voids earlier plans.

@@ -17,7 +17,7 @@ struct row {
 struct profile {
     int node_count;
     uint32_t barrier_count;
-    uint64_t runs;
+    uint64_t scratch_bytes, runs;
     size_t step_count, row_count;
     struct row *rows;
     size_t *row_of_step;
@@ -49,12 +49,13 @@ static size_t find_or_add_row(struct profile *profile, const struct step *step) 
     return row;
 }
 
-struct profile *profile_create(const struct plan *plan, int node_count) {
+struct profile *profile_create(const struct plan *plan, uint64_t scratch_bytes) {
     struct profile *profile = malloc(sizeof *profile);
     if (!profile) {
         return NULL;
     }
-    *profile = (struct profile){.node_count = node_count,
+    *profile = (struct profile){.node_count = plan->relocation.graph.node_count,
+                                .scratch_bytes = scratch_bytes,
                                 .barrier_count = plan->wave_count,
                                 .step_count = plan->step_count,
                                 .rows = calloc(plan->step_count + 1, sizeof *profile->rows),
@@ -101,9 +102,9 @@ static void print_table(struct profile *profile) {
     qsort(profile->rows, profile->row_count, sizeof *profile->rows, by_falling_time);
     (void)fprintf(
         stderr,
-        "scoria: graph of %d nodes: %zu dispatches, %u barriers; %.1f us a run over %" PRIu64 " runs\n"
+        "scoria: graph of %d nodes: %zu dispatches, %u barriers, %.1f MiB of scratch; %.1f us a run over %" PRIu64 " runs\n"
         " share  calls   us/call     GB/s  TFLOP/s regs  kernel                    shape\n",
-        profile->node_count, profile->step_count, profile->barrier_count, 1e6 * total / runs, profile->runs);
+        profile->node_count, profile->step_count, profile->barrier_count, (double)profile->scratch_bytes / MIB, 1e6 * total / runs, profile->runs);
     for (const struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
         const double seconds = row->seconds / runs;
         (void)fprintf(stderr, "%5.1f%% %6" PRIu64 " %9.1f %8.0f %8.1f %4u  %-25s %s\n",

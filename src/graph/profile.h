@@ -6,7 +6,7 @@
 struct profile;
 
 // NULL when out of memory.
-struct profile *profile_create(const struct plan *plan, int node_count);
+struct profile *profile_create(const struct plan *plan, uint64_t scratch_bytes);
 // Adds the last run of the plan's timed program.
 bool profile_add_run(struct profile *profile, struct gpu_program *program, struct error *error);
 // Prints the table on standard error, since most programs silence ggml's logger. Takes NULL.

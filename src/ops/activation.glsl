@@ -130,6 +130,7 @@ float gated_linear_unit(uint variant, float gate, float up, float alpha, float l
     case GLU_GEGLU_QUICK: return gelu_quick(gate) * up;
     case GLU_SWIGLU_OAI: return capped * sigmoid(alpha * capped) * (bounded + 1);
     case GLU_SWIGLU_CLAMP: return silu(capped) * bounded;
+    case GLU_SIGMOID: return sigmoid(gate) * up;
     default: return silu(gate) * up;
     }
 }

@@ -42,6 +42,7 @@
 #define GLU_GEGLU_ERF 4
 #define GLU_GEGLU_QUICK 5
 #define GLU_SWIGLU_CLAMP 6 // uses limit
+#define GLU_SIGMOID 7      // no GLU node has it: sigmoid(gate) * up
 
 #ifndef VULKAN
 #include "ops/planner.h"

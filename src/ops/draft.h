@@ -4,6 +4,7 @@
 #include "ops/fusion.h"
 
 #define MAX_DERIVED 16
+#define MAX_NORM_NOTES 4
 
 // One emitted dispatch.
 struct step {
@@ -38,6 +39,8 @@ struct planner {
     struct step *steps; // the caller frees them
     size_t step_count, step_capacity;
     struct scratch_ring scratch;
+    struct norm_note norms[MAX_NORM_NOTES]; // a NULL result marks a free one
+    size_t norm_count;
     const struct ggml_tensor *node;
     struct fusion *fusion; // NULL for a plain op
 };

@@ -9,17 +9,22 @@
     X(MUL, fuse_gate) \
     X(SCALE, fuse_norm_scale) \
     X(SET_ROWS, fuse_rope_store) \
+    X(GATED_DELTA_NET, fuse_delta_norms_gates_gather_copy) \
+    X(GATED_DELTA_NET, fuse_delta_norms_gates_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
     X(GATED_DELTA_NET, fuse_delta_gather_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates_copy) \
     X(GATED_DELTA_NET, fuse_delta_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates) \
+    X(UNARY, fuse_history_ssm_conv_silu) \
     X(UNARY, fuse_ssm_conv_silu) \
+    X(ADD, fuse_weighted_sum_add_add) \
+    X(ADD, fuse_weighted_sum_add) \
+    X(ADD, fuse_weighted_sum) \
     X(ADD, fuse_glu_product_add) \
     X(ADD, fuse_product_add) \
     X(MUL_MAT, fuse_glu_product) \
     X(MUL_MAT_ID, fuse_glu_product) \
-    X(ADD, fuse_weighted_sum) \
     X(ARGSORT, fuse_router) \
     /* end of the fusions */
 // clang-format on

@@ -11,6 +11,10 @@ static inline uint64_t tensor_address(const struct ggml_tensor *tensor) {
     return tensor ? (uint64_t)(uintptr_t)tensor->data : 0;
 }
 
+static inline void tensor_set_address(struct ggml_tensor *tensor, uint64_t address) {
+    tensor->data = (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
 // From the first byte to the last, gaps included. Empty for NULL.
 static inline struct range tensor_range(const struct ggml_tensor *tensor) {
     return (struct range){tensor_address(tensor), tensor ? ggml_nbytes(tensor) : 0};

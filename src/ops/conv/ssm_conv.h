@@ -12,6 +12,9 @@ SHARED_STRUCT(ssm_conv_arguments) {
     strided samples; // [width - 1 + tokens, channels, sequences]
     strided filters; // [width, channels]
     strided result;  // [channels, tokens, sequences]
+    // The samples may start with a history of their own. The last width - 1 are then the next history.
+    strided history;               // [width - 1, channels, sequences]
+    u64 next_history, next_stride; // packed, and this far apart from sequence to sequence
     u64 biases;      // [channels]
     u32 channels, tokens;
 };

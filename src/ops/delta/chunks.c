@@ -14,10 +14,11 @@ static uint64_t chunk_bytes(const struct delta_problem *problem) {
     return (uint64_t)(CHUNK_BYTES(problem->head_size)) * problem->arguments.heads * problem->sequences;
 }
 
-static uint64_t prepare_shared_bytes(const struct delta_problem *problem) {
+static uint64_t prepare_shared_bytes(const struct delta_problem *problem, uint64_t subgroup_size) {
     const uint64_t quads = problem->head_size / 4;
     const uint64_t decay_rows = problem->per_channel ? CHUNK_TOKENS : 1;
-    return QUAD_BYTES * ((quads + 4) * 2 * CHUNK_TOKENS + decay_rows * quads) +
+    const uint64_t norm_bytes = 2 * sizeof(float) * CHUNK_TOKENS * quads / subgroup_size;
+    return QUAD_BYTES * ((quads + 4) * 2 * CHUNK_TOKENS + decay_rows * quads) + norm_bytes +
            sizeof(float) * CHUNK_TOKENS * CHUNK_TOKENS + SMALL_SHARED_BYTES;
 }
 
@@ -39,7 +40,7 @@ bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_prob
     shape = fit_shape(problem, shape);
     return traits->tier == GPU_TIER_COOPMAT && problem->aligned && chunk_bytes(problem) <= PIECE_BYTES &&
            shape.bands * limits->subgroup_size <= limits->threads &&
-           max_u64(prepare_shared_bytes(problem), scan_shared_bytes(problem, shape)) <= limits->shared_bytes;
+           max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <= limits->shared_bytes;
 }
 
 static void emit_prepare(struct planner *planner, const struct delta_problem *piece, struct range chunks) {

@@ -11,6 +11,7 @@
 #define DELTA_RAW_GATE 1U // g = gate_scale * softplus(g + gate_bias)
 #define DELTA_RAW_BETA 2U // beta = sigmoid(beta)
 #define DELTA_ROWS 4U     // sequence b starts from state rows[b], not b
+#define DELTA_NORMS 8U    // queries and keys are RMS_NORM(row, norm_epsilon) * norm_scale
 
 // Packed f32 rows of one head's size. Strides are in bytes.
 SHARED_STRUCT(delta_vectors) {
@@ -34,6 +35,7 @@ SHARED_STRUCT(delta_arguments) {
     u32 sequences_per_key; // how many sequences share their queries and keys
     u32 tokens, sequence_tokens;
     u32 state_count, slots;
+    f32 norm_epsilon, norm_scale;
 };
 
 #endif

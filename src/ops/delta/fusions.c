@@ -1,12 +1,12 @@
-// GATED_DELTA_NET with the nodes around it: the activation of its gates, the gather of its state from a
-// cache, and the copy of its snapshots back to one.
+// GATED_DELTA_NET with the nodes around it: the norms of its queries and keys, the activation of its gates,
+// the gather of its state from a cache, and the copy of its snapshots back to one.
 #include "ops/delta/operands.h"
 #include "ops/fusion.h"
 #include "ops/table.h"
 
 #define MAX_READERS 4
 
-enum part { GATES = 1, GATHER = 2, COPY = 4 };
+enum part { GATES = 1, GATHER = 2, COPY = 4, NORMS = 8 };
 
 // Absorbs the function that computes `tensor` and returns its input, or NULL.
 static const struct ggml_tensor *absorb_unary(struct planner *planner, const struct ggml_tensor *tensor,
@@ -62,6 +62,30 @@ static bool absorb_gates(struct planner *planner, struct delta_operands *operand
     operands->betas = absorb_unary(planner, operands->betas, GGML_UNARY_OP_SIGMOID);
     operands->raw_betas = true;
     return operands->gates && operands->betas;
+}
+
+// *vectors = SCALE(RMS_NORM(rows, epsilon), scale) becomes the rows.
+static bool absorb_norm(struct planner *planner, const struct ggml_tensor **vectors, float *epsilon,
+                        float *scale) {
+    struct node *scaled = fusion_absorb_producer(planner, *vectors, GGML_OP_SCALE);
+    struct node *norm =
+        scaled ? fusion_absorb_producer(planner, node_source(scaled, 0), GGML_OP_RMS_NORM) : NULL;
+    if (!norm) {
+        return false;
+    }
+    *vectors = node_source(norm, 0);
+    *epsilon = node_float(norm, 0);
+    *scale = node_float(scaled, 0);
+    return node_float(scaled, 1) == 0 && (*vectors)->type == GGML_TYPE_F32 &&
+           (*vectors)->nb[0] == sizeof(float);
+}
+
+static bool absorb_norms(struct planner *planner, struct delta_operands *operands) {
+    float key_epsilon = 0, key_scale = 0;
+    operands->has_norms = true;
+    return absorb_norm(planner, &operands->queries, &operands->norm_epsilon, &operands->norm_scale) &&
+           absorb_norm(planner, &operands->keys, &key_epsilon, &key_scale) &&
+           key_epsilon == operands->norm_epsilon && key_scale == operands->norm_scale;
 }
 
 // Whether the snapshots are whole rows of the cache, if they touch it. A thread then writes only elements
@@ -158,6 +182,7 @@ static bool absorb_copy(struct planner *planner, struct delta_operands *operands
 static bool fuse_parts(struct planner *planner, struct node *node, unsigned parts) {
     struct delta_operands operands;
     if (!delta_read_operands(planner, node, &operands) ||
+        ((parts & NORMS) && !absorb_norms(planner, &operands)) ||
         ((parts & GATES) && !absorb_gates(planner, &operands)) ||
         ((parts & COPY) && !absorb_copy(planner, &operands)) ||
         ((parts & GATHER) && !absorb_gather(planner, &operands))) {
@@ -172,6 +197,8 @@ static bool fuse_parts(struct planner *planner, struct node *node, unsigned part
         return fuse_parts(planner, node, parts);            \
     }
 
+DEFINE_FUSION(fuse_delta_norms_gates_gather_copy, NORMS | GATES | GATHER | COPY)
+DEFINE_FUSION(fuse_delta_norms_gates_copy, NORMS | GATES | COPY)
 DEFINE_FUSION(fuse_delta_gates_gather_copy, GATES | GATHER | COPY)
 DEFINE_FUSION(fuse_delta_gather_copy, GATHER | COPY)
 DEFINE_FUSION(fuse_delta_gates_copy, GATES | COPY)

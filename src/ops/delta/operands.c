@@ -143,7 +143,7 @@ static delta_arguments arguments_of(const struct delta_operands *operands) {
         .snapshot_stride = operands->snapshots.sequence_stride,
         .slot_stride = operands->snapshots.slot_stride,
         .modes = (operands->gate_bias ? DELTA_RAW_GATE : 0) | (operands->raw_betas ? DELTA_RAW_BETA : 0) |
-                 (operands->rows ? DELTA_ROWS : 0),
+                 (operands->rows ? DELTA_ROWS : 0) | (operands->has_norms ? DELTA_NORMS : 0),
         .heads = (uint32_t)v->ne[1],
         .key_heads = (uint32_t)operands->keys->ne[1],
         .sequences_per_key = (uint32_t)(v->ne[3] / operands->keys->ne[3]),
@@ -151,6 +151,8 @@ static delta_arguments arguments_of(const struct delta_operands *operands) {
         .sequence_tokens = (uint32_t)v->ne[2],
         .state_count = (uint32_t)(ggml_nelements(operands->states) / state_floats(v)),
         .slots = operands->slots,
+        .norm_epsilon = operands->norm_epsilon,
+        .norm_scale = operands->norm_scale,
     };
 }
 

@@ -16,6 +16,8 @@ struct delta_operands {
     const struct ggml_tensor *states;
     const struct ggml_tensor *rows; // if set, `states` is a cache and these pick its rows
     bool per_channel, raw_betas;
+    bool has_norms; // of the queries and keys
+    float norm_epsilon, norm_scale;
     uint32_t slots; // the snapshots that are written
     struct delta_snapshots snapshots;
 };

@@ -71,8 +71,48 @@ void fetch_block(uint first) {
     }
 }
 
-// Stages the `count` tokens that were fetched, with their gates activated.
+float quad_sum(vec4 parts) {
+    precise float sum = (parts.x + parts.y) + (parts.z + parts.w);
+    return sum;
+}
+
+// A row lies in ROW_PARTS stretches of lanes, each within a subgroup.
+const uint PART_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE;
+const uint ROW_PARTS = QUADS / PART_LANES;
+shared vec2 part_squares[ROW_PARTS > 1 ? FETCHED_QUADS * SUBGROUPS : 1];
+
+void normalise_fetched() {
+    precise vec2 squares[FETCHED_QUADS]; // of the query and the key
+    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+        squares[n] = vec2(quad_sum(fetched.queries[n] * fetched.queries[n]), quad_sum(fetched.keys[n] * fetched.keys[n]));
+        [[unroll]] for (uint distance = 1; distance < PART_LANES; distance *= 2) {
+            squares[n] += subgroupShuffleXor(squares[n], distance);
+        }
+        if (ROW_PARTS > 1 && LANE == 0) {
+            part_squares[n * SUBGROUPS + SUBGROUP] = squares[n];
+        }
+    }
+    if (ROW_PARTS > 1) {
+        barrier();
+    }
+    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+        if (ROW_PARTS > 1) {
+            squares[n] = vec2(0);
+            [[unroll]] for (uint part = 0; part < ROW_PARTS; part++) {
+                squares[n] += part_squares[n * SUBGROUPS + SUBGROUP / ROW_PARTS * ROW_PARTS + part];
+            }
+        }
+        precise vec2 factors = args.norm_scale * inversesqrt(squares[n] / HEAD_SIZE + args.norm_epsilon);
+        fetched.queries[n] *= factors.x;
+        fetched.keys[n] *= factors.y;
+    }
+}
+
+// Stages the `count` tokens that were fetched, with their norms taken and their gates activated.
 void stage_block(uint count) {
+    if (has_mode(DELTA_NORMS)) {
+        normalise_fetched();
+    }
     [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
         const uint token = (n * THREADS + THREAD) / QUADS;
         const uint quad = THREAD % QUADS;
@@ -112,11 +152,6 @@ void read_token(uint token) {
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
         current.query[n] = block_queries[token][slice_quad(n)];
     }
-}
-
-float quad_sum(vec4 parts) {
-    precise float sum = (parts.x + parts.y) + (parts.z + parts.w);
-    return sum;
 }
 
 // This lane's share of each column's latest output, and what finish_outputs or advance made of the shares.

@@ -12,11 +12,14 @@ SHARED_STRUCT(add_id_arguments) {
     u32 padding;
 };
 
+#define WEIGHTED_SUM_ADDENDS 2
+
 SHARED_STRUCT(weighted_sum_arguments) {
     walk shape;
     strided result;  // [columns, tokens]
     strided outputs; // [columns, used experts, tokens]
     strided weights; // [1, used experts, tokens]
+    u64 addends[WEIGHTED_SUM_ADDENDS]; // laid out like the result, and added to the sum in turn
 };
 
 SHARED_STRUCT(router_arguments) {
@@ -29,8 +32,5 @@ SHARED_STRUCT(router_arguments) {
     f32 scale;
     u32 padding;
 };
-
-#ifndef VULKAN
-#endif
 
 #endif

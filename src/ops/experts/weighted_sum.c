@@ -1,5 +1,5 @@
 // The end of a mixture of experts: MUL by the weights, a VIEW of each used expert's rows, and a chain of
-// ADDs.
+// ADDs. The shared expert's output and the residual may follow.
 #include "ops/experts/experts.h"
 #include "ops/fusion.h"
 #include "ops/table.h"
@@ -28,30 +28,94 @@ static bool absorb_terms(struct planner *planner, struct node *sum, const struct
     return false;
 }
 
-bool fuse_weighted_sum(struct planner *planner, struct node *node) {
+struct weighted_sum {
+    const struct ggml_tensor *outputs, *weights;
+    const struct ggml_tensor *addends[WEIGHTED_SUM_ADDENDS];
+    uint32_t addend_count;
+};
+
+static bool absorb_sum(struct planner *planner, struct node *node, struct weighted_sum *sum) {
     struct node *last_term = fusion_absorb_producer(planner, node_source(node, 1), GGML_OP_VIEW);
     struct node *product =
         last_term ? fusion_absorb_producer(planner, node_source(last_term, 0), GGML_OP_MUL) : NULL;
     if (!product || !absorb_terms(planner, node, product->tensor)) {
         return false;
     }
-    const struct ggml_tensor *result = node->tensor, *outputs = node_source(product, 0);
-    const struct ggml_tensor *weights = node_source(product, 1);
-    if (outputs->type != GGML_TYPE_F32 || weights->type != GGML_TYPE_F32 || weights->ne[0] != 1 ||
-        weights->ne[1] != outputs->ne[1] || weights->ne[2] != outputs->ne[2]) {
+    fusion_allow_sharing(planner, product->tensor);
+    const struct ggml_tensor *outputs = sum->outputs = node_source(product, 0);
+    const struct ggml_tensor *weights = sum->weights = node_source(product, 1);
+    return outputs->type == GGML_TYPE_F32 && weights->type == GGML_TYPE_F32 && weights->ne[0] == 1 &&
+           weights->ne[1] == outputs->ne[1] && weights->ne[2] == outputs->ne[2];
+}
+
+// Whether an ADD of a VIEW lies this many ADDs down, on either side.
+static bool leads_to_terms(const struct ggml_tensor *tensor, uint32_t adds) { // NOLINT(misc-no-recursion)
+    struct node peek = {.tensor = tensor};
+    if (tensor->op != GGML_OP_ADD) {
         return false;
     }
-    fusion_allow_sharing(planner, product->tensor);
-    const struct view views[] = {view_of(result), view_of(outputs)};
+    return adds == 0 ? node_source(&peek, 1)->op == GGML_OP_VIEW
+                     : leads_to_terms(node_source(&peek, 0), adds - 1) ||
+                           leads_to_terms(node_source(&peek, 1), adds - 1);
+}
+
+// Returns the last ADD of the terms.
+static struct node *absorb_addends(struct planner *planner, struct node *node, struct weighted_sum *sum) {
+    const struct ggml_tensor *result = node->tensor;
+    for (uint32_t left = sum->addend_count; node && left > 0; left--) {
+        const int side = leads_to_terms(node_source(node, 0), left - 1) ? 0 : 1;
+        const struct ggml_tensor *inner = node_source(node, side);
+        const struct ggml_tensor *addend = sum->addends[left - 1] = node_source(node, 1 - side);
+        // A view of a product may be one of the terms, whose bytes are never written.
+        if (addend->type != GGML_TYPE_F32 || !ggml_are_same_shape(addend, result) ||
+            !ggml_are_same_stride(addend, result) || !ggml_are_same_shape(inner, result) ||
+            (addend->view_src && addend->view_src->op == GGML_OP_MUL && tensor_is_plain_view(addend))) {
+            return NULL;
+        }
+        fusion_allow_in_place(planner, addend, result);
+        node = fusion_absorb_producer(planner, inner, GGML_OP_ADD);
+    }
+    return node;
+}
+
+static void emit(struct planner *planner, const struct weighted_sum *sum, const struct ggml_tensor *result) {
+    const struct view views[] = {view_of(result), view_of(sum->outputs),
+                                 view_of(sum->addends[0] ? sum->addends[0] : result),
+                                 view_of(sum->addends[1] ? sum->addends[1] : result)};
     const uint32_t width = views_width(views, COUNT_OF(views));
-    weighted_sum_arguments arguments = {.result = tensor_strided(result),
-                                        .outputs = tensor_strided(outputs),
-                                        .weights = tensor_strided(weights)};
-    struct dispatch dispatch = {.kernel = {&shader_weighted_sum, .constants = {width, outputs->ne[1]}},
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {tensor_range(outputs), tensor_range(weights)},
-                                .writes = {tensor_range(result)}};
+    weighted_sum_arguments arguments = {
+        .result = tensor_strided(result),
+        .outputs = tensor_strided(sum->outputs),
+        .weights = tensor_strided(sum->weights),
+        .addends = {tensor_address(sum->addends[0]), tensor_address(sum->addends[1])}};
+    struct dispatch dispatch = {
+        .kernel = {&shader_weighted_sum, .constants = {width, sum->outputs->ne[1], sum->addend_count}},
+        WITH_ARGUMENTS(arguments),
+        .reads = {tensor_range(sum->outputs), tensor_range(sum->weights), tensor_range(sum->addends[0]),
+                  tensor_range(sum->addends[1])},
+        .writes = {tensor_range(result)}};
     arguments.shape = walk_elements(planner, views[0].extent, width, &dispatch);
     planner_emit(planner, &dispatch);
+}
+
+static bool fuse_with_addends(struct planner *planner, struct node *node, uint32_t addend_count) {
+    struct weighted_sum sum = {.addend_count = addend_count};
+    struct node *last_add = absorb_addends(planner, node, &sum);
+    if (!last_add || node->tensor->type != GGML_TYPE_F32 || !absorb_sum(planner, last_add, &sum)) {
+        return false;
+    }
+    emit(planner, &sum, node->tensor);
     return true;
+}
+
+bool fuse_weighted_sum(struct planner *planner, struct node *node) {
+    return fuse_with_addends(planner, node, 0);
+}
+
+bool fuse_weighted_sum_add(struct planner *planner, struct node *node) {
+    return fuse_with_addends(planner, node, 1);
+}
+
+bool fuse_weighted_sum_add_add(struct planner *planner, struct node *node) {
+    return fuse_with_addends(planner, node, 2);
 }

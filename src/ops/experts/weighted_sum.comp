@@ -1,5 +1,5 @@
 #version 460
-// Sums a token's expert outputs, each times its weight.
+// Sums a token's expert outputs, each times its weight, and then the addends.
 #include "ops/experts/experts.h"
 #define ARGUMENTS weighted_sum_arguments
 #include "ops/kernel.glsl"
@@ -7,6 +7,7 @@
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint USED = 2;
+layout(constant_id = 2) const uint ADDENDS = 0;
 
 void main() {
     uvec4 index;
@@ -19,5 +20,9 @@ void main() {
         const u64 quad = address_of(args.outputs, uvec4(index.x, slot, index.y, 0));
         total += load_elements(ELEMENT_F32, WIDTH, quad) * weight;
     }
-    store_elements(ELEMENT_F32, WIDTH, address_of(args.result, index), total);
+    const u64 target = address_of(args.result, index);
+    [[unroll]] for (uint i = 0; i < ADDENDS; i++) {
+        total += load_elements(ELEMENT_F32, WIDTH, args.addends[i] + (target - args.result.address));
+    }
+    store_elements(ELEMENT_F32, WIDTH, target, total);
 }

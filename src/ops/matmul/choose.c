@@ -60,8 +60,7 @@ static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type,
     tensor.nb[1] = ggml_row_size(type, tensor.ne[0]);
     tensor.nb[2] = tensor.nb[1] * ne1;
     tensor.nb[3] = tensor.nb[2] * ne2;
-    tensor.data = (void *)(uintptr_t)planner_scratch(planner, tensor.nb[3])
-                      .address; // NOLINT(performance-no-int-to-ptr)
+    tensor_set_address(&tensor, planner_scratch(planner, tensor.nb[3]).address);
     return tensor;
 }
 
@@ -86,12 +85,15 @@ static bool run_trial(struct planner *planner, const void *context, int candidat
         stand_in(planner, trial->format.type, trial->depth, trial->rows, trial->matrices);
     const struct ggml_tensor result = stand_in(planner, GGML_TYPE_F32, trial->rows, across, deep);
     const struct ggml_tensor ids = stand_in(planner, GGML_TYPE_I32, across, deep, 1);
+    const struct ggml_tensor input =
+        stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep);
     const struct problem problem = {
         .format = trial->format,
         .weights = &weights,
         .ids = trial->used ? &ids : NULL,
         .result = &result,
-        .input = stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep),
+        .input = &input,
+        .feed = feed_plain(&input),
         .narrowing = trial->narrowing};
     struct method method;
     if (!candidate_method(planner, &problem, candidate, &method) ||
@@ -120,7 +122,7 @@ static struct trial trial_of(const struct problem *problem) {
                           .tokens = min_u64(round_tokens(problem_tokens(problem)), MAX_TRIAL_TOKENS),
                           .used = problem->ids ? (uint64_t)problem->ids->ne[0] : 0};
     trial.matrices = problem->ids ? (uint64_t)weights->ne[2]
-                                  : (uint64_t)ggml_nrows(&problem->input) / problem_tokens(problem);
+                                  : (uint64_t)ggml_nrows(problem->input) / problem_tokens(problem);
     if (!problem->ids && trial.matrices > 1) {
         // Attention without its fused op, where one side or the other grows with the context.
         trial.depth = max_u64(power_of_two_at_least(trial.depth), (uint64_t)ggml_blck_size(weights->type));
@@ -160,7 +162,7 @@ static int choose_candidate(struct planner *planner, const struct problem *probl
 // Where there are several matrices, the columns that share one may be heads as well as tokens.
 static bool has_fixed_arithmetic(const struct problem *problem) {
     const bool per_head = !problem->ids && problem->weights->ne[2] > 1;
-    return (per_head ? (uint64_t)problem->input.ne[1] : problem_tokens(problem)) <= MAX_FIXED_TOKENS;
+    return (per_head ? (uint64_t)problem->input->ne[1] : problem_tokens(problem)) <= MAX_FIXED_TOKENS;
 }
 
 struct method method_choose(struct planner *planner, const struct problem *problem) {

@@ -40,16 +40,19 @@ static product_arguments arguments_of(const struct work *work, const struct piec
     const uint64_t first_token = first_token_of(work, piece);
     const uint64_t result_stride = 4 * (uint64_t)weights->ne[1];
     const uint64_t addend_stride = addend && ggml_nrows(addend) > 1 ? result_stride : 0;
-    const uint64_t direct_stride = columns_direct_stride(problem, work->method);
+    const struct feed *feed = &problem->feed;
+    const uint64_t direct_stride = work->method->reads_feed ? columns_even_stride(feed) : 0;
     product_arguments arguments = {
         .weights = tensor_address(weights),
         .row_stride = weights->nb[1],
         .matrix_stride = {weights->nb[2], weights->nb[3]},
         .codebook = problem->format.codebook,
         .columns = direct_stride
-                       ? tensor_address(&problem->input) + first_token * work->inputs_a_token * direct_stride
+                       ? tensor_address(&feed->values) + first_token * work->inputs_a_token * direct_stride
                        : work->columns.range.address,
         .column_stride = direct_stride ? direct_stride : column_bytes(problem, work->method->form),
+        .gate_distance = tensor_address(&feed->gates) - tensor_address(&feed->values),
+        .feed = feed_parameters_of(feed),
         .result = tensor_address(problem->result) + first_token * work->results_a_token * result_stride,
         .addend = tensor_address(addend) + first_token * addend_stride,
         .addend_stride = addend_stride,
@@ -62,7 +65,7 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .tokens = (u32)piece->tokens,
         .first_group = (u32)piece->first_group,
         .matrices = (u32)weights->ne[2],
-        .matrix_repeat = work->groups > 1 ? (u32)(problem->input.ne[3] / weights->ne[3]) : 0};
+        .matrix_repeat = work->groups > 1 ? (u32)(problem->input->ne[3] / weights->ne[3]) : 0};
     if (problem->ids) {
         arguments.ids = tensor_address(problem->ids) + first_token * problem->ids->nb[1];
         arguments.id_stride[0] = problem->ids->nb[0];
@@ -98,6 +101,7 @@ static void multiply(const struct work *work, const struct piece *piece, const p
                      struct range written) {
     const struct problem *problem = work->problem;
     const struct method *method = work->method;
+    const struct feed *feed = method->reads_feed ? &problem->feed : NULL;
     const uint64_t results = piece->groups * piece->tokens * work->results_a_token;
     const uint32_t row_blocks = (uint32_t)divide_up(arguments->rows, method->block_rows);
     const uint64_t matrices = problem->ids ? min_u64(results, arguments->experts) : piece->groups;
@@ -107,7 +111,9 @@ static void multiply(const struct work *work, const struct piece *piece, const p
                  (uint32_t)piece->groups * method->splits},
         WITH_ARGUMENTS(*arguments),
         .reads = {tensor_range(problem->weights),
-                  work->columns.range.bytes ? work->columns.range : tensor_range(&problem->input),
+                  feed ? tensor_range(&feed->values) : work->columns.range,
+                  tensor_range(feed ? feed_gates(feed) : NULL),
+                  tensor_range(feed ? feed->gain : NULL),
                   method->is_tiled ? work->routing.range : tensor_range(problem->ids),
                   tensor_range(arguments->addend ? problem->addend : NULL)},
         .writes = {written},
@@ -173,9 +179,9 @@ static void take_workspace(struct work *work, const struct piece *largest) {
     const struct method *method = work->method;
     const bool whole = largest->groups == work->groups && largest->tokens == work->tokens;
     const uint64_t tokens = largest->groups * largest->tokens;
-    if (!columns_direct_stride(problem, method)) {
+    if (!method->reads_feed) {
         work->columns =
-            take_scratch(work->planner, whole && !problem->has_glu, &problem->input, &shader_prepare_runs,
+            take_scratch(work->planner, whole && !problem->input_is_elided, problem->input, &shader_prepare_runs,
                          method->form, tokens * work->inputs_a_token * column_bytes(problem, method->form));
     }
     if (problem->ids && method->is_tiled) {
@@ -194,9 +200,9 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
                         .problem = problem,
                         .method = method,
                         .tokens = problem_tokens(problem),
-                        .inputs_a_token = problem->ids ? (uint64_t)problem->input.ne[1] : 1,
+                        .inputs_a_token = problem->ids ? (uint64_t)problem->input->ne[1] : 1,
                         .results_a_token = problem->ids ? (uint64_t)problem->ids->ne[0] : 1};
-    work.groups = (uint64_t)ggml_nrows(&problem->input) / (work.tokens * work.inputs_a_token);
+    work.groups = (uint64_t)ggml_nrows(problem->input) / (work.tokens * work.inputs_a_token);
 
     const uint64_t fitting =
         max_u64(min_u64(MAX_COLUMN_BYTES / (work.inputs_a_token * column_bytes(problem, method->form)),

@@ -13,7 +13,6 @@ const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
 const uint SUMS = ROWS * TOKEN_SLOTS;
 
 u64 rows[ROWS];
-u64 columns[TOKENS];
 float sums[SUMS]; // [token][row]
 
 // One rounding, and no regrouping by the compiler.
@@ -22,11 +21,29 @@ void add_product(uint sum, float a, float b) {
     sums[sum] = total;
 }
 
+#include "ops/matmul/matvec_columns.glsl"
 #ifdef ELEMENT_BYTES
 #include "ops/matmul/matvec_floats.glsl"
 #else
 #include "ops/matmul/matvec_blocks.glsl"
 #endif
+
+// A kernel that feeds itself asks for its first weights before that, so that they arrive meanwhile.
+void accumulate(uint first_piece) {
+    if (FEEDS_ITSELF) {
+        load_pieces(min(first_piece, piece_count() - 1));
+        feed_own_column();
+    }
+    for (uint piece = first_piece; piece < piece_count(); piece += TEAM) {
+        if (!FEEDS_ITSELF) {
+            load_pieces(piece);
+        }
+        add_pieces(piece);
+        if (FEEDS_ITSELF && piece + TEAM < piece_count()) {
+            load_pieces(piece + TEAM);
+        }
+    }
+}
 
 const uint TEAM_LANES = TEAM < SUBGROUP_SIZE ? TEAM : SUBGROUP_SIZE;
 const uint TEAM_SUBGROUPS = TEAM / TEAM_LANES;

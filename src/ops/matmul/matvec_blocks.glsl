@@ -1,12 +1,11 @@
 // The inner loop of matvec.comp for quantised weights. A piece is one unit of a row.
 #extension GL_EXT_integer_dot_product : require
 
-// f32 columns, for a node that forbids 8-bit activations.
-layout(constant_id = 7) const bool FLOAT_COLUMNS = false;
+Raw raw[ROWS];
 
 void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
     [[unroll]] for (uint quad = 0; quad < 4; quad++) {
-        const vec4 values = load_f32x4(columns[token] + u64(run) * 64 + 16 * quad);
+        const vec4 values = uintBitsToFloat(column_chunk(token, 4 * run + quad));
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
             const vec4 weights = unit_quad(units[row], side, quad);
             [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -17,8 +16,8 @@ void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
 }
 
 void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
-    const ivec4 codes = ivec4(load_u32x4(columns[token] + run * 16));
-    const vec2 scale_and_sum = load_f32x2(columns[token] + (args.padded_depth + run * 8));
+    const ivec4 codes = ivec4(column_chunk(token, run));
+    const vec2 scale_and_sum = column_scale_and_sum(token, run);
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
         int product = 0;
         [[unroll]] for (uint quad = 0; quad < 4; quad++) {
@@ -36,23 +35,27 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
     }
 }
 
-void accumulate(uint first_unit) {
-    for (uint unit = first_unit; unit < args.depth / 32; unit += TEAM) {
-        Raw raw[ROWS];
-        [[unroll]] for (uint row = 0; row < ROWS; row++) {
-            raw[row] = load_unit(rows[row], unit, args.depth);
-        }
-        Unit units[ROWS];
-        [[unroll]] for (uint row = 0; row < ROWS; row++) {
-            units[row] = decode_unit(raw[row], unit);
-        }
-        [[unroll]] for (uint token = 0; token < TOKENS; token++) {
-            [[unroll]] for (uint side = 0; side < 2; side++) {
-                if (FLOAT_COLUMNS) {
-                    add_float_run(units, side, token, run_of(unit, side));
-                } else {
-                    add_byte_run(units, side, token, run_of(unit, side));
-                }
+uint piece_count() {
+    return args.depth / 32;
+}
+
+void load_pieces(uint unit) {
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+        raw[row] = load_unit(rows[row], unit, args.depth);
+    }
+}
+
+void add_pieces(uint unit) {
+    Unit units[ROWS];
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+        units[row] = decode_unit(raw[row], unit);
+    }
+    [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        [[unroll]] for (uint side = 0; side < 2; side++) {
+            if (FLOAT_COLUMNS) {
+                add_float_run(units, side, token, run_of(unit, side));
+            } else {
+                add_byte_run(units, side, token, run_of(unit, side));
             }
         }
     }

@@ -25,8 +25,9 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
 }
 
 bool problem_read(struct planner *planner, struct node *node, struct problem *problem) {
-    *problem = (struct problem){
-        .weights = node_source(node, 0), .input = *node_source(node, 1), .result = node->tensor};
+    *problem =
+        (struct problem){.weights = node_source(node, 0), .input = node_source(node, 1), .result = node->tensor};
+    problem->feed = feed_from_notes(planner, problem->input);
     if (node->tensor->op == GGML_OP_MUL_MAT_ID) {
         problem->ids = node_source(node, 2);
         if (!planner_require_type(planner, problem->ids, GGML_TYPE_I32, "the expert list")) {
@@ -42,14 +43,14 @@ bool problem_read(struct planner *planner, struct node *node, struct problem *pr
         return planner_decline(planner, "the weights are empty, or the result is not contiguous");
     }
     return weights_format(planner, problem->weights, &problem->format) &&
-           planner_require_float(planner, &problem->input, "the input") &&
+           planner_require_float(planner, problem->input, "the input") &&
            planner_require_type(planner, problem->result, GGML_TYPE_F32, "the result") &&
            read_precision(planner, node, &problem->narrowing);
 }
 
 uint64_t problem_tokens(const struct problem *problem) {
     const int64_t *matrices = problem->weights->ne;
-    const int64_t *columns = problem->input.ne;
+    const int64_t *columns = problem->input->ne;
     if (problem->ids) {
         return (uint64_t)columns[2];
     }
@@ -68,36 +69,19 @@ bool plan_mul_mat(struct planner *planner, struct node *node) {
     return problem_read(planner, node, &problem) && emit(planner, &problem);
 }
 
-// The GLU is computed while the activations are prepared.
-static bool absorb_glu(struct planner *planner, struct node *product, struct problem *problem) {
-    struct node *glu = fusion_absorb_producer(planner, node_source(product, 1), GGML_OP_GLU);
-    if (!glu || !glu_read(planner, glu, &problem->glu)) {
-        return false;
-    }
-    const struct ggml_tensor *first = node_source(glu, 0);
-    const struct ggml_tensor *second = node_source(glu, 1);
-    problem->has_glu = true;
-    problem->input = *first;
-    problem->up = second ? *second : *first;
-    if (!second) {
-        problem->input.ne[0] = problem->up.ne[0] = glu->tensor->ne[0];
-        struct ggml_tensor *upper_half = problem->glu.swapped ? &problem->input : &problem->up;
-        upper_half->data =
-            first->data ? (char *)first->data + first->nb[0] * (size_t)glu->tensor->ne[0] : NULL;
-    }
-    return glu->tensor->type == GGML_TYPE_F32 && problem->input.type == GGML_TYPE_F32 &&
-           problem->up.type == GGML_TYPE_F32 && ggml_are_same_shape(&problem->input, glu->tensor) &&
-           ggml_are_same_shape(&problem->up, glu->tensor);
+static bool absorb_gate(struct planner *planner, struct problem *problem) {
+    problem->input_is_elided = true;
+    return feed_absorb_gate(planner, problem->input, &problem->feed);
 }
 
 bool fuse_glu_product(struct planner *planner, struct node *node) {
     struct problem problem;
-    return problem_read(planner, node, &problem) && absorb_glu(planner, node, &problem) &&
+    return problem_read(planner, node, &problem) && absorb_gate(planner, &problem) &&
            emit(planner, &problem);
 }
 
-// A residual or a bias, on either side of the ADD. Returns the product's node.
-static struct node *absorb_summand(struct planner *planner, struct node *add, struct problem *problem) {
+// A residual or a bias, on either side of the ADD.
+static bool absorb_summand(struct planner *planner, struct node *add, struct problem *problem) {
     const struct ggml_tensor *sum = add->tensor;
     for (int side = 0; side < 2; side++) {
         const struct ggml_tensor *addend = node_source(add, 1 - side);
@@ -115,9 +99,9 @@ static struct node *absorb_summand(struct planner *planner, struct node *add, st
         problem->result = sum;
         problem->addend = addend;
         fusion_allow_in_place(planner, addend, sum);
-        return fits ? product : NULL;
+        return fits;
     }
-    return NULL;
+    return false;
 }
 
 bool fuse_product_add(struct planner *planner, struct node *node) {
@@ -127,6 +111,5 @@ bool fuse_product_add(struct planner *planner, struct node *node) {
 
 bool fuse_glu_product_add(struct planner *planner, struct node *node) {
     struct problem problem;
-    struct node *product = absorb_summand(planner, node, &problem);
-    return product && absorb_glu(planner, product, &problem) && emit(planner, &problem);
+    return absorb_summand(planner, node, &problem) && absorb_gate(planner, &problem) && emit(planner, &problem);
 }

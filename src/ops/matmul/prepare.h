@@ -5,18 +5,16 @@
 #ifndef SCORIA_OPS_PREPARE_H
 #define SCORIA_OPS_PREPARE_H
 
-#include "ops/arguments.h"
-
-#define NO_GLU 255
+#include "ops/matmul/feed.h"
 
 SHARED_STRUCT(prepare_arguments) {
-    strided source; // the activations, or the gate of their GLU
-    strided up;     // the GLU's other operand
+    strided values, gates;
+    feed_parameters feed;
     u64 columns, column_stride;
     u32 depth, padded_depth;
-    u32 extent[2]; // of the source's dimensions 1 and 2
+    u32 extent[2]; // of the values' dimensions 1 and 2
     u32 first_column;
-    f32 alpha, limit;
+    u32 padding;
 };
 
 #endif

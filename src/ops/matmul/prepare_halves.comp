@@ -1,9 +1,7 @@
 #version 460
 // Columns of halves, one for each workgroup, scaled by a power of two that brings the peak just below 2^15.
+// What a workgroup cannot keep between finding the peak and narrowing is computed twice.
 #include "ops/matmul/prepare.glsl"
-
-// Quads that a thread keeps between finding the peak and narrowing. Any more are read twice.
-layout(constant_id = 3) const uint KEPT = 4;
 
 shared uint subgroup_peaks[SUBGROUPS];
 
@@ -27,24 +25,24 @@ void store_quad(u64 column, uint first, vec4 values) {
 
 void main() {
     const u64 column = open_column(GROUP.y);
-    const uint step = 4 * THREADS, first = 4 * THREAD;
-    vec4 kept[KEPT];
+    const uint step = 4 * THREADS;
+    float squares;
+    keep_activations(0);
     uint peak = 0;
     [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        kept[i] = activation_quad(first + i * step);
         peak = max(peak, peak_bits(kept[i]));
     }
-    for (uint at = first + KEPT * step; at < args.depth; at += step) {
-        peak = max(peak, peak_bits(activation_quad(at)));
+    for (uint at = kept_place(KEPT); at < args.depth; at += step) {
+        peak = max(peak, peak_bits(activation_quad(at, squares)));
     }
 
     const uint exponent = clamp(workgroup_max(peak) >> 23, 16u, 254u);
     const float factor = uintBitsToFloat((268u - exponent) << 23);
     [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        store_quad(column, first + i * step, kept[i] * factor);
+        store_quad(column, kept_place(i), kept[i] * factor);
     }
-    for (uint at = first + KEPT * step; at < args.padded_depth; at += step) {
-        store_quad(column, at, activation_quad(at) * factor);
+    for (uint at = kept_place(KEPT); at < args.padded_depth; at += step) {
+        store_quad(column, at, activation_quad(at, squares) * factor);
     }
     if (THREAD == 0) {
         store_f32(column + u64(args.padded_depth) * 2, uintBitsToFloat((exponent - 14u) << 23));

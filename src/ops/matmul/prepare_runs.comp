@@ -1,33 +1,30 @@
 #version 460
-// Columns of floats or bytes. A thread takes four elements, so four lanes make a run.
+// Columns of floats or bytes.
 #include "ops/matmul/prepare.glsl"
 
-layout(constant_id = 3) const bool TO_BYTES = true;
+layout(constant_id = 2) const bool TO_BYTES = true;
+
+void store_quad(u64 column, uint first, vec4 values) {
+    vec2 scale_and_sum;
+    const uint bytes = TO_BYTES ? quantise_quad(values, scale_and_sum) : 0;
+    if (first >= args.padded_depth) {
+        return;
+    }
+    if (!TO_BYTES) {
+        store_f32x4(column + u64(first) * 4, values);
+        return;
+    }
+    store_u32(column + first, bytes);
+    if (first % 16 == 0) {
+        store_f32x2(column + (args.padded_depth + first / 2), scale_and_sum);
+    }
+}
 
 void main() {
     const u64 column = open_column(GROUP.y);
-    const uint first = (GROUP.x * THREADS + THREAD) * 4;
-    const vec4 values = activation_quad(first);
-    if (!TO_BYTES) {
-        if (first < args.padded_depth) {
-            store_f32x4(column + u64(first) * 4, values);
-        }
-        return;
-    }
-    uint bits = peak_bits(values);
-    bits = max(bits, subgroupShuffleXor(bits, 1));
-    bits = max(bits, subgroupShuffleXor(bits, 2));
-    const float peak = uintBitsToFloat(bits);
-    const ivec4 codes = ivec4(roundEven(values * (peak > 1e-36 ? 127 / peak : 0)));
-    int total = codes.x + codes.y + codes.z + codes.w;
-    total += subgroupShuffleXor(total, 1);
-    total += subgroupShuffleXor(total, 2);
-    if (first < args.padded_depth) {
-        const uvec4 bytes = (uvec4(codes) & 0xffu) << uvec4(0, 8, 16, 24);
-        store_u32(column + first, bytes.x | bytes.y | bytes.z | bytes.w);
-        if (first % 16 == 0) {
-            precise float scale = peak * (1.0 / 127);
-            store_f32x2(column + (args.padded_depth + first / 2), vec2(scale, scale * total));
-        }
+    const uint start = GROUP.x * (4 * KEPT * THREADS);
+    keep_activations(start);
+    [[unroll]] for (uint quad = 0; quad < KEPT; quad++) {
+        store_quad(column, start + kept_place(quad), kept[quad]);
     }
 }

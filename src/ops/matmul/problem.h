@@ -1,7 +1,6 @@
 // A matrix product as its planners describe it, and the steps from there to dispatches.
 #pragma once
 
-#include "ops/activation.h"
 #include "ops/matmul/product.h"
 #include "ops/weights.h"
 
@@ -17,10 +16,9 @@ struct problem {
     const struct ggml_tensor *ids;     // [used, tokens]; NULL unless routed
     const struct ggml_tensor *result;  // packed columns of `rows` floats
     const struct ggml_tensor *addend;  // NULL, one column, or shaped like the result
-    struct ggml_tensor input;          // [depth, ...], or the gate of the GLU that gives it
-    struct ggml_tensor up;             // the GLU's other operand
-    bool has_glu;
-    struct glu glu;
+    const struct ggml_tensor *input;   // [depth, ...]; kernels get its values through the feed
+    bool input_is_elided;
+    struct feed feed;
     enum narrowing narrowing;
 };
 
@@ -38,12 +36,15 @@ struct method {
     struct gpu_kernel kernel;
     enum column_form form;
     bool is_tiled;
+    bool reads_feed;                   // and not prepared columns
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t splits;                   // of the depth
 };
 
-// methods.c
+// matvec.c
 struct method method_matvec(const struct planner *planner, const struct problem *problem);
+
+// tiles.c
 int method_tile_shape_count(void);
 // Fails if the device cannot run this shape. Shape 0 runs everywhere.
 bool method_tiled(const struct planner *planner, const struct problem *problem, int shape,
@@ -60,7 +61,7 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
 // columns.c
 uint64_t column_padded_depth(const struct problem *problem);
 uint64_t column_bytes(const struct problem *problem, enum column_form form);
-// The stride between the input's columns if a matrix-vector kernel can read them where they are, else 0.
-uint64_t columns_direct_stride(const struct problem *problem, const struct method *method);
+// The stride between the feed's columns if a matrix-vector kernel can read them where they are, else 0.
+uint64_t columns_even_stride(const struct feed *feed);
 void columns_prepare(struct planner *planner, const struct problem *problem, enum column_form form,
                      uint64_t first, uint64_t count, struct range target);

@@ -3,7 +3,7 @@
 #define ARGUMENTS product_arguments
 #include "ops/kernel.glsl"
 
-layout(constant_id = 3) const bool ROUTED = false;
+layout(constant_id = ROUTED_CONSTANT) const bool ROUTED = false;
 layout(constant_id = WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = false;
 
 // Neighbouring workgroups share the operand that is worth finding in the cache: the weights, unless routed.

@@ -2,11 +2,12 @@
 #ifndef SCORIA_OPS_PRODUCT_H
 #define SCORIA_OPS_PRODUCT_H
 
-#include "ops/arguments.h"
+#include "ops/matmul/feed.h"
 
 // Prepared columns are padded with zeros to a multiple of this many elements.
 #define COLUMN_PADDING 256
 
+#define ROUTED_CONSTANT 3
 // Result and addend columns start at multiples of 16 bytes.
 #define WIDE_RESULT_CONSTANT 14
 
@@ -14,6 +15,8 @@ SHARED_STRUCT(product_arguments) {
     u64 weights, row_stride, matrix_stride[2];
     u64 codebook;
     u64 columns, column_stride; // the activations, in the form that the kernel takes
+    u64 gate_distance;          // for a kernel that feeds itself: from a column of values to its gates
+    feed_parameters feed;
     u64 result;                 // packed columns of `rows` floats
     u64 addend, addend_stride;  // added to each result column, unless 0
     u64 split_stride;           // between the results of the parts of a split depth

@@ -65,6 +65,19 @@ static bool fits_rows(const struct ggml_tensor *operand, const struct ggml_tenso
     return operand->type == GGML_TYPE_F32;
 }
 
+static bool is_laid_out_like(const struct ggml_tensor *operand, const struct ggml_tensor *result) {
+    return ggml_is_contiguous(operand) && ggml_are_same_shape(operand, result);
+}
+
+static void leave_note(struct planner *planner, const struct norm *norm, const struct ggml_tensor *result) {
+    if (norm->kind == NORM_RMS && norm->gain && ggml_is_vector(norm->gain) && ggml_is_contiguous(norm->gain) &&
+        ggml_is_contiguous(result) && is_laid_out_like(norm->source, result) &&
+        (!norm->last || (norm->last_use == NORM_LAST_GATES && is_laid_out_like(norm->last, result)))) {
+        planner_note_norm(
+            planner, &(struct norm_note){result, norm->source, norm->gain, norm->last, norm->gate, norm->epsilon});
+    }
+}
+
 static bool emit_fused(struct planner *planner, const struct norm *norm, const struct ggml_tensor *result) {
     const struct ggml_tensor *inputs[] = {norm->source, norm->gain, norm->last};
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
@@ -75,7 +88,11 @@ static bool emit_fused(struct planner *planner, const struct norm *norm, const s
             fusion_allow_in_place(planner, inputs[i], result);
         }
     }
-    return emit(planner, norm, result);
+    if (!emit(planner, norm, result)) {
+        return false;
+    }
+    leave_note(planner, norm, result);
+    return true;
 }
 
 static bool is_norm(const struct ggml_tensor *tensor) {

@@ -18,7 +18,4 @@ SHARED_STRUCT(norm_arguments) {
     f32 epsilon, scale;
 };
 
-#ifndef VULKAN
-#endif
-
 #endif

@@ -1,54 +1,9 @@
-// The product kernels, and the shapes that they come in.
+// The tiled product kernels, and the shapes that they come in.
 #include "ops/matmul/layout.h"
 #include "ops/matmul/problem.h"
 #include "shaders.h"
 
-// A team grows until the product has about this many threads: enough loads in flight to hide memory's
-// latency.
-#define WANTED_THREADS knob("WT", 131072)
-
-static uint32_t knob(const char *name, uint32_t usual) {
-    const char *v = getenv(name);
-    return v ? (uint32_t)atoi(v) : usual;
-}
-
-enum { CONSTANT_ROUTED = 3, CONSTANT_WINDOWED = 16 };
-
-// Depends on the weights alone, since it decides the order of the sums.
-static uint32_t matvec_team(const struct planner *planner, const struct problem *problem) {
-    const struct ggml_tensor *weights = problem->weights;
-    const uint64_t pieces = problem->format.is_float
-                                ? divide_up(ggml_row_size(weights->type, weights->ne[0]), 16)
-                                : (uint64_t)weights->ne[0] / 32;
-    const uint64_t rows =
-        (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
-    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
-    const uint64_t useful = max_u64(power_of_two_at_least(pieces), 4);
-    return (uint32_t)min_u64(min_u64(wanted, useful),
-                             planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
-}
-
-struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
-    const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
-    const uint32_t team = matvec_team(planner, problem);
-    const uint32_t threads = planner_threads(planner, max_u64(team, knob("TH", 128)));
-    const bool few_rows = !problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= 512;
-    const uint32_t rows = few_rows ? 1 : knob("RW", 4);
-    const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
-    return (struct method){.kernel = {&shader_matvec[problem->format.index],
-                                      threads,
-                                      {[CONSTANT_ROUTED] = problem->ids != NULL,
-                                       team,
-                                       rows,
-                                       block_tokens,
-                                       floats,
-                                       [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights)}},
-                           .form = floats ? COLUMNS_OF_FLOATS : COLUMNS_OF_BYTES,
-                           .block_rows = threads / team * rows,
-                           .block_tokens = block_tokens,
-                           .splits = 1};
-}
+#define WINDOWED_CONSTANT 16
 
 // How weights reach the tiles, and how activations are staged beside them; see the shaders.
 enum route { STAGED, DIRECT, DIRECT_BY_SIDES, WINDOWED, WINDOWED_BY_SIDES };
@@ -115,7 +70,7 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
                    threads,
                    {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles, shape->token_tiles,
                     layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride, layout.cluster,
-                    [CONSTANT_WINDOWED] = windowed, by_sides, [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
+                    [WINDOWED_CONSTANT] = windowed, by_sides, [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
         .form = COLUMNS_OF_HALVES,
         .block_rows = rows,
         .block_tokens = tokens};
@@ -141,7 +96,7 @@ static bool portable_method(const struct planner *planner, const struct problem 
     const uint32_t tokens = portable_shapes[index].block_tokens;
     *method = (struct method){.kernel = {&shader_matmul_portable[problem->format.index],
                                          threads,
-                                         {[CONSTANT_ROUTED + 1] = rows, tokens, 1}},
+                                         {[ROUTED_CONSTANT + 1] = rows, tokens, 1}},
                               .form = COLUMNS_OF_FLOATS,
                               .block_rows = rows,
                               .block_tokens = tokens};
@@ -156,7 +111,7 @@ bool method_tiled(const struct planner *planner, const struct problem *problem, 
     if (!(use_matrices ? coopmat_method : portable_method)(planner, problem, shape, method)) {
         return false;
     }
-    method->kernel.constants[CONSTANT_ROUTED] = problem->ids != NULL;
+    method->kernel.constants[ROUTED_CONSTANT] = problem->ids != NULL;
     method->kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights);
     method->is_tiled = true;
     method->splits = 1;

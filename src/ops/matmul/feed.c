@@ -1,0 +1,89 @@
+#include "ops/matmul/feed.h"
+
+#include "ops/fusion.h"
+
+// One workgroup holds a normalised column in its registers.
+#define MAX_NORMALISED_DEPTH 8192
+
+struct feed feed_plain(const struct ggml_tensor *input) {
+    return (struct feed){.values = *input, .glu.variant = NO_GLU};
+}
+
+static bool can_repeat_norm(const struct norm_note *note, int64_t depth) {
+    const int64_t span = note->gain->ne[0];
+    return (!note->gate || note->gate_function == ACTIVATION_SILU ||
+            note->gate_function == ACTIVATION_SIGMOID) &&
+           depth <= MAX_NORMALISED_DEPTH && span % 16 == 0 && tensor_rows_aligned(note->gain, 16) &&
+           (span == depth || (span <= FEED_SHORT_NORM && depth % span == 0));
+}
+
+struct feed feed_from_notes(const struct planner *planner, const struct ggml_tensor *input) {
+    struct feed feed = feed_plain(input);
+    const struct norm_note *note = planner_find_norm(planner, input);
+    if (note && can_repeat_norm(note, input->ne[0])) {
+        feed.values.data = note->source->data;
+        feed.gain = note->gain;
+        feed.epsilon = note->epsilon;
+        if (note->gate) {
+            feed.gates = *input;
+            feed.gates.data = note->gate->data;
+            feed.glu.variant = note->gate_function == ACTIVATION_SILU ? GLU_SWIGLU : GLU_SIGMOID;
+        }
+    }
+    return feed;
+}
+
+static bool absorb_glu(struct planner *planner, struct node *glu, struct feed *feed) {
+    if (!glu_read(planner, glu, &feed->glu)) {
+        return false;
+    }
+    const struct ggml_tensor *first = node_source(glu, 0);
+    const struct ggml_tensor *second = node_source(glu, 1);
+    feed->gates = *first;
+    feed->values = second ? *second : *first;
+    if (!second) {
+        feed->gates.ne[0] = feed->values.ne[0] = glu->tensor->ne[0];
+        tensor_set_address(feed->glu.swapped ? &feed->gates : &feed->values,
+                           tensor_address(first) + first->nb[0] * (size_t)glu->tensor->ne[0]);
+    }
+    return true;
+}
+
+static bool absorb_sigmoid_gate(struct planner *planner, struct node *product, struct feed *feed) {
+    const struct ggml_tensor *gates = node_source(product, 1);
+    uint32_t function = ACTIVATION_IDENTITY;
+    activation_absorb(planner, &gates, &function);
+    feed->values = *node_source(product, 0);
+    feed->gates = *gates;
+    feed->glu.variant = GLU_SIGMOID;
+    return function == ACTIVATION_SIGMOID;
+}
+
+bool feed_absorb_gate(struct planner *planner, const struct ggml_tensor *input, struct feed *feed) {
+    *feed = feed_plain(input);
+    struct node *glu = fusion_absorb_producer(planner, input, GGML_OP_GLU);
+    struct node *product = fusion_absorb_producer(planner, input, GGML_OP_MUL);
+    const bool absorbed =
+        glu ? absorb_glu(planner, glu, feed) : product && absorb_sigmoid_gate(planner, product, feed);
+    return absorbed && input->type == GGML_TYPE_F32 && feed->values.type == GGML_TYPE_F32 &&
+           feed->gates.type == GGML_TYPE_F32 && ggml_are_same_shape(&feed->values, input) &&
+           ggml_are_same_shape(&feed->gates, input);
+}
+
+bool feed_is_plain(const struct feed *feed) {
+    return !feed->gain && !feed_gates(feed);
+}
+
+const struct ggml_tensor *feed_gates(const struct feed *feed) {
+    return feed->glu.variant == NO_GLU ? NULL : &feed->gates;
+}
+
+feed_parameters feed_parameters_of(const struct feed *feed) {
+    return (feed_parameters){tensor_address(feed->gain), feed->epsilon, feed->glu.alpha, feed->glu.limit};
+}
+
+void feed_specialise(const struct feed *feed, uint64_t kept, struct gpu_kernel *kernel) {
+    kernel->constants[FEED_GLU_CONSTANT] = feed->glu.variant;
+    kernel->constants[FEED_NORM_CONSTANT] = feed->gain ? (uint32_t)feed->gain->ne[0] : 0;
+    kernel->constants[FEED_KEPT_CONSTANT] = (uint32_t)kept;
+}

@@ -1,0 +1,93 @@
+// The shape of the matrix-vector kernel.
+#include "ops/matmul/problem.h"
+#include "shaders.h"
+
+static uint32_t knob(const char *name, uint32_t usual) {
+    const char *v = getenv(name);
+    return v ? (uint32_t)atoi(v) : usual;
+}
+
+// A team grows until the product has about this many threads: enough loads in flight to hide memory's
+// latency.
+#define WANTED_THREADS knob("WT", 131072)
+// Workgroups that feed themselves all compute the same column. Up to this many elements in all, that takes
+// less than the barrier before a prepared one.
+#define MAX_FED_ELEMENTS knob("FB", 2200000)
+#define FEEDING_THREADS knob("FT", 256)
+#define MAX_FED_QUADS 8 // for each thread
+
+// Depends on the weights alone, since it decides the order of the sums.
+static uint32_t choose_team(const struct planner *planner, const struct problem *problem) {
+    const struct ggml_tensor *weights = problem->weights;
+    const uint64_t pieces = problem->format.is_float
+                                ? divide_up(ggml_row_size(weights->type, weights->ne[0]), 16)
+                                : (uint64_t)weights->ne[0] / 32;
+    const uint64_t rows =
+        (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
+    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
+    const uint64_t useful = max_u64(power_of_two_at_least(pieces), 4);
+    return (uint32_t)min_u64(min_u64(wanted, useful),
+                             planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
+}
+
+static struct method shape_method(const struct planner *planner, const struct problem *problem,
+                                  uint32_t least_threads) {
+    const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
+    const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
+    const uint32_t team = choose_team(planner, problem);
+    const uint32_t threads = planner_threads(planner, max_u64(team, least_threads));
+    const bool few_rows = !problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= 512;
+    const uint32_t rows = few_rows ? 1 : knob("RW", 4);
+    const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
+    return (struct method){.kernel = {&shader_matvec[problem->format.index],
+                                      threads,
+                                      {[ROUTED_CONSTANT] = problem->ids != NULL,
+                                       team,
+                                       rows,
+                                       block_tokens,
+                                       floats,
+                                       [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights)}},
+                           .form = floats ? COLUMNS_OF_FLOATS : COLUMNS_OF_BYTES,
+                           .block_rows = threads / team * rows,
+                           .block_tokens = block_tokens,
+                           .splits = 1};
+}
+
+// A norm's source may be dead to the allocator, and lie under the result.
+static bool result_covers_feed(const struct problem *problem) {
+    const struct range result = tensor_range(problem->result);
+    return ranges_overlap(result, tensor_range(&problem->feed.values)) ||
+           ranges_overlap(result, tensor_range(feed_gates(&problem->feed))) ||
+           ranges_overlap(result, tensor_range(problem->feed.gain));
+}
+
+// Lets each workgroup compute its own column, if that fits and pays.
+static bool feed_itself(const struct planner *planner, const struct problem *problem, struct method *method) {
+    const uint64_t depth = (uint64_t)problem->input->ne[0];
+    const uint64_t workgroups = divide_up((uint64_t)problem->result->ne[0], method->block_rows) *
+                                (uint64_t)ggml_nrows(problem->result);
+    const uint64_t kept = divide_up(depth / 4, method->kernel.threads);
+    const uint64_t quad_bytes = (method->form == COLUMNS_OF_FLOATS ? 16 : 6) + 1;
+    const uint64_t sum_bytes = 16ULL * method->kernel.threads / planner_traits(planner)->limits.subgroup_size;
+    // A column for all of a token's experts is prepared while the router picks them.
+    const bool has_time = problem->ids && problem->input->ne[1] == 1;
+    method->reads_feed = true;
+    feed_specialise(&problem->feed, kept, &method->kernel);
+    return method->block_tokens == 1 && !has_time && workgroups * depth <= MAX_FED_ELEMENTS &&
+           kept <= MAX_FED_QUADS && !result_covers_feed(problem) &&
+           kept * method->kernel.threads * quad_bytes + sum_bytes + 64 <=
+               planner_traits(planner)->limits.shared_bytes;
+}
+
+struct method method_matvec(const struct planner *planner, const struct problem *problem) {
+    struct method method = shape_method(planner, problem, knob("TH", 128));
+    if (!columns_even_stride(&problem->feed)) {
+        return method;
+    }
+    if (method.form == COLUMNS_OF_FLOATS && feed_is_plain(&problem->feed)) {
+        method.reads_feed = true;
+        return method;
+    }
+    struct method feeding = shape_method(planner, problem, FEEDING_THREADS);
+    return feed_itself(planner, problem, &feeding) ? feeding : method;
+}
