@@ -42,8 +42,9 @@ static bool watch(struct audit *audit, struct gpu_buffer *buffer) {
 static bool watch_graph(struct audit *audit, const struct graph *graph) {
     bool ok = true;
     for (int i = 0; ok && i < graph->node_count; i++) {
-        for (int slot = -1; ok && slot < GGML_MAX_SRC; slot++) {
-            const struct ggml_tensor *tensor = slot < 0 ? graph->nodes[i] : graph->nodes[i]->src[slot];
+        ok = watch(audit, graph->buffer_of(audit->device, graph->nodes[i]));
+        for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
+            const struct ggml_tensor *tensor = graph->nodes[i]->src[slot];
             ok = !tensor || watch(audit, graph->buffer_of(audit->device, tensor));
         }
     }

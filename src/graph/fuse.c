@@ -120,13 +120,19 @@ static bool can_move(const struct fuser *fuser, int member) {
     return true;
 }
 
+// Each read needs a promise of its own: in x += W x, the one for the addend says nothing of the product.
 static bool may_overlap(const struct fusion *fusion, const struct ggml_tensor *input) {
-    for (int i = 0; i < fusion->may_overlap_count; i++) {
-        if (fusion->may_overlap[i] == input) {
-            return true;
+    int unpromised = 0;
+    for (int i = 0; i < fusion->member_count; i++) {
+        const struct ggml_tensor *member = fusion->members[i].node.tensor;
+        for (int slot = 0; slot < GGML_MAX_SRC && node_runs(member); slot++) {
+            unpromised += member->src[slot] == input;
         }
     }
-    return false;
+    for (int i = 0; i < fusion->may_overlap_count; i++) {
+        unpromised -= fusion->may_overlap[i] == input;
+    }
+    return unpromised <= 0;
 }
 
 static bool result_stands_clear(const struct fuser *fuser, const struct fusion *fusion, int result) {

@@ -55,7 +55,8 @@ int fusion_readers(struct planner *planner, const struct ggml_tensor *tensor,
 // kernels load, as the second y of ADD(y, y) would be.
 void fusion_allow_sharing(struct planner *planner, const struct ggml_tensor *producer);
 
-// Promises that the kernels are right however this source of a member overlaps the results.
+// Promises that the kernels are right however this source of a member overlaps the results. A call covers
+// one source slot, so a tensor that the fusion also reads in another role still may not overlap.
 void fusion_allow_overlap(struct planner *planner, const struct ggml_tensor *input);
 // The same for kernels that read an element of `input` only before they write that element of `result`.
 void fusion_allow_in_place(struct planner *planner, const struct ggml_tensor *input,

@@ -159,9 +159,38 @@ static void other_sums_are_not_fused(void **state) {
     assert_block((struct block){GATE_NONE, SUM_RESIDUAL, NULL, .routed = true});
 }
 
+// x += W x, x += W glu(x, up), or a residual of its own in place.
+static void build_sum_in_place(struct scene *scene) {
+    const struct block *block = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *x = floats(scene, SHAPE(DEPTH, 2));
+    struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_F16, SHAPE(DEPTH, DEPTH));
+    struct ggml_tensor *input =
+        block->gate == GATE_NONE ? x : ggml_swiglu_split(context, x, floats(scene, SHAPE(DEPTH, 2)));
+    struct ggml_tensor *addend = block->sum == SUM_RESIDUAL ? floats(scene, SHAPE(DEPTH, 2)) : x;
+    scene_output(scene, ggml_add_inplace(context, addend, ggml_mul_mat(context, weights, input)));
+}
+
+static void a_sum_is_not_fused_over_the_input_of_its_product(void **state) {
+    (void)state;
+    static const struct block blocks[] = {{GATE_NONE, SUM_WITH_ITSELF, NULL},
+                                          {GATE_SPLIT, SUM_WITH_ITSELF, "fuse_product_add"},
+                                          {GATE_NONE, SUM_RESIDUAL, "fuse_product_add"},
+                                          {GATE_SPLIT, SUM_RESIDUAL, "fuse_glu_product_add"}};
+    for (const struct block *block = blocks; block < blocks + COUNT_OF(blocks); block++) {
+        const struct recipe recipe = {build_sum_in_place, block};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        assert_fusion(scene, block);
+        scene_compute(scene);
+        assert_scene_matches_cpu(scene, &recipe, HALF_ERROR);
+        scene_destroy(scene);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_glu_is_fused), cmocka_unit_test(a_residual_or_bias_is_fused),
+        cmocka_unit_test(a_sum_is_not_fused_over_the_input_of_its_product),
         cmocka_unit_test(other_glus_are_not_fused), cmocka_unit_test(other_sums_are_not_fused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,8 @@
 
 // Smaller products take a few microseconds by any method, and are not worth compiling candidates for.
 #define MIN_TUNED_WEIGHTS 32768
+// These leave any tile mostly empty.
+#define FEW_ROWS 8
 // A stand-in is cut down to these, which still fill any device many times over.
 #define MAX_TRIAL_WEIGHT_BYTES (256 * MIB)
 #define MAX_TRIAL_TOKENS 4096
@@ -46,7 +48,7 @@ static bool is_plausible(const struct trial *trial, const struct method *method)
     const uint64_t tokens_a_matrix =
         trial->used ? divide_up(trial->tokens * trial->used, trial->matrices) : trial->tokens;
     if (!method->is_tiled) {
-        return tokens_a_matrix <= (trial->used ? 4 : 64);
+        return trial->rows <= 8 * FEW_ROWS || tokens_a_matrix <= (trial->used ? 4 : 64);
     }
     return method->block_tokens <= max_u64((trial->used ? 4 : 2) * tokens_a_matrix, 32) &&
            8 * (uint64_t)method->block_tokens >= min_u64(tokens_a_matrix, 512) &&
@@ -131,19 +133,16 @@ static struct trial trial_of(const struct problem *problem) {
     const uint64_t columns = trial.tokens * (trial.used ? trial.used : trial.matrices);
     const uint64_t most_rows = min_u64(
         MAX_TRIAL_WEIGHT_BYTES / (trial.matrices * ggml_row_size(weights->type, (int64_t)trial.depth)),
-        MAX_TRIAL_RESULTS / columns);
+        MAX_TRIAL_RESULTS / max_u64(columns, 1));
     trial.rows = min_u64(trial.rows, max_u64(most_rows / 256, 1) * 256);
     return trial;
 }
 
 static int choose_candidate(struct planner *planner, const struct problem *problem) {
-    if (getenv("SH")) {
-        return 1 + 4 * atoi(getenv("SH"));
-    }
     const struct trial trial = trial_of(problem);
     struct tuning_question question = {.candidate_count =
                                            FIRST_TILED + SPLIT_CHOICES * method_tile_shape_count(),
-                                       .unmeasured = FIRST_TILED,
+                                       .unmeasured = trial.rows <= FEW_ROWS ? 0 : FIRST_TILED,
                                        .trial = run_trial,
                                        .problem = &trial};
     // A software device takes seconds to compile each candidate, and none of them is fast there.

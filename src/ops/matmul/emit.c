@@ -89,7 +89,7 @@ static void group_by_expert(const struct work *work, const product_arguments *pr
                                          .experts = product->experts,
                                          .tile_tokens = work->method->block_tokens};
     planner_emit(work->planner,
-                 &(struct dispatch){.kernel = {&shader_group_by_expert, planner_threads(work->planner, 512)},
+                 &(struct dispatch){.kernel = {&shader_group_by_expert, planner_threads(work->planner, 512), {product->used}},
                                     .grid = {product->experts + 1},
                                     WITH_ARGUMENTS(arguments),
                                     .reads = {tensor_range(work->problem->ids)},

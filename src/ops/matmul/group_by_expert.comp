@@ -4,6 +4,8 @@
 #define ARGUMENTS routing_arguments
 #include "ops/kernel.glsl"
 
+layout(constant_id = 0) const uint USED = 1; // a constant, so that a token's loads go together
+
 shared uvec2 subgroup_counts[SUBGROUPS];
 
 uint expert_of(uint slot, uint token) {
@@ -15,7 +17,7 @@ void main() {
     const uint begin = min(THREAD * stretch, args.tokens), end = min(begin + stretch, args.tokens);
     uvec2 counts = uvec2(0); // pairs of earlier experts, and of this one
     for (uint token = begin; token < end; token++) {
-        for (uint slot = 0; slot < args.used; slot++) {
+        [[unroll]] for (uint slot = 0; slot < USED; slot++) {
             const uint other = expert_of(slot, token);
             counts += uvec2(other < expert, other == expert);
         }
@@ -34,9 +36,13 @@ void main() {
 
     uint place = total.x + before;
     for (uint token = begin; token < end && counts.y > 0; token++) {
-        for (uint slot = 0; slot < args.used; slot++) {
-            if (expert_of(slot, token) == expert) {
-                store_u32(args.pairs + u64(place++) * 4, slot + args.used * token);
+        uint others[USED];
+        [[unroll]] for (uint slot = 0; slot < USED; slot++) {
+            others[slot] = expert_of(slot, token);
+        }
+        [[unroll]] for (uint slot = 0; slot < USED; slot++) {
+            if (others[slot] == expert) {
+                store_u32(args.pairs + u64(place++) * 4, slot + USED * token);
             }
         }
     }

@@ -2,10 +2,7 @@
 #include "ops/matmul/problem.h"
 #include "shaders.h"
 
-static uint32_t knob(const char *name, uint32_t usual) {
-    const char *v = getenv(name);
-    return v ? (uint32_t)atoi(v) : usual;
-}
+#include "base/knob.h"
 
 // A team grows until the product has about this many threads: enough loads in flight to hide memory's
 // latency.
@@ -14,6 +11,7 @@ static uint32_t knob(const char *name, uint32_t usual) {
 // less than the barrier before a prepared one.
 #define MAX_FED_ELEMENTS knob("FB", 2200000)
 #define FEEDING_THREADS knob("FT", 256)
+#define RESIDENT_THREADS knob("PT", 32768)
 #define MAX_FED_QUADS 8 // for each thread
 
 // Depends on the weights alone, since it decides the order of the sums.
@@ -31,13 +29,15 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
 }
 
 static struct method shape_method(const struct planner *planner, const struct problem *problem,
-                                  uint32_t least_threads) {
+                                  uint32_t least_threads, uint64_t most_passes) {
     const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
     const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
     const uint32_t team = choose_team(planner, problem);
     const uint32_t threads = planner_threads(planner, max_u64(team, least_threads));
     const bool few_rows = !problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= 512;
     const uint32_t rows = few_rows ? 1 : knob("RW", 4);
+    const uint64_t all_threads = (uint64_t)ggml_nelements(problem->result) / rows / block_tokens * team;
+    const uint32_t passes = (uint32_t)min_u64(divide_up(all_threads + 1, RESIDENT_THREADS + 1), most_passes);
     const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
     return (struct method){.kernel = {&shader_matvec[problem->format.index],
                                       threads,
@@ -46,9 +46,10 @@ static struct method shape_method(const struct planner *planner, const struct pr
                                        rows,
                                        block_tokens,
                                        floats,
+                                       [MATVEC_PASSES_CONSTANT] = passes,
                                        [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights)}},
                            .form = floats ? COLUMNS_OF_FLOATS : COLUMNS_OF_BYTES,
-                           .block_rows = threads / team * rows,
+                           .block_rows = threads / team * rows * passes,
                            .block_tokens = block_tokens,
                            .splits = 1};
 }
@@ -68,7 +69,7 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
                                 (uint64_t)ggml_nrows(problem->result);
     const uint64_t kept = divide_up(depth / 4, method->kernel.threads);
     const uint64_t quad_bytes = (method->form == COLUMNS_OF_FLOATS ? 16 : 6) + 1;
-    const uint64_t sum_bytes = 16ULL * method->kernel.threads / planner_traits(planner)->limits.subgroup_size;
+    const uint64_t sum_bytes = 32ULL * method->kernel.threads / planner_traits(planner)->limits.subgroup_size;
     // A column for all of a token's experts is prepared while the router picks them.
     const bool has_time = problem->ids && problem->input->ne[1] == 1;
     method->reads_feed = true;
@@ -80,7 +81,7 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
 }
 
 struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    struct method method = shape_method(planner, problem, knob("TH", 128));
+    struct method method = shape_method(planner, problem, knob("TH", 128), knob("PA", 1));
     if (!columns_even_stride(&problem->feed)) {
         return method;
     }
@@ -88,6 +89,6 @@ struct method method_matvec(const struct planner *planner, const struct problem 
         method.reads_feed = true;
         return method;
     }
-    struct method feeding = shape_method(planner, problem, FEEDING_THREADS);
+    struct method feeding = shape_method(planner, problem, FEEDING_THREADS, knob("PF", 1));
     return feed_itself(planner, problem, &feeding) ? feeding : method;
 }

@@ -8,6 +8,7 @@
 layout(constant_id = 4) const uint TEAM = 32; // a power of two
 layout(constant_id = 5) const uint ROWS = 4;  // a power of two
 layout(constant_id = 6) const uint TOKENS = 1;
+layout(constant_id = MATVEC_PASSES_CONSTANT) const uint PASSES = 1; // over further rows, which share the set-up
 
 const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
 const uint SUMS = ROWS * TOKEN_SLOTS;
@@ -28,18 +29,32 @@ void add_product(uint sum, float a, float b) {
 #include "ops/matmul/matvec_blocks.glsl"
 #endif
 
-// A kernel that feeds itself asks for its first weights before that, so that they arrive meanwhile.
-void accumulate(uint first_piece) {
-    if (FEEDS_ITSELF) {
-        load_pieces(min(first_piece, piece_count() - 1));
-        feed_own_column();
+// Weights may be asked for a step early, so that they arrive during the feeding or the last pass's sums.
+const bool LOADS_EARLY = FEEDS_ITSELF ? true : PASSES > 1;
+
+uint first_row_of(uint pass) {
+    return ((ROW_BLOCK * PASSES + pass) * (THREADS / TEAM) + THREAD / TEAM) * ROWS;
+}
+
+void open_rows(u64 matrix, uint pass) {
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+        rows[row] = row_of(matrix, first_row_of(pass) + row);
     }
-    for (uint piece = first_piece; piece < piece_count(); piece += TEAM) {
-        if (!FEEDS_ITSELF) {
+    if (LOADS_EARLY) {
+        load_pieces(min(THREAD % TEAM, piece_count() - 1));
+    }
+}
+
+void accumulate(uint pieces) {
+    [[unroll]] for (uint i = 0; i < SUMS; i++) {
+        sums[i] = 0;
+    }
+    for (uint piece = THREAD % TEAM; piece < pieces; piece += TEAM) {
+        if (!LOADS_EARLY) {
             load_pieces(piece);
         }
         add_pieces(piece);
-        if (FEEDS_ITSELF && piece + TEAM < piece_count()) {
+        if (LOADS_EARLY && piece + TEAM < pieces) {
             load_pieces(piece + TEAM);
         }
     }
@@ -50,7 +65,7 @@ const uint TEAM_SUBGROUPS = TEAM / TEAM_LANES;
 const uint SUMS_A_LANE = SUMS > TEAM_LANES ? SUMS / TEAM_LANES : 1;
 const uint LANES_A_SUM = TEAM_LANES > SUMS ? TEAM_LANES / SUMS : 1;
 
-shared float subgroup_sums[SUBGROUPS][SUMS];
+shared float subgroup_sums[PASSES > 1 ? 2 : 1][SUBGROUPS][SUMS]; // passes take turns
 
 // A butterfly in which partners trade halves of their lists, so that it takes about one shuffle for each sum.
 // Returns the index of the first of the SUMS_A_LANE totals that this lane ends up with.
@@ -80,14 +95,14 @@ void store_sum(uint first_column, uint column_count, uint first_row, uint index,
     }
 }
 
-void add_and_store(uint first_column, uint column_count, uint first_row) {
-    const uint first = add_across_lanes();
+void add_and_store(uint first_column, uint column_count, uint pass) {
+    const uint first_row = first_row_of(pass), first = add_across_lanes();
     if (LANE % LANES_A_SUM == 0) {
         [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
             if (TEAM_SUBGROUPS == 1) {
                 store_sum(first_column, column_count, first_row, first + i, sums[i]);
             } else {
-                subgroup_sums[SUBGROUP][first + i] = sums[i];
+                subgroup_sums[pass % 2][SUBGROUP][first + i] = sums[i];
             }
         }
     }
@@ -96,7 +111,7 @@ void add_and_store(uint first_column, uint column_count, uint first_row) {
         for (uint index = THREAD % TEAM; index < SUMS; index += TEAM) {
             precise float sum = 0;
             [[unroll]] for (uint i = 0; i < TEAM_SUBGROUPS; i++) {
-                sum += subgroup_sums[THREAD / TEAM * TEAM_SUBGROUPS + i][index];
+                sum += subgroup_sums[pass % 2][THREAD / TEAM * TEAM_SUBGROUPS + i][index];
             }
             store_sum(first_column, column_count, first_row, index, sum);
         }
@@ -104,7 +119,6 @@ void add_and_store(uint first_column, uint column_count, uint first_row) {
 }
 
 void main() {
-    const uint first_row = (ROW_BLOCK * (THREADS / TEAM) + THREAD / TEAM) * ROWS;
     uint first_column = COLUMN_BLOCK, column_count = 1;
     bool has_matrix = true;
     u64 matrix;
@@ -112,23 +126,24 @@ void main() {
         const uint expert = load_u32(args.ids + first_column % args.used * args.id_stride[0] +
                                      first_column / args.used * args.id_stride[1]);
         has_matrix = expert < args.experts;
-        matrix = matrix_of_expert(expert);
+        matrix = matrix_of_expert(has_matrix ? expert : 0);
     } else {
         first_column = GROUP.z * args.tokens + COLUMN_BLOCK * TOKENS;
         column_count = min(TOKENS, args.tokens - COLUMN_BLOCK * TOKENS);
         matrix = matrix_of_group(GROUP.z);
     }
-    [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        rows[row] = row_of(matrix, first_row + row);
-    }
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
         columns[token] = args.columns + input_column_of(first_column + min(token, column_count - 1)) * args.column_stride;
     }
-    [[unroll]] for (uint i = 0; i < SUMS; i++) {
-        sums[i] = 0;
+    open_rows(matrix, 0);
+    if (FEEDS_ITSELF) {
+        feed_own_column();
     }
-    if (has_matrix) {
-        accumulate(THREAD % TEAM);
+    [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
+        accumulate(has_matrix ? piece_count() : 0);
+        if (pass + 1 < PASSES) {
+            open_rows(matrix, pass + 1);
+        }
+        add_and_store(first_column, column_count, pass);
     }
-    add_and_store(first_column, column_count, first_row);
 }

@@ -8,6 +8,7 @@
 #define COLUMN_PADDING 256
 
 #define ROUTED_CONSTANT 3
+#define MATVEC_PASSES_CONSTANT 11
 // Result and addend columns start at multiples of 16 bytes.
 #define WIDE_RESULT_CONSTANT 14
 

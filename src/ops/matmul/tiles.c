@@ -24,13 +24,20 @@ static const struct coopmat_shape coopmat_shapes[] = {
     {DIRECT_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
     {DIRECT, 4, 1, 2, 4}, // 128 x 64
     {WINDOWED_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
-    {WINDOWED_BY_SIDES, 4, 1, 2, 6}, // 128 x 96
+    {DIRECT, 4, 1, 2, 1}, // 128 x 16
     {DIRECT, 4, 1, 2, 2}, // 128 x 32
     {DIRECT, 4, 1, 1, 2}, // 64 x 32
     {WINDOWED, 4, 1, 2, 2}, // 128 x 32
     {WINDOWED, 4, 1, 1, 2}, // 64 x 32
     {WINDOWED, 8, 1, 1, 2}, // 128 x 32
     {WINDOWED, 4, 1, 1, 1}, // 64 x 16
+    {DIRECT, 4, 1, 1, 1},
+    {DIRECT, 8, 1, 1, 2},
+    {DIRECT, 2, 1, 2, 2},
+    {DIRECT_BY_SIDES, 4, 1, 2, 2},
+    {WINDOWED, 4, 1, 2, 1},
+    {WINDOWED_BY_SIDES, 4, 1, 2, 2},
+    {DIRECT, 8, 1, 1, 1},
 };
 
 static const struct {
@@ -79,7 +86,7 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
     const uint32_t operand_slots = (staged ? rows + tokens : by_sides ? 2 * tokens : tokens) * (token_slots + 1);
     const uint32_t result_slots = subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
     const uint64_t slots = max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
-    const uint32_t row_loads = staged ? (uint32_t)divide_up(rows * units, threads) : shape->row_tiles * traits->matrix.m / layout.row_lanes;
+    const uint32_t row_loads = staged ? (uint32_t)divide_up((uint64_t)rows * units, threads) : shape->row_tiles * traits->matrix.m / layout.row_lanes;
     const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * traits->matrix.k); // EACH_OF_4
     return unrolls && threads <= traits->limits.threads && threads >= token_slots &&
            16 * (slots + 3) + problem->format.codebook_bytes + 8ULL * tokens + 4ULL * rows <= traits->limits.shared_bytes;
