@@ -92,8 +92,10 @@ class ModelBench:
             return
         try:
             with self.llama_bench(contender, self.whole, launch, "-r", self.repetitions) as program:
-                for line in iter(program.read_line, ""):
+                for index, line in enumerate(iter(program.read_line, "")):
                     result = json.loads(line)
+                    if launch.wakes and result["n_prompt"] and index % 2 == 0:
+                        continue
                     for work in waiting & {
                         *launch.matching(result["n_prompt"], result["n_gen"], result["n_depth"])
                     }:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -15,6 +16,8 @@ from .compare import PEER, Comparison, Measurement, abba, judge_op, nmse
 from .rig import CPU, Contender, Program, Rig
 
 SECONDS_PER_ROUND = 0.025
+# An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
+WAKING_SECONDS, AWAKE_SECONDS = 0.5, 1.0
 CASES_PER_PREPARATION = 12
 
 
@@ -55,6 +58,7 @@ class OpBench:
     def __init__(self, rig: Rig, cases: list[str], working_set_bytes: int, checked: bool) -> None:
         self.rig, self.cases, self.working_set_bytes, self.checked = rig, cases, working_set_bytes, checked
         self.references: dict[str, Path] = {}
+        self.awake_until = 0.0
 
     def validate(self) -> None:
         """Fails on the first badly written case, before any time is spent."""
@@ -107,6 +111,12 @@ class OpBench:
         error = nmse(np.fromfile(path, np.float32), np.fromfile(self.references[case], np.float32))
         judge_op(measurement, error, tolerance)
 
+    def time(self, timer: Timer) -> list[float]:
+        if time.monotonic() > self.awake_until:
+            timer.ask(f"busy {WAKING_SECONDS}")
+            self.awake_until = time.monotonic() + AWAKE_SECONDS
+        return list(timer.ask(f"time {SECONDS_PER_ROUND}")["seconds"])
+
     def compare_case(self, case: str, timers: list[Timer]) -> Comparison:
         comparison = Comparison(case, {timer.name: Measurement() for timer in timers})
         with ThreadPoolExecutor(len(timers)) as pool:  # uploads only: Scoria's first run may time its kernels
@@ -119,7 +129,7 @@ class OpBench:
                 if measurement.can_run and turn < len(timers):
                     self.check(case, timer, measurement, tolerance)
                 elif measurement.can_run:
-                    measurement.rounds.append(timer.ask(f"time {SECONDS_PER_ROUND}")["seconds"])
+                    measurement.rounds.append(self.time(timer))
             except BenchError as error:
                 measurement.fail(error)
         return comparison

@@ -10,6 +10,7 @@ from . import BenchError
 
 DEFAULT_MICRO_BATCH = 512
 DEFAULT_BATCH = 2048
+WAKING_PROMPT = 512
 NAME = re.compile(
     r"(?P<kind>pp|tg)(?P<tokens>[1-9]\d*)(-ub(?P<micro_batch>[1-9]\d*))?(-d(?P<depth>\d+))?"
     r"(-(?P<kv_type>f16|bf16|q8_0|q4_0|q4_1|q5_0|q5_1|iq4_nl))?"
@@ -53,13 +54,22 @@ class Launch:
     micro_batch: int
     kv_type: str
     workloads: tuple[Workload, ...]
+    is_timed: bool = True
+
+    @property
+    def wakes(self) -> bool:
+        """Whether each prompt follows an untimed one, which raises an idle GPU's clocks. Depth does that too."""
+        return self.is_timed and not any(work.depth for work in self.workloads)
 
     def arguments(self) -> list[str]:
         def listed(values: Iterable[int]) -> str:
             return ",".join(map(str, dict.fromkeys(values))) or "0"
 
+        prompts = listed(work.tokens for work in self.workloads if work.kind == "pp")
+        if self.wakes and prompts != "0":
+            prompts = ",".join(f"{WAKING_PROMPT},{tokens}" for tokens in prompts.split(","))
         options = {
-            "-p": listed(work.tokens for work in self.workloads if work.kind == "pp"),
+            "-p": prompts,
             "-n": listed(work.tokens for work in self.workloads if work.kind == "tg"),
             "-d": listed(work.depth for work in self.workloads),
             "-ub": str(self.micro_batch),
@@ -95,4 +105,4 @@ def warm_up_launches(workloads: list[Workload]) -> list[Launch]:
         replace(work, tokens=1 if work.kind == "tg" else work.tokens, depth=min(work.depth, 4096))
         for work in workloads
     )
-    return [Launch(work.micro_batch, work.kv_type, (work,)) for work in brief]
+    return [Launch(work.micro_batch, work.kv_type, (work,), is_timed=False) for work in brief]

@@ -6,6 +6,7 @@
 //   load SPEC        the same, and uploads its inputs if the backend accepts it
 //   run              runs the case once, which compiles its kernels
 //   save PATH        writes the result as f32
+//   busy SECONDS     runs the case again and again for that long
 //   time SECONDS     times the case for about that long; gives the seconds for one op in each sample
 #include "cases.h"
 #include "host.h"
@@ -51,7 +52,7 @@ static void build_case(struct timer *timer, const char *text) {
 }
 
 static void time_case(struct trial *trial, double seconds) {
-    double graph_seconds = fmax(trial_run(trial, 1) * trial->repetitions, 1e-6); // also wakes the device
+    double graph_seconds = fmax(trial_run(trial, 1) * trial->repetitions, 1e-6);
     int samples = graph_seconds * SAMPLES > seconds ? SLOW_CASE_SAMPLES : SAMPLES;
     int runs = (int)fmax(round(seconds / SAMPLES / graph_seconds), 1);
     printf("\"seconds\": [");
@@ -59,6 +60,13 @@ static void time_case(struct trial *trial, double seconds) {
         printf("%s%.6g", i ? ", " : "", trial_run(trial, runs));
     }
     printf("]");
+}
+
+static void keep_busy(struct trial *trial, double seconds) {
+    int64_t end_us = ggml_time_us() + (int64_t)(seconds * 1e6);
+    while (ggml_time_us() < end_us) {
+        trial_run(trial, 1);
+    }
 }
 
 // Prints the members of the reply's object.
@@ -77,6 +85,8 @@ static void obey(struct timer *timer, const char *command, const char *argument)
         trial_run(&timer->trial, 1);
     } else if (strcmp(command, "save") == 0) {
         trial_save_result(&timer->trial, argument);
+    } else if (strcmp(command, "busy") == 0) {
+        keep_busy(&timer->trial, strtod(argument, NULL));
     } else if (strcmp(command, "time") == 0) {
         time_case(&timer->trial, strtod(argument, NULL));
     } else {

@@ -33,6 +33,7 @@ struct queue {
     struct batch batches[BATCH_COUNT];
     size_t batch;
     bool gathering;
+    bool only_uploads; // in the open batch
     uint64_t staged_bytes;
     struct range unordered[2 * MAX_UNORDERED];
     size_t unordered_count;
@@ -174,6 +175,14 @@ bool gpu_finish(struct gpu_device *device) {
     return gpu_wait(device, gpu_flush(device));
 }
 
+bool gpu_settle(struct gpu_device *device) {
+    struct queue *queue = device->queue;
+    pthread_mutex_lock(&queue->lock);
+    const gpu_ticket ticket = queue->only_uploads ? queue->submitted : gpu_flush(device);
+    pthread_mutex_unlock(&queue->lock);
+    return gpu_wait(device, ticket);
+}
+
 bool gpu_check(struct gpu_device *device, struct error *error) {
     return !device->queue->failed || error_set(error, "%s", device->queue->failure.text);
 }
@@ -190,6 +199,7 @@ static bool gather(struct queue *queue, uint64_t staging_bytes) {
     const struct batch *batch = &queue->batches[queue->batch];
     struct error cause = {0};
     queue->staged_bytes = 0;
+    queue->only_uploads = true;
     queue->unordered_count = 0;
     queue->gathering = gpu_wait(queue->device, batch->ticket) &&
                        (commands_begin(queue->device, batch->commands,
@@ -220,6 +230,7 @@ static VkCommandBuffer order_transfer(struct queue *queue, struct range target, 
         needs_barrier |=
             ranges_overlap(queue->unordered[i], target) || ranges_overlap(queue->unordered[i], source);
     }
+    queue->only_uploads &= ranges_overlap(source, gpu_buffer_range(queue->staging));
     if (needs_barrier) {
         commands_full_barrier(queue->device, commands);
         queue->unordered_count = 0;

@@ -25,6 +25,8 @@ void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
 gpu_ticket gpu_flush(struct gpu_device *device);
 bool gpu_wait(struct gpu_device *device, gpu_ticket ticket);
 bool gpu_finish(struct gpu_device *device);
+// The same as far as anyone can tell, but uploads alone are left to travel with the next submission.
+bool gpu_settle(struct gpu_device *device);
 
 // Returns false and gives the cause if the queue has failed.
 bool gpu_check(struct gpu_device *device, struct error *error);

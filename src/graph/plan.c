@@ -1,6 +1,6 @@
 #include "graph/plan.h"
 
-#include "graph/fuse.h"
+#include "graph/prune.h"
 
 #define MIN_NODE_RESERVE (256 * KIB)
 #define RING_NODES 8 // that fit before one must wait for an earlier one's scratch
@@ -78,9 +78,10 @@ static bool emit_graph(struct plan *plan, struct gpu_device *device, struct scra
     }
     struct planner planner = {.device = device};
     const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
-    fuser_finish(&fuser);
     plan->steps = planner.steps;
     plan->step_count = planner.step_count;
+    prune_steps(plan, &fuser);
+    fuser_finish(&fuser);
     return ok;
 }
 

@@ -79,13 +79,15 @@ static bool take_home(struct ring *ring, struct owner *owner, uint64_t bytes) {
 }
 
 // Returns how much of the ring is used.
-static uint64_t choose_homes(const struct graph *graph, struct owner *owners) {
+static uint64_t choose_homes(const struct graph *graph, struct owner *owners, int *last_uses) {
     struct ring ring = {0};
     for (int node = 0; node < graph->node_count; node++) {
         struct owner *owner = &owners[node];
         const uint64_t bytes = round_up(ggml_nbytes(graph->nodes[node]), GPU_BUFFER_ALIGNMENT);
-        if (has_own_bytes(graph->nodes[node]) && !owner->is_pinned && bytes <= RELOCATION_TENSOR_BYTES &&
-            is_overwritten(graph, node, owner->last_use)) {
+        const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned &&
+                               is_overwritten(graph, node, owner->last_use);
+        last_uses[node] = is_unseen ? owner->last_use : -1;
+        if (is_unseen && bytes <= RELOCATION_TENSOR_BYTES) {
             drop_dead(&ring, node);
             for (size_t tries = ring.alive_count + 1; tries && !owner->moves && ring.alive_count < MAX_ALIVE;
                  tries--) {
@@ -139,14 +141,15 @@ bool relocation_init(struct relocation *relocation, struct gpu_device *device, c
     struct owner *owners = calloc(count, sizeof *owners);
     relocation->tensors = malloc(count * sizeof *relocation->tensors);
     relocation->nodes = (struct ggml_tensor **)malloc(count * sizeof *relocation->nodes);
+    relocation->last_uses = malloc(count * sizeof *relocation->last_uses);
     relocation->graph.nodes = relocation->nodes;
     struct flow flow;
-    if (!owners || !relocation->tensors || !relocation->nodes || !flow_init(&flow, graph)) {
+    if (!owners || !relocation->tensors || !relocation->nodes || !relocation->last_uses || !flow_init(&flow, graph)) {
         free(owners);
         return error_set(error, "out of host memory");
     }
     find_uses(&flow, owners);
-    const bool ok = fit_ring(ring, device, choose_homes(graph, owners), error);
+    const bool ok = fit_ring(ring, device, choose_homes(graph, owners, relocation->last_uses), error);
     if (ok) {
         copy_nodes(relocation, &flow, owners, *ring);
     }
@@ -157,6 +160,7 @@ bool relocation_init(struct relocation *relocation, struct gpu_device *device, c
 
 void relocation_finish(struct relocation *relocation) {
     free(relocation->tensors);
+    free(relocation->last_uses);
     free((void *)relocation->nodes);
     *relocation = (struct relocation){0};
 }

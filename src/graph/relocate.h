@@ -14,6 +14,7 @@ struct relocation {
     struct graph graph;
     struct ggml_tensor *tensors;
     struct ggml_tensor **nodes;
+    int *last_uses; // of each node's bytes; -1 if they may be seen after the graph
 };
 
 // If *ring is NULL or too small it is replaced, which voids earlier plans.

@@ -12,6 +12,9 @@
 #define MAX_CANDIDATES 128
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
+// An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
+#define WAKING_SECONDS 0.4
+#define AWAKE_SECONDS 1.5
 
 // The candidates' steps, one after another, in one program so that they compile side by side.
 struct contest {
@@ -54,6 +57,23 @@ static void score_round(struct contest *contest, const struct gpu_launch_report 
     }
 }
 
+static bool wake(struct gpu_device *device, struct gpu_program *program, struct error *error) {
+    static const struct gpu_device *woken;
+    static double woken_at;
+    const double started = os_seconds();
+    if (gpu_device_traits(device)->kind == GPU_SOFTWARE ||
+        (woken == device && started - woken_at < AWAKE_SECONDS)) {
+        return true;
+    }
+    bool ok = true;
+    while (ok && os_seconds() - started < WAKING_SECONDS) {
+        ok = gpu_program_run(program, error) && (gpu_finish(device) || gpu_check(device, error));
+    }
+    woken = device;
+    woken_at = os_seconds();
+    return ok;
+}
+
 static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struct error *error) {
     const struct planner *planner = &contest->planner;
     struct gpu_launch_report *reports = calloc(planner->step_count + 1, sizeof *reports);
@@ -62,7 +82,8 @@ static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struc
     }
     struct gpu_program *program =
         steps_record(planner->device, planner->steps, planner->step_count, true, error);
-    bool ok = program != NULL;
+    gpu_fill((struct gpu_span){memory, 0}, 0, gpu_buffer_range(memory).bytes);
+    bool ok = program && wake(planner->device, program, error);
     const double started = os_seconds();
     for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS);
          round++) {

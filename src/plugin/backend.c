@@ -34,7 +34,7 @@ static const char *get_name(ggml_backend_t backend) {
 static void synchronize(ggml_backend_t self) {
     struct backend *backend = backend_of(self);
     double t = os_seconds();
-    const bool finished = gpu_finish(backend->gpu);
+    const bool finished = gpu_settle(backend->gpu);
     if (knob("TR", 0)) fprintf(stderr, "sync at %.0f took %.0f\n", t*1e6, (os_seconds()-t)*1e6);
     for (size_t i = 0; !finished && i < backend->pending_count; i++) {
         const struct pending_download *download = &backend->pending[i];

@@ -11,7 +11,8 @@
 // less than the barrier before a prepared one.
 #define MAX_FED_ELEMENTS knob("FB", 2200000)
 #define FEEDING_THREADS knob("FT", 256)
-#define RESIDENT_THREADS knob("PT", 32768)
+#define MAX_FED_PASSES knob("PF", 4)
+#define FEW_ROWS 512 // get a team each
 #define MAX_FED_QUADS 8 // for each thread
 
 // Depends on the weights alone, since it decides the order of the sums.
@@ -28,16 +29,23 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
                              planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
 }
 
+// Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
+// until they are so many that only the bandwidth counts.
+static uint32_t choose_rows(const struct problem *problem, uint32_t team, uint32_t block_tokens) {
+    if (!problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= FEW_ROWS) {
+        return 1;
+    }
+    const uint64_t row_threads = (uint64_t)ggml_nelements(problem->result) * team;
+    return block_tokens == 1 && row_threads <= knob("RL", 8) * (uint64_t)WANTED_THREADS ? knob("RW", 2) : block_tokens > 4 ? knob("R8", 4) : 4;
+}
+
 static struct method shape_method(const struct planner *planner, const struct problem *problem,
-                                  uint32_t least_threads, uint64_t most_passes) {
+                                  uint32_t least_threads, uint32_t passes) {
     const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
     const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
     const uint32_t team = choose_team(planner, problem);
     const uint32_t threads = planner_threads(planner, max_u64(team, least_threads));
-    const bool few_rows = !problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= 512;
-    const uint32_t rows = few_rows ? 1 : knob("RW", 4);
-    const uint64_t all_threads = (uint64_t)ggml_nelements(problem->result) / rows / block_tokens * team;
-    const uint32_t passes = (uint32_t)min_u64(divide_up(all_threads + 1, RESIDENT_THREADS + 1), most_passes);
+    const uint32_t rows = choose_rows(problem, team, block_tokens);
     const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
     return (struct method){.kernel = {&shader_matvec[problem->format.index],
                                       threads,
@@ -81,7 +89,7 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
 }
 
 struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    struct method method = shape_method(planner, problem, knob("TH", 128), knob("PA", 1));
+    struct method method = shape_method(planner, problem, knob("TH", 128), 1);
     if (!columns_even_stride(&problem->feed)) {
         return method;
     }
@@ -89,6 +97,11 @@ struct method method_matvec(const struct planner *planner, const struct problem 
         method.reads_feed = true;
         return method;
     }
-    struct method feeding = shape_method(planner, problem, FEEDING_THREADS, knob("PF", 1));
-    return feed_itself(planner, problem, &feeding) ? feeding : method;
+    for (uint32_t passes = 1; passes <= MAX_FED_PASSES; passes *= 2) {
+        struct method feeding = shape_method(planner, problem, FEEDING_THREADS, passes);
+        if (feed_itself(planner, problem, &feeding)) {
+            return feeding;
+        }
+    }
+    return method;
 }
