@@ -37,6 +37,7 @@ static struct ggml_context *new_context(void) {
 static void add_repetition(struct trial *trial, case_fn *build) {
     trial->input_count = 0;
     struct ggml_tensor *node = build(trial);
+    ggml_set_output(node); // or a backend may skip what the next repetition overwrites
     trial->nodes[trial->current_repetition++] = node;
     ggml_build_forward_expand(trial->graph, node);
 }

@@ -25,9 +25,9 @@ static void find_uses(const struct flow *flow, struct owner *owners) {
             const int owner = owner_of(flow, tensor);
             if (owner >= 0) {
                 owners[owner].last_use = node;
-                // Only nodes are copied, so only they can follow it.
-                owners[owner].is_pinned |=
-                    flow_index_of(flow, tensor) < 0 || tensor->flags & GGML_TENSOR_FLAG_OUTPUT;
+                // Only nodes are copied, so only they can follow it. A timing loop lists one many times.
+                owners[owner].is_pinned |= flow_index_of(flow, tensor) < 0 || flow_index_of(flow, user) != node ||
+                                           tensor->flags & GGML_TENSOR_FLAG_OUTPUT;
             }
         }
     }
@@ -84,7 +84,8 @@ static uint64_t choose_homes(const struct graph *graph, struct owner *owners, in
     for (int node = 0; node < graph->node_count; node++) {
         struct owner *owner = &owners[node];
         const uint64_t bytes = round_up(ggml_nbytes(graph->nodes[node]), GPU_BUFFER_ALIGNMENT);
-        const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned &&
+        // A node that nothing uses is there for its own sake.
+        const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned && owner->last_use > node &&
                                is_overwritten(graph, node, owner->last_use);
         last_uses[node] = is_unseen ? owner->last_use : -1;
         if (is_unseen && bytes <= RELOCATION_TENSOR_BYTES) {

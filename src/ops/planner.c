@@ -1,5 +1,4 @@
 #include "ops/draft.h"
-#include "base/knob.h"
 
 struct gpu_device *planner_device(const struct planner *planner) {
     return planner->device;
@@ -101,7 +100,7 @@ void planner_emit(struct planner *planner, const struct dispatch *dispatch) {
     } else if (dispatch->argument_bytes > GPU_MAX_ARGUMENT_BYTES) {
         planner_decline(planner, "kernel %s has %zu bytes of arguments", kernel->shader->name,
                         dispatch->argument_bytes);
-    } else if (planner->keeps_steps && !knob(kernel->shader->name, 0)) {
+    } else if (planner->keeps_steps) {
         keep_step(planner, dispatch);
     }
 }

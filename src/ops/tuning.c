@@ -6,10 +6,9 @@
 
 #include "base/log.h"
 #include "base/os.h"
-#include "base/knob.h"
 #include "ops/draft.h"
 
-#define MAX_CANDIDATES 128
+#define MAX_CANDIDATES 64
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
 // An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
@@ -100,7 +99,7 @@ static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struc
 
 static int pick_fastest(const struct contest *contest) {
     const struct tuning_question *question = contest->question;
-    const bool tell = gpu_device_settings(contest->planner.device)->profile || knob("TT", 0);
+    const bool tell = gpu_device_settings(contest->planner.device)->profile;
     int fastest = question->unmeasured;
     char times[MAX_CANDIDATES * 16] = "";
     for (int candidate = 0; candidate < question->candidate_count; candidate++) {

@@ -3,10 +3,6 @@
 #include "graph/executor.h"
 #include "graph/fuse.h"
 #include "plugin/plugin.h"
-#include "base/knob.h"
-#include "base/os.h"
-#include <stdio.h>
-char knob_variant[256];
 
 // A download into pinned memory that has not been waited for.
 struct pending_download {
@@ -33,9 +29,7 @@ static const char *get_name(ggml_backend_t backend) {
 // This cannot return a status, so after a failure the results read as NaN, never as the last token's.
 static void synchronize(ggml_backend_t self) {
     struct backend *backend = backend_of(self);
-    double t = os_seconds();
     const bool finished = gpu_settle(backend->gpu);
-    if (knob("TR", 0)) fprintf(stderr, "sync at %.0f took %.0f\n", t*1e6, (os_seconds()-t)*1e6);
     for (size_t i = 0; !finished && i < backend->pending_count; i++) {
         const struct pending_download *download = &backend->pending[i];
         if (pinned_span(backend->gpu, download->data, download->bytes).buffer) {
@@ -88,7 +82,6 @@ static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t targe
 static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *host_graph) {
     const struct graph graph = host_graph_wrap(host_graph);
     struct error error = {0};
-    if (knob("TR", 0)) fprintf(stderr, "compute at %.0f\n", os_seconds()*1e6);
     if (!executor_run(backend_of(self)->executor, &graph, &error)) {
         log_line(LOG_ERROR, "%s: %s", get_name(self), error.text);
         return GGML_STATUS_FAILED;
@@ -124,14 +117,6 @@ ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters)
     static ggml_guid guid = {0x5c, 0x02, 0x1a, 0x7e, 0x93, 0x4b, 0x46, 0xd1,
                              0xa8, 0x3f, 0x60, 0xe2, 0x19, 0xc7, 0x75, 0xbd};
     (void)parameters;
-    static const char *next;
-    next = next ? next : getenv("VARIANTS");
-    if (next) {
-        size_t n = strcspn(next, " ");
-        snprintf(knob_variant, sizeof knob_variant, "%.*s", (int)n, next);
-        next += n + (next[n] == ' ');
-        fprintf(stderr, "variant %s\n", knob_variant);
-    }
     struct gpu_device *gpu = device_of(device)->gpu;
     struct error error = {0};
     struct backend *backend = gpu_device_open(gpu, &error) ? malloc(sizeof *backend) : NULL;

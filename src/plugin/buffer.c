@@ -1,9 +1,6 @@
 // Buffers in device memory. The base that ggml sees is the device address.
 #include "base/log.h"
 #include "plugin/plugin.h"
-#include "base/knob.h"
-#include "base/os.h"
-#include <stdio.h>
 
 // From pinned memory, more than this is fetched and waited for sooner than it is copied to staging.
 #define MOST_STAGED_BYTES (256 * KIB)
@@ -39,14 +36,12 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     struct gpu_device *gpu = gpu_of(buffer);
     const struct gpu_span target = tensor_span(gpu, tensor, offset);
     const struct gpu_span source = bytes > MOST_STAGED_BYTES ? pinned_span(gpu, data, bytes) : (struct gpu_span){0};
-    double t = os_seconds();
-    if (source.buffer && !knob("ST", 0)) {
+    if (source.buffer) {
         gpu_copy(target, source, bytes);
         gpu_finish(gpu);
     } else {
         gpu_upload(target, data, bytes);
     }
-    if (knob("TR", 0)) fprintf(stderr, "set %zu %d at %.0f took %.0f\n", bytes, !!source.buffer, t*1e6, (os_seconds()-t)*1e6);
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,

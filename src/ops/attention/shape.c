@@ -11,8 +11,7 @@
 // but into no fewer cells each than pay for a partial result.
 #define BALANCED_SPAN 1024
 // Walking this many cells costs less than the barrier before attention_combine.
-#include "base/knob.h"
-#define UNSPLIT_CELLS knob("UC", 256)
+#define UNSPLIT_CELLS 256
 
 // For the matrix kernel; words are 32-bit registers of one lane.
 #define MAX_TILE_ROWS 64
@@ -88,7 +87,7 @@ static bool matrix_tile_fits(const struct gpu_traits *traits, const struct atten
 static struct tiling matrix_tiling(const struct gpu_traits *traits, const struct attention_problem *problem) {
     const uint32_t threads = ATTENTION_SUBGROUPS * traits->limits.subgroup_size;
     struct tiling tiling = {(uint32_t)max_u64(traits->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
-    if (knob("AP", 0) || traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 ||
+    if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 ||
         threads > traits->limits.threads || !suits_matrices(problem->keys) ||
         !suits_matrices(problem->values) || !in_octets(problem->queries) || !in_octets(problem->result)) {
         return tiling;
@@ -111,7 +110,7 @@ static uint32_t pieces_ahead(const struct gpu_traits *traits, const struct atten
     const uint64_t keys = key_pieces(problem), values = value_slice(problem) / 16;
     const uint64_t piece_words = ATTENTION_PIECE_OCTETS * 4 / traits->limits.subgroup_size;
     const uint64_t room = max_u64(1, (HELD_WORDS - sum_words(traits, problem, rows)) / piece_words);
-    return (uint32_t)min_u64(room, knob("AH", smallest ? keys + values : max_u64(keys, values)));
+    return (uint32_t)min_u64(room, smallest ? keys + values : max_u64(keys, values));
 }
 
 static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits,

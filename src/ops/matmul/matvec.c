@@ -2,16 +2,14 @@
 #include "ops/matmul/problem.h"
 #include "shaders.h"
 
-#include "base/knob.h"
-
 // A team grows until the product has about this many threads: enough loads in flight to hide memory's
 // latency.
-#define WANTED_THREADS knob("WT", 131072)
+#define WANTED_THREADS 131072
 // Workgroups that feed themselves all compute the same column. Up to this many elements in all, that takes
 // less than the barrier before a prepared one.
-#define MAX_FED_ELEMENTS knob("FB", 2200000)
-#define FEEDING_THREADS knob("FT", 256)
-#define MAX_FED_PASSES knob("PF", 4)
+#define MAX_FED_ELEMENTS 2200000
+#define FEEDING_THREADS 256
+#define MAX_FED_PASSES 4
 #define FEW_ROWS 512 // get a team each
 #define MAX_FED_QUADS 8 // for each thread
 
@@ -25,8 +23,8 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
         (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
     const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
     const uint64_t useful = max_u64(power_of_two_at_least(pieces), 4);
-    return (uint32_t)min_u64(min_u64(wanted, useful),
-                             planner_threads(planner, problem->format.is_float ? 256 : knob("MT", 128)));
+    const uint64_t widest = problem->format.is_float ? 256 : rows <= FEW_ROWS ? 128 : 64;
+    return (uint32_t)min_u64(min_u64(wanted, useful), planner_threads(planner, widest));
 }
 
 // Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
@@ -36,7 +34,7 @@ static uint32_t choose_rows(const struct problem *problem, uint32_t team, uint32
         return 1;
     }
     const uint64_t row_threads = (uint64_t)ggml_nelements(problem->result) * team;
-    return block_tokens == 1 && row_threads <= knob("RL", 8) * (uint64_t)WANTED_THREADS ? knob("RW", 2) : block_tokens > 4 ? knob("R8", 4) : 4;
+    return block_tokens == 1 && row_threads <= 8 * (uint64_t)WANTED_THREADS ? 2 : 4;
 }
 
 static struct method shape_method(const struct planner *planner, const struct problem *problem,
@@ -89,7 +87,7 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
 }
 
 struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    struct method method = shape_method(planner, problem, knob("TH", 128), 1);
+    struct method method = shape_method(planner, problem, 128, 1);
     if (!columns_even_stride(&problem->feed)) {
         return method;
     }

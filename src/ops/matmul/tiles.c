@@ -16,28 +16,18 @@ struct coopmat_shape {
 
 // The comments give rows x tokens for tiles of 16.
 static const struct coopmat_shape coopmat_shapes[] = {
-    {STAGED, 2, 2, 2, 2}, // 64 x 64
-    {STAGED, 2, 2, 4, 4}, // 128 x 128
-    {STAGED, 4, 1, 2, 2}, // 128 x 32
+    {STAGED, 2, 2, 2, 2},          // 64 x 64
+    {STAGED, 2, 2, 4, 4},          // 128 x 128
+    {STAGED, 4, 1, 2, 2},          // 128 x 32
     {DIRECT_BY_SIDES, 4, 1, 2, 8}, // 128 x 128
     {DIRECT_BY_SIDES, 8, 1, 2, 8}, // 256 x 128
     {DIRECT_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
-    {DIRECT, 4, 1, 2, 4}, // 128 x 64
-    {WINDOWED_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
-    {DIRECT, 4, 1, 2, 1}, // 128 x 16
-    {DIRECT, 4, 1, 2, 2}, // 128 x 32
-    {DIRECT, 4, 1, 1, 2}, // 64 x 32
-    {WINDOWED, 4, 1, 2, 2}, // 128 x 32
-    {WINDOWED, 4, 1, 1, 2}, // 64 x 32
-    {WINDOWED, 8, 1, 1, 2}, // 128 x 32
-    {WINDOWED, 4, 1, 1, 1}, // 64 x 16
-    {DIRECT, 4, 1, 1, 1},
-    {DIRECT, 8, 1, 1, 2},
-    {DIRECT, 2, 1, 2, 2},
-    {DIRECT_BY_SIDES, 4, 1, 2, 2},
-    {WINDOWED, 4, 1, 2, 1},
-    {WINDOWED_BY_SIDES, 4, 1, 2, 2},
-    {DIRECT, 8, 1, 1, 1},
+    {DIRECT_BY_SIDES, 8, 1, 1, 4}, // 128 x 64
+    {DIRECT, 8, 1, 1, 2},          // 128 x 32
+    {DIRECT, 4, 1, 1, 2},          // 64 x 32
+    {DIRECT, 4, 1, 1, 1},          // 64 x 16
+    {WINDOWED, 8, 1, 1, 2},        // 128 x 32
+    {WINDOWED, 4, 1, 1, 1},        // 64 x 16
 };
 
 static const struct {
