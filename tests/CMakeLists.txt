@@ -32,6 +32,11 @@ function(scoria_add_test name)
     scoria_add_run(${name} COMMAND $<TARGET_FILE:${name}> LABELS ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT})
 endfunction()
 
+# Environments for subgroups of 4 and of 16: lavapipe's hold one invocation for every 32 bits of this width.
+# At 512 bits it crashes in cooperative matrices.
+set(subgroups_of_4 LP_NATIVE_VECTOR_WIDTH=128)
+set(subgroups_of_16 LP_NATIVE_VECTOR_WIDTH=512 SCORIA_TIER=portable)
+
 file(GLOB suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
 foreach(suite IN LISTS suites)
     cmake_path(GET suite PARENT_PATH folder)

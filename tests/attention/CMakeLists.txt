@@ -4,8 +4,7 @@ scoria_add_run(attention-portable COMMAND $<TARGET_FILE:attention>
 
 scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> parts LABELS full)
 scoria_add_run(attention-audited COMMAND $<TARGET_FILE:attention> LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
-# Subgroups of 4 and of 16, on lavapipe.
-foreach(bits 128 512)
-    scoria_add_run(attention-width-${bits} COMMAND $<TARGET_FILE:attention>
-        LABELS full ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+foreach(width 4 16)
+    scoria_add_run(attention-width-${width} COMMAND $<TARGET_FILE:attention>
+        LABELS full ENVIRONMENT ${subgroups_of_${width}})
 endforeach()

@@ -29,8 +29,7 @@ set_tests_properties(host-ops PROPERTIES COST 1000)
 scoria_add_run(host-ops-all COMMAND ${here}/ops.sh all LABELS full)
 scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TIER=portable)
 scoria_add_run(host-ops-min-limits COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
-# lavapipe's subgroups hold one invocation for every 32 bits of this width.
-foreach(bits 128 512)
-    scoria_add_run(host-ops-width-${bits} COMMAND ${here}/ops.sh sample
-        LABELS full ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+foreach(width 4 16)
+    scoria_add_run(host-ops-width-${width} COMMAND ${here}/ops.sh sample
+        LABELS full ENVIRONMENT ${subgroups_of_${width}})
 endforeach()

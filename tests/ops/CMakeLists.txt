@@ -6,9 +6,8 @@ scoria_add_test(ops-empty SOURCES test_empty.c ENVIRONMENT SCORIA_TEST=audit)
 
 foreach(suite layouts extremes)
     scoria_add_run(ops-${suite}-audited COMMAND $<TARGET_FILE:ops-${suite}> ENVIRONMENT SCORIA_TEST=audit,min-limits)
-    # Subgroups of 4 and of 16, on lavapipe.
-    foreach(bits 128 512)
-        scoria_add_run(ops-${suite}-width-${bits} COMMAND $<TARGET_FILE:ops-${suite}>
-            ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+    foreach(width 4 16)
+        scoria_add_run(ops-${suite}-width-${width} COMMAND $<TARGET_FILE:ops-${suite}>
+            ENVIRONMENT ${subgroups_of_${width}})
     endforeach()
 endforeach()
