@@ -21,7 +21,7 @@ from harness.compare import (
 )
 from harness.models import logit_distances
 from harness.targets import expand, parse_targets
-from harness.workloads import Workload, plan_launches
+from harness.workloads import Workload, plan_launches, warm_up_launches
 
 
 def launches(names):
@@ -53,8 +53,12 @@ class Launches(unittest.TestCase):
     def test_short_runs_share_a_larger_micro_batch(self):
         self.assertEqual(
             launches("pp512 tg128 pp9 pp4096-ub4096"),
-            ["-p 512,9,4096 -n 128 -d 0 -ub 4096 -b 4096 -ctk f16 -ctv f16"],
+            ["-p 512,512,512,9,512,4096 -n 128 -d 0 -ub 4096 -b 4096 -ctk f16 -ctv f16"],
         )
+
+    def test_only_a_timed_prompt_follows_one_that_wakes_the_device(self):
+        self.assertEqual(launches("pp9")[0].split()[:2], ["-p", "512,9"])
+        self.assertEqual(warm_up_launches([Workload.parse("pp9")])[0].arguments()[:2], ["-p", "9"])
 
     def test_a_long_run_keeps_its_micro_batch(self):
         self.assertEqual([line.split()[7] for line in launches("pp2048 pp2048-ub2048")], ["512", "2048"])

@@ -15,6 +15,8 @@ enum oddity {
     BETA_BY_TANH,
     RESULT_IS_OUTPUT,
     TARGET_STRADDLES_ROWS,
+    NORMED,
+    NORMED_UNEQUALLY,
 };
 
 struct layer {
@@ -75,6 +77,10 @@ static void build_layer(struct scene *scene) {
         vectors[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(SIZE, HEADS, layer->tokens, layer->sequences));
         scene_set_range(scene, -0.4F, 0.4F);
     }
+    for (int i = 0; i < 2 && layer->oddity >= NORMED; i++) {
+        const float scale = i == 1 && layer->oddity == NORMED_UNEQUALLY ? 0.2F : 0.25F;
+        vectors[i] = ggml_scale(context, ggml_rms_norm(context, vectors[i], 1e-3F), scale);
+    }
     struct ggml_tensor *gates = build_gates(scene, layer);
     struct ggml_tensor *betas = ggml_unary(
         context, scene_input(scene, GGML_TYPE_F32, SHAPE(1, HEADS, layer->tokens, layer->sequences)),
@@ -128,6 +134,14 @@ static void the_gather_stays_where_states_could_race(void **state) {
     check((struct layer){1, 1, 1, .oddity = TARGET_STRADDLES_ROWS}, fusion);
 }
 
+static void norms_are_fused_if_they_are_alike(void **state) {
+    (void)state;
+    check((struct layer){1, 1, 1, .oddity = NORMED}, "fuse_delta_norms_gates_gather_copy");
+    check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED}, "fuse_delta_norms_gates_gather_copy");
+    check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, "fuse_delta_norms_gates_copy");
+    check((struct layer){3, 1, 1, .oddity = NORMED_UNEQUALLY}, "fuse_delta_gates_gather_copy");
+}
+
 static void other_gates_are_left_alone(void **state) {
     (void)state;
     check((struct layer){HEADS, 1, 1, .oddity = BIAS_FOR_EACH_TOKEN}, "fuse_delta_gather_copy");
@@ -144,6 +158,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_sequence_is_updated_in_the_cache),
         cmocka_unit_test(the_gather_stays_where_states_could_race),
+        cmocka_unit_test(norms_are_fused_if_they_are_alike),
         cmocka_unit_test(other_gates_are_left_alone),
         cmocka_unit_test(snapshots_stay_in_a_result_that_is_an_output),
     };

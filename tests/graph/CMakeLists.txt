@@ -2,6 +2,7 @@ scoria_add_test(graph-audit SOURCES test_audit.c)
 scoria_add_test(graph-backend SOURCES test_backend.c)
 scoria_add_test(graph-fusions SOURCES test_fusions.c)
 scoria_add_test(graph-random SOURCES test_random_graphs.c)
+scoria_add_test(graph-relocation SOURCES test_relocation.c)
 
 scoria_add_run(graph-fusions-audit COMMAND $<TARGET_FILE:graph-fusions> ENVIRONMENT SCORIA_TEST=audit)
 scoria_add_run(graph-random-serial COMMAND $<TARGET_FILE:graph-random> ENVIRONMENT SCORIA_SERIAL=1)

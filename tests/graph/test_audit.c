@@ -44,7 +44,7 @@ static struct verdict audit_with(fault *plant) {
         scenes_agree(scene, reference, F32_ROUNDING, &verdict.difference);
     }
     plan_finish(&plan);
-    gpu_buffer_destroy(scratch.buffer);
+    scratch_finish(&scratch);
     scene_destroy(scene);
     scene_destroy(reference);
     return verdict;

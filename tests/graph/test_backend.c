@@ -112,6 +112,26 @@ static void asynchronous_work_keeps_its_order(void **state) {
     ggml_backend_buffer_free(pinned);
 }
 
+// A small upload waits in staging memory, and a large one is read from pinned memory where it lies.
+static void an_upload_has_taken_its_data_when_it_returns(void **state) {
+    (void)state;
+    for (int64_t elements = ELEMENTS; elements <= 1000LL * ELEMENTS; elements *= 1000) {
+        struct scene *scene = scene_create(&(struct recipe){build_doubling, &elements}, scoria_backend());
+        const size_t bytes = ggml_nbytes(scene->outputs[0]);
+        ggml_backend_buffer_t pinned = pinned_buffer(bytes);
+        float *values = ggml_backend_buffer_get_base(pinned);
+        count_from(values + elements - ELEMENTS, 7);
+        ggml_backend_tensor_set(scene->inputs[0].tensor, values, 0, bytes);
+        ggml_backend_synchronize(scoria_backend());
+        memset(values, 0, bytes);
+        scene_compute(scene);
+        ggml_backend_tensor_get(scene->outputs[0], values, bytes - BYTES, BYTES);
+        assert_true(is_multiple_of_count(values, 7, 2));
+        ggml_backend_buffer_free(pinned);
+        scene_destroy(scene);
+    }
+}
+
 static void an_event_orders_two_streams_and_the_host(void **state) {
     (void)state;
     ggml_backend_t first = scoria_backend(), second = ggml_backend_dev_init(device(), NULL);
@@ -197,6 +217,7 @@ int main(void) {
         cmocka_unit_test(transfers_take_any_offset_and_length),
         cmocka_unit_test(transfers_may_be_larger_than_the_staging_memory),
         cmocka_unit_test(asynchronous_work_keeps_its_order),
+        cmocka_unit_test(an_upload_has_taken_its_data_when_it_returns),
         cmocka_unit_test(an_event_orders_two_streams_and_the_host),
         cmocka_unit_test(two_threads_share_a_device),
         cmocka_unit_test(memory_figures_are_sane_and_a_huge_buffer_is_refused),

@@ -143,6 +143,20 @@ static struct ggml_tensor *weighted_sum(struct scene *scene) {
     return sum;
 }
 
+static struct ggml_tensor *token_rows(struct scene *scene) {
+    return floats(scene, SHAPE(COLUMNS, token_shape(scene, 1).ne[2]));
+}
+
+static struct ggml_tensor *weighted_sum_add(struct scene *scene) {
+    struct ggml_tensor *sum = intermediate(scene, weighted_sum(scene));
+    return ggml_add(scene->context, sum, token_rows(scene));
+}
+
+static struct ggml_tensor *weighted_sum_add_add(struct scene *scene) {
+    struct ggml_tensor *sum = intermediate(scene, weighted_sum_add(scene));
+    return ggml_add(scene->context, token_rows(scene), sum);
+}
+
 static struct ggml_tensor *router_logits(struct scene *scene) {
     return first_input(scene, SHAPE(COLUMNS + 5, token_shape(scene, 1).ne[2]));
 }
@@ -179,6 +193,8 @@ static const struct pattern patterns[] = {{"fuse_norm_scale", norm_scale},
                                           {"fuse_gate", gate},
                                           {"fuse_rope_store", rope_store},
                                           {"fuse_weighted_sum", weighted_sum},
+{"fuse_weighted_sum_add", weighted_sum_add},
+{"fuse_weighted_sum_add_add", weighted_sum_add_add},
                                           {"fuse_router", soft_max_router},
                                           {"fuse_router", biased_router},
                                           {"fuse_product_add", product_add, 1},

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "graph/fuse.h"
+#include "graph/waves.h"
 #include "plugin/plugin.h"
 #include "support/values.h"
 
@@ -102,16 +103,28 @@ bool scene_uses_fusion(const struct scene *scene, const char *name) {
     return found;
 }
 
-size_t scene_dispatch_count(const struct scene *scene) {
+struct plan_size {
+    size_t dispatches, waves;
+};
+
+static struct plan_size plan_size_of(const struct scene *scene) {
     const struct graph graph = host_graph_wrap(scene->graph);
     struct scratch scratch = {0};
     struct plan plan;
     struct error error = {0};
-    if (!plan_build(&plan, scoria_gpu(), &graph, &scratch, &error)) {
+    if (!plan_build(&plan, scoria_gpu(), &graph, &scratch, &error) || !waves_order(&plan, false, &error)) {
         fail_msg("%s", error.text);
     }
-    const size_t count = plan.step_count;
+    const struct plan_size size = {plan.step_count, plan.wave_count};
     plan_finish(&plan);
-    gpu_buffer_destroy(scratch.buffer);
-    return count;
+    scratch_finish(&scratch);
+    return size;
+}
+
+size_t scene_dispatch_count(const struct scene *scene) {
+    return plan_size_of(scene).dispatches;
+}
+
+size_t scene_wave_count(const struct scene *scene) {
+    return plan_size_of(scene).waves;
 }

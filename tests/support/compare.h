@@ -28,3 +28,4 @@ void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int co
 // Whether Scoria applies the fusion with this name in src/ops/fusion_list.h somewhere in the scene.
 bool scene_uses_fusion(const struct scene *scene, const char *name);
 size_t scene_dispatch_count(const struct scene *scene);
+size_t scene_wave_count(const struct scene *scene);

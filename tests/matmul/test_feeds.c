@@ -1,0 +1,161 @@
+// Products that work out the norm or the gate before them for themselves.
+#include "matmul/product.h"
+#include "support/values.h"
+
+#define DEPTH 256
+#define HEAD 64
+#define ROWS 48
+#define MAX_TOKENS 11
+
+enum source { NORM, NORM_BY_HEAD, NORM_TIMES_SILU, NORM_TIMES_SIGMOID, NORM_TIMES_TANH, SIGMOID_GATE };
+enum obstacle { NO_OBSTACLE, SOURCE_CHANGES, RESULT_CHANGES };
+
+struct block {
+    enum source source;
+    enum ggml_type type;
+    int64_t tokens;
+    enum obstacle obstacle;
+};
+
+// The first tokens of one input, so that a token is the same in every batch.
+static struct ggml_tensor *tokens_of(struct scene *scene, int64_t span) {
+    const struct block *block = scene->parameters;
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(span, DEPTH / span, MAX_TOKENS));
+    return ggml_view_3d(scene->context, all, span, all->ne[1], block->tokens, all->nb[1], all->nb[2], 0);
+}
+
+static struct ggml_tensor *build_source(struct scene *scene, enum source source) {
+    static const enum ggml_unary_op gates[] = {[NORM_TIMES_SILU] = GGML_UNARY_OP_SILU,
+                                               [NORM_TIMES_SIGMOID] = GGML_UNARY_OP_SIGMOID,
+                                               [NORM_TIMES_TANH] = GGML_UNARY_OP_TANH,
+                                               [SIGMOID_GATE] = GGML_UNARY_OP_SIGMOID};
+    struct ggml_context *context = scene->context;
+    const int64_t span = source == NORM || source == SIGMOID_GATE ? DEPTH : HEAD;
+    struct ggml_tensor *x = tokens_of(scene, span);
+    if (source != SIGMOID_GATE) {
+        struct ggml_tensor *gain = scene_input(scene, GGML_TYPE_F32, SHAPE(span));
+        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), gain);
+    }
+    return source < NORM_TIMES_SILU
+               ? x
+               : ggml_mul(context, x, ggml_unary(context, tokens_of(scene, span), gates[source]));
+}
+
+static void build_block(struct scene *scene) {
+    const struct block *block = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *input = build_source(scene, block->source);
+    if (block->obstacle != NO_OBSTACLE) {
+        ggml_build_forward_expand(scene->graph, input);
+        struct ggml_tensor *changed = block->obstacle == SOURCE_CHANGES ? scene->inputs[0].tensor : input;
+        ggml_build_forward_expand(scene->graph, ggml_sqr_inplace(context, changed));
+    }
+    if (input->ne[0] != DEPTH) {
+        input = ggml_reshape_2d(context, input, DEPTH, block->tokens);
+    }
+    scene_output(scene, ggml_mul_mat(context, scene_input(scene, block->type, SHAPE(DEPTH, ROWS)), input));
+}
+
+// The CPU narrows activations as well: to f16 for f16 weights, and to bytes for quantised ones.
+static double tolerance_of(const struct block *block) {
+    return block->type == GGML_TYPE_F16 ? HALF_ERROR : 2 * BYTE_ERROR;
+}
+
+static void each_feed_matches_the_cpu(void **state) {
+    (void)state;
+    const int64_t token_counts[] = {1, 3, MAX_TOKENS};
+    for (enum source source = NORM; source <= SIGMOID_GATE; source++) {
+        for (size_t i = 0; i < 2 * COUNT_OF(token_counts); i++) {
+            const struct block block = {source, i % 2 ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, token_counts[i / 2]};
+            assert_matches_cpu(&(struct recipe){build_block, &block}, tolerance_of(&block));
+            assert_matches_cpu(&(struct recipe){build_block, &block, 1, ALLOCATE_REUSING}, tolerance_of(&block));
+        }
+    }
+}
+
+static void one_token_does_not_wait_for_its_norm(void **state) {
+    (void)state;
+    for (enum source source = NORM; source <= SIGMOID_GATE; source++) {
+        const struct block block = {source, GGML_TYPE_Q8_0, 1};
+        struct scene *scene = scene_create(&(struct recipe){build_block, &block}, scoria_backend());
+        assert_int_equal(scene_wave_count(scene), source == NORM_TIMES_TANH ? 2 : 1);
+        scene_destroy(scene);
+    }
+}
+
+static float *results_of(const struct block *block) {
+    struct scene *scene = scene_create(&(struct recipe){build_block, block}, scoria_backend());
+    scene_compute(scene);
+    float *results = values_read(scene->outputs[0]);
+    scene_destroy(scene);
+    return results;
+}
+
+// One token feeds itself, and several are prepared by another kernel.
+static void a_token_has_the_same_bits_in_a_batch(void **state) {
+    (void)state;
+    for (int i = 0; i < 2 * (SIGMOID_GATE + 1); i++) {
+        struct block block = {(enum source)(i / 2), i % 2 ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, 1};
+        float *alone = results_of(&block);
+        for (block.tokens = 3; block.tokens <= 8; block.tokens += 5) {
+            float *batched = results_of(&block);
+            assert_memory_equal(alone, batched, ROWS * sizeof(float));
+            free(batched);
+        }
+        free(alone);
+    }
+}
+
+static void a_norm_is_not_repeated_after_its_tensors_change(void **state) {
+    (void)state;
+    for (enum obstacle obstacle = SOURCE_CHANGES; obstacle <= RESULT_CHANGES; obstacle++) {
+        const struct block block = {NORM, GGML_TYPE_F16, 1, obstacle};
+        assert_matches_cpu(&(struct recipe){build_block, &block}, HALF_ERROR);
+    }
+}
+
+// An allocator may do this, since the norm has finished with its source by then.
+static void a_result_may_lie_over_the_source_of_its_norm(void **state) {
+    (void)state;
+    const struct recipe recipe = {build_block, &(struct block){NORM, GGML_TYPE_F16, 1}};
+    struct scene *scene = scene_create(&recipe, scoria_backend());
+    scene->outputs[0]->data = scene->inputs[0].tensor->data;
+    assert_int_equal(scene_wave_count(scene), 2);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, HALF_ERROR);
+    scene_destroy(scene);
+}
+
+static void build_two_blocks(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH));
+    for (int layer = 0; layer < 2; layer++) {
+        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH)));
+        x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F16, SHAPE(DEPTH, DEPTH)), x);
+    }
+    scene_output(scene, x);
+}
+
+static void a_norm_that_nobody_can_see_is_dropped(void **state) {
+    (void)state;
+    const struct recipe recipe = {build_two_blocks};
+    struct scene *scene = scene_create(&recipe, scoria_backend());
+    assert_int_equal(scene_dispatch_count(scene), 4);
+    ggml_graph_node(scene->graph, 1)->data = scene->outputs[0]->data;
+    assert_int_equal(scene_dispatch_count(scene), 3);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, HALF_ERROR);
+    scene_destroy(scene);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_feed_matches_the_cpu),
+        cmocka_unit_test(one_token_does_not_wait_for_its_norm),
+        cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
+        cmocka_unit_test(a_norm_is_not_repeated_after_its_tensors_change),
+        cmocka_unit_test(a_result_may_lie_over_the_source_of_its_norm),
+        cmocka_unit_test(a_norm_that_nobody_can_see_is_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
