@@ -87,9 +87,17 @@ def llama(layers: int, width: int, inner: int, vocabulary: int) -> Description:
 
 
 def qwen35(
-    layers: int, width: int, heads: int, kv_heads: int, value_heads: int, inner: int, experts: int = 0
+    layers: int,
+    width: int,
+    heads: int,
+    kv_heads: int,
+    value_heads: int,
+    inner: int,
+    experts: int = 0,
+    used: int = 8,
+    vocabulary: int = 248320,
 ) -> Description:
-    vocabulary, values = 248320, value_heads * 128
+    values = value_heads * 128
     channels = 2 * 16 * 128 + values
     metadata = common(layers, width, heads, kv_heads, 256, 64, vocabulary) | {
         "rope.dimension_sections": [11, 11, 10, 0],
@@ -104,7 +112,7 @@ def qwen35(
     if experts:
         metadata |= {
             "expert_count": experts,
-            "expert_used_count": 8,
+            "expert_used_count": used,
             "expert_feed_forward_length": inner,
             "expert_shared_feed_forward_length": inner,
         }
@@ -137,12 +145,93 @@ def qwen35(
             tensors += [
                 matrix(f"{block}.ffn_gate_inp", (width, experts), "f32"),
                 matrix(f"{block}.ffn_gate_inp_shexp", (width,), "f32"),
-                *feed_forward(block, "_exps", width, inner, "q4_K", wide, (experts,), 8 / experts),
+                *feed_forward(block, "_exps", width, inner, "q4_K", wide, (experts,), used / experts),
                 *feed_forward(block, "_shexp", width, inner, "q4_K", wide),
             ]
         else:
             tensors += feed_forward(block, "", width, inner, "q4_K", wide)
     return "qwen35moe" if experts else "qwen35", metadata, tensors
+
+
+def qwen3_next(layers: int) -> Description:
+    """Qwen3.5's layout, but with one projection for beta and alpha."""
+    width, value_heads = 2048, 32
+    _, metadata, tensors = qwen35(layers, width, 16, 2, value_heads, 512, 512, used=10, vocabulary=151936)
+    del metadata["rope.dimension_sections"]
+    joined = [
+        matrix(tensor.name.replace("beta.weight", "ba"), (width, 2 * value_heads), tensor.type)
+        if ".ssm_beta." in tensor.name
+        else tensor
+        for tensor in tensors
+        if ".ssm_alpha." not in tensor.name
+    ]
+    return "qwen3next", metadata, joined
+
+
+def kimi_delta_layer(block: str, width: int, heads: int) -> list[Tensor]:
+    channels = heads * 128
+    return [
+        *(matrix(f"{block}.attn_{part}", (width, channels), "q4_K") for part in "qkv"),
+        *(matrix(f"{block}.ssm_conv1d_{part}", (4, 1, channels), "f32") for part in "qkv"),
+        *(matrix(f"{block}.ssm_{gate}_a", (width, 128), "q4_K") for gate in "fg"),
+        *(matrix(f"{block}.ssm_{gate}_b", (128, channels), "q8_0") for gate in "fg"),
+        matrix(f"{block}.ssm_beta", (width, heads), "q4_K"),
+        Tensor(f"{block}.ssm_a", (1, heads), "f32", -1.0, 0.2),
+        Tensor(f"{block}.ssm_dt.bias", (channels,), "f32", -2.0, 1.0),
+        gain(f"{block}.ssm_norm", 128),
+    ]
+
+
+def kimi_latent_layer(block: str, width: int, heads: int) -> list[Tensor]:
+    return [
+        matrix(f"{block}.attn_q", (width, heads * 192), "q4_K"),
+        matrix(f"{block}.attn_kv_a_mqa", (width, 576), "q4_K"),
+        gain(f"{block}.attn_kv_a_norm", 512),
+        matrix(f"{block}.attn_k_b", (128, 512, heads), "q8_0"),
+        matrix(f"{block}.attn_v_b", (512, 128, heads), "q4_K"),
+    ]
+
+
+def kimi_linear(layers: int) -> Description:
+    width, heads, vocabulary, experts = 2304, 32, 163840, 256
+    is_latent = [layer % 4 == 3 for layer in range(layers)]
+    metadata = common(layers, width, heads, 1, 576, 64, vocabulary) | {
+        "attention.head_count_kv": list(map(int, is_latent)),
+        "attention.value_length": 512,
+        "attention.key_length_mla": 192,
+        "attention.value_length_mla": 128,
+        "attention.kv_lora_rank": 512,
+        "attention.layer_norm_rms_epsilon": 1e-5,
+        "ssm.conv_kernel": 4,
+        "kda.head_dim": 128,
+        "feed_forward_length": 9216,
+        "leading_dense_block_count": 1,
+        "expert_count": experts,
+        "expert_used_count": 8,
+        "expert_feed_forward_length": 1024,
+        "expert_shared_count": 1,
+        "expert_weights_scale": 2.446,
+        "expert_gating_func": 2,
+    }
+    tensors = ends(width, vocabulary)
+    for layer, latent in enumerate(is_latent):
+        block, wide = f"blk.{layer}", "q6_K" if layer % 2 else "q4_K"
+        tensors += [
+            gain(f"{block}.attn_norm", width),
+            *(kimi_latent_layer if latent else kimi_delta_layer)(block, width, heads),
+            matrix(f"{block}.attn_output", (heads * 128, width), "q4_K"),
+            gain(f"{block}.ffn_norm", width),
+        ]
+        if layer == 0:
+            tensors += feed_forward(block, "", width, 9216, "q4_K", wide)
+            continue
+        tensors += [
+            matrix(f"{block}.ffn_gate_inp", (width, experts), "f32"),
+            Tensor(f"{block}.exp_probs_b.bias", (experts,), "f32", 0.0, 0.01),
+            *feed_forward(block, "_exps", width, 1024, "q4_K", wide, (experts,), 8 / experts),
+            *feed_forward(block, "_shexp", width, 1024, "q4_K", wide),
+        ]
+    return "kimi-linear", metadata, tensors
 
 
 def compressor(name: str, width: int, head: int, ratio: int) -> list[Tensor]:
@@ -225,12 +314,14 @@ def deepseek4(layers: int) -> Description:
     return "deepseek4", metadata, tensors
 
 
-# name: (layers, description). DeepSeek-V4-Flash has 43 layers; 8 of them fit one card and one disk.
+# name: (layers, description). A name that ends in -8l is the first 8 layers, which fit one card and one disk.
 MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "llama-tiny": (4, lambda layers: llama(layers, 512, 256, 256)),  # for trying the benchmark itself
     "llama-8b": (32, lambda layers: llama(layers, 4096, 14336, 128256)),
     "qwen35-0.8b": (24, lambda layers: qwen35(layers, 1024, 8, 2, 16, 3584)),
     "qwen35-9b": (32, lambda layers: qwen35(layers, 4096, 16, 4, 32, 12288)),
     "qwen35-35b-a3b": (40, lambda layers: qwen35(layers, 2048, 16, 2, 32, 512, 256)),
+    "qwen3-next-80b-8l": (8, qwen3_next),
+    "kimi-linear-48b-8l": (8, kimi_linear),
     "deepseek4-flash-8l": (8, deepseek4),
 }

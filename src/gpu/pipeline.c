@@ -14,13 +14,15 @@ struct entry {
     bool indirect;
     struct pipeline pipeline;
     VkResult result;
+    bool is_settled;    // the two above are final
     struct entry *next; // in its bucket
 };
 
 struct pipeline_cache {
     struct gpu_device *device;
     VkPipelineLayout layout;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; // not held while compiling, so that other streams go on
+    pthread_cond_t settled;
     struct entry *buckets[BUCKET_COUNT];
     double compile_seconds;
     atomic_bool announced;
@@ -32,7 +34,7 @@ struct backlog {
     struct entry **entries;
     size_t count;
     atomic_size_t next;
-    double started;
+    double started; // less what earlier calls spent compiling
 };
 
 struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct error *error) {
@@ -52,6 +54,7 @@ struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct e
     }
     cache->device = device;
     pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->settled, NULL);
     return cache;
 }
 
@@ -69,6 +72,7 @@ void pipeline_cache_destroy(struct pipeline_cache *cache) {
         }
     }
     device->vk.DestroyPipelineLayout(device->handle, cache->layout, NULL);
+    pthread_cond_destroy(&cache->settled);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
@@ -148,8 +152,7 @@ static void *work_through(void *argument) {
     struct backlog *backlog = argument;
     struct pipeline_cache *cache = backlog->cache;
     for (size_t i = backlog->next++; i < backlog->count; i = backlog->next++) {
-        if (cache->compile_seconds + os_seconds() - backlog->started > QUIET_SECONDS &&
-            !atomic_exchange(&cache->announced, true)) {
+        if (os_seconds() - backlog->started > QUIET_SECONDS && !atomic_exchange(&cache->announced, true)) {
             log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
                      cache->device->traits.name);
         }
@@ -158,6 +161,7 @@ static void *work_through(void *argument) {
     return NULL;
 }
 
+// Called with the lock held.
 static void compile_backlog(struct backlog *backlog) {
     if (backlog->count == 0) {
         return;
@@ -165,7 +169,9 @@ static void compile_backlog(struct backlog *backlog) {
     pthread_t threads[MAX_COMPILER_THREADS];
     const size_t wanted = min_u64(min_u64(backlog->count, os_processor_count()), MAX_COMPILER_THREADS) - 1;
     size_t running = 0;
-    backlog->started = os_seconds();
+    struct pipeline_cache *cache = backlog->cache;
+    backlog->started = os_seconds() - cache->compile_seconds;
+    pthread_mutex_unlock(&cache->lock);
     while (running < wanted && pthread_create(&threads[running], NULL, work_through, backlog) == 0) {
         running++;
     }
@@ -173,7 +179,12 @@ static void compile_backlog(struct backlog *backlog) {
     while (running > 0) {
         pthread_join(threads[--running], NULL);
     }
-    backlog->cache->compile_seconds += os_seconds() - backlog->started;
+    pthread_mutex_lock(&cache->lock);
+    cache->compile_seconds = os_seconds() - backlog->started;
+    for (size_t i = 0; i < backlog->count; i++) {
+        backlog->entries[i]->is_settled = true;
+    }
+    pthread_cond_broadcast(&cache->settled);
 }
 
 // A new entry also joins the backlog. NULL when out of memory.
@@ -212,6 +223,11 @@ bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *l
         entries[i] = find_or_add(&backlog, &launches[i]);
     }
     compile_backlog(&backlog);
+    for (size_t i = 0; i < count; i++) {
+        while (entries[i] && !entries[i]->is_settled) {
+            pthread_cond_wait(&cache->settled, &cache->lock);
+        }
+    }
     pthread_mutex_unlock(&cache->lock);
 
     bool ok = true;

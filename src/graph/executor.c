@@ -133,10 +133,11 @@ static struct recording *record(struct executor *executor, const struct graph *g
             : NULL;
     struct recording *recording = program ? free_slot(executor, plan.step_count) : NULL;
     if (recording) {
-        *recording = (struct recording){.program = program,
-                                        .profile = timed ? profile_create(&plan, scratch_bytes(&executor->scratch)) : NULL,
-                                        .signature = signature,
-                                        .step_count = plan.step_count};
+        *recording = (struct recording){
+            .program = program,
+            .profile = timed ? profile_create(&plan, scratch_bytes(&executor->scratch)) : NULL,
+            .signature = signature,
+            .step_count = plan.step_count};
         executor->recorded_steps += plan.step_count;
     }
     plan_finish(&plan);

@@ -100,11 +100,12 @@ static void print_table(struct profile *profile) {
         total += profile->rows[i].seconds;
     }
     qsort(profile->rows, profile->row_count, sizeof *profile->rows, by_falling_time);
-    (void)fprintf(
-        stderr,
-        "scoria: graph of %d nodes: %zu dispatches, %u barriers, %.1f MiB of scratch; %.1f us a run over %" PRIu64 " runs\n"
-        " share  calls   us/call     GB/s  TFLOP/s regs  kernel                    shape\n",
-        profile->node_count, profile->step_count, profile->barrier_count, (double)profile->scratch_bytes / MIB, 1e6 * total / runs, profile->runs);
+    (void)fprintf(stderr,
+                  "scoria: graph of %d nodes: %zu dispatches, %u barriers, %.1f MiB of scratch; %.1f us a "
+                  "run over %" PRIu64 " runs\n"
+                  " share  calls   us/call     GB/s  TFLOP/s regs  kernel                    shape\n",
+                  profile->node_count, profile->step_count, profile->barrier_count,
+                  (double)profile->scratch_bytes / MIB, 1e6 * total / runs, profile->runs);
     for (const struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
         const double seconds = row->seconds / runs;
         (void)fprintf(stderr, "%5.1f%% %6" PRIu64 " %9.1f %8.0f %8.1f %4u  %-25s %s\n",

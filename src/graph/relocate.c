@@ -26,7 +26,8 @@ static void find_uses(const struct flow *flow, struct owner *owners) {
             if (owner >= 0) {
                 owners[owner].last_use = node;
                 // Only nodes are copied, so only they can follow it. A timing loop lists one many times.
-                owners[owner].is_pinned |= flow_index_of(flow, tensor) < 0 || flow_index_of(flow, user) != node ||
+                owners[owner].is_pinned |= flow_index_of(flow, tensor) < 0 ||
+                                           flow_index_of(flow, user) != node ||
                                            tensor->flags & GGML_TENSOR_FLAG_OUTPUT;
             }
         }
@@ -85,8 +86,8 @@ static uint64_t choose_homes(const struct graph *graph, struct owner *owners, in
         struct owner *owner = &owners[node];
         const uint64_t bytes = round_up(ggml_nbytes(graph->nodes[node]), GPU_BUFFER_ALIGNMENT);
         // A node that nothing uses is there for its own sake.
-        const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned && owner->last_use > node &&
-                               is_overwritten(graph, node, owner->last_use);
+        const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned &&
+                               owner->last_use > node && is_overwritten(graph, node, owner->last_use);
         last_uses[node] = is_unseen ? owner->last_use : -1;
         if (is_unseen && bytes <= RELOCATION_TENSOR_BYTES) {
             drop_dead(&ring, node);
@@ -145,7 +146,8 @@ bool relocation_init(struct relocation *relocation, struct gpu_device *device, c
     relocation->last_uses = malloc(count * sizeof *relocation->last_uses);
     relocation->graph.nodes = relocation->nodes;
     struct flow flow;
-    if (!owners || !relocation->tensors || !relocation->nodes || !relocation->last_uses || !flow_init(&flow, graph)) {
+    if (!owners || !relocation->tensors || !relocation->nodes || !relocation->last_uses ||
+        !flow_init(&flow, graph)) {
         free(owners);
         return error_set(error, "out of host memory");
     }

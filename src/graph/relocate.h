@@ -1,5 +1,5 @@
-// ggml's allocator reuses the bytes of a dead tensor at once, which chains independent nodes to each other and
-// spoils the inputs of fusions. Nobody can see a result after a later node has been laid over it, so such
+// ggml's allocator reuses the bytes of a dead tensor at once, which chains independent nodes to each other
+// and spoils the inputs of fusions. Nobody can see a result after a later node has been laid over it, so such
 // results are free to live elsewhere. The small ones move to a ring, where bytes come round much later.
 #pragma once
 

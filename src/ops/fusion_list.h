@@ -23,6 +23,9 @@
     X(ADD, fuse_weighted_sum) \
     X(ADD, fuse_glu_product_add) \
     X(ADD, fuse_product_add) \
+    X(MUL_MAT, fuse_hyper_post_site) \
+    X(MUL_MAT, fuse_hyper_site) \
+    X(DSV4_HC_POST, fuse_hyper_post) \
     X(MUL_MAT, fuse_glu_product) \
     X(MUL_MAT_ID, fuse_glu_product) \
     X(ARGSORT, fuse_router) \

@@ -80,7 +80,8 @@ bool weights_format(struct planner *planner, const struct ggml_tensor *weights, 
             planner, "the weights take %.0f MiB, more than the %.0f MiB that the device allocates at once",
             (double)ggml_nbytes(weights) / (double)MIB, (double)most_bytes / (double)MIB);
     }
-    *format = (struct format){weights->type, (int)index, !has_blocks(weights->type), (uint32_t)grids[weights->type].bytes};
+    *format = (struct format){weights->type, (int)index, !has_blocks(weights->type),
+                              (uint32_t)grids[weights->type].bytes};
     return find_codebook(planner, format);
 }
 

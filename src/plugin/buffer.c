@@ -35,7 +35,8 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
                        size_t offset, size_t bytes) {
     struct gpu_device *gpu = gpu_of(buffer);
     const struct gpu_span target = tensor_span(gpu, tensor, offset);
-    const struct gpu_span source = bytes > MOST_STAGED_BYTES ? pinned_span(gpu, data, bytes) : (struct gpu_span){0};
+    const struct gpu_span source =
+        bytes > MOST_STAGED_BYTES ? pinned_span(gpu, data, bytes) : (struct gpu_span){0};
     if (source.buffer) {
         gpu_copy(target, source, bytes);
         gpu_finish(gpu);

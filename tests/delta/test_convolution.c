@@ -90,6 +90,6 @@ static void bias_and_silu_are_fused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(filters_of_any_width),
                                        cmocka_unit_test(bias_and_silu_are_fused),
-cmocka_unit_test(the_history_is_kept_by_the_convolution)};
+                                       cmocka_unit_test(the_history_is_kept_by_the_convolution)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

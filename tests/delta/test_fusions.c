@@ -137,9 +137,10 @@ static void the_gather_stays_where_states_could_race(void **state) {
 static void norms_are_fused_if_they_are_alike(void **state) {
     (void)state;
     check((struct layer){1, 1, 1, .oddity = NORMED}, "fuse_delta_norms_gates_gather_copy");
-    check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED}, "fuse_delta_norms_gates_gather_copy");
+    check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED},
+          "fuse_delta_norms_gates_gather_copy");
     check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, "fuse_delta_norms_gates_copy");
-    check((struct layer){3, 1, 1, .oddity = NORMED_UNEQUALLY}, "fuse_delta_gates_gather_copy");
+    check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, "fuse_delta_gates_copy");
 }
 
 static void other_gates_are_left_alone(void **state) {

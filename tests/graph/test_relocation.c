@@ -50,7 +50,8 @@ static void an_intermediate_that_keeps_its_bytes_can_be_read(void **state) {
     (void)state;
     struct scene *scene = scene_create(&(struct recipe){build_chain}, scoria_backend());
     scene_compute(scene);
-    float *inputs = values_read(scene->inputs[0].tensor), *squares = values_read(ggml_graph_node(scene->graph, 0));
+    float *inputs = values_read(scene->inputs[0].tensor),
+          *squares = values_read(ggml_graph_node(scene->graph, 0));
     for (int i = 0; i < ELEMENTS; i++) {
         assert_true(squares[i] == inputs[i] * inputs[i]);
     }

@@ -21,6 +21,7 @@ foreach(cases fused experts delta)
 endforeach()
 scoria_add_run(host-architectures COMMAND ${here}/architectures.sh)
 scoria_add_run(host-splits COMMAND ${here}/splits.sh)
+scoria_add_run(host-barriers COMMAND ${here}/barriers.sh)
 scoria_add_run(host-logits COMMAND ${here}/logits.sh)
 scoria_add_run(host-tuning COMMAND ${here}/tuning.sh)
 # The longest starts first, so that the others run beside it.

@@ -44,7 +44,7 @@ ran_wholly_on_scoria() {
 }
 
 # The tiny models of test-llama-archs that must run wholly on Scoria, as ARCHITECTURE-dense or ARCHITECTURE-moe.
-tiny_models=(llama-dense llama-moe qwen35-dense qwen35moe-moe qwen3next-moe)
+tiny_models=(llama-dense llama-moe qwen35-dense qwen35moe-moe qwen3next-moe kimi-linear-moe deepseek4-moe)
 
 # architectures_of TINY_MODEL...: a regular expression for test-llama-archs --arch.
 architectures_of() {

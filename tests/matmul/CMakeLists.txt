@@ -8,6 +8,7 @@ foreach(subject formats products methods plans)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
 scoria_add_test(matmul-feeds SOURCES test_feeds.c)
+scoria_add_test(matmul-hadamard SOURCES test_hadamard.c)
 
 foreach(program matmul-formats matmul-products matmul-methods)
     scoria_add_run(${program}-full COMMAND $<TARGET_FILE:${program}> full LABELS full)

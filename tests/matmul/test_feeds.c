@@ -68,7 +68,8 @@ static void each_feed_matches_the_cpu(void **state) {
         for (size_t i = 0; i < 2 * COUNT_OF(token_counts); i++) {
             const struct block block = {source, i % 2 ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, token_counts[i / 2]};
             assert_matches_cpu(&(struct recipe){build_block, &block}, tolerance_of(&block));
-            assert_matches_cpu(&(struct recipe){build_block, &block, 1, ALLOCATE_REUSING}, tolerance_of(&block));
+            assert_matches_cpu(&(struct recipe){build_block, &block, 1, ALLOCATE_REUSING},
+                               tolerance_of(&block));
         }
     }
 }
@@ -130,7 +131,8 @@ static void build_two_blocks(struct scene *scene) {
     struct ggml_context *context = scene->context;
     struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH));
     for (int layer = 0; layer < 2; layer++) {
-        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH)));
+        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F),
+                     scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH)));
         x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F16, SHAPE(DEPTH, DEPTH)), x);
     }
     scene_output(scene, x);

@@ -55,12 +55,13 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
         &(struct dispatch){
             .kernel = {&shader_ssm_conv,
                        THREADS,
-                       {(uint32_t)width, staged, around.biases != NULL, around.silu, around.history != NULL, tile_tokens}},
+                       {(uint32_t)width, staged, around.biases != NULL, around.silu, around.history != NULL,
+                        tile_tokens}},
             .grid = {(uint32_t)divide_up(arguments.channels, staged ? SSM_CONV_TILE_CHANNELS : THREADS),
-                     (uint32_t)divide_up(arguments.tokens, tile_tokens),
-                     (uint32_t)result->ne[2]},
+                     (uint32_t)divide_up(arguments.tokens, tile_tokens), (uint32_t)result->ne[2]},
             WITH_ARGUMENTS(arguments),
-            .reads = {tensor_range(samples), tensor_range(filters), tensor_range(around.biases), tensor_range(around.history)},
+            .reads = {tensor_range(samples), tensor_range(filters), tensor_range(around.biases),
+                      tensor_range(around.history)},
             .writes = {tensor_range(around.result), tensor_range(around.next_history)},
             .flops = 2 * (uint64_t)(width * ggml_nelements(result)),
         });

@@ -15,7 +15,7 @@ SHARED_STRUCT(ssm_conv_arguments) {
     // The samples may start with a history of their own. The last width - 1 are then the next history.
     strided history;               // [width - 1, channels, sequences]
     u64 next_history, next_stride; // packed, and this far apart from sequence to sequence
-    u64 biases;      // [channels]
+    u64 biases;                    // [channels]
     u32 channels, tokens;
 };
 

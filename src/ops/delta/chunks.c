@@ -40,7 +40,8 @@ bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_prob
     shape = fit_shape(problem, shape);
     return traits->tier == GPU_TIER_COOPMAT && problem->aligned && chunk_bytes(problem) <= PIECE_BYTES &&
            shape.bands * limits->subgroup_size <= limits->threads &&
-           max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <= limits->shared_bytes;
+           max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <=
+               limits->shared_bytes;
 }
 
 static void emit_prepare(struct planner *planner, const struct delta_problem *piece, struct range chunks) {

@@ -16,9 +16,9 @@ SHARED_STRUCT(add_id_arguments) {
 
 SHARED_STRUCT(weighted_sum_arguments) {
     walk shape;
-    strided result;  // [columns, tokens]
-    strided outputs; // [columns, used experts, tokens]
-    strided weights; // [1, used experts, tokens]
+    strided result;                    // [columns, tokens]
+    strided outputs;                   // [columns, used experts, tokens]
+    strided weights;                   // [1, used experts, tokens]
     u64 addends[WEIGHTED_SUM_ADDENDS]; // laid out like the result, and added to the sum in turn
 };
 

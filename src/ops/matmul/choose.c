@@ -89,14 +89,13 @@ static bool run_trial(struct planner *planner, const void *context, int candidat
     const struct ggml_tensor ids = stand_in(planner, GGML_TYPE_I32, across, deep, 1);
     const struct ggml_tensor input =
         stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep);
-    const struct problem problem = {
-        .format = trial->format,
-        .weights = &weights,
-        .ids = trial->used ? &ids : NULL,
-        .result = &result,
-        .input = &input,
-        .feed = feed_plain(&input),
-        .narrowing = trial->narrowing};
+    const struct problem problem = {.format = trial->format,
+                                    .weights = &weights,
+                                    .ids = trial->used ? &ids : NULL,
+                                    .result = &result,
+                                    .input = &input,
+                                    .feed = feed_plain(&input),
+                                    .narrowing = trial->narrowing};
     struct method method;
     if (!candidate_method(planner, &problem, candidate, &method) ||
         (candidate != FIRST_TILED && !is_plausible(trial, &method))) {

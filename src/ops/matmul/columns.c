@@ -44,12 +44,16 @@ static bool can_read_quads(const struct ggml_tensor *tensor) {
 }
 
 // A norm's sum and the peak of a column of halves take one workgroup for the column.
-static void shape_dispatch(const struct planner *planner, const struct problem *problem, enum column_form form,
-                           struct dispatch *dispatch) {
+static void shape_dispatch(const struct planner *planner, const struct problem *problem,
+                           enum column_form form, struct dispatch *dispatch) {
     const uint64_t quads = column_padded_depth(problem) / 4;
     const bool whole = form == COLUMNS_OF_HALVES || problem->feed.gain;
-    const uint32_t threads = planner_threads(planner, !whole ? 128 : quads > 1024 ? 512 : quads > 256 ? 256 : 64);
-    const uint64_t kept = whole ? min_u64(power_of_two_at_least(divide_up(quads, threads)), MAX_KEPT_QUADS) : 1;
+    const uint32_t threads = planner_threads(planner, !whole         ? 128
+                                                      : quads > 1024 ? 512
+                                                      : quads > 256  ? 256
+                                                                     : 64);
+    const uint64_t kept =
+        whole ? min_u64(power_of_two_at_least(divide_up(quads, threads)), MAX_KEPT_QUADS) : 1;
     dispatch->kernel.shader = form == COLUMNS_OF_HALVES ? &shader_prepare_halves : &shader_prepare_runs;
     dispatch->kernel.threads = threads;
     dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(quads, threads);

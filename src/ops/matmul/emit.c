@@ -88,13 +88,15 @@ static void group_by_expert(const struct work *work, const product_arguments *pr
                                          .tokens = product->tokens,
                                          .experts = product->experts,
                                          .tile_tokens = work->method->block_tokens};
-    planner_emit(work->planner,
-                 &(struct dispatch){.kernel = {&shader_group_by_expert, planner_threads(work->planner, 512), {product->used}},
-                                    .grid = {product->experts + 1},
-                                    WITH_ARGUMENTS(arguments),
-                                    .reads = {tensor_range(work->problem->ids)},
-                                    .writes = {work->routing.range},
-                                    .bytes = 4ULL * product->used * product->tokens * product->experts});
+    planner_emit(
+        work->planner,
+        &(struct dispatch){
+            .kernel = {&shader_group_by_expert, planner_threads(work->planner, 512), {product->used}},
+            .grid = {product->experts + 1},
+            WITH_ARGUMENTS(arguments),
+            .reads = {tensor_range(work->problem->ids)},
+            .writes = {work->routing.range},
+            .bytes = 4ULL * product->used * product->tokens * product->experts});
 }
 
 static void multiply(const struct work *work, const struct piece *piece, const product_arguments *arguments,
@@ -110,10 +112,8 @@ static void multiply(const struct work *work, const struct piece *piece, const p
         .grid = {(uint32_t)divide_up(piece->tokens, method->block_tokens), row_blocks,
                  (uint32_t)piece->groups * method->splits},
         WITH_ARGUMENTS(*arguments),
-        .reads = {tensor_range(problem->weights),
-                  feed ? tensor_range(&feed->values) : work->columns.range,
-                  tensor_range(feed ? feed_gates(feed) : NULL),
-                  tensor_range(feed ? feed->gain : NULL),
+        .reads = {tensor_range(problem->weights), feed ? tensor_range(&feed->values) : work->columns.range,
+                  tensor_range(feed ? feed_gates(feed) : NULL), tensor_range(feed ? feed->gain : NULL),
                   method->is_tiled ? work->routing.range : tensor_range(problem->ids),
                   tensor_range(arguments->addend ? problem->addend : NULL)},
         .writes = {written},
@@ -180,9 +180,9 @@ static void take_workspace(struct work *work, const struct piece *largest) {
     const bool whole = largest->groups == work->groups && largest->tokens == work->tokens;
     const uint64_t tokens = largest->groups * largest->tokens;
     if (!method->reads_feed) {
-        work->columns =
-            take_scratch(work->planner, whole && !problem->input_is_elided, problem->input, &shader_prepare_runs,
-                         method->form, tokens * work->inputs_a_token * column_bytes(problem, method->form));
+        work->columns = take_scratch(work->planner, whole && !problem->input_is_elided, problem->input,
+                                     &shader_prepare_runs, method->form,
+                                     tokens * work->inputs_a_token * column_bytes(problem, method->form));
     }
     if (problem->ids && method->is_tiled) {
         work->routing =

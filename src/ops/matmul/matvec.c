@@ -10,7 +10,7 @@
 #define MAX_FED_ELEMENTS 2200000
 #define FEEDING_THREADS 256
 #define MAX_FED_PASSES 4
-#define FEW_ROWS 512 // get a team each
+#define FEW_ROWS 512    // get a team each
 #define MAX_FED_QUADS 8 // for each thread
 
 // Depends on the weights alone, since it decides the order of the sums.

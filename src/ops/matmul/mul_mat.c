@@ -25,8 +25,8 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
 }
 
 bool problem_read(struct planner *planner, struct node *node, struct problem *problem) {
-    *problem =
-        (struct problem){.weights = node_source(node, 0), .input = node_source(node, 1), .result = node->tensor};
+    *problem = (struct problem){
+        .weights = node_source(node, 0), .input = node_source(node, 1), .result = node->tensor};
     problem->feed = feed_from_notes(planner, problem->input);
     if (node->tensor->op == GGML_OP_MUL_MAT_ID) {
         problem->ids = node_source(node, 2);
@@ -38,6 +38,7 @@ bool problem_read(struct planner *planner, struct node *node, struct problem *pr
         if (hint != GGML_HINT_NONE && hint != GGML_HINT_SRC0_IS_HADAMARD) {
             return planner_decline(planner, "hint %d is unknown", hint);
         }
+        problem->is_hadamard = hint == GGML_HINT_SRC0_IS_HADAMARD;
     }
     if (ggml_is_empty(problem->weights) || !ggml_is_contiguous(problem->result)) {
         return planner_decline(planner, "the weights are empty, or the result is not contiguous");
@@ -66,7 +67,8 @@ static bool emit(struct planner *planner, const struct problem *problem) {
 
 bool plan_mul_mat(struct planner *planner, struct node *node) {
     struct problem problem;
-    return problem_read(planner, node, &problem) && emit(planner, &problem);
+    return problem_read(planner, node, &problem) &&
+           ((problem.is_hadamard && hadamard_emit(planner, &problem)) || emit(planner, &problem));
 }
 
 static bool absorb_gate(struct planner *planner, struct problem *problem) {
@@ -76,8 +78,7 @@ static bool absorb_gate(struct planner *planner, struct problem *problem) {
 
 bool fuse_glu_product(struct planner *planner, struct node *node) {
     struct problem problem;
-    return problem_read(planner, node, &problem) && absorb_gate(planner, &problem) &&
-           emit(planner, &problem);
+    return problem_read(planner, node, &problem) && absorb_gate(planner, &problem) && emit(planner, &problem);
 }
 
 // A residual or a bias, on either side of the ADD.
@@ -111,5 +112,6 @@ bool fuse_product_add(struct planner *planner, struct node *node) {
 
 bool fuse_glu_product_add(struct planner *planner, struct node *node) {
     struct problem problem;
-    return absorb_summand(planner, node, &problem) && absorb_gate(planner, &problem) && emit(planner, &problem);
+    return absorb_summand(planner, node, &problem) && absorb_gate(planner, &problem) &&
+           emit(planner, &problem);
 }

@@ -18,6 +18,7 @@ struct problem {
     const struct ggml_tensor *addend;  // NULL, one column, or shaped like the result
     const struct ggml_tensor *input;   // [depth, ...]; kernels get its values through the feed
     bool input_is_elided;
+    bool is_hadamard; // the weights, by the node's hint
     struct feed feed;
     enum narrowing narrowing;
 };
@@ -40,6 +41,9 @@ struct method {
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t splits;                   // of the depth
 };
+
+// hadamard.c: false if the fast transform does not fit, which leaves the plain product.
+bool hadamard_emit(struct planner *planner, const struct problem *problem);
 
 // matvec.c
 struct method method_matvec(const struct planner *planner, const struct problem *problem);

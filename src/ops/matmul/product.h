@@ -18,11 +18,11 @@ SHARED_STRUCT(product_arguments) {
     u64 columns, column_stride; // the activations, in the form that the kernel takes
     u64 gate_distance;          // for a kernel that feeds itself: from a column of values to its gates
     feed_parameters feed;
-    u64 result;                 // packed columns of `rows` floats
-    u64 addend, addend_stride;  // added to each result column, unless 0
-    u64 split_stride;           // between the results of the parts of a split depth
-    u64 ids, id_stride[2];      // routed: [used, tokens]
-    u64 tiles, pairs;           // routed: see routing.h
+    u64 result;                // packed columns of `rows` floats
+    u64 addend, addend_stride; // added to each result column, unless 0
+    u64 split_stride;          // between the results of the parts of a split depth
+    u64 ids, id_stride[2];     // routed: [used, tokens]
+    u64 tiles, pairs;          // routed: see routing.h
     u32 rows, depth, padded_depth, row_bytes;
     u32 halves_of_1152; // see narrow.glsl
     u32 splits;

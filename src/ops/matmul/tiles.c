@@ -6,7 +6,7 @@
 #define WINDOWED_CONSTANT 16
 
 // How weights reach the tiles, and how activations are staged beside them; see the shaders.
-enum route { STAGED, DIRECT, DIRECT_BY_SIDES, WINDOWED, WINDOWED_BY_SIDES };
+enum route { STAGED, DIRECT, DIRECT_BY_SIDES, WINDOWED };
 
 // A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
 struct coopmat_shape {
@@ -42,8 +42,11 @@ int method_tile_shape_count(void) {
 static uint32_t window_slots(const struct problem *problem) {
     const enum ggml_type type = problem->format.type;
     const uint64_t alignment = (ggml_type_size(type) | 16) & (~(ggml_type_size(type) | 16) + 1);
-    const bool offsets_fit = max_u64(problem->weights->nb[1], ggml_row_size(type, problem->weights->ne[0])) < 16 * MIB;
-    return problem->format.is_float || !offsets_fit ? 0 : (uint32_t)divide_up(ggml_row_size(type, 256) + 16 - alignment, 16);
+    const bool offsets_fit =
+        max_u64(problem->weights->nb[1], ggml_row_size(type, problem->weights->ne[0])) < 16 * MIB;
+    return problem->format.is_float || !offsets_fit
+               ? 0
+               : (uint32_t)divide_up(ggml_row_size(type, 256) + 16 - alignment, 16);
 }
 
 static bool coopmat_method(const struct planner *planner, const struct problem *problem, int index,
@@ -51,10 +54,11 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
     const struct gpu_traits *traits = planner_traits(planner);
     const struct coopmat_shape *shape = &coopmat_shapes[index];
     const bool staged = shape->route == STAGED;
-    const bool windowed = shape->route == WINDOWED || shape->route == WINDOWED_BY_SIDES;
-    const bool by_sides = shape->route == DIRECT_BY_SIDES || shape->route == WINDOWED_BY_SIDES;
+    const bool windowed = shape->route == WINDOWED;
+    const bool by_sides = shape->route == DIRECT_BY_SIDES;
     struct tile_layout layout = {0};
-    if ((windowed && !window_slots(problem)) || (!staged && !tile_layout_of(planner_device(planner), &layout))) {
+    if ((windowed && !window_slots(problem)) ||
+        (!staged && !tile_layout_of(planner_device(planner), &layout))) {
         return false;
     }
     const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
@@ -65,21 +69,29 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
     *method = (struct method){
         .kernel = {&(staged ? shader_matmul_staged : shader_matmul_direct)[problem->format.index],
                    threads,
-                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles, shape->token_tiles,
-                    layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride, layout.cluster,
-                    [WINDOWED_CONSTANT] = windowed, by_sides, [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
+                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles,
+                    shape->token_tiles, layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride,
+                    layout.cluster, [WINDOWED_CONSTANT] = windowed, by_sides,
+                    [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
         .form = COLUMNS_OF_HALVES,
         .block_rows = rows,
         .block_tokens = tokens};
 
     const uint32_t token_slots = by_sides ? 2 * layout.parts : 4 * units;
-    const uint32_t operand_slots = (staged ? rows + tokens : by_sides ? 2 * tokens : tokens) * (token_slots + 1);
-    const uint32_t result_slots = subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
-    const uint64_t slots = max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
-    const uint32_t row_loads = staged ? (uint32_t)divide_up((uint64_t)rows * units, threads) : shape->row_tiles * traits->matrix.m / layout.row_lanes;
+    const uint32_t operand_slots = (staged     ? rows + tokens
+                                    : by_sides ? 2 * tokens
+                                               : tokens) *
+                                   (token_slots + 1);
+    const uint32_t result_slots =
+        subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
+    const uint64_t slots =
+        max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
+    const uint32_t row_loads = staged ? (uint32_t)divide_up((uint64_t)rows * units, threads)
+                                      : shape->row_tiles * traits->matrix.m / layout.row_lanes;
     const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * traits->matrix.k); // EACH_OF_4
     return unrolls && threads <= traits->limits.threads && threads >= token_slots &&
-           16 * (slots + 3) + problem->format.codebook_bytes + 8ULL * tokens + 4ULL * rows <= traits->limits.shared_bytes;
+           16 * (slots + 3) + problem->format.codebook_bytes + 8ULL * tokens + 4ULL * rows <=
+               traits->limits.shared_bytes;
 }
 
 static bool portable_method(const struct planner *planner, const struct problem *problem, int index,

@@ -70,11 +70,12 @@ static bool is_laid_out_like(const struct ggml_tensor *operand, const struct ggm
 }
 
 static void leave_note(struct planner *planner, const struct norm *norm, const struct ggml_tensor *result) {
-    if (norm->kind == NORM_RMS && norm->gain && ggml_is_vector(norm->gain) && ggml_is_contiguous(norm->gain) &&
-        ggml_is_contiguous(result) && is_laid_out_like(norm->source, result) &&
+    if (norm->kind == NORM_RMS && norm->gain && ggml_is_vector(norm->gain) &&
+        ggml_is_contiguous(norm->gain) && ggml_is_contiguous(result) &&
+        is_laid_out_like(norm->source, result) &&
         (!norm->last || (norm->last_use == NORM_LAST_GATES && is_laid_out_like(norm->last, result)))) {
-        planner_note_norm(
-            planner, &(struct norm_note){result, norm->source, norm->gain, norm->last, norm->gate, norm->epsilon});
+        planner_note_norm(planner, &(struct norm_note){result, norm->source, norm->gain, norm->last,
+                                                       norm->gate, norm->epsilon});
     }
 }
 

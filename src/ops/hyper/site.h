@@ -1,0 +1,38 @@
+// A whole hyper-connection site for a few tokens, in two waves. The first finishes the previous site (its
+// gates, COMB and POST) and multiplies the new streams by the projection, a slice of the width to each
+// workgroup. The second adds up the slices, applies the norm, and collapses the streams.
+#ifndef SCORIA_OPS_HYPER_SITE_H
+#define SCORIA_OPS_HYPER_SITE_H
+
+#include "ops/hyper/hyper.h"
+
+#define SITE_THREADS 128
+// A workgroup of the first wave takes this many columns of every stream, and rows of the projection.
+#define SITE_SLICE 256
+#define SITE_ROWS 4
+// A slice's sums: one for each row of the projection, then the sum of squares.
+#define SITE_SUMS 25
+
+// A token's four gates: sigmoid(mixes * scale + biases) * factor + offset.
+SHARED_STRUCT(gating) {
+    u64 mixes, token_stride;
+    u64 scale, biases;
+    f32 factor, offset;
+};
+
+// Tensors are packed and aligned.
+SHARED_STRUCT(site_arguments) {
+    u64 streams; // [width, 4, tokens]
+    u64 sums;    // [slices, SITE_SUMS, tokens]
+    gating gates;
+    // The first wave's.
+    u64 old_streams, update;
+    balancing mixing;
+    u64 projection, projection_stride, codebook;
+    // The second's.
+    u64 mixes, collapsed;
+    f32 norm_epsilon, collapsed_scale;
+    u32 width, padding;
+};
+
+#endif

@@ -1,0 +1,31 @@
+// A product with a normalised Hadamard matrix, as a fast transform that never reads the matrix.
+#include "ops/matmul/hadamard.h"
+
+#include <math.h>
+
+#include "ops/matmul/problem.h"
+#include "shaders.h"
+
+#define PART_THREADS 128
+#define MAX_PARTS 32
+
+bool hadamard_emit(struct planner *planner, const struct problem *problem) {
+    const struct view views[] = {view_of(problem->result), view_of(problem->input)};
+    const uint64_t size = views[1].extent[0], parts = divide_up(size / 4, PART_THREADS);
+    if (views[0].extent[0] != size || size != power_of_two_at_least(size) || parts > MAX_PARTS ||
+        views_width(views, COUNT_OF(views)) != 4 || size < 4) {
+        return false;
+    }
+    hadamard_arguments arguments = {.result = view_strided(&views[0]),
+                                    .source = view_strided(&views[1]),
+                                    .scale = 1 / sqrtf((float)size)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_hadamard, .constants = {views[1].type, size / 4 / parts, parts}},
+        WITH_ARGUMENTS(arguments),
+        .reads = {view_range(&views[1])},
+        .writes = {view_range(&views[0])}};
+    const uint64_t extent[] = {size / parts, views[0].extent[1], views[0].extent[2], views[0].extent[3]};
+    arguments.shape = walk_elements(planner, extent, 4, &dispatch);
+    planner_emit(planner, &dispatch);
+    return true;
+}

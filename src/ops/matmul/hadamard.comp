@@ -1,0 +1,57 @@
+#version 460
+// The Walsh-Hadamard transform of each row. A row is PARTS parts, and a thread holds one quad of each. The
+// butterflies pair elements of a quad, then lanes, then subgroups, then parts.
+#include "ops/matmul/hadamard.h"
+#define ARGUMENTS hadamard_arguments
+#include "ops/kernel.glsl"
+#include "ops/walk.glsl"
+
+layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = 1) const uint ROW_THREADS = 32;
+layout(constant_id = 2) const uint PARTS = 1;
+
+shared vec4 exchanged[THREADS];
+
+vec4 quad_of_thread(vec4 own, uint distance) {
+    if (distance < SUBGROUP_SIZE) {
+        return subgroupShuffleXor(own, distance);
+    }
+    barrier();
+    exchanged[THREAD] = own;
+    barrier();
+    return exchanged[THREAD ^ distance];
+}
+
+vec4 transform_part(vec4 quad) {
+    quad = quad.yxwz + quad * vec4(1, -1, 1, -1);
+    quad = quad.zwxy + quad * vec4(1, 1, -1, -1);
+    [[unroll]] for (uint distance = 1; distance < ROW_THREADS; distance *= 2) {
+        quad = quad_of_thread(quad, distance) + ((THREAD & distance) == 0 ? quad : -quad);
+    }
+    return quad;
+}
+
+void main() {
+    uvec4 index;
+    const bool has_row = walk_index(4, index);
+    const uvec4 next_part = uvec4(4 * ROW_THREADS, 0, 0, 0);
+    vec4 quads[PARTS];
+    [[unroll]] for (uint part = 0; part < PARTS; part++) {
+        const u64 address = has_row ? address_of(args.source, index + part * next_part) : args.source.address;
+        quads[part] = transform_part(load_elements(SOURCE_TYPE, 4, address) * args.scale);
+    }
+    [[unroll]] for (uint distance = 1; distance < PARTS; distance *= 2) {
+        [[unroll]] for (uint part = 0; part < PARTS; part++) {
+            if ((part & distance) == 0) {
+                const vec4 low = quads[part], high = quads[part | distance];
+                quads[part] = low + high;
+                quads[part | distance] = low - high;
+            }
+        }
+    }
+    [[unroll]] for (uint part = 0; part < PARTS; part++) {
+        if (has_row) {
+            store_f32x4(address_of(args.result, index + part * next_part), quads[part]);
+        }
+    }
+}
