@@ -125,7 +125,7 @@ def reserve_graphs(rig: Rig, model: Path, setting: list[str]) -> str | None:
 
 
 def ops_on_cpu(log: str) -> set[str]:
-    """A graph's first split is its embedding look-up, which llama.cpp keeps on the CPU. Names are cut short."""
+    """The first split is the embedding look-up, which llama.cpp keeps on the CPU. Names are cut short."""
     splits = re.findall(r"## SPLIT #[1-9]\d*: CPU(.*?)(?=## SPLIT|\Z)", log, re.DOTALL)
     return {op for split in splits for op in re.findall(r"node # *\d+ \( *(\w+)\)", split)}
 

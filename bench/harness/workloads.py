@@ -58,7 +58,7 @@ class Launch:
 
     @property
     def wakes(self) -> bool:
-        """Whether each prompt follows an untimed one, which raises an idle GPU's clocks. Depth does that too."""
+        """Whether each prompt follows an untimed one, to raise an idle GPU's clocks. Depth does that too."""
         return self.is_timed and not any(work.depth for work in self.workloads)
 
     def arguments(self) -> list[str]:

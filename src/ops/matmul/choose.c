@@ -48,7 +48,7 @@ static bool is_plausible(const struct trial *trial, const struct method *method)
     const uint64_t tokens_a_matrix =
         trial->used ? divide_up(trial->tokens * trial->used, trial->matrices) : trial->tokens;
     if (!method->is_tiled) {
-        return trial->rows <= 8 * FEW_ROWS || tokens_a_matrix <= (trial->used ? 4 : 64);
+        return trial->rows <= 8ULL * FEW_ROWS || tokens_a_matrix <= (trial->used ? 4 : 64);
     }
     return method->block_tokens <= max_u64((trial->used ? 4 : 2) * tokens_a_matrix, 32) &&
            8 * (uint64_t)method->block_tokens >= min_u64(tokens_a_matrix, 512) &&

@@ -95,23 +95,23 @@ void main() {
         bound |= find_digit(ties_wanted) << shift;
     }
 
-    // Keys below the bound are counted in the low half of a word, and keys at it in the high half.
-    uint own = 0;
+    uint better = 0, tied = 0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        own += i >= held_count || keys[i] > bound ? 0 : keys[i] < bound ? 1 : 1 << 16;
+        better += uint(i < held_count && keys[i] < bound);
+        tied += uint(i < held_count && keys[i] == bound);
     }
-    const uint before = sum_before(own);
+    const uint before = sum_before(better | tied << 16);
     uint ties = before >> 16, place = (before & 0xffffu) + min(ties, ties_wanted);
     const bool is_last = args.survivors == 0;
     const u64 stride = is_last ? args.result.stride[0] : 4;
     const u64 target = is_last ? address_of(args.result, row)
                                : args.survivors + (u64(GROUP.y) * args.survivor_count + GROUP.x * args.kept) * 4;
-    uint chosen = 0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        chosen |= uint(i < held_count && (keys[i] < bound || (keys[i] == bound && ties < ties_wanted))) << i;
-        ties += uint(keys[i] == bound);
-    }
-    for (; chosen != 0; chosen &= chosen - 1, place++) {
-        store_u32(target + place * stride, column_at(first + findLSB(chosen)));
+        if (i < held_count && keys[i] <= bound) {
+            if (keys[i] < bound || ties++ < ties_wanted) {
+                store_u32(target + place * stride, column_at(first + i));
+                place++;
+            }
+        }
     }
 }
