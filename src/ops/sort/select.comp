@@ -19,8 +19,9 @@ shared uint counts[COPIES * COPY_STRIDE];
 const uint LANE_DIGITS = 256 / SUBGROUP_SIZE;
 shared uint digit_totals[SUBGROUP_SIZE][LANE_DIGITS + 1];
 
-uint first, held_count;
-uint keys[HELD]; // the smallest is the best
+uint first;
+// The smallest is the best. Places past the end take the worst key, and lose every tie by coming last.
+uint keys[HELD];
 
 uint column_at(uint place) {
     return LISTED ? load_u32(args.listed + (u64(GROUP.y) * args.count + place) * 4) : place;
@@ -37,17 +38,19 @@ void load_keys(u64 row) {
             }
         }
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            keys[quad + i] = make_entry(0, values[i], true).y;
+            keys[quad + i] = first + quad + i < args.count ? make_entry(0, values[i], true).y : LAST_ENTRY.y;
         }
     }
 }
 
 // Of the keys that agree with `bound` above the byte at `shift`. Leaves the counts at zero.
 void count_digits(uint bound, uint shift) {
-    [[unroll]] for (uint i = 0; i < HELD; i++) {
-        const uint digit = (keys[i] ^ bound) >> shift;
-        if (i < held_count && digit < 256) {
-            atomicAdd(counts[LANE % COPIES * COPY_STRIDE + digit], 1);
+    if (first < args.count) {
+        [[unroll]] for (uint i = 0; i < HELD; i++) {
+            const uint digit = (keys[i] ^ bound) >> shift;
+            if (digit < 256) {
+                atomicAdd(counts[LANE % COPIES * COPY_STRIDE + digit], 1);
+            }
         }
     }
     barrier();
@@ -82,7 +85,6 @@ void main() {
     const uint start = GROUP.x * THREADS * HELD;
     const uvec4 row = index_in_row(args.first_row + GROUP.y, 0);
     first = start + THREAD * HELD;
-    held_count = args.count - min(first, args.count);
     load_keys(address_of(args.source, row));
     for (uint i = THREAD; i < COPIES * COPY_STRIDE; i += THREADS) {
         counts[i] = 0;
@@ -97,8 +99,8 @@ void main() {
 
     uint better = 0, tied = 0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        better += uint(i < held_count && keys[i] < bound);
-        tied += uint(i < held_count && keys[i] == bound);
+        better += uint(keys[i] < bound);
+        tied += uint(keys[i] == bound);
     }
     const uint before = sum_before(better | tied << 16);
     uint ties = before >> 16, place = (before & 0xffffu) + min(ties, ties_wanted);
@@ -107,7 +109,7 @@ void main() {
     const u64 target = is_last ? address_of(args.result, row)
                                : args.survivors + (u64(GROUP.y) * args.survivor_count + GROUP.x * args.kept) * 4;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        if (i < held_count && keys[i] <= bound) {
+        if (keys[i] <= bound) {
             if (keys[i] < bound || ties++ < ties_wanted) {
                 store_u32(target + place * stride, column_at(first + i));
                 place++;
