@@ -14,6 +14,12 @@ static bool check_layout(struct planner *planner, const struct ggml_tensor *tens
     if (tensor->type >= GGML_TYPE_COUNT || ggml_type_size(tensor->type) == 0) {
         return planner_decline(planner, "tensor type %d is unknown", (int)tensor->type);
     }
+    const uint64_t most_bytes = planner_traits(planner)->limits.allocation_bytes;
+    if (ggml_nbytes(tensor) > most_bytes) {
+        return planner_decline(
+            planner, "a tensor takes %.0f MiB, more than the %.0f MiB that the device allocates at once",
+            (double)ggml_nbytes(tensor) / (double)MIB, (double)most_bytes / (double)MIB);
+    }
     uint64_t offsets = tensor->view_offs;
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         offsets |= tensor->nb[dim];

@@ -74,12 +74,6 @@ bool weights_format(struct planner *planner, const struct ggml_tensor *weights, 
     if (weights->ne[0] % ggml_blck_size(weights->type) != 0 || !blocks_are_aligned(weights)) {
         return planner_decline(planner, "a view of the weights cuts through their blocks");
     }
-    const uint64_t most_bytes = planner_traits(planner)->limits.allocation_bytes;
-    if (ggml_nbytes(weights) > most_bytes) {
-        return planner_decline(
-            planner, "the weights take %.0f MiB, more than the %.0f MiB that the device allocates at once",
-            (double)ggml_nbytes(weights) / (double)MIB, (double)most_bytes / (double)MIB);
-    }
     *format = (struct format){weights->type, (int)index, !has_blocks(weights->type),
                               (uint32_t)grids[weights->type].bytes};
     return find_codebook(planner, format);

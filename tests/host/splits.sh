@@ -20,3 +20,13 @@ for name in "${tiny_models[@]}"; do
     check "$scratch/$name.gguf" 512
 done
 check "$model" 16
+for name in kimi-linear-moe deepseek4-moe; do
+    echo "$name, q8_0 KV"
+    succeeds scoria run llama-bench -v -m "$scratch/$name.gguf" -fa on -ctk q8_0 -ctv q8_0 -p 16 -n 0 -r 1 --no-warmup
+    ran_wholly_on_scoria
+done
+
+echo "a micro-batch whose logits would not fit in one allocation"
+succeeds env SCORIA_TEST=min-limits scoria run llama-completion -v -m "$model" -p Hello -n 1 -no-cnv --no-warmup \
+    -c 8192 -b 8192 -ub 8192
+prints 'using device Scoria0'

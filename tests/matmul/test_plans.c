@@ -35,6 +35,11 @@ static struct ggml_tensor *node_of(const struct layer *layer, int64_t tokens) {
                            ggml_new_tensor_2d(context, GGML_TYPE_I32, layer->used, tokens));
 }
 
+// Whose results fit in one allocation.
+static uint64_t most_tokens(const struct layer *layer) {
+    return gpu_device_traits(scoria_gpu())->limits.allocation_bytes / ggml_nbytes(node_of(layer, 1));
+}
+
 // With every method that the device can run, and as many splits as may be chosen.
 static void assert_scratch_fits(const struct ggml_tensor *node) {
     uint32_t splits = 1;
@@ -69,7 +74,8 @@ static void production_shapes_fit_in_scratch(void **state) {
     static const int64_t micro_batches[] = {512, 8192};
     for (const struct layer *layer = layers; layer < layers + COUNT_OF(layers); layer++) {
         for (size_t i = 0; i < 2 * COUNT_OF(micro_batches); i++) {
-            struct ggml_tensor *node = node_of(layer, micro_batches[i / 2]);
+            struct ggml_tensor *node =
+                node_of(layer, (int64_t)min_u64(micro_batches[i / 2], most_tokens(layer)));
             assert_true(ggml_prec_set_src(node, i % 2 ? GGML_PREC_F32 : GGML_PREC_UNDEFINED, 1));
             assert_scratch_fits(node);
         }
@@ -86,6 +92,19 @@ static void experts_beyond_one_allocation_are_declined(void **state) {
     layer.experts++;
     assert_false(draft_node(&planner, node_of(&layer, 1)));
     assert_non_null(strstr(planner.reason.text, "allocates at once"));
+}
+
+// llama.cpp reserves logits for a whole micro-batch, and fails to start if they cannot be allocated.
+static void results_beyond_one_allocation_are_declined(void **state) {
+    (void)state;
+    const struct layer layer = {GGML_TYPE_Q6_K, 2048, 248320, 1};
+    const int64_t tokens = (int64_t)most_tokens(&layer);
+    struct planner planner = draft_dry_planner(scoria_gpu());
+    assert_true(draft_node(&planner, node_of(&layer, tokens)));
+    struct ggml_tensor *logits = node_of(&layer, tokens + 1);
+    assert_false(draft_node(&planner, logits));
+    assert_non_null(strstr(planner.reason.text, "allocates at once"));
+    assert_false(draft_node(&planner, ggml_argmax(context, logits)));
 }
 
 static uint64_t codebook_of(enum ggml_type type, bool keeps_steps) {
@@ -108,6 +127,7 @@ static void a_codebook_is_uploaded_once_and_only_to_run(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(production_shapes_fit_in_scratch),
                                        cmocka_unit_test(experts_beyond_one_allocation_are_declined),
+                                       cmocka_unit_test(results_beyond_one_allocation_are_declined),
                                        cmocka_unit_test(a_codebook_is_uploaded_once_and_only_to_run)};
     return cmocka_run_group_tests(tests, open_context, close_context);
 }
