@@ -5,6 +5,7 @@ import math
 import unittest
 from xml.etree import ElementTree
 
+import bars
 import chart
 import numpy as np
 from harness import BenchError
@@ -157,3 +158,12 @@ class Chart(unittest.TestCase):
         svg = ElementTree.fromstring(chart.draw(chart.collect_panels(results, "gated_delta_net")))
         lines = [line.get("points") for line in svg.findall(".//{*}polyline")]
         self.assertEqual(lines, ["58.0,256.0 188.0,156.0 318.0,56.0"])
+
+    def test_bars_are_as_long_as_their_ratios(self):
+        def result(name, status, seconds):
+            ours, peer = Measurement(status, rounds=[[seconds]]), Measurement("ok", rounds=[[1]])
+            return summarise(Comparison(name, {"scoria": ours, PEER: peer}, tokens=128))
+
+        results = [result("a:tg128", "ok", 0.25), result("a:pp512", "ok", 0.5), result("b:tg128", "wrong", 1)]
+        svg = ElementTree.fromstring(bars.draw(bars.collect_bars(results)))
+        self.assertEqual([bar.get("width") for bar in svg.findall("{*}rect")[1:]], ["185", "370"])
