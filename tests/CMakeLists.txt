@@ -37,6 +37,19 @@ endfunction()
 set(subgroups_of_4 LP_NATIVE_VECTOR_WIDTH=128)
 set(subgroups_of_16 LP_NATIVE_VECTOR_WIDTH=512 SCORIA_TIER=portable)
 
+if(SCORIA_TOOLS)
+    execute_process(
+        COMMAND "${PROJECT_SOURCE_DIR}/scripts/environment.sh" bench
+        OUTPUT_VARIABLE environment OUTPUT_STRIP_TRAILING_WHITESPACE
+        COMMAND_ERROR_IS_FATAL ANY)
+    set(Python3_EXECUTABLE "${environment}/bin/python3")
+endif()
+find_package(Python3 3.11 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+    message(WARNING "Python 3.11 is missing, so some tests are left out; install it with: apt install python3-numpy")
+endif()
+set(bench_environment "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench" "BENCH_BUILD=${PROJECT_BINARY_DIR}")
+
 file(GLOB suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
 foreach(suite IN LISTS suites)
     cmake_path(GET suite PARENT_PATH folder)

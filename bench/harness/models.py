@@ -26,6 +26,15 @@ def logit_distances(logits: Floats, reference: Floats) -> dict[str, float]:
     return {name: math.sqrt(nmse(logits[part], reference[part])) for name, part in parts.items()}
 
 
+def compute_logits(rig: Rig, contender: Contender, model: ModelFile, *context: object) -> Floats:
+    """`context` is nothing, or its length and the type of its KV cache."""
+    path = rig.scratch / f"{model.path.stem}.{contender.name.encode().hex()}"
+    Program(rig, contender, rig.tool_command("write-logits", contender, model.path, path, *context)).finish()
+    logits = np.fromfile(path, np.float32)
+    path.unlink()
+    return logits
+
+
 class ModelBench:
     def __init__(
         self, rig: Rig, folder: Path, name: str, workloads: list[Workload], repetitions: int, checked: bool
@@ -62,11 +71,7 @@ class ModelBench:
 
     def logits_of(self, contender: Contender) -> Floats:
         if contender.name not in self.logits:
-            path = self.rig.scratch / f"{self.name}.{contender.name.encode().hex()}"
-            command = self.rig.tool_command("write-logits", contender, self.excerpt.path, path)
-            Program(self.rig, contender, command).finish()
-            self.logits[contender.name] = np.fromfile(path, np.float32)
-            path.unlink()
+            self.logits[contender.name] = compute_logits(self.rig, contender, self.excerpt)
         return self.logits[contender.name]
 
     def check(self) -> dict[str, Measurement]:

@@ -252,26 +252,42 @@ def hyper_connection(name: str, width: int, mixes: int, scales: int) -> list[Ten
     ]
 
 
-def deepseek4(layers: int) -> Description:
-    width, vocabulary, hashed = 4096, 129280, 3
+@dataclass(frozen=True)
+class DeepSeekSize:
+    """The defaults are DeepSeek-V4-Flash's."""
+
+    width: int = 4096
+    vocabulary: int = 129280
+    heads: int = 64
+    head: int = 512
+    groups: int = 8
+    rank: int = 1024
+    inner: int = 2048
+    indexer_heads: int = 64
+    picks: int = 512
+
+
+def deepseek4(layers: int, size: DeepSeekSize) -> Description:
+    width, vocabulary, heads, head, rank = size.width, size.vocabulary, size.heads, size.head, size.rank
+    hashed = 3
     ratios = [0 if layer < 2 else 128 if layer % 2 else 4 for layer in range(layers)]
-    metadata = common(layers, width, 64, 1, 512, 64, vocabulary) | {
+    metadata = common(layers, width, heads, 1, head, head // 8, vocabulary) | {
         "rope.freq_base": 1e4,
-        "attention.q_lora_rank": 1024,
+        "attention.q_lora_rank": rank,
         "attention.sliding_window": 128,
         "expert_count": 256,
         "expert_used_count": 6,
-        "expert_feed_forward_length": 2048,
+        "expert_feed_forward_length": size.inner,
         "expert_shared_count": 1,
         "expert_weights_scale": 1.5,
         "expert_weights_norm": True,
         "expert_gating_func": 4,
         "swiglu_clamp_exp": 10.0,
-        "attention.indexer.head_count": 64,
+        "attention.indexer.head_count": size.indexer_heads,
         "attention.indexer.key_length": 128,
-        "attention.indexer.top_k": 512,
-        "attention.output_group_count": 8,
-        "attention.output_lora_rank": 1024,
+        "attention.indexer.top_k": size.picks,
+        "attention.output_group_count": size.groups,
+        "attention.output_lora_rank": rank,
         "attention.compress_rope_freq_base": 160000.0,
         "attention.compress_ratios": ratios,
         "hyper_connection.count": 4,
@@ -284,27 +300,27 @@ def deepseek4(layers: int) -> Description:
         block = f"blk.{layer}"
         tensors += [
             gain(f"{block}.attn_norm", width),
-            gain(f"{block}.attn_sinks", 64),
-            matrix(f"{block}.attn_q_a", (width, 1024), "q8_0"),
-            gain(f"{block}.attn_q_a_norm", 1024),
-            matrix(f"{block}.attn_q_b", (1024, 64 * 512), "q8_0"),
-            matrix(f"{block}.attn_kv", (width, 512), "q8_0"),
-            gain(f"{block}.attn_kv_a_norm", 512),
-            matrix(f"{block}.attn_output_a", (4096, 8192), "q8_0"),
-            matrix(f"{block}.attn_output_b", (8192, width), "q8_0"),
+            gain(f"{block}.attn_sinks", heads),
+            matrix(f"{block}.attn_q_a", (width, rank), "q8_0"),
+            gain(f"{block}.attn_q_a_norm", rank),
+            matrix(f"{block}.attn_q_b", (rank, heads * head), "q8_0"),
+            matrix(f"{block}.attn_kv", (width, head), "q8_0"),
+            gain(f"{block}.attn_kv_a_norm", head),
+            matrix(f"{block}.attn_output_a", (heads * head // size.groups, size.groups * rank), "q8_0"),
+            matrix(f"{block}.attn_output_b", (size.groups * rank, width), "q8_0"),
             *hyper_connection(f"{block}.hc_attn", width, 24, 3),
             *hyper_connection(f"{block}.hc_ffn", width, 24, 3),
             gain(f"{block}.ffn_norm", width),
             matrix(f"{block}.ffn_gate_inp", (width, 256), "f32"),
-            *feed_forward(block, "_exps", width, 2048, "iq3_xxs", "iq3_xxs", (256,), 6 / 256),
-            *feed_forward(block, "_shexp", width, 2048, "q8_0", "q8_0"),
+            *feed_forward(block, "_exps", width, size.inner, "iq3_xxs", "iq3_xxs", (256,), 6 / 256),
+            *feed_forward(block, "_shexp", width, size.inner, "q8_0", "q8_0"),
         ]
         if ratio:
-            tensors += compressor(f"{block}.attn_compressor", width, 512, ratio)
+            tensors += compressor(f"{block}.attn_compressor", width, head, ratio)
         if ratio == 4:
             tensors += [
-                matrix(f"{block}.indexer.proj", (width, 64), "f32"),
-                matrix(f"{block}.indexer.attn_q_b", (1024, 64 * 128), "q8_0"),
+                matrix(f"{block}.indexer.proj", (width, size.indexer_heads), "f32"),
+                matrix(f"{block}.indexer.attn_q_b", (rank, size.indexer_heads * 128), "q8_0"),
                 *compressor(f"{block}.indexer_compressor", width, 128, ratio),
             ]
         if layer < hashed:
@@ -323,5 +339,5 @@ MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "qwen35-35b-a3b": (40, lambda layers: qwen35(layers, 2048, 16, 2, 32, 512, 256)),
     "qwen3-next-80b-8l": (8, qwen3_next),
     "kimi-linear-48b-8l": (8, kimi_linear),
-    "deepseek4-flash-8l": (8, deepseek4),
+    "deepseek4-flash-8l": (8, lambda layers: deepseek4(layers, DeepSeekSize())),
 }

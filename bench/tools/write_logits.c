@@ -1,5 +1,5 @@
 // Writes a model's logits for fixed tokens as rows of f32: every 16th token of a 512-token prompt, then 8
-// tokens decoded one at a time.
+// tokens decoded one at a time. These end a context of the given length.
 #include "host.h"
 
 #include <llama.h>
@@ -11,6 +11,7 @@ enum {
     PROMPT_TOKENS = 512,
     PROMPT_ROW_STRIDE = 16,
     DECODED_TOKENS = 8,
+    LAST_TOKENS = PROMPT_TOKENS + DECODED_TOKENS,
     ROWS = PROMPT_TOKENS / PROMPT_ROW_STRIDE + DECODED_TOKENS,
 };
 
@@ -35,9 +36,19 @@ static struct llama_model *load_model(const char *path, ggml_backend_dev_t devic
     return model;
 }
 
-static struct llama_context *open_context(struct llama_model *model) {
+static enum ggml_type type_named(const char *name) {
+    for (enum ggml_type type = 0; type < GGML_TYPE_COUNT; type++) {
+        if (ggml_type_size(type) && strcmp(ggml_type_name(type), name) == 0) {
+            return type;
+        }
+    }
+    fail("%s is not a type for the KV cache", name);
+}
+
+static struct llama_context *open_context(struct llama_model *model, int length, enum ggml_type kv_type) {
     struct llama_context_params params = llama_context_default_params();
-    params.n_ctx = PROMPT_TOKENS + DECODED_TOKENS;
+    params.n_ctx = (uint32_t)length;
+    params.type_k = params.type_v = kv_type;
     params.n_batch = params.n_ubatch = PROMPT_TOKENS;
     params.n_threads = params.n_threads_batch = host_thread_count();
     params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
@@ -63,24 +74,36 @@ static float *decode(struct llama_context *context, size_t vocabulary, int first
         fail("decoding failed at position %d", first);
     }
     size_t values = vocabulary * (size_t)(count / stride);
-    memcpy(rows, llama_get_logits(context), values * sizeof *rows);
+    if (values) {
+        memcpy(rows, llama_get_logits(context), values * sizeof *rows);
+    }
     return rows + values;
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) {
-        fail("usage: write-logits HOST_FOLDER DEVICE MODEL.gguf OUT");
+    if (argc != 5 && argc != 7) {
+        fail("usage: write-logits HOST_FOLDER DEVICE MODEL.gguf OUT [CONTEXT_TOKENS KV_TYPE]");
     }
+    const long length = argc == 7 ? strtol(argv[5], NULL, 10) : LAST_TOKENS;
+    if (length < LAST_TOKENS || length > INT32_MAX) {
+        fail("the context must have between %d and %d tokens", LAST_TOKENS, INT32_MAX);
+    }
+    const enum ggml_type kv_type = argc == 7 ? type_named(argv[6]) : GGML_TYPE_F16;
     llama_log_set(log_errors, NULL);
     struct llama_model *model = load_model(argv[3], host_open_device(argv[1], argv[2]));
-    struct llama_context *context = open_context(model);
+    struct llama_context *context = open_context(model, (int)length, kv_type);
     size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
     size_t bytes = ROWS * vocabulary * sizeof(float);
     float *rows = host_resize(NULL, bytes);
 
-    float *next = decode(context, vocabulary, 0, PROMPT_TOKENS, PROMPT_ROW_STRIDE, rows);
+    const int depth = (int)length - LAST_TOKENS;
+    for (int first = 0; first < depth; first += PROMPT_TOKENS) {
+        const int count = depth - first < PROMPT_TOKENS ? depth - first : PROMPT_TOKENS;
+        decode(context, vocabulary, first, count, count + 1, rows);
+    }
+    float *next = decode(context, vocabulary, depth, PROMPT_TOKENS, PROMPT_ROW_STRIDE, rows);
     for (int i = 0; i < DECODED_TOKENS; i++) {
-        next = decode(context, vocabulary, PROMPT_TOKENS + i, 1, 1, next);
+        next = decode(context, vocabulary, depth + PROMPT_TOKENS + i, 1, 1, next);
     }
     host_write_file(argv[4], rows, bytes);
 

@@ -7,6 +7,8 @@
 // A model that is partly on the CPU has a graph for each layer.
 #define MAX_RECORDINGS 256
 #define MAX_RECORDED_STEPS 32768
+// A growing context leaves a trail of graphs that never come again.
+#define STALE_RUNS (4ULL * MAX_RECORDINGS)
 
 // Everything that a plan depends on, hashed twice over.
 struct signature {
@@ -74,7 +76,7 @@ static void forget_all(struct executor *executor) {
     }
 }
 
-// Forgets the least recently used recordings until there is room.
+// Forgets the least recently used recordings until there is room and none is stale.
 static struct recording *free_slot(struct executor *executor, size_t step_count) {
     for (;;) {
         struct recording *vacant = NULL;
@@ -87,7 +89,8 @@ static struct recording *free_slot(struct executor *executor, size_t step_count)
                 oldest = slot;
             }
         }
-        if (!oldest || (vacant && executor->recorded_steps + step_count <= MAX_RECORDED_STEPS)) {
+        const bool has_room = vacant && executor->recorded_steps + step_count <= MAX_RECORDED_STEPS;
+        if (!oldest || (has_room && executor->clock - oldest->last_used < STALE_RUNS)) {
             return vacant;
         }
         forget(executor, oldest);

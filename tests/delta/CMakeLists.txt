@@ -7,7 +7,7 @@ scoria_add_test(delta-kernels SOURCES test_kernels.c sample.c spy.c)
 scoria_add_run(delta-kernels-full COMMAND $<TARGET_FILE:delta-kernels> full LABELS full)
 
 add_executable(delta-model test_model.c spy.c)
-target_link_libraries(delta-model PRIVATE test-support host::llama)
+target_link_libraries(delta-model PRIVATE test-support-model)
 scoria_add_run(delta-model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model.sh")
 
 foreach(program delta-kernels delta-model)

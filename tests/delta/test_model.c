@@ -1,12 +1,12 @@
 // delta-model MODEL.gguf: takes a hybrid model through libllama on Scoria and on the CPU, in the ways that
 // move recurrent states between the cells of the cache, and compares every token's logits.
-#include <llama.h>
 #include <stdio.h>
 
 #include "check/error_measure.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"
 #include "support/backends.h"
+#include "support/model.h"
 #include "support/test.h"
 
 #define SEQUENCES 3
@@ -178,22 +178,9 @@ static void rollback(void **state) {
     assert_fused(false);
 }
 
-static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
-    (void)unused;
-    if (level == GGML_LOG_LEVEL_ERROR) {
-        (void)fputs(text, stderr);
-    }
-}
-
 static bool load_models(const char *path) {
-    llama_log_set(log_errors, NULL);
-    cpu_backend();
-    ggml_backend_dev_t devices[SIDES][2] = {[ON_SCORIA] = {ggml_backend_get_device(scoria_backend())}};
-    for (int side = 0; side < SIDES; side++) {
-        struct llama_model_params parameters = llama_model_default_params();
-        parameters.devices = devices[side];
-        models[side] = llama_model_load_from_file(path, parameters);
-    }
+    models[ON_CPU] = model_load(path, cpu_backend());
+    models[ON_SCORIA] = model_load(path, scoria_backend());
     return models[ON_CPU] && models[ON_SCORIA];
 }
 

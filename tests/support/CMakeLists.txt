@@ -2,3 +2,6 @@
 add_library(test-support STATIC backends.c compare.c scene.c values.c)
 target_include_directories(test-support PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(test-support PUBLIC scoria-core host::ggml cmocka::cmocka m)
+
+add_library(test-support-model STATIC model.c)
+target_link_libraries(test-support-model PUBLIC test-support host::llama)

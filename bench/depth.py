@@ -1,0 +1,49 @@
+#!/usr/bin/env python3
+"""Fills a model's context on Scoria, and checks that the logits at its end are finite."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import BenchError
+from harness.models import compute_logits
+from harness.peer import cache_folder
+from harness.rig import Contender, Rig
+from harness.shapes import MODELS
+from harness.synth import ModelFile, files_to_write
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("model", choices=MODELS)
+    add("--context", type=int, default=262144, metavar="TOKENS", help="(default: %(default)s)")
+    add("--kv", default="q8_0", metavar="TYPE", help="of the KV cache (default: %(default)s)")
+    add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
+    add("--models", type=Path, default=cache_folder() / "bench-models", metavar="DIR")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    build = arguments.build.absolute()
+    scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            rig = Rig(build, [scoria], Path(scratch), sys.stderr)
+            model = ModelFile(rig.host, arguments.models, arguments.model)
+            for file in files_to_write([model], arguments.models):
+                file.write()
+            logits = compute_logits(rig, scoria, model, arguments.context, arguments.kv)
+    except (BenchError, OSError) as error:
+        print(f"depth: {error}", file=sys.stderr)
+        return 2
+    finite = int(np.isfinite(logits).sum())
+    print(f"{finite:,} of {logits.size:,} logits are finite; their deviation is {logits.std():.2f}")
+    return 0 if finite == logits.size else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
