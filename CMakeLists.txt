@@ -29,7 +29,7 @@ target_include_directories(scoria-core PUBLIC src)
 target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
 target_compile_definitions(scoria-core PUBLIC
     SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
-target_link_libraries(scoria-core PUBLIC host::ggml-base Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(scoria-core PUBLIC host::ggml Threads::Threads ${CMAKE_DL_LIBS} m)
 scoria_embed_shaders(scoria-core)
 
 # The entry points pull the rest out of the archive. The plug-in must use the ggml of the program that

@@ -31,6 +31,11 @@ unsigned os_processor_count(void) {
     return count > 0 ? (unsigned)count : 1;
 }
 
+char **os_environment(void) {
+    extern char **environ;
+    return environ;
+}
+
 bool os_cache_path(const char *name, char *path, size_t path_bytes) {
     const char *cache = getenv("XDG_CACHE_HOME");
     const bool named = cache && *cache;

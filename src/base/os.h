@@ -10,6 +10,8 @@ os_function *os_vulkan_entry_point(struct error *error);
 
 double os_seconds(void);
 unsigned os_processor_count(void);
+// "NAME=value" entries, up to a NULL.
+char **os_environment(void);
 
 // The path of `name` in Scoria's cache folder, which is created if it can be.
 bool os_cache_path(const char *name, char *path, size_t path_bytes);

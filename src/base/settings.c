@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "base/log.h"
+#include "base/os.h"
+
 static const char *value_of(const char *name) {
     const char *value = getenv(name);
     return value ? value : "";
@@ -72,11 +75,39 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
     return true;
 }
 
+static bool read_profile(struct settings *settings, struct error *error) {
+    const char *value = value_of("SCORIA_PROFILE"), *ending = strrchr(value, '.');
+    if (ending && strcmp(ending, ".json") == 0 && strlen(value) < sizeof settings->trace_path) {
+        memcpy(settings->trace_path, value, strlen(value));
+        settings->profile = true;
+        return true;
+    }
+    return read_switch("SCORIA_PROFILE", "0", "1", &settings->profile, &(struct error){0}) ||
+           error_set(error, "SCORIA_PROFILE is '%s'; it takes 0, 1 or the name of a .json file", value);
+}
+
+static void warn_of_unknown_names(void) {
+    static const char prefix[] = "SCORIA_";
+    static const char *const names[] = {"DEVICES", "PROFILE", "SERIAL", "TEST", "TIER", "TUNING", "VERIFY"};
+    for (char **entry = os_environment(); *entry; entry++) {
+        const size_t length = strcspn(*entry, "=");
+        bool is_known = strncmp(*entry, prefix, strlen(prefix)) != 0;
+        for (size_t i = 0; !is_known && i < COUNT_OF(names); i++) {
+            is_known = length == strlen(prefix) + strlen(names[i]) &&
+                       strncmp(*entry + strlen(prefix), names[i], strlen(names[i])) == 0;
+        }
+        if (!is_known) {
+            log_line(LOG_WARNING, "%.*s is not a setting, and is ignored", (int)length, *entry);
+        }
+    }
+}
+
 bool settings_read(struct settings *settings, struct error *error) {
     *settings = (struct settings){0};
+    warn_of_unknown_names();
     return read_devices(settings, error) && read_test_modes(settings, error) &&
            read_switch("SCORIA_TIER", "coopmat", "portable", &settings->portable_only, error) &&
-           read_switch("SCORIA_PROFILE", "0", "1", &settings->profile, error) &&
+           read_profile(settings, error) && read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&
            read_switch("SCORIA_SERIAL", "0", "1", &settings->serial, error) &&
            read_switch("SCORIA_TUNING", "on", "off", &settings->tuning_off, error);
 }

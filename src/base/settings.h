@@ -13,6 +13,8 @@ struct settings {
     unsigned listed_device_count;
     bool portable_only;
     bool profile;
+    char trace_path[4096]; // empty for none
+    bool verify;
     bool tuning_off;
     bool serial;            // no fusion, reordering or replay
     bool audit;             // run each wave backwards and check every dispatch's writes
@@ -21,4 +23,5 @@ struct settings {
 };
 
 // Fails on a value that it does not know, naming the variable and the values that it takes.
+// Warns of a variable that it does not know.
 bool settings_read(struct settings *settings, struct error *error);

@@ -1,7 +1,13 @@
 #include "graph/executor.h"
 
+#include <stdatomic.h>
+
+#include "base/log.h"
+#include "base/os.h"
 #include "graph/audit.h"
 #include "graph/profile.h"
+#include "graph/signature.h"
+#include "graph/verify.h"
 #include "graph/waves.h"
 
 // A model that is partly on the CPU has a graph for each layer.
@@ -9,11 +15,6 @@
 #define MAX_RECORDED_STEPS 32768
 // A growing context leaves a trail of graphs that never come again.
 #define STALE_RUNS (4ULL * MAX_RECORDINGS)
-
-// Everything that a plan depends on, hashed twice over.
-struct signature {
-    uint64_t halves[2];
-};
 
 struct recording {
     struct gpu_program *program; // NULL for a free slot
@@ -29,39 +30,11 @@ struct executor {
     struct recording recordings[MAX_RECORDINGS];
     size_t recorded_steps;
     uint64_t clock;
+    unsigned number;    // among the streams of the process
+    ggml_backend_t cpu; // opened when it is first needed
+    bool warned_of[GGML_OP_COUNT];
+    struct verifier verifier;
 };
-
-static void sign(struct signature *signature, uint64_t word) {
-    signature->halves[0] = hash_mix(signature->halves[0], word);
-    signature->halves[1] = hash_mix(signature->halves[1] + signature->halves[0], ~word);
-}
-
-// Addresses alone do not tell which node feeds which, since memory is reused. Where a source lies in the
-// host's memory, relative to its reader, does.
-static struct signature signature_of(const struct graph *graph) {
-    struct signature signature = {{(uint64_t)graph->node_count, graph->is_observed}};
-    for (int i = 0; i < graph->node_count; i++) {
-        const struct ggml_tensor *node = graph->nodes[i];
-        uint64_t words[NODE_WORDS / 2];
-        memcpy(words, node->op_params, sizeof words);
-        for (size_t word = 0; word < COUNT_OF(words); word++) {
-            sign(&signature, words[word]);
-        }
-        sign(&signature, (uint64_t)node->op << 32 | (uint32_t)node->flags);
-        sign(&signature, (uint64_t)graph->use_count(graph, i) << 1 | (node->view_src != NULL));
-        sign(&signature, tensor_hash_layout(tensor_address(node), node));
-        sign(&signature, (uintptr_t)node - (uintptr_t)graph->nodes[0]);
-        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-            const struct ggml_tensor *source = node->src[slot];
-            if (source) {
-                sign(&signature,
-                     tensor_hash_layout(hash_mix((uint64_t)slot, tensor_address(source)), source));
-                sign(&signature, (uintptr_t)source - (uintptr_t)node);
-            }
-        }
-    }
-    return signature;
-}
 
 static void forget(struct executor *executor, struct recording *recording) {
     gpu_program_destroy(recording->program);
@@ -114,16 +87,17 @@ static struct recording *find(struct executor *executor, const struct graph *gra
     return NULL;
 }
 
-static bool plan_waves(struct executor *executor, const struct graph *graph, struct plan *plan,
+static bool plan_steps(struct executor *executor, const struct graph *graph, struct plan *plan,
                        struct error *error) {
     const struct scratch before = executor->scratch;
     const uint64_t bytes_before = scratch_bytes(&before);
     const bool built = plan_build(plan, executor->device, graph, &executor->scratch, error);
-    if (!built || executor->scratch.node_reserve != before.node_reserve ||
+    if (executor->scratch.node_reserve != before.node_reserve ||
         scratch_bytes(&executor->scratch) != bytes_before) {
         forget_all(executor);
     }
-    return built && waves_order(plan, gpu_device_settings(executor->device)->serial, error);
+    const struct settings *settings = gpu_device_settings(executor->device);
+    return built && waves_order(plan, settings->serial || settings->verify, error);
 }
 
 static struct recording *record(struct executor *executor, const struct graph *graph,
@@ -131,7 +105,7 @@ static struct recording *record(struct executor *executor, const struct graph *g
     const bool timed = gpu_device_settings(executor->device)->profile;
     struct plan plan;
     struct gpu_program *program =
-        plan_waves(executor, graph, &plan, error)
+        plan_steps(executor, graph, &plan, error)
             ? steps_record(executor->device, plan.steps, plan.step_count, timed, error)
             : NULL;
     struct recording *recording = program ? free_slot(executor, plan.step_count) : NULL;
@@ -147,18 +121,35 @@ static struct recording *record(struct executor *executor, const struct graph *g
     return recording;
 }
 
-static bool run_audited(struct executor *executor, const struct graph *graph, struct error *error) {
+static bool open_cpu(struct executor *executor, struct error *error) {
+    executor->cpu = executor->cpu ? executor->cpu : cpu_open((os_processor_count() + 1) / 2, error);
+    return executor->cpu != NULL;
+}
+
+static bool run_stepwise(struct executor *executor, const struct graph *graph, struct error *error) {
     struct plan plan;
-    const bool ok = plan_waves(executor, graph, &plan, error) &&
-                    audit_run(&plan, executor->device, graph, &executor->scratch, error);
+    bool ok = plan_steps(executor, graph, &plan, error);
+    if (gpu_device_settings(executor->device)->verify) {
+        const struct memory_map map = {executor->device, &plan.relocation.graph, executor->scratch.ring};
+        ok = ok && open_cpu(executor, error) && verify_run(&executor->verifier, &plan, &map, executor->cpu, error);
+    } else {
+        ok = ok && audit_run(&plan, executor->device, graph, &executor->scratch, error);
+    }
     plan_finish(&plan);
     return ok;
 }
 
-bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+static bool profile_run(struct executor *executor, struct recording *recording, struct error *error) {
+    const char *path = gpu_device_settings(executor->device)->trace_path;
+    return profile_add_run(recording->profile, recording->program, error) &&
+           (!*path || profile_trace_run(recording->profile, path, executor->number, error));
+}
+
+// A declined node fails it before anything has run.
+static bool run_on_device(struct executor *executor, const struct graph *graph, struct error *error) {
     const struct settings *settings = gpu_device_settings(executor->device);
-    if (settings->audit) {
-        return run_audited(executor, graph, error);
+    if (settings->audit || settings->verify) {
+        return run_stepwise(executor, graph, error);
     }
     struct signature signature = {{0}};
     struct recording *recording = settings->serial ? NULL : find(executor, graph, &signature);
@@ -169,19 +160,72 @@ bool executor_run(struct executor *executor, const struct graph *graph, struct e
     recording->uid = graph->uid;
     recording->last_used = ++executor->clock;
     return gpu_program_run(recording->program, error) &&
-           (!recording->profile || profile_add_run(recording->profile, recording->program, error));
+           (!recording->profile || profile_run(executor, recording, error));
+}
+
+static bool run_on_cpu(struct executor *executor, const struct graph *graph, const struct ggml_tensor *node,
+                       const struct planner *declined, struct error *error) {
+    const struct memory_map map = {executor->device, graph};
+    struct mirrored_node mirror = {0};
+    struct error cause = {0};
+    const bool ok = !declined->has_unknown_mode && (unsigned)node->op < GGML_OP_COUNT &&
+                    open_cpu(executor, &cause) && mirror_init(&mirror, &map, node, NULL, 0, &cause) &&
+                    cpu_compute(executor->cpu, &mirror.node, &cause);
+    if (ok) {
+        gpu_upload(memory_map_find(&map, node), mirror.node.data, ggml_nbytes(node));
+    }
+    mirror_finish(&mirror);
+    if (ok && !executor->warned_of[node->op]) {
+        executor->warned_of[node->op] = true;
+        log_line(LOG_WARNING, "%s '%s' is declined, so it and others like it run on the CPU: %s",
+                 tensor_op_name(node), node->name, declined->reason.text);
+    }
+    return ok || error_set(error, "%s '%s' is declined: %s%s%s", tensor_op_name(node), node->name,
+                           declined->reason.text, error_is_set(&cause) ? "; " : "", cause.text);
+}
+
+// The number of nodes if there is none.
+static int next_declined(struct planner *planner, const struct graph *graph, int node) {
+    while (node < graph->node_count && (!node_runs(graph->nodes[node]) || draft_node(planner, graph->nodes[node]))) {
+        node++;
+    }
+    return node;
+}
+
+// An RPC server runs graphs without asking what the device accepts.
+bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+    if (run_on_device(executor, graph, error)) {
+        return true;
+    }
+    struct planner planner = draft_dry_planner(executor->device);
+    if (next_declined(&planner, graph, 0) == graph->node_count) {
+        return false;
+    }
+    *error = (struct error){0};
+    bool ok = true;
+    for (int first = 0, end = 0; ok && first < graph->node_count; first = end + 1) {
+        end = next_declined(&planner, graph, first);
+        const struct graph part = graph_part(graph, first, end);
+        ok = (end == first || run_on_device(executor, &part, error)) &&
+             (end == graph->node_count || run_on_cpu(executor, graph, graph->nodes[end], &planner, error));
+    }
+    return ok && gpu_check(executor->device, error);
 }
 
 struct executor *executor_create(struct gpu_device *device) {
+    static atomic_uint count;
     struct executor *executor = calloc(1, sizeof *executor);
     if (executor) {
         executor->device = device;
+        executor->number = ++count;
     }
     return executor;
 }
 
 void executor_destroy(struct executor *executor) {
     forget_all(executor);
+    verify_print_table(&executor->verifier);
+    ggml_backend_free(executor->cpu);
     scratch_finish(&executor->scratch);
     free(executor);
 }

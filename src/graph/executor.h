@@ -9,5 +9,6 @@ struct executor;
 struct executor *executor_create(struct gpu_device *device);
 void executor_destroy(struct executor *executor);
 
-// Queues the graph's work and returns without waiting for it.
+// Queues the graph's work and returns without waiting for it. The CPU computes the nodes that are declined,
+// except those with an unknown mode, which fail the graph.
 bool executor_run(struct executor *executor, const struct graph *graph, struct error *error);

@@ -46,10 +46,7 @@ static void assign(struct fuser *fuser, const struct fusion *fusion, bool enter)
 
 // The member of this fusion that computes the tensor or what it views; -1 if the tensor comes from outside.
 static int producing_member(const struct fuser *fuser, int root, const struct ggml_tensor *tensor) {
-    while (tensor->op != GGML_OP_NONE && tensor_is_plain_view(tensor) && tensor->src[0]) {
-        tensor = tensor->src[0];
-    }
-    const int index = flow_index_of(&fuser->flow, tensor);
+    const int index = flow_index_of(&fuser->flow, tensor_behind_views(tensor));
     return index >= 0 && fuser->assigned[index].root == root ? index : -1;
 }
 

@@ -11,6 +11,7 @@ struct graph {
     // Under an evaluation callback, which may read the last node's sources as well as its result.
     bool is_observed;
     const void *host_graph;
+    int first_node; // in the host's graph
     // How often the node is a source in the whole graph, of which this may be one split.
     int (*use_count)(const struct graph *graph, int node);
     // NULL for a tensor that is not in the device's memory.
@@ -19,4 +20,14 @@ struct graph {
 
 static inline bool node_runs(const struct ggml_tensor *node) {
     return node->flags & GGML_TENSOR_FLAG_COMPUTE && !tensor_is_plain_view(node) && !ggml_is_empty(node);
+}
+
+// Nodes from `first` up to `end`.
+static inline struct graph graph_part(const struct graph *graph, int first, int end) {
+    struct graph part = *graph;
+    part.nodes += first;
+    part.first_node += first;
+    part.node_count = end - first;
+    part.uid = 0;
+    return part;
 }

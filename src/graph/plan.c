@@ -80,7 +80,12 @@ static bool emit_graph(struct plan *plan, struct gpu_device *device, struct scra
     const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
     plan->steps = planner.steps;
     plan->step_count = planner.step_count;
-    prune_steps(plan, &fuser);
+    // The CPU needs every input of a node, also one that its kernel computes for itself.
+    if (!gpu_device_settings(device)->verify) {
+        prune_steps(plan, &fuser);
+    }
+    plan->assigned = fuser.assigned;
+    fuser.assigned = NULL;
     fuser_finish(&fuser);
     return ok;
 }
@@ -99,6 +104,7 @@ bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph
 
 void plan_finish(struct plan *plan) {
     free(plan->steps);
+    free(plan->assigned);
     relocation_finish(&plan->relocation);
     *plan = (struct plan){0};
 }

@@ -1,8 +1,8 @@
 // From a graph to its dispatches.
 #pragma once
 
+#include "graph/fuse.h"
 #include "graph/relocate.h"
-#include "ops/draft.h"
 
 // The memory that plans use beside the graph's own. It grows to what they need and never shrinks.
 struct scratch {
@@ -19,6 +19,7 @@ struct plan {
     size_t step_count;
     uint32_t wave_count;          // set by waves_order
     struct relocation relocation; // holds the steps' nodes
+    struct fuse_assignment *assigned; // one for each of them
 };
 
 // Emits the graph's steps in its own order. If scratch has to grow it moves, which voids earlier plans.

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define SHAPE_BYTES 96
+#include "graph/trace.h"
+
+#define SHAPE_BYTES (2 * TENSOR_TEXT_BYTES + 32)
 
 // The steps that share a kernel and a shape.
 struct row {
@@ -24,21 +26,14 @@ struct profile {
     struct gpu_launch_report *reports;
 };
 
-static void append_shape(char text[SHAPE_BYTES], const char *prefix, const struct ggml_tensor *tensor) {
-    size_t used = strlen(text);
-    (void)snprintf(text + used, SHAPE_BYTES - used, "%s%s ", prefix, ggml_type_name(tensor->type));
-    for (int dim = 0; dim < ggml_n_dims(tensor); dim++) {
-        used = strlen(text);
-        (void)snprintf(text + used, SHAPE_BYTES - used, "%s%" PRId64, dim ? "x" : "", tensor->ne[dim]);
-    }
-}
-
 static size_t find_or_add_row(struct profile *profile, const struct step *step) {
     struct row *added = &profile->rows[profile->row_count];
     *added = (struct row){.kernel = step->launch.kernel};
-    (void)snprintf(added->shape, SHAPE_BYTES, "%s", ggml_op_desc(step->node));
+    int used = snprintf(added->shape, SHAPE_BYTES, "%s", ggml_op_desc(step->node));
     for (int slot = 0; slot < 2 && step->node->src[slot]; slot++) {
-        append_shape(added->shape, slot ? ", " : " ", step->node->src[slot]);
+        char text[TENSOR_TEXT_BYTES];
+        used += snprintf(added->shape + used, SHAPE_BYTES - used, "%s%s", slot ? ", " : " ",
+                         tensor_text(step->node->src[slot], text));
     }
     size_t row = 0;
     while (!gpu_kernels_equal(&profile->rows[row].kernel, &added->kernel) ||
@@ -86,6 +81,20 @@ bool profile_add_run(struct profile *profile, struct gpu_program *program, struc
     }
     profile->runs++;
     return true;
+}
+
+bool profile_trace_run(const struct profile *profile, const char *path, unsigned stream, struct error *error) {
+    struct trace_event *events = calloc(profile->step_count + 1, sizeof *events);
+    if (!events) {
+        return error_set(error, "out of host memory");
+    }
+    for (size_t i = 0; i < profile->step_count; i++) {
+        const struct row *row = &profile->rows[profile->row_of_step[i]];
+        events[i] = (struct trace_event){row->kernel.shader->name, row->shape, profile->reports[i].seconds};
+    }
+    const bool ok = trace_add_run(path, stream, events, profile->step_count, error);
+    free(events);
+    return ok;
 }
 
 static int by_falling_time(const void *a, const void *b) {

@@ -21,7 +21,7 @@ static struct activation with_parameters(uint32_t function, struct node *node, i
 static bool read_unary(struct planner *planner, struct node *node, struct activation *activation) {
     const int32_t op = node_word(node, 0);
     if (op < 0 || op >= GGML_UNARY_OP_COUNT || unary_functions[op] == ACTIVATION_IDENTITY) {
-        return planner_decline(planner, "unary function %d is unknown", op);
+        return planner_decline_mode(planner, "unary function", op);
     }
     *activation = with_parameters(unary_functions[op], node, 1, op == GGML_UNARY_OP_XIELU ? 4 : 0);
     return true;
@@ -70,9 +70,9 @@ bool glu_read(struct planner *planner, struct node *node, struct glu *glu) {
         glu->variant = GLU_SWIGLU_CLAMP;
         glu->limit = node_float(node, 3);
         break;
-    default: return planner_decline(planner, "GLU variant %d is unknown", op);
+    default: return planner_decline_mode(planner, "GLU variant", op);
     }
-    return swapped == 0 || swapped == 1 || planner_decline(planner, "GLU order %d is unknown", swapped);
+    return swapped == 0 || swapped == 1 || planner_decline_mode(planner, "GLU order", swapped);
 }
 
 bool activation_absorb(struct planner *planner, const struct ggml_tensor **tensor, uint32_t *function) {

@@ -12,7 +12,7 @@ static bool check_layout(struct planner *planner, const struct ggml_tensor *tens
         return planner_decline(planner, "a tensor has 2^31 or more rows or columns");
     }
     if (tensor->type >= GGML_TYPE_COUNT || ggml_type_size(tensor->type) == 0) {
-        return planner_decline(planner, "tensor type %d is unknown", (int)tensor->type);
+        return planner_decline_mode(planner, "tensor type", (int)tensor->type);
     }
     const uint64_t most_bytes = planner_traits(planner)->limits.allocation_bytes;
     if (ggml_nbytes(tensor) > most_bytes) {
@@ -48,6 +48,7 @@ static void begin_node(struct planner *planner, const struct ggml_tensor *tensor
     planner->node = tensor;
     planner->fusion = fusion;
     planner->reason.text[0] = '\0';
+    planner->has_unknown_mode = false;
 }
 
 static bool end_node(struct planner *planner, bool planned) {
@@ -70,9 +71,12 @@ bool draft_node(struct planner *planner, const struct ggml_tensor *tensor) {
         return planner_decline(planner, "the op is not implemented");
     }
     struct node node = {.tensor = tensor};
-    return ggml_is_empty(tensor) ||
-           end_node(planner, check_layouts(planner, tensor) && plan(planner, &node) &&
-                                 node_check_all_read(&node, &planner->reason));
+    if (ggml_is_empty(tensor)) {
+        return true;
+    }
+    const bool planned = check_layouts(planner, tensor) && plan(planner, &node);
+    planner->has_unknown_mode |= planned && !node_check_all_read(&node, &planner->reason);
+    return end_node(planner, planned);
 }
 
 bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_tensor *root,

@@ -36,6 +36,7 @@ struct planner {
     struct gpu_device *device;
     bool keeps_steps;
     struct error reason;
+    bool has_unknown_mode; // is the reason
     struct step *steps; // the caller frees them
     size_t step_count, step_capacity;
     struct scratch_ring scratch;

@@ -21,6 +21,11 @@ bool planner_decline(struct planner *planner, const char *format, ...) {
     return false;
 }
 
+bool planner_decline_mode(struct planner *planner, const char *mode, int32_t value) {
+    planner->has_unknown_mode = true;
+    return planner_decline(planner, "%s %d is unknown", mode, (int)value);
+}
+
 bool planner_require_type(struct planner *planner, const struct ggml_tensor *tensor, enum ggml_type type,
                           const char *role) {
     if (!tensor) {

@@ -66,3 +66,16 @@ static inline bool tensor_is_plain_view(const struct ggml_tensor *tensor) {
     return tensor->op == GGML_OP_NONE || tensor->op == GGML_OP_VIEW || tensor->op == GGML_OP_RESHAPE ||
            tensor->op == GGML_OP_PERMUTE || tensor->op == GGML_OP_TRANSPOSE;
 }
+
+// The node or leaf whose bytes a chain of views shows.
+static inline const struct ggml_tensor *tensor_behind_views(const struct ggml_tensor *tensor) {
+    while (tensor->op != GGML_OP_NONE && tensor_is_plain_view(tensor) && tensor->src[0]) {
+        tensor = tensor->src[0];
+    }
+    return tensor;
+}
+
+#define TENSOR_TEXT_BYTES 104
+
+// Such as "f32 4096x512". Returns `text`.
+const char *tensor_text(const struct ggml_tensor *tensor, char text[TENSOR_TEXT_BYTES]);

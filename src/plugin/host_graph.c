@@ -4,7 +4,7 @@
 
 static int use_count(const struct graph *graph, int node) {
     const struct ggml_cgraph *host_graph = graph->host_graph;
-    return host_graph->use_counts ? ggml_node_get_use_count(host_graph, node) : 0;
+    return host_graph->use_counts ? ggml_node_get_use_count(host_graph, graph->first_node + node) : 0;
 }
 
 static struct gpu_buffer *buffer_of(const struct gpu_device *device, const struct ggml_tensor *tensor) {

@@ -1,6 +1,6 @@
 #include "delta/sample.h"
 
-#include "support/random.h"
+#include "base/random.h"
 #include "support/test.h"
 
 static float *random_floats(uint64_t *random, size_t count, float least, float most) {

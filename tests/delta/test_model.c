@@ -2,7 +2,7 @@
 // move recurrent states between the cells of the cache, and compares every token's logits.
 #include <stdio.h>
 
-#include "check/error_measure.h"
+#include "reference/error_measure.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"
 #include "support/backends.h"

@@ -1,5 +1,5 @@
 // The float64 reference against stored results of Hugging Face transformers.
-#include "check/delta_reference.h"
+#include "reference/delta.h"
 #include "delta/vectors.h"
 #include "support/test.h"
 

@@ -1,6 +1,6 @@
 #include "hyper/doubles.h"
 
-#include "check/error_measure.h"
+#include "reference/error_measure.h"
 #include "support/test.h"
 #include "support/values.h"
 

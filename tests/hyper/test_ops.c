@@ -1,5 +1,5 @@
 // DSV4_HC_COMB, DSV4_HC_PRE and DSV4_HC_POST against float64, on views with NaN all round them.
-#include "check/hyper_reference.h"
+#include "reference/hyper.h"
 #include "hyper/doubles.h"
 #include "support/compare.h"
 

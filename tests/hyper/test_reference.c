@@ -1,5 +1,5 @@
 // The float64 reference against stored results of Hugging Face transformers.
-#include "check/hyper_reference.h"
+#include "reference/hyper.h"
 #include "hyper/vectors.h"
 #include "support/test.h"
 

@@ -1,5 +1,5 @@
 // Whole sites, as DeepSeek-V4 chains them, against float64.
-#include "check/hyper_reference.h"
+#include "reference/hyper.h"
 #include "hyper/doubles.h"
 #include "support/compare.h"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "check/error_measure.h"
+#include "reference/error_measure.h"
 #include "ops/tuning.h"
 #include "support/compare.h"
 #include "support/values.h"

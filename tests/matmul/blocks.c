@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "support/random.h"
+#include "base/random.h"
 
 #define MAX_BLOCK_SIZE 256
 

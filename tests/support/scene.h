@@ -4,7 +4,7 @@
 
 #include "ggml-alloc.h"
 #include "support/backends.h"
-#include "support/random.h"
+#include "base/random.h"
 
 #define SCENE_MAX_TENSORS 64
 

@@ -56,7 +56,7 @@ static bool read_pads(struct planner *planner, struct node *node, int dims, int6
 bool plan_pad(struct planner *planner, struct node *node) {
     const int32_t circular = node_word(node, PAD_WORD_CIRCULAR);
     if (circular != 0 && circular != 1) {
-        return planner_decline(planner, "padding mode %d is unknown", circular);
+        return planner_decline_mode(planner, "padding mode", circular);
     }
     int64_t before[4] = {0};
     return read_pads(planner, node, 4, before) &&
@@ -102,7 +102,7 @@ bool plan_tri(struct planner *planner, struct node *node) {
     case GGML_TRI_TYPE_LOWER_DIAG: return plan_band(planner, node, INT32_MIN, 0, 0);
     case GGML_TRI_TYPE_UPPER_DIAG: return plan_band(planner, node, 0, INT32_MAX, 0);
     case GGML_TRI_TYPE_UPPER: return plan_band(planner, node, 1, INT32_MAX, 0);
-    default: return planner_decline(planner, "triangle kind %d is unknown", kind);
+    default: return planner_decline_mode(planner, "triangle kind", kind);
     }
 }
 

@@ -67,7 +67,7 @@ static bool read_gates(struct planner *planner, struct node *node, struct delta_
         return true;
     }
     if (raw != 1) {
-        return planner_decline(planner, "gate mode %d is unknown", raw);
+        return planner_decline_mode(planner, "gate mode", raw);
     }
     if (operands->per_channel) {
         return planner_decline(planner, "raw gates are defined for scalar gates only");

@@ -77,7 +77,7 @@ bool plan_hc_pre(struct planner *planner, struct node *node) {
                              *weights = node_source(node, 1);
     const int32_t gated = node_word(node, 1);
     if (gated != 0 && gated != 1) {
-        return planner_decline(planner, "weighting mode %d is unknown", gated);
+        return planner_decline_mode(planner, "weighting mode", gated);
     }
     if (!check_streams(planner, result, streams) ||
         !planner_require_type(planner, weights, GGML_TYPE_F32, "the list of weights")) {

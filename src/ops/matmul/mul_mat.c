@@ -10,7 +10,7 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
     const int32_t sums = node_word(node, WORD_SUM_PRECISION); // always met, since sums are f32
     if (sums != GGML_PREC_UNDEFINED && sums != GGML_PREC_F32 && sums != GGML_PREC_BF16 &&
         sums != GGML_PREC_F16) {
-        return planner_decline(planner, "accumulator precision %d is unknown", sums);
+        return planner_decline_mode(planner, "accumulator precision", sums);
     }
     const int32_t input = node_word(node, WORD_INPUT_PRECISION);
     switch (input) {
@@ -20,7 +20,7 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
     case GGML_PREC_UNDEFINED:
     case GGML_PREC_Q8:
     case GGML_PREC_Q4: *narrowing = NARROW_TO_BYTES; return true;
-    default: return planner_decline(planner, "input precision %d is unknown", input);
+    default: return planner_decline_mode(planner, "input precision", input);
     }
 }
 
@@ -36,7 +36,7 @@ bool problem_read(struct planner *planner, struct node *node, struct problem *pr
     } else {
         const int32_t hint = node_word(node, WORD_HINT);
         if (hint != GGML_HINT_NONE && hint != GGML_HINT_SRC0_IS_HADAMARD) {
-            return planner_decline(planner, "hint %d is unknown", hint);
+            return planner_decline_mode(planner, "hint", hint);
         }
         problem->is_hadamard = hint == GGML_HINT_SRC0_IS_HADAMARD;
     }

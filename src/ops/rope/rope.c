@@ -42,7 +42,7 @@ static bool read_mode(struct planner *planner, struct node *node, struct rope *r
     case GGML_ROPE_TYPE_MROPE: rope->position_rule = ROPE_SECTIONS; break;
     case GGML_ROPE_TYPE_VISION: rope->position_rule = ROPE_SECTIONS_RESTARTING; break;
     case GGML_ROPE_TYPE_IMROPE: rope->position_rule = ROPE_SECTIONS_INTERLEAVED; break;
-    default: return planner_decline(planner, "mode %d is unknown", mode);
+    default: return planner_decline_mode(planner, "mode", mode);
     }
     uint64_t total = 0;
     for (int i = 0; i < GGML_MROPE_SECTIONS; i++) {

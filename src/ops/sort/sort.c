@@ -85,7 +85,7 @@ static bool plan_sort(struct planner *planner, struct node *node, bool descendin
 bool plan_argsort(struct planner *planner, struct node *node) {
     const int32_t order = node_word(node, 0);
     if (order != GGML_SORT_ORDER_ASC && order != GGML_SORT_ORDER_DESC) {
-        return planner_decline(planner, "sort order %d is unknown", order);
+        return planner_decline_mode(planner, "sort order", order);
     }
     return plan_sort(planner, node, order == GGML_SORT_ORDER_DESC);
 }

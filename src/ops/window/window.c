@@ -90,7 +90,7 @@ static bool plan_window(struct planner *planner, struct node *node, bool add) {
     }
     const int32_t in_place = node_word(node, IN_PLACE);
     if (in_place != 0 && in_place != 1) {
-        return planner_decline(planner, "in-place mode %d is unknown", in_place);
+        return planner_decline_mode(planner, "in-place mode", in_place);
     }
     const uint64_t search = search_size(&arguments);
     if (search > MAX_SEARCH) {

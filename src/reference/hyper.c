@@ -1,4 +1,4 @@
-#include "check/hyper_reference.h"
+#include "reference/hyper.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "check/delta_reference.h"
+#include "reference/delta.h"
 
 #include <math.h>
 #include <string.h>

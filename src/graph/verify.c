@@ -1,0 +1,169 @@
+#include "graph/verify.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "reference/compare.h"
+
+// The CPU rounds too: it narrows a product's activations to 8 bits, and sums attention in f16.
+#define ALLOWANCE 10
+
+// A node, or the nodes of a fusion in the graph's order.
+struct group {
+    const struct memory_map *map;
+    const struct step *steps;
+    size_t step_count, member_count;
+    struct mirrored_node members[FUSION_MAX_NODES];
+    void *before[FUSION_MAX_NODES]; // the bytes of each result; NULL for a member that is never written
+    double tolerance, worst;
+    const struct ggml_tensor *worst_node;
+};
+
+static bool add_member(struct group *group, const struct ggml_tensor *node, bool is_elided, ggml_backend_t cpu,
+                       struct error *error) {
+    const size_t index = group->member_count++;
+    struct mirrored_node *mirror = &group->members[index];
+    group->before[index] = is_elided ? NULL : mirror_download(group->map, node, error);
+    group->tolerance = fmax(group->tolerance, ALLOWANCE * compare_tolerance(node));
+    return mirror_init(mirror, group->map, node, group->members, index, error) &&
+           (is_elided || group->before[index]) && cpu_compute(cpu, &mirror->node, error);
+}
+
+// A fusion may send a part of a result elsewhere. What no step declares as written is taken from the CPU.
+static void fill_unwritten(const struct group *group, const struct mirrored_node *member, char *actual) {
+    const struct range whole = tensor_range(member->original);
+    for (uint64_t at = 0; at < whole.bytes;) {
+        uint64_t written_to = at, next_write = whole.bytes;
+        for (size_t i = 0; i < group->step_count * DISPATCH_MAX_WRITES; i++) {
+            const struct range write = group->steps[i / DISPATCH_MAX_WRITES].writes[i % DISPATCH_MAX_WRITES];
+            if (ranges_overlap(write, (struct range){whole.address + at, 1})) {
+                written_to = max_u64(written_to, write.address + write.bytes - whole.address);
+            } else if (write.bytes && write.address > whole.address + at) {
+                next_write = min_u64(next_write, write.address - whole.address);
+            }
+        }
+        if (written_to == at) {
+            memcpy(actual + at, (const char *)member->node.data + at, next_write - at);
+        }
+        at = written_to == at ? next_write : written_to;
+    }
+}
+
+static bool compare_member(struct group *group, size_t index, struct error *error) {
+    const struct mirrored_node *member = &group->members[index];
+    char *actual = mirror_download(group->map, member->original, error);
+    if (!actual) {
+        return false;
+    }
+    if (group->member_count > 1) {
+        fill_unwritten(group, member, actual);
+    }
+    const double distance = compare_error(&member->node, actual, group->before[index]);
+    free(actual);
+    if (distance > group->worst) {
+        group->worst = distance;
+        group->worst_node = member->original;
+    }
+    return !isnan(distance) || error_set(error, "out of host memory");
+}
+
+static bool run_steps(const struct group *group, struct error *error) {
+    struct gpu_program *program =
+        steps_record(group->map->device, group->steps, group->step_count, false, error);
+    const bool ok = program && gpu_program_run(program, error);
+    gpu_program_destroy(program);
+    return ok;
+}
+
+static void print_divergence(const struct verifier *verifier, const struct group *group) {
+    char shape[TENSOR_TEXT_BYTES];
+    (void)fprintf(stderr,
+                  "scoria: verify: %s '%s' of graph %" PRIu64
+                  " is the first to diverge from the CPU: NMSE %.3g, above %.3g\n",
+                  tensor_op_name(group->worst_node), group->worst_node->name, verifier->graphs, group->worst,
+                  group->tolerance);
+    for (const struct mirrored_node *member = group->members; member < group->members + group->member_count;
+         member++) {
+        const struct ggml_tensor *node = member->original;
+        (void)fprintf(stderr, "  %s '%s': %s", tensor_op_name(node), node->name, tensor_text(node, shape));
+        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
+            if (node->src[slot]) {
+                (void)fprintf(stderr, "%s%s", slot ? ", " : " from ", tensor_text(node->src[slot], shape));
+            }
+        }
+        (void)fputc('\n', stderr);
+    }
+}
+
+static void tally(struct verifier *verifier, const struct group *group, const char *op) {
+    const bool is_fused = group->member_count > 1, diverged = group->worst > group->tolerance;
+    struct verified_kind *kind = verifier->kinds;
+    while (kind < verifier->kinds + VERIFY_KINDS - 1 && kind->op && (kind->op != op || kind->is_fused != is_fused)) {
+        kind++;
+    }
+    *kind = (struct verified_kind){op, is_fused, kind->count + 1, kind->diverged + diverged,
+                                   fmax(kind->worst, group->worst)};
+    if (diverged && verifier->diverged++ == 0) {
+        print_divergence(verifier, group);
+    }
+}
+
+static bool verify_group(struct group *group, const struct plan *plan, int root, ggml_backend_t cpu,
+                         struct error *error) {
+    const struct graph *graph = group->map->graph;
+    bool ok = true;
+    for (int node = 0; ok && node < graph->node_count; node++) {
+        if (node_runs(graph->nodes[node]) && (node == root || plan->assigned[node].root == root)) {
+            ok = add_member(group, graph->nodes[node], plan->assigned[node].is_elided, cpu, error);
+        }
+    }
+    ok = ok && run_steps(group, error);
+    for (size_t i = 0; ok && i < group->member_count; i++) {
+        ok = !group->before[i] || compare_member(group, i, error);
+    }
+    for (size_t i = 0; i < group->member_count; i++) {
+        mirror_finish(&group->members[i]);
+        free(group->before[i]);
+    }
+    return ok;
+}
+
+bool verify_run(struct verifier *verifier, const struct plan *plan, const struct memory_map *map,
+                ggml_backend_t cpu, struct error *error) {
+    struct group *group = malloc(sizeof *group);
+    if (!group) {
+        return error_set(error, "out of host memory");
+    }
+    verifier->graphs++;
+    const struct step *step = plan->steps;
+    bool ok = true;
+    for (int root = 0; ok && root < map->graph->node_count; root++) {
+        const struct ggml_tensor *node = map->graph->nodes[root];
+        if (node_runs(node) && (plan->assigned[root].root < 0 || plan->assigned[root].root == root)) {
+            *group = (struct group){.map = map, .steps = step};
+            for (; step < plan->steps + plan->step_count && step->node == node; step++) {
+                group->step_count++;
+            }
+            ok = verify_group(group, plan, root, cpu, error);
+            tally(verifier, group, tensor_op_name(node));
+        }
+    }
+    free(group);
+    return ok;
+}
+
+void verify_print_table(const struct verifier *verifier) {
+    if (verifier->graphs == 0) {
+        return;
+    }
+    (void)fprintf(stderr,
+                  "scoria: verify: %" PRIu64 " results diverged in %" PRIu64 " graphs\n"
+                  "   count  diverged  worst NMSE  op\n",
+                  verifier->diverged, verifier->graphs);
+    for (const struct verified_kind *kind = verifier->kinds; kind < verifier->kinds + VERIFY_KINDS && kind->op;
+         kind++) {
+        (void)fprintf(stderr, "%8" PRIu64 " %9" PRIu64 " %11.2g  %s%s\n", kind->count, kind->diverged,
+                      kind->worst, kind->op, kind->is_fused ? ", fused" : "");
+    }
+}

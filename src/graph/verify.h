@@ -1,0 +1,24 @@
+// SCORIA_VERIFY=1: compares each node or fusion with the CPU, on the inputs that the device really has.
+#pragma once
+
+#include "graph/mirror.h"
+#include "graph/plan.h"
+
+#define VERIFY_KINDS 128
+
+// The tally of one stream. It starts as zeros.
+struct verifier {
+    struct verified_kind {
+        const char *op; // NULL for a free one
+        bool is_fused;
+        uint64_t count, diverged;
+        double worst;
+    } kinds[VERIFY_KINDS];
+    uint64_t graphs, diverged;
+};
+
+// Runs a plan whose steps are still in the graph's order. Prints the first divergence, and carries on.
+bool verify_run(struct verifier *verifier, const struct plan *plan, const struct memory_map *map,
+                ggml_backend_t cpu, struct error *error);
+// On standard error, since most programs silence ggml's logger. Prints nothing if nothing was verified.
+void verify_print_table(const struct verifier *verifier);

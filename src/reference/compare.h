@@ -1,0 +1,14 @@
+// How far a node's result is from a reference, and how far it may be.
+#pragma once
+
+#include "base/support.h"
+#include "ggml.h"
+
+// The NMSE of `actual` from the node's own data; infinite if it is not finite where that is. Both have the
+// node's layout, and so does `before`, which is what the bytes held until then. Rows that both left alone and
+// NaN in the reference do not count. Sorted columns go by their values, since ties may fall either way.
+// NaN when out of memory.
+double compare_error(const struct ggml_tensor *node, const void *actual, const void *before);
+
+// Of the NMSE. These are test-backend-ops' bounds, and wider only for results that are rounded to few bits.
+double compare_tolerance(const struct ggml_tensor *node);

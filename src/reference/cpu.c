@@ -1,0 +1,36 @@
+#include "reference/cpu.h"
+
+#include "reference/float64.h"
+
+ggml_backend_t cpu_open(unsigned threads, struct error *error) {
+    ggml_backend_t cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);
+    if (!cpu) {
+        error_set(error, "llama.cpp's CPU backend is not loaded");
+        return NULL;
+    }
+    ggml_backend_reg_t registry = ggml_backend_dev_backend_reg(ggml_backend_get_device(cpu));
+    const ggml_backend_set_n_threads_t set_threads =
+        (ggml_backend_set_n_threads_t)ggml_backend_reg_get_proc_address(registry,
+                                                                        "ggml_backend_set_n_threads");
+    set_threads(cpu, (int)threads);
+    return cpu;
+}
+
+bool cpu_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error) {
+    // The CPU backend would ignore raw gates and rows mode.
+    if (node->op == GGML_OP_GATED_DELTA_NET && (node->src[6] || node->src[7])) {
+        return float64_compute(node, error);
+    }
+    if (!ggml_backend_supports_op(cpu, node)) {
+        return error_set(error, "the CPU backend declines it");
+    }
+    struct ggml_context *context =
+        ggml_init((struct ggml_init_params){.mem_size = ggml_graph_overhead_custom(1, false)});
+    struct ggml_cgraph *graph = ggml_new_graph_custom(context, 1, false);
+    node->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    ggml_graph_add_node(graph, node);
+    const enum ggml_status status = ggml_backend_graph_compute(cpu, graph);
+    ggml_free(context);
+    return status == GGML_STATUS_SUCCESS ||
+           error_set(error, "the CPU backend failed: %s", ggml_status_to_string(status));
+}

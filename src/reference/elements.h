@@ -1,0 +1,17 @@
+// The elements of a tensor in host memory as floats, whatever its type and strides.
+#pragma once
+
+#include "base/support.h"
+#include "ggml.h"
+
+// From the tensor's first byte. Rows count over dimensions 1 to 3.
+size_t elements_row_offset(const struct ggml_tensor *tensor, int64_t row);
+
+// `data` stands in for the tensor's own.
+void elements_read_row(const struct ggml_tensor *tensor, const void *data, int64_t row, float *values);
+// In index order. The caller frees them. NULL for a NULL tensor, and when out of memory.
+float *elements_read(const struct ggml_tensor *tensor);
+
+// These leave the gaps of a view alone.
+void elements_write_row(const struct ggml_tensor *tensor, int64_t row, const float *values);
+void elements_copy(const struct ggml_tensor *layout, void *target, const void *source);
