@@ -21,9 +21,9 @@ endif()
 include(cmake/Shaders.cmake)
 include(cmake/Host.cmake)
 
-# Everything but the command. The plug-in, the command and the tests all link it.
+# Everything but the command and its checker. The plug-in, the command and the tests all link it.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|check|check/families)/[^/]*$")
 add_library(scoria-core STATIC ${core_sources})
 target_include_directories(scoria-core PUBLIC src)
 target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
@@ -40,8 +40,6 @@ target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete
 set_target_properties(ggml-scoria PROPERTIES SKIP_BUILD_RPATH ON)
 
 enable_testing()
-foreach(folder src/cli bench tests)
-    if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-        add_subdirectory(${folder})
-    endif()
+foreach(folder src/check src/cli bench tests)
+    add_subdirectory(${folder})
 endforeach()

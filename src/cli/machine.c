@@ -1,5 +1,21 @@
 #include "cli/machine.h"
 
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
+    if (!realpath("/proc/self/exe", path)) {
+        return error_set(error, "cannot find this program's own folder: %s", strerror(errno));
+    }
+    memcpy(strrchr(path, '/') + 1, PLUGIN_FILE, sizeof PLUGIN_FILE);
+    if (access(path, R_OK) != 0) {
+        return error_set(error, "the plug-in must lie beside this program, but %s: %s", path,
+                         strerror(errno));
+    }
+    return true;
+}
+
 bool machine_open(struct machine *machine, struct error *error) {
     *machine = (struct machine){0};
     if (settings_read(&machine->settings, error)) {

@@ -1,7 +1,15 @@
-// The Vulkan devices as the plug-in would see them under the same settings.
+// The plug-in, and the Vulkan devices as it would see them under the same settings.
 #pragma once
 
+#include <limits.h>
+
 #include "gpu/device.h"
+
+#define PLUGIN_FILE "libggml-scoria.so"
+#define PLUGIN_PATH_BYTES (PATH_MAX + sizeof PLUGIN_FILE)
+
+// The one beside this program.
+bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error);
 
 struct machine {
     struct settings settings;

@@ -10,6 +10,7 @@ static const char usage[] =
     "usage:\n"
     "  scoria devices              list each GPU with its driver, memory and tier, or why it is unusable\n"
     "  scoria run PROGRAM ARGS...  run a llama.cpp program with Scoria loaded and selected\n"
+    "  scoria check [OPTION...]    test a device of any ggml backend; see scoria check --help\n"
     "  scoria --version            print Scoria's version and the ggml version that it loads into\n"
     "  scoria --help               print this text\n"
     "\n"
@@ -27,6 +28,9 @@ int main(int argc, char **argv) {
     if (argc < 2) {
         (void)fputs(usage, stderr);
         return STATUS_USAGE;
+    }
+    if (strcmp(argv[1], "check") == 0) {
+        return command_check(argv + 2);
     }
     if (is_help(argv[1]) || is_help(argv[2])) {
         (void)fputs(usage, stdout);

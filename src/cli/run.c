@@ -4,7 +4,6 @@
 // and with linked-in backends it reads GGML_BACKEND_PATH only while it parses a device list. Naming the
 // devices solves both.
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 #include "cli/commands.h"
 #include "cli/machine.h"
 
-#define PLUGIN_FILE "libggml-scoria.so"
 #define DEVICE_LIST_BYTES (SETTINGS_MAX_DEVICES * sizeof "Scoria00,")
 
 // How a program is told which devices to use.
@@ -71,16 +69,8 @@ static bool set_variable(const char *name, const char *value, struct error *erro
 }
 
 static bool name_plugin(struct error *error) {
-    char path[PATH_MAX + sizeof PLUGIN_FILE];
-    if (!realpath("/proc/self/exe", path)) {
-        return error_set(error, "cannot find this program's own folder: %s", strerror(errno));
-    }
-    memcpy(strrchr(path, '/') + 1, PLUGIN_FILE, sizeof PLUGIN_FILE);
-    if (access(path, R_OK) != 0) {
-        return error_set(error, "the plug-in must lie beside this program, but %s: %s", path,
-                         strerror(errno));
-    }
-    return set_variable("GGML_BACKEND_PATH", path, error);
+    char path[PLUGIN_PATH_BYTES];
+    return machine_find_plugin(path, error) && set_variable("GGML_BACKEND_PATH", path, error);
 }
 
 // As in llama.cpp's own default, an integrated GPU would only slow a discrete one down.

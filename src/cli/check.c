@@ -1,0 +1,228 @@
+// scoria check
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/os.h"
+#include "check/model.h"
+#include "check/report.h"
+#include "cli/commands.h"
+#include "cli/machine.h"
+
+#define USUAL_JOBS 8
+
+static const char usage[] =
+    "usage: scoria check [OPTION...]\n"
+    "Tests a ggml device with seeded cases, shrinks those that fail, and prints a Markdown report.\n"
+    "\n"
+    "  --backend FILE.so  the backend to load (default: Scoria)\n"
+    "  --device NAME      such as Scoria1, Vulkan0 or CPU (default: the backend's first)\n"
+    "  --op OP            only this op\n"
+    "  --seed N           (default: a new one, which is printed)\n"
+    "  --cases N          for each op (default: 8 to 87, by op)\n"
+    "  --case CASE        only this case, as a report prints it\n"
+    "  --model FILE.gguf  this model's own nodes, in place of drawn cases\n"
+    "  --tokens N         in the model's prompt (default: 32)\n"
+    "  --jobs N           cases at once (default: one for each core, up to 8; one with --model)\n"
+    "  --timeout SECONDS  after which a case has hung (default: 120)\n"
+    "  --json             print JSON\n"
+    "  --strict           let warnings fail the run\n"
+    "  --list             print each op's parameters and their values\n"
+    "\n"
+    "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or none was right, and 2 if the\n"
+    "check could not run.\n";
+
+struct options {
+    const char *backend, *device, *op, *test_case, *model;
+    uint64_t seed, cases, tokens, jobs, timeout;
+    bool json, strict, list, help;
+};
+
+struct option {
+    const char *name;
+    const char **text;
+    bool *flag;
+    uint64_t *number, least, most;
+};
+
+static bool read_value(const struct option *option, const char *value, struct error *error) {
+    if (!value) {
+        return error_set(error, "%s needs a value", option->name);
+    }
+    if (option->text) {
+        *option->text = value;
+        return true;
+    }
+    char *end = NULL;
+    errno = 0;
+    *option->number = strtoull(value, &end, 10);
+    return (*value >= '0' && *value <= '9' && !*end && !errno && *option->number >= option->least &&
+            *option->number <= option->most) ||
+           error_set(error, "%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, option->name, value,
+                     option->least, option->most);
+}
+
+static bool read_options(char **arguments, struct options *options, struct error *error) {
+    const struct option known[] = {{"--backend", &options->backend},
+                                   {"--device", &options->device},
+                                   {"--op", &options->op},
+                                   {"--case", &options->test_case},
+                                   {"--model", &options->model},
+                                   {"--json", .flag = &options->json},
+                                   {"--strict", .flag = &options->strict},
+                                   {"--list", .flag = &options->list},
+                                   {"--help", .flag = &options->help},
+                                   {"-h", .flag = &options->help},
+                                   {"--seed", .number = &options->seed, 0, UINT64_MAX},
+                                   {"--cases", .number = &options->cases, 1, 1000000},
+                                   {"--tokens", .number = &options->tokens, 1, 8192},
+                                   {"--jobs", .number = &options->jobs, 1, POOL_MAX_WORKERS},
+                                   {"--timeout", .number = &options->timeout, 1, 86400}};
+    for (; *arguments; arguments++) {
+        const struct option *option = known;
+        while (option < known + COUNT_OF(known) && strcmp(option->name, *arguments) != 0) {
+            option++;
+        }
+        if (option == known + COUNT_OF(known)) {
+            return error_set(error, "check has no option '%s'; see scoria check --help", *arguments);
+        }
+        if (option->flag) {
+            *option->flag = true;
+        } else if (!read_value(option, *++arguments, error)) {
+            return false;
+        }
+    }
+    return !(options->test_case && options->model) || error_set(error, "give --case or --model, not both");
+}
+
+static bool find_op(const char *name, enum ggml_op *op, struct error *error) {
+    for (*op = 0; name && *op < GGML_OP_COUNT; ++*op) {
+        if (strcasecmp(ggml_op_name(*op), name) == 0) {
+            return true;
+        }
+    }
+    return !name || error_set(error, "ggml has no op '%s'; scoria check --list shows the ops", name);
+}
+
+// A bare name would be looked for among the system's libraries.
+static bool find_file(const char *name, char path[PATH_MAX], struct error *error) {
+    return (realpath(name, path) && access(path, R_OK) == 0) ||
+           error_set(error, "cannot read %s: %s", name, strerror(errno));
+}
+
+static void print_families(void) {
+    for (const struct family *family = families; family->build; family++) {
+        printf("%s\n", ggml_op_name(family->op));
+        for (size_t i = 0; i < case_parameter_count(family); i++) {
+            printf("  %-12s %s\n", case_parameter(family, i)->name, case_parameter(family, i)->values);
+        }
+    }
+}
+
+// Quotes the value if a shell would need that.
+static void append_option(FILE *command, const char *name, const char *value) {
+    if (!value) {
+        return;
+    }
+    const char *quote = value[strcspn(value, " \t\n\"'`\\$&|;<>()[]{}*?!#~")] ? "'" : "";
+    (void)fprintf(command, " %s %s", name, quote);
+    for (; *value; value++) {
+        (void)fprintf(command, *value == '\'' ? "'\\%c'" : "%c", *value);
+    }
+    (void)fputs(quote, command);
+}
+
+static void format_command(const struct options *options, char *text, size_t bytes) {
+    FILE *command = fmemopen(text, bytes - 1, "w");
+    if (!command) {
+        return;
+    }
+    (void)fputs("scoria check", command);
+    append_option(command, "--backend", options->backend);
+    append_option(command, "--device", options->device);
+    append_option(command, "--model", options->model);
+    if (options->model) {
+        (void)fprintf(command, " --tokens %" PRIu64, options->tokens);
+    }
+    (void)fprintf(command, " --seed %" PRIu64, options->seed);
+    (void)fclose(command);
+}
+
+// ggml does not tell the driver, but Vulkan does for a card of the same name, whatever the backend.
+static void find_driver(const char *description, char *driver, size_t bytes) {
+    struct gpu_instance *instance = gpu_instance_create(&(struct settings){0}, &(struct error){0});
+    for (size_t i = 0; instance && !*driver && i < gpu_instance_device_count(instance); i++) {
+        const struct gpu_traits *traits = gpu_device_traits(gpu_instance_device(instance, i));
+        if (strstr(description, traits->name)) {
+            (void)snprintf(driver, bytes, "%s", traits->driver);
+        }
+    }
+    if (instance) {
+        gpu_instance_destroy(instance);
+    }
+}
+
+static int print_report(const struct options *options, const struct survey *survey, const struct findings *findings) {
+    char command[4096] = "", driver[520] = "";
+    format_command(options, command, sizeof command);
+    find_driver(survey->pool.greeting.description, driver, sizeof driver);
+    const struct report report = {survey, findings, driver, command};
+    (options->json ? report_print_json : report_print_markdown)(&report);
+    size_t counts[VERDICT_COUNT];
+    report_count(&report, GGML_OP_NONE, counts);
+    const bool failed = counts[WRONG] || counts[CRASHED] || (options->strict && counts[WARNING]) ||
+                        counts[RIGHT] + counts[WARNING] == 0;
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static bool run_survey(const struct options *options, struct survey *survey, struct error *error) {
+    static char backend[PLUGIN_PATH_BYTES], model[PATH_MAX];
+    const bool is_one_at_a_time = options->model || options->test_case;
+    survey->seed = options->seed;
+    survey->pool = (struct pool){backend, options->device ? options->device : "", (double)options->timeout,
+                                 options->jobs      ? options->jobs
+                                 : is_one_at_a_time ? 1
+                                                    : min_u64(os_processor_count(), USUAL_JOBS)};
+    struct test_case test_case;
+    if (!find_op(options->op, &survey->only_op, error) ||
+        (options->test_case && !case_parse(options->test_case, &test_case, error)) ||
+        (options->model && !find_file(options->model, model, error)) ||
+        !(options->backend ? find_file(options->backend, backend, error) : machine_find_plugin(backend, error)) ||
+        !pool_open(&survey->pool, error)) {
+        return false;
+    }
+    const bool ok = options->model       ? model_add_nodes(survey, options->model, (int32_t)options->tokens, error)
+                    : options->test_case ? survey_add_case(survey, &test_case, error)
+                                         : survey_add_drawn_cases(survey, options->cases, error);
+    pool_drain(&survey->pool);
+    return ok;
+}
+
+int command_check(char **arguments) {
+    if (arguments[0] && strcmp(arguments[0], WORKER_FLAG) == 0 && arguments[1] && arguments[2]) {
+        return worker_run(arguments[1], arguments[2]);
+    }
+    struct options options = {.seed = hash_mix(time(NULL), getpid()) % 1000000, .tokens = 32, .timeout = 120};
+    struct settings settings;
+    struct error error = {0};
+    if (read_options(arguments, &options, &error) && (options.help || options.list)) {
+        options.help ? (void)fputs(usage, stdout) : print_families();
+        return EXIT_SUCCESS;
+    }
+    struct survey survey = {0};
+    struct findings findings = {0};
+    const bool ok = !error_is_set(&error) && settings_read(&settings, &error) && run_survey(&options, &survey, &error) &&
+                    findings_make(&findings, &survey, &error);
+    survey_show_progress(&survey, "");
+    const int status = ok ? print_report(&options, &survey, &findings) : STATUS_USAGE;
+    if (!ok) {
+        log_line(LOG_ERROR, "%s", error.text);
+    }
+    free(findings.items);
+    survey_finish(&survey);
+    return status;
+}
