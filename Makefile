@@ -3,7 +3,7 @@ BUILD ?= build
 LLAMA_CPP_SOURCE ?=
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 
-.PHONY: all configure run model test test-full lint format clean
+.PHONY: all configure run model sanitized test test-full lint format clean
 
 all: configure
 	@cmake --build $(BUILD)
@@ -19,10 +19,13 @@ run: all
 model: configure
 	@scripts/default-model.sh $(BUILD)/host/src
 
-test: all model
+sanitized: all
+	@cmake --build $(BUILD) --target sanitized
+
+test: sanitized model
 	$(CTEST) --label-exclude full
 
-test-full: all model
+test-full: sanitized model
 	$(CTEST)
 
 lint: all

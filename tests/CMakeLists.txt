@@ -55,3 +55,5 @@ foreach(suite IN LISTS suites)
     cmake_path(GET suite PARENT_PATH folder)
     add_subdirectory("${folder}")
 endforeach()
+
+include(sanitized.cmake)

@@ -4,6 +4,8 @@
 
 // A longer list is of types, which are in no order of size.
 #define MOST_ORDERED_VALUES 12
+// For one op and one kind of fault. Further failures join the last, since shrinking takes time.
+#define MOST_CAUSES 3
 
 static bool are_alike(const struct record *a, const struct record *b) {
     return a->op == b->op && a->outcome.fault == b->outcome.fault && record_verdict(a) == record_verdict(b);
@@ -32,69 +34,105 @@ static void shrink(struct survey *survey, struct record *example, struct error *
     case_format(&example->test_case, example->text);
 }
 
+// Whether the record departs from the first value wherever the example has to.
+static bool explains(const struct record *example, const struct record *record) {
+    bool is_explained = are_alike(example, record);
+    for (size_t i = 0; record->outcome.fault != FAULT_MODE_IGNORED && i < CASE_MAX_PARAMETERS; i++) {
+        is_explained &= !example->test_case.choices[i] || record->test_case.choices[i];
+    }
+    return is_explained;
+}
+
+// "the", "all 3" or "2 of 3".
+static const char *share_text(size_t part, size_t whole, char text[48]) {
+    if (part < whole) {
+        (void)snprintf(text, 48, "%zu of %zu", part, whole);
+    } else {
+        (void)snprintf(text, 48, whole == 1 ? "the" : "all %zu", whole);
+    }
+    return text;
+}
+
 // For a parameter without which the example does not fail.
-static void describe(const struct survey *survey, const struct finding *finding, size_t index, char *text, size_t bytes) {
+static void describe(const struct survey *survey, const struct finding *finding, size_t number, size_t index,
+                     char *text, size_t bytes) {
     const struct record *example = &finding->example;
     size_t same = 0, raised = 0, plain = 0, plain_right = 0;
     for (const struct record *record = survey->first; record; record = record->next) {
         const uint8_t choice = record->test_case.choices[index];
-        const enum verdict verdict = record_verdict(record);
-        same += are_alike(record, example) && choice == example->test_case.choices[index];
-        raised += are_alike(record, example) && choice != 0;
-        if (record->op == example->op && choice == 0) {
-            plain += verdict == RIGHT || verdict == record_verdict(example);
-            plain_right += verdict == RIGHT;
+        const enum fault fault = record->outcome.fault;
+        same += record->finding == number && choice == example->test_case.choices[index];
+        raised += record->finding == number && choice != 0;
+        if (record->op == example->op && choice == 0 && fault != FAULT_DECLINED && fault != FAULT_UNCHECKED &&
+            fault != FAULT_MODE_IGNORED) {
+            plain++;
+            plain_right += fault == FAULT_NONE || (fault == FAULT_BATCH_DEPENDENT && !are_alike(record, example));
         }
     }
     const struct parameter *parameter = case_parameter(example->test_case.family, index);
     int first_length = 0, length = 0;
     const char *first = parameter_value(parameter, 0, &first_length);
     const char *value = parameter_value(parameter, same == raised ? example->test_case.choices[index] : 0, &length);
-    int used = raised == finding->count ? snprintf(text, bytes, "all %zu", raised)
-                                        : snprintf(text, bytes, "%zu of %zu", raised, finding->count);
-    used += snprintf(text + used, bytes - used, " failures have %s%s%.*s", parameter->name,
-                     same == raised ? "=" : " other than ", length, value);
+    char share[48];
+    const int used = snprintf(text, bytes, "%s %s %s%s%.*s", share_text(raised, finding->count, share),
+                              finding->count == 1 ? "failure has" : "failures have", parameter->name,
+                              same == raised ? "=" : " other than ", length, value);
     if (plain > 0) {
-        used += plain_right == plain ? snprintf(text + used, bytes - used, "; all %zu", plain)
-                                     : snprintf(text + used, bytes - used, "; %zu of %zu", plain_right, plain);
-        (void)snprintf(text + used, bytes - used, " cases with %s=%.*s pass", parameter->name, first_length, first);
+        (void)snprintf(text + used, bytes - used, "; %s case%s with %s=%.*s pass%s",
+                       share_text(plain_right, plain, share), plain == 1 ? "" : "s", parameter->name, first_length,
+                       first, plain == 1 ? "es" : "");
     }
 }
 
-static void explain(struct survey *survey, struct finding *finding, struct error *error) {
-    shrink(survey, &finding->example, error);
-    for (size_t index = 0, said = 0; index < case_parameter_count(finding->example.test_case.family); index++) {
-        if (finding->example.test_case.choices[index]) {
-            describe(survey, finding, index, finding->shared[said++], sizeof *finding->shared);
+// The number, from 1, of the finding that the failure belongs to; 0 if it needs a new one.
+static size_t find_cause(const struct findings *findings, const struct record *record) {
+    size_t alike = 0;
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct record *example = &findings->items[i].example;
+        alike += are_alike(example, record);
+        if (explains(example, record) || alike == MOST_CAUSES) {
+            return i + 1;
         }
     }
+    return 0;
 }
 
-static bool add_failure(struct findings *findings, const struct record *record, struct error *error) {
-    struct finding *items = array_make_room(findings->items, findings->count, &findings->capacity, sizeof *items);
-    if (!items) {
-        return error_set(error, "out of host memory");
+static bool can_shrink(const struct record *record) {
+    return record->test_case.family && record->outcome.fault != FAULT_MODE_IGNORED;
+}
+
+static void add_failure(struct findings *findings, struct survey *survey, struct record *record, struct error *error) {
+    record->finding = find_cause(findings, record);
+    if (!record->finding) {
+        struct finding *items = array_make_room(findings->items, findings->count, &findings->capacity, sizeof *items);
+        if (!items) {
+            error_set(error, "out of host memory");
+            return;
+        }
+        findings->items = items;
+        struct finding *added = &items[findings->count];
+        *added = (struct finding){*record};
+        record->finding = ++findings->count;
+        if (can_shrink(record)) {
+            shrink(survey, &added->example, error);
+        }
     }
-    findings->items = items;
-    items[findings->count] = (struct finding){*record};
-    while (!are_alike(&items->example, record)) {
-        items++;
-    }
-    findings->count += items->count++ == 0;
-    return true;
+    findings->items[record->finding - 1].count++;
 }
 
 bool findings_make(struct findings *findings, struct survey *survey, struct error *error) {
-    for (const struct record *record = survey->first; record && !error_is_set(error); record = record->next) {
+    for (struct record *record = survey->first; record && !error_is_set(error); record = record->next) {
         const enum verdict verdict = record_verdict(record);
         if (verdict == WRONG || verdict == CRASHED || verdict == WARNING) {
-            add_failure(findings, record, error);
+            add_failure(findings, survey, record, error);
         }
     }
-    for (size_t i = 0; i < findings->count && !error_is_set(error); i++) {
-        const struct record *example = &findings->items[i].example;
-        if (example->test_case.family && example->outcome.fault != FAULT_MODE_IGNORED) {
-            explain(survey, &findings->items[i], error);
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *finding = &findings->items[i];
+        for (size_t index = 0, said = 0; can_shrink(&finding->example) && index < CASE_MAX_PARAMETERS; index++) {
+            if (finding->example.test_case.choices[index]) {
+                describe(survey, finding, i + 1, index, finding->shared[said++], sizeof *finding->shared);
+            }
         }
     }
     return !error_is_set(error);

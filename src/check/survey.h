@@ -9,6 +9,7 @@ struct record {
     struct test_case test_case; // has no family for a model's node
     char text[CASE_TEXT_BYTES];
     struct outcome outcome;
+    size_t finding; // its number, from 1; 0 unless it failed
     struct record *next;
 };
 

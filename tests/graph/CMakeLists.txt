@@ -1,5 +1,6 @@
 scoria_add_test(graph-audit SOURCES test_audit.c)
 scoria_add_test(graph-backend SOURCES test_backend.c)
+scoria_add_test(graph-fallback SOURCES test_fallback.c)
 scoria_add_test(graph-fusions SOURCES test_fusions.c)
 scoria_add_test(graph-random SOURCES test_random_graphs.c)
 scoria_add_test(graph-relocation SOURCES test_relocation.c)

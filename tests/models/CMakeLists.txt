@@ -4,7 +4,14 @@ target_link_libraries(models-decoding PRIVATE test-support-model)
 scoria_add_run(models-repeat COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" repeat)
 scoria_add_run(models-memory COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" memory LABELS full)
 
+add_executable(models-spread test_spread.c)
+target_link_libraries(models-spread PRIVATE test-support-model)
+
 if(Python3_FOUND)
+    scoria_add_run(models-spread
+        COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/spread.sh" ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
+    scoria_add_run(models-server
+        COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/server.sh" LABELS full ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
     scoria_add_run(models-sparse-depth
         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_sparse_depth.py"
         LABELS full ENVIRONMENT ${bench_environment})

@@ -258,25 +258,10 @@ static void an_unknown_mode_is_declined(void **state) {
     }
 }
 
-static void build_unknown_mode(struct scene *scene) {
-    struct ggml_tensor *node = ggml_sqr(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(8)));
-    node->op_params[1] = 1;
-    scene_output(scene, node);
-}
-
-// An RPC server runs graphs without asking first.
-static void a_declined_node_fails_its_graph(void **state) {
-    (void)state;
-    struct scene *scene = scene_create(&(struct recipe){build_unknown_mode}, scoria_backend());
-    assert_int_equal(ggml_backend_graph_compute(scoria_backend(), scene->graph), GGML_STATUS_FAILED);
-    scene_destroy(scene);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_has_an_accepted_sample), cmocka_unit_test(an_unused_source_is_declined),
         cmocka_unit_test(an_unused_word_is_declined),      cmocka_unit_test(an_unknown_mode_is_declined),
-        cmocka_unit_test(a_declined_node_fails_its_graph),
     };
     return cmocka_run_group_tests(tests, make_samples, free_samples);
 }

@@ -1,0 +1,29 @@
+# Scoria with the fault that PLANTED_FAULT names, as a plug-in and inside a program.
+add_library(planted-faults OBJECT planted_faults.c)
+target_link_libraries(planted-faults PUBLIC scoria-core)
+target_link_options(planted-faults INTERFACE
+    LINKER:--wrap=plan_acc,--wrap=plan_set,--wrap=plan_mul_mat,--wrap=plan_gated_delta_net)
+
+add_library(faulty-backend MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c")
+target_link_libraries(faulty-backend PRIVATE planted-faults)
+add_executable(faulty-graph faulty_graph.c)
+target_link_libraries(faulty-graph PRIVATE planted-faults test-support)
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+scoria_add_run(check-planted COMMAND ${here}/planted.sh)
+scoria_add_run(check-command COMMAND ${here}/command.sh)
+scoria_add_run(check-verify COMMAND ${here}/verify.sh)
+scoria_add_run(check-trace COMMAND ${here}/trace.sh)
+set_tests_properties(check-command check-trace PROPERTIES ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
+
+scoria_add_test(check-cases SOURCES test_cases.c)
+target_link_libraries(check-cases PRIVATE scoria-check)
+
+set(check scoria check --seed 1 --strict)
+scoria_add_run(check-scoria COMMAND ${check} --cases 3)
+scoria_add_run(check-scoria-all COMMAND ${check} LABELS full)
+scoria_add_run(check-scoria-portable COMMAND ${check} LABELS full ENVIRONMENT SCORIA_TIER=portable)
+scoria_add_run(check-scoria-min-limits COMMAND ${check} LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
+foreach(width 4 16)
+    scoria_add_run(check-scoria-width-${width} COMMAND ${check} LABELS full ENVIRONMENT ${subgroups_of_${width}})
+endforeach()

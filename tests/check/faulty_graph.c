@@ -1,0 +1,51 @@
+// Runs a graph that has a node for each planted fault, with sound nodes before and after it.
+#include "support/compare.h"
+
+#define HEAD_SIZE 16
+#define HEADS 2
+#define TOKENS 3
+
+static struct ggml_tensor *halved_input(struct scene *scene, struct shape shape) {
+    return ggml_scale(scene->context, scene_input(scene, GGML_TYPE_F32, shape), 0.5F);
+}
+
+static void add_output(struct scene *scene, struct ggml_tensor *node, const char *name) {
+    scene_output(scene, ggml_neg(scene->context, ggml_set_name(node, name)));
+}
+
+static struct ggml_tensor *delta_net_with_raw_gates(struct scene *scene) {
+    struct ggml_tensor *vectors = halved_input(scene, SHAPE(HEAD_SIZE, HEADS, TOKENS));
+    struct ggml_tensor *gates = halved_input(scene, SHAPE(1, HEADS, TOKENS));
+    struct ggml_tensor *state = halved_input(scene, SHAPE(HEAD_SIZE, HEAD_SIZE, HEADS));
+    struct ggml_tensor *node = ggml_gated_delta_net(scene->context, vectors, vectors, vectors, gates, gates, state, 1);
+    node->op_params[1] = 1;
+    node->src[7] = node->src[8] = halved_input(scene, SHAPE(HEADS));
+    return node;
+}
+
+static void build(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    add_output(scene, delta_net_with_raw_gates(scene), "delta");
+
+    struct ggml_tensor *weights = halved_input(scene, SHAPE(64, 16, 8));
+    struct ggml_tensor *input = halved_input(scene, SHAPE(64, 1, TOKENS));
+    struct ggml_tensor *ids = scene_input(scene, GGML_TYPE_I32, SHAPE(2, TOKENS));
+    scene_set_distinct(scene, 8);
+    add_output(scene, ggml_mul_mat_id(context, weights, input, ids), "experts");
+
+    struct ggml_tensor *whole = halved_input(scene, SHAPE(8, 3, 2, 2));
+    struct ggml_tensor *part = halved_input(scene, SHAPE(4, 3, 2, 2));
+    add_output(scene, ggml_acc(context, whole, part, whole->nb[1], whole->nb[2], whole->nb[3], 0), "window");
+
+    struct ggml_tensor *large = ggml_scale(context, halved_input(scene, SHAPE(64, 1, 8)), 1e6F);
+    add_output(scene, ggml_mul_mat(context, weights, large), "product");
+}
+
+int main(void) {
+    cpu_backend();
+    struct scene *scene = scene_create(&(struct recipe){build}, scoria_backend());
+    scene_compute(scene);
+    scene_destroy(scene);
+    ggml_backend_free(scoria_backend());
+    return 0;
+}

@@ -1,0 +1,83 @@
+// Wraps some planners, so that they have the fault that the variable PLANTED_FAULT names.
+#include <unistd.h>
+
+#include "ops/table.h"
+
+static bool is_planted(const char *name) {
+    const char *planted = getenv("PLANTED_FAULT");
+    return planted && strcmp(planted, name) == 0;
+}
+
+// Plans `altered`, and claims to have read all of the node.
+static bool plan_instead(op_planner *plan, struct planner *planner, struct node *node,
+                         const struct ggml_tensor *altered) {
+    node->sources_read = node->words_read = UINT32_MAX;
+    return plan(planner, &(struct node){altered});
+}
+
+static bool copy(struct planner *planner, struct ggml_tensor target, struct ggml_tensor source) {
+    target.op = GGML_OP_DUP;
+    target.src[0] = &source;
+    return plan_copy(planner, &(struct node){&target});
+}
+
+static bool round_to_f16(struct planner *planner, const struct ggml_tensor *result) {
+    struct ggml_tensor halves = *result;
+    halves.type = GGML_TYPE_F16;
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        halves.nb[dim] /= 2;
+    }
+    tensor_set_address(&halves, planner_scratch(planner, ggml_nbytes(&halves)).address);
+    return copy(planner, halves, *result) && copy(planner, *result, halves);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+op_planner __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net;
+
+bool __wrap_plan_gated_delta_net(struct planner *planner, struct node *node) {
+    if (!is_planted("raw-gates")) {
+        return __real_plan_gated_delta_net(planner, node);
+    }
+    struct ggml_tensor altered = *node->tensor;
+    altered.op_params[1] = 0;
+    return plan_instead(__real_plan_gated_delta_net, planner, node, &altered);
+}
+
+bool __wrap_plan_mul_mat(struct planner *planner, struct node *node) {
+    struct ggml_tensor altered = *node->tensor;
+    if (is_planted("batched-experts") && altered.op == GGML_OP_MUL_MAT_ID) {
+        struct ggml_tensor first_tokens_experts = *altered.src[2];
+        first_tokens_experts.nb[1] = 0;
+        altered.src[2] = &first_tokens_experts;
+        return plan_instead(__real_plan_mul_mat, planner, node, &altered);
+    }
+    return __real_plan_mul_mat(planner, node) &&
+           (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT || round_to_f16(planner, node->tensor));
+}
+
+bool __wrap_plan_acc(struct planner *planner, struct node *node) {
+    if (!is_planted("flat-acc")) {
+        return __real_plan_acc(planner, node);
+    }
+    struct ggml_tensor altered = *node->tensor, update = *altered.src[1];
+    update.ne[3] = 1;
+    altered.src[1] = &update;
+    return plan_instead(__real_plan_acc, planner, node, &altered);
+}
+
+bool __wrap_plan_set(struct planner *planner, struct node *node) {
+    struct ggml_tensor altered = *node->tensor;
+    const bool is_deep = altered.ne[3] > 1;
+    if (is_deep && is_planted("crash")) {
+        GGML_ABORT("a planted crash");
+    }
+    while (is_deep && is_planted("hang")) {
+        pause();
+    }
+    if (is_deep && is_planted("overrun") && !altered.view_src) {
+        tensor_set_address(&altered, tensor_address(&altered) + sizeof(float));
+        return plan_instead(__real_plan_set, planner, node, &altered);
+    }
+    return __real_plan_set(planner, node);
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

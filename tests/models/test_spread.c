@@ -1,0 +1,108 @@
+// models-spread MODEL.gguf [ENDPOINT ENDPOINT]: a model whose layers are spread over two RPC servers, or else over
+// Scoria0 and Scoria1, gives the logits that it gives on Scoria0 alone.
+#include <llama.h>
+#include <stdio.h>
+
+#include "reference/error_measure.h"
+#include "support/compare.h"
+#include "support/model.h"
+
+#define PROMPT_TOKENS 12
+#define BATCHES 5 // the prompt, then single tokens
+// A fusion that a split cuts rounds in another way, and q8_0 KV magnifies that.
+#define TOLERANCE 1e-6
+
+static const char *model_path;
+static ggml_backend_dev_t pair[3];
+
+// The last token's logits of each batch. The caller frees them.
+static float *logits_of(struct llama_model *model, size_t *count) {
+    assert_non_null(model);
+    struct llama_context_params parameters = llama_context_default_params();
+    parameters.n_ctx = PROMPT_TOKENS + BATCHES;
+    parameters.n_threads = parameters.n_threads_batch = 1;
+    parameters.type_k = parameters.type_v = GGML_TYPE_Q8_0;
+    parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+    struct llama_context *context = llama_init_from_model(model, parameters);
+    const size_t vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model));
+    *count = BATCHES * vocabulary;
+    float *logits = calloc(*count, sizeof *logits);
+    assert_true(context && logits);
+    for (int batch = 0; batch < BATCHES; batch++) {
+        llama_token tokens[PROMPT_TOKENS];
+        for (int i = 0; i < PROMPT_TOKENS; i++) {
+            tokens[i] = (llama_token)(hash_mix(batch + 1, i) % vocabulary);
+        }
+        assert_int_equal(llama_decode(context, llama_batch_get_one(tokens, batch ? 1 : PROMPT_TOKENS)), 0);
+        memcpy(logits + batch * vocabulary, llama_get_logits_ith(context, -1), vocabulary * sizeof *logits);
+    }
+    llama_free(context);
+    llama_model_free(model);
+    return logits;
+}
+
+static void two_devices_give_the_logits_of_one(void **state) {
+    (void)state;
+    size_t count = 0;
+    float *alone = logits_of(model_load(model_path, scoria_backend()), &count);
+    struct llama_model_params parameters = llama_model_default_params();
+    // The output counts as a layer, so an even split of a two-layer model would leave the second device only that.
+    const float shares[SETTINGS_MAX_DEVICES] = {1, 2};
+    parameters.devices = pair;
+    parameters.tensor_split = shares;
+    float *spread = logits_of(llama_model_load_from_file(model_path, parameters), &count);
+    double *expected = calloc(count, sizeof *expected);
+    assert_non_null(expected);
+    for (size_t i = 0; i < count; i++) {
+        expected[i] = alone[i];
+    }
+    const double error = relative_squared_error(spread, expected, count);
+    print_message("NMSE %.3g\n", error);
+    assert_true(error <= TOLERANCE);
+    free(expected);
+    free(spread);
+    free(alone);
+}
+
+static void build_pooling(struct scene *scene) {
+    struct ggml_tensor *squares = ggml_sqr(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(64, 3)));
+    struct ggml_tensor *pooled = ggml_pool_1d(scene->context, squares, GGML_OP_POOL_AVG, 2, 2, 0);
+    assert_false(ggml_backend_supports_op(scoria_backend(), pooled));
+    scene_output(scene, ggml_neg(scene->context, pooled));
+}
+
+static void a_declined_op_is_still_computed(void **state) {
+    (void)state;
+    ggml_backend_t backend = ggml_backend_dev_init(pair[0], NULL);
+    const struct recipe recipe = {build_pooling};
+    struct scene *scene = scene_create(&recipe, backend);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
+    scene_destroy(scene);
+    ggml_backend_free(backend);
+}
+
+static ggml_backend_dev_t device_behind(const char *endpoint) {
+    typedef ggml_backend_reg_t add_server(const char *endpoint);
+    ggml_backend_reg_t rpc = ggml_backend_load("libggml-rpc.so");
+    add_server *add = (add_server *)ggml_backend_reg_get_proc_address(rpc, "ggml_backend_rpc_add_server");
+    return ggml_backend_reg_dev_get(add(endpoint), 0);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2 && argc != 4) {
+        (void)fputs("usage: models-spread MODEL.gguf [ENDPOINT ENDPOINT]\n", stderr);
+        return EXIT_FAILURE;
+    }
+    model_path = argv[1];
+    cpu_backend();
+    ggml_backend_reg_t scoria = ggml_backend_dev_backend_reg(ggml_backend_get_device(scoria_backend()));
+    for (int i = 0; i < 2; i++) {
+        pair[i] = argc == 4 ? device_behind(argv[2 + i]) : ggml_backend_reg_dev_get(scoria, i);
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_devices_give_the_logits_of_one),
+        cmocka_unit_test(a_declined_op_is_still_computed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
