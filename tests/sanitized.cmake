@@ -20,7 +20,9 @@ function(scoria_sanitize suffix sanitizers)
         target_link_options(${program} PRIVATE $<TARGET_PROPERTY:${test},LINK_OPTIONS>)
         set_target_properties(${core} ${program} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
         add_dependencies(sanitized ${program})
-        scoria_add_run(${program} COMMAND $<TARGET_FILE:${program}> ENVIRONMENT ${arg_ENVIRONMENT})
+        # A sanitiser's dlopen ignores the run path that leads to the CPU backend.
+        scoria_add_run(${program} COMMAND $<TARGET_FILE:${program}>
+            ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/host/bin" ${arg_ENVIRONMENT})
     endforeach()
 endfunction()
 

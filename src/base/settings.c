@@ -107,7 +107,8 @@ bool settings_read(struct settings *settings, struct error *error) {
     warn_of_unknown_names();
     return read_devices(settings, error) && read_test_modes(settings, error) &&
            read_switch("SCORIA_TIER", "coopmat", "portable", &settings->portable_only, error) &&
-           read_profile(settings, error) && read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&
+           read_profile(settings, error) &&
+           read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&
            read_switch("SCORIA_SERIAL", "0", "1", &settings->serial, error) &&
            read_switch("SCORIA_TUNING", "on", "off", &settings->tuning_off, error);
 }

@@ -66,15 +66,17 @@ static struct ggml_tensor *lay_out(struct builder *builder, const struct operand
         bytes = strides[dim] * ne[dim + 1];
     }
     const size_t offset = block_bytes * random_integer(&builder->random, 1, 9);
-    struct ggml_tensor *whole = ggml_new_tensor_1d(
-        builder->context, operand->type, (int64_t)((offset + bytes) / block_bytes) * ggml_blck_size(operand->type));
-    return ggml_view_4d(builder->context, whole, ne[0], ne[1], ne[2], ne[3], strides[0], strides[1], strides[2],
-                        offset);
+    struct ggml_tensor *whole =
+        ggml_new_tensor_1d(builder->context, operand->type,
+                           (int64_t)((offset + bytes) / block_bytes) * ggml_blck_size(operand->type));
+    return ggml_view_4d(builder->context, whole, ne[0], ne[1], ne[2], ne[3], strides[0], strides[1],
+                        strides[2], offset);
 }
 
 static void draw_row(struct builder *builder, const struct operand *operand, float *values, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        values[i] = operand->is_distinct ? (float)i : random_float(&builder->random, operand->least, operand->most);
+        values[i] =
+            operand->is_distinct ? (float)i : random_float(&builder->random, operand->least, operand->most);
     }
     for (int64_t i = 0; operand->is_distinct && i < operand->ne[0]; i++) {
         const int64_t other = random_integer(&builder->random, i, count - 1);
@@ -90,7 +92,8 @@ static void copy_blocks(struct builder *builder, const struct ggml_tensor *tenso
     for (int64_t block = first_row * blocks; block < ggml_nrows(tensor) * blocks; block++) {
         const int64_t other = random_integer(&builder->random, 0, first_row * blocks - 1);
         memcpy(data + elements_row_offset(tensor, block / blocks) + block % blocks * tensor->nb[0],
-               data + elements_row_offset(tensor, other / blocks) + other % blocks * tensor->nb[0], tensor->nb[0]);
+               data + elements_row_offset(tensor, other / blocks) + other % blocks * tensor->nb[0],
+               tensor->nb[0]);
     }
 }
 
@@ -100,7 +103,8 @@ static void fill(struct builder *builder, const struct ggml_tensor *tensor, cons
     GGML_ASSERT(values);
     const int64_t block_size = ggml_blck_size(tensor->type);
     int64_t row = 0;
-    for (; row < ggml_nrows(tensor) && (block_size == 1 || row * count < QUANTISED_BLOCKS * block_size); row++) {
+    for (; row < ggml_nrows(tensor) && (block_size == 1 || row * count < QUANTISED_BLOCKS * block_size);
+         row++) {
         draw_row(builder, operand, values, count);
         elements_write_row(tensor, row, values);
     }
@@ -116,7 +120,15 @@ struct ggml_tensor *builder_operand(struct builder *builder, struct operand oper
         operand.least = -1;
         operand.most = 1;
     }
+    // Values depend on the operand's own shape alone, so that shrinking a case leaves the other operands as
+    // they are.
+    uint64_t random = hash_mix(builder->seed, builder->block_count);
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        random = hash_mix(random, operand.ne[dim]);
+    }
+    builder->random = ~random;
     struct ggml_tensor *tensor = lay_out(builder, &operand);
+    builder->random = random;
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
     whole->data = builder->blocks[builder->block_count++] = malloc(ggml_nbytes(whole));
     GGML_ASSERT(whole->data);
@@ -127,13 +139,10 @@ struct ggml_tensor *builder_operand(struct builder *builder, struct operand oper
 }
 
 struct ggml_tensor *builder_run(struct builder *builder, const struct test_case *test_case, uint64_t seed) {
-    *builder = (struct builder){
-        test_case,
-        ggml_init((struct ggml_init_params){.mem_size = MOST_TENSORS * ggml_tensor_overhead(), .no_alloc = true}),
-        hash_mix(seed, test_case->family->op)};
-    for (size_t i = 0; i < CASE_MAX_PARAMETERS; i++) {
-        builder->random = hash_mix(builder->random, test_case->choices[i]);
-    }
+    *builder = (struct builder){test_case,
+                                ggml_init((struct ggml_init_params){
+                                    .mem_size = MOST_TENSORS * ggml_tensor_overhead(), .no_alloc = true}),
+                                hash_mix(seed, test_case->family->op)};
     struct ggml_tensor *node = test_case->family->build(builder);
     enum { NONE, SOURCE, WORD } unknown = given_choice(builder, "unknown");
     if (node && unknown == SOURCE) {

@@ -7,7 +7,7 @@
 struct builder {
     const struct test_case *test_case;
     struct ggml_context *context;
-    uint64_t random;
+    uint64_t seed, random;
     void *blocks[GGML_MAX_SRC]; // behind the operands
     size_t block_count;
 };

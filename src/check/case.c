@@ -111,8 +111,8 @@ bool case_parse(const char *text, struct test_case *test_case, struct error *err
         test_case->family++;
     }
     if (!test_case->family->build) {
-        return error_set(error, "there are no cases for '%.*s'; scoria check --list shows the ops", (int)length,
-                         text);
+        return error_set(error, "there are no cases for '%.*s'; scoria check --list shows the ops",
+                         (int)length, text);
     }
     bool ok = true;
     for (text += length; ok && *text; text += 1 + strcspn(text + 1, ",")) {

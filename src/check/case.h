@@ -34,7 +34,8 @@ struct test_case {
     uint8_t choices[CASE_MAX_PARAMETERS]; // indices into the values
 };
 
-// Every family has one more parameter after its own, `unknown`, which sets a source or a word with no meaning.
+// Every family has one more parameter after its own, `unknown`, which sets a source or a word with no
+// meaning.
 size_t case_parameter_count(const struct family *family);
 const struct parameter *case_parameter(const struct family *family, size_t index);
 

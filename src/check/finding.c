@@ -28,7 +28,8 @@ static bool simplify(struct survey *survey, struct record *example, size_t index
 
 static void shrink(struct survey *survey, struct record *example, struct error *error) {
     const size_t count = case_parameter_count(example->test_case.family);
-    for (size_t index = 0, unchanged = 0; unchanged < count && !error_is_set(error); index = (index + 1) % count) {
+    for (size_t index = 0, unchanged = 0; unchanged < count && !error_is_set(error);
+         index = (index + 1) % count) {
         unchanged = simplify(survey, example, index, error) ? 1 : unchanged + 1;
     }
     case_format(&example->test_case, example->text);
@@ -66,21 +67,23 @@ static void describe(const struct survey *survey, const struct finding *finding,
         if (record->op == example->op && choice == 0 && fault != FAULT_DECLINED && fault != FAULT_UNCHECKED &&
             fault != FAULT_MODE_IGNORED) {
             plain++;
-            plain_right += fault == FAULT_NONE || (fault == FAULT_BATCH_DEPENDENT && !are_alike(record, example));
+            plain_right +=
+                fault == FAULT_NONE || (fault == FAULT_BATCH_DEPENDENT && !are_alike(record, example));
         }
     }
     const struct parameter *parameter = case_parameter(example->test_case.family, index);
     int first_length = 0, length = 0;
     const char *first = parameter_value(parameter, 0, &first_length);
-    const char *value = parameter_value(parameter, same == raised ? example->test_case.choices[index] : 0, &length);
+    const char *value =
+        parameter_value(parameter, same == raised ? example->test_case.choices[index] : 0, &length);
     char share[48];
     const int used = snprintf(text, bytes, "%s %s %s%s%.*s", share_text(raised, finding->count, share),
                               finding->count == 1 ? "failure has" : "failures have", parameter->name,
                               same == raised ? "=" : " other than ", length, value);
     if (plain > 0) {
         (void)snprintf(text + used, bytes - used, "; %s case%s with %s=%.*s pass%s",
-                       share_text(plain_right, plain, share), plain == 1 ? "" : "s", parameter->name, first_length,
-                       first, plain == 1 ? "es" : "");
+                       share_text(plain_right, plain, share), plain == 1 ? "" : "s", parameter->name,
+                       first_length, first, plain == 1 ? "es" : "");
     }
 }
 
@@ -101,10 +104,12 @@ static bool can_shrink(const struct record *record) {
     return record->test_case.family && record->outcome.fault != FAULT_MODE_IGNORED;
 }
 
-static void add_failure(struct findings *findings, struct survey *survey, struct record *record, struct error *error) {
+static void add_failure(struct findings *findings, struct survey *survey, struct record *record,
+                        struct error *error) {
     record->finding = find_cause(findings, record);
     if (!record->finding) {
-        struct finding *items = array_make_room(findings->items, findings->count, &findings->capacity, sizeof *items);
+        struct finding *items =
+            array_make_room(findings->items, findings->count, &findings->capacity, sizeof *items);
         if (!items) {
             error_set(error, "out of host memory");
             return;
@@ -129,7 +134,8 @@ bool findings_make(struct findings *findings, struct survey *survey, struct erro
     }
     for (size_t i = 0; i < findings->count; i++) {
         struct finding *finding = &findings->items[i];
-        for (size_t index = 0, said = 0; can_shrink(&finding->example) && index < CASE_MAX_PARAMETERS; index++) {
+        for (size_t index = 0, said = 0; can_shrink(&finding->example) && index < CASE_MAX_PARAMETERS;
+             index++) {
             if (finding->example.test_case.choices[index]) {
                 describe(survey, finding, i + 1, index, finding->shared[said++], sizeof *finding->shared);
             }

@@ -1,4 +1,5 @@
-// The failures of one op that seem to have one cause, the smallest case that fails so, and what they have in common.
+// The failures of one op that seem to have one cause, the smallest case that fails so, and what they have in
+// common.
 #pragma once
 
 #include "check/survey.h"

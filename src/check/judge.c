@@ -45,7 +45,8 @@ static void run_again(struct stage *stage, const void *expected, enum fault faul
                       struct outcome *outcome) {
     const struct specimen *specimen = stage->specimen;
     void *result = stage_run(stage, outcome);
-    if (result && memcmp(result, expected, ggml_nbytes(&specimen->roots[specimen->slots[SPECIMEN_RESULT].root])) != 0) {
+    if (result &&
+        memcmp(result, expected, ggml_nbytes(&specimen->roots[specimen->slots[SPECIMEN_RESULT].root])) != 0) {
         outcome->fault = fault;
         error_set(&outcome->detail, "%s", detail);
     }
@@ -73,7 +74,8 @@ void *judge_run(const struct specimen *specimen, ggml_backend_t device, struct o
     if (result && outcome->fault == FAULT_NONE && keep_first_token(&alone)) {
         stage_init(&stage, &alone, device);
         if (ggml_backend_supports_op(device, stage.node)) {
-            run_again(&stage, result, FAULT_BATCH_DEPENDENT, "the first token has other bits when it is alone", outcome);
+            run_again(&stage, result, FAULT_BATCH_DEPENDENT,
+                      "the first token has other bits when it is alone", outcome);
         }
         stage_finish(&stage);
     }
@@ -81,13 +83,15 @@ void *judge_run(const struct specimen *specimen, ggml_backend_t device, struct o
 }
 
 static struct ggml_tensor on_host(const struct specimen_slot *slot, void *root_bytes) {
-    struct ggml_tensor tensor = {.type = slot->tensor.type, .data = (char *)root_bytes + slot->tensor.view_offs};
+    struct ggml_tensor tensor = {.type = slot->tensor.type,
+                                 .data = (char *)root_bytes + slot->tensor.view_offs};
     memcpy(tensor.ne, slot->tensor.ne, sizeof tensor.ne);
     memcpy(tensor.nb, slot->tensor.nb, sizeof tensor.nb);
     return tensor;
 }
 
-void judge_result(const struct specimen *specimen, const void *result, ggml_backend_t cpu, struct outcome *outcome) {
+void judge_result(const struct specimen *specimen, const void *result, ggml_backend_t cpu,
+                  struct outcome *outcome) {
     const struct specimen_slot *own = &specimen->slots[SPECIMEN_RESULT];
     const size_t bytes = ggml_nbytes(&specimen->roots[own->root]), offset = own->tensor.view_offs;
     const char *before = specimen->bytes[own->root];

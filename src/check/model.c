@@ -76,7 +76,8 @@ static bool decode(struct llama_model *model, struct walk *walk, int32_t count) 
     llama_token *tokens = calloc(count, sizeof *tokens);
     uint64_t random = walk->survey->seed;
     for (int32_t i = 0; tokens && i < count; i++) {
-        tokens[i] = (llama_token)random_integer(&random, 0, llama_vocab_n_tokens(llama_model_get_vocab(model)) - 1);
+        tokens[i] =
+            (llama_token)random_integer(&random, 0, llama_vocab_n_tokens(llama_model_get_vocab(model)) - 1);
     }
     const bool ok = context && tokens && llama_decode(context, llama_batch_get_one(tokens, count)) == 0 &&
                     llama_decode(context, llama_batch_get_one(tokens, 1)) == 0;

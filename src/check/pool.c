@@ -37,7 +37,8 @@ static void dismiss(struct worker *worker, struct error *cause) {
             (void)snprintf(last_line, sizeof last_line, ", after: %.*s", (int)strcspn(line, "\n"), line);
         }
     }
-    error_set(cause, "%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "The process ended", last_line);
+    error_set(cause, "%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "The process ended",
+              last_line);
     (void)fclose(worker->output);
     close(worker->channel);
     *worker = (struct worker){0};
@@ -45,13 +46,15 @@ static void dismiss(struct worker *worker, struct error *cause) {
 
 // Returns an errno value.
 static int spawn(const struct pool *pool, struct worker *worker, int channel) {
-    char *const arguments[] = {"scoria", "check", WORKER_FLAG, (char *)pool->backend_path, (char *)pool->device, NULL};
+    char *const arguments[] = {
+        "scoria", "check", WORKER_FLAG, (char *)pool->backend_path, (char *)pool->device, NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(worker->output), STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(worker->output), STDERR_FILENO);
-    const int cause = posix_spawn(&worker->process, "/proc/self/exe", &actions, NULL, arguments, os_environment());
+    const int cause =
+        posix_spawn(&worker->process, "/proc/self/exe", &actions, NULL, arguments, os_environment());
     posix_spawn_file_actions_destroy(&actions);
     return cause;
 }
@@ -76,7 +79,8 @@ static bool start(const struct pool *pool, struct worker *worker, struct error *
 
 static bool greet(struct pool *pool, struct worker *worker, struct error *error) {
     struct greeting greeting = {0};
-    if (!is_readable(worker->channel, STARTING_SECONDS) || !channel_receive(worker->channel, &greeting, sizeof greeting)) {
+    if (!is_readable(worker->channel, STARTING_SECONDS) ||
+        !channel_receive(worker->channel, &greeting, sizeof greeting)) {
         dismiss(worker, &greeting.failure);
         return error_set(error, "%s did not load: %s", pool->backend_path, greeting.failure.text);
     }
@@ -148,7 +152,8 @@ static bool wait_for_news(struct pool *pool) {
     return true;
 }
 
-bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome, struct error *error) {
+bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome,
+                 struct error *error) {
     struct worker *worker = pool->workers;
     while (worker->outcome) {
         if (++worker == pool->workers + pool->size) {

@@ -29,5 +29,6 @@ bool pool_open(struct pool *pool, struct error *error);
 void pool_close(struct pool *pool);
 
 // Waits for a free worker. The outcome is there after pool_drain. Fails if no worker can be started.
-bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome, struct error *error);
+bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome,
+                 struct error *error);
 void pool_drain(struct pool *pool);

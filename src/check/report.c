@@ -4,8 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-static const char *const verdict_names[] = {[RIGHT] = "right",     [WRONG] = "wrong",     [DECLINED] = "declined",
-                                            [CRASHED] = "crashed", [WARNING] = "warning", [UNCHECKED] = "unchecked"};
+static const char *const verdict_names[] = {[RIGHT] = "right",       [WRONG] = "wrong",
+                                            [DECLINED] = "declined", [CRASHED] = "crashed",
+                                            [WARNING] = "warning",   [UNCHECKED] = "unchecked"};
 
 static const char *const fault_names[FAULT_COUNT] = {[FAULT_ERROR] = "wrong values",
                                                      [FAULT_STRAY_WRITE] = "stray writes",
@@ -28,7 +29,8 @@ size_t report_count(const struct report *report, enum ggml_op op, size_t counts[
     return sum;
 }
 
-static void format_repeat(const struct report *report, const struct record *record, char *text, size_t bytes) {
+static void format_repeat(const struct report *report, const struct record *record, char *text,
+                          size_t bytes) {
     (void)snprintf(text, bytes, "%s %s %s", report->command, record->test_case.family ? "--case" : "--op",
                    record->test_case.family ? record->text : ggml_op_name(record->op));
 }
@@ -40,8 +42,9 @@ static void print_table(const struct report *report) {
         const enum ggml_op op = i % GGML_OP_COUNT;
         size_t counts[VERDICT_COUNT];
         if (report_count(report, op, counts)) {
-            printf("| %-17s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n", op == GGML_OP_NONE ? "All" : ggml_op_name(op),
-                   counts[RIGHT], counts[WRONG], counts[DECLINED], counts[CRASHED], counts[WARNING], counts[UNCHECKED]);
+            printf("| %-17s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n",
+                   op == GGML_OP_NONE ? "All" : ggml_op_name(op), counts[RIGHT], counts[WRONG],
+                   counts[DECLINED], counts[CRASHED], counts[WARNING], counts[UNCHECKED]);
         }
     }
 }
@@ -55,8 +58,9 @@ static void print_finding(const struct report *report, const struct finding *fin
     }
     char repeat[8192];
     format_repeat(report, example, repeat, sizeof repeat);
-    printf("- %s `%s`: %s\n- to repeat it: `%s`\n", example->test_case.family ? "smallest case" : "first node",
-           example->text, example->outcome.detail.text, repeat);
+    printf("- %s `%s`: %s\n- to repeat it: `%s`\n",
+           example->test_case.family ? "smallest case" : "first node", example->text,
+           example->outcome.detail.text, repeat);
 }
 
 static void print_findings(const struct report *report, bool of_warnings) {
@@ -67,7 +71,8 @@ static void print_findings(const struct report *report, bool of_warnings) {
             continue;
         }
         if (count++ == 0) {
-            printf(of_warnings ? "\n### Warnings\n\nStock llama.cpp does not rely on these.\n" : "\n### Faults\n");
+            printf(of_warnings ? "\n### Warnings\n\nStock llama.cpp does not rely on these.\n"
+                               : "\n### Faults\n");
         }
         if (finding->example.outcome.fault == FAULT_MODE_IGNORED) {
             ignoring++;
@@ -76,18 +81,22 @@ static void print_findings(const struct report *report, bool of_warnings) {
         }
     }
     if (ignoring) {
-        printf("\n**%zu op%s a source or a word that has no meaning**, so a mode from a fork or a later version "
-               "would be ignored.\n", ignoring, ignoring == 1 ? " accepts" : "s accept");
+        printf(
+            "\n**%zu op%s a source or a word that has no meaning**, so a mode from a fork or a later version "
+            "would be ignored.\n",
+            ignoring, ignoring == 1 ? " accepts" : "s accept");
     }
 }
 
 // A model's nodes are listed when they are declined, since they would run on the CPU.
 static void print_skipped(const struct report *report, enum verdict verdict, const char *heading) {
     for (const struct record *record = report->survey->first; record; record = record->next) {
-        const bool is_of_note = verdict == UNCHECKED || !record->test_case.family || report->survey->count == 1;
+        const bool is_of_note =
+            verdict == UNCHECKED || !record->test_case.family || report->survey->count == 1;
         if (record_verdict(record) == verdict && is_of_note) {
             printf("%s- `%s`: %s\n", heading, record->text,
-                   error_is_set(&record->outcome.detail) ? record->outcome.detail.text : "no reason was given");
+                   error_is_set(&record->outcome.detail) ? record->outcome.detail.text
+                                                         : "no reason was given");
             heading = "";
         }
     }
@@ -120,7 +129,8 @@ static void print_record_fields(const struct record *record) {
     print_string("\"op\": ", ggml_op_name(record->op));
     print_string(", \"case\": ", record->text);
     print_string(", \"verdict\": ", verdict_names[record_verdict(record)]);
-    print_string(", \"fault\": ", fault_names[record->outcome.fault] ? fault_names[record->outcome.fault] : "");
+    print_string(", \"fault\": ",
+                 fault_names[record->outcome.fault] ? fault_names[record->outcome.fault] : "");
     print_string(", \"detail\": ", record->outcome.detail.text);
     printf(isfinite(record->outcome.error) ? ", \"nmse\": %g" : ", \"nmse\": null", record->outcome.error);
 }

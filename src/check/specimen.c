@@ -12,7 +12,8 @@ void specimen_init(struct specimen *specimen, const struct ggml_tensor *node) {
             specimen->slots[slot].root = -1;
             continue;
         }
-        const struct ggml_tensor *root = roots[specimen->root_count] = tensor->view_src ? tensor->view_src : tensor;
+        const struct ggml_tensor *root = roots[specimen->root_count] =
+            tensor->view_src ? tensor->view_src : tensor;
         int index = 0;
         while (roots[index] != root) {
             index++;
@@ -43,7 +44,8 @@ bool channel_receive(int channel, void *data, size_t bytes) {
 bool specimen_send(int channel, const struct specimen *specimen) {
     bool ok = channel_send(channel, specimen, sizeof *specimen);
     for (int root = 0; ok && root < specimen->root_count; root++) {
-        ok = !specimen->bytes[root] || channel_send(channel, specimen->bytes[root], ggml_nbytes(&specimen->roots[root]));
+        ok = !specimen->bytes[root] ||
+             channel_send(channel, specimen->bytes[root], ggml_nbytes(&specimen->roots[root]));
     }
     return ok;
 }
@@ -55,7 +57,8 @@ bool specimen_receive(int channel, struct specimen *specimen) {
         const size_t bytes = ggml_nbytes(&specimen->roots[root]);
         const bool is_sent = specimen->bytes[root] != NULL;
         specimen->bytes[root] = malloc(bytes + 1);
-        ok = ok && specimen->bytes[root] && (!is_sent || channel_receive(channel, specimen->bytes[root], bytes));
+        ok = ok && specimen->bytes[root] &&
+             (!is_sent || channel_receive(channel, specimen->bytes[root], bytes));
         if (ok && !is_sent) {
             memset(specimen->bytes[root], 0xff, bytes);
         }

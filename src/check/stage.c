@@ -10,7 +10,8 @@ static struct ggml_tensor *tensor_in(struct stage *stage, const struct specimen_
     if (slot->root < 0 || !slot->is_view) {
         return slot->root < 0 ? NULL : stage->roots[slot->root];
     }
-    struct ggml_tensor *view = ggml_view_1d(stage->context, stage->roots[slot->root], 0, slot->tensor.view_offs);
+    struct ggml_tensor *view =
+        ggml_view_1d(stage->context, stage->roots[slot->root], 0, slot->tensor.view_offs);
     memcpy(view->ne, slot->tensor.ne, sizeof view->ne);
     memcpy(view->nb, slot->tensor.nb, sizeof view->nb);
     return view;
@@ -107,7 +108,8 @@ void *stage_run(struct stage *stage, struct outcome *outcome) {
     }
     ggml_backend_buffer_clear(stage->buffer, 0xff);
     for (int root = 0; root < specimen->root_count; root++) {
-        ggml_backend_tensor_set(stage->roots[root], specimen->bytes[root], 0, ggml_nbytes(stage->roots[root]));
+        ggml_backend_tensor_set(stage->roots[root], specimen->bytes[root], 0,
+                                ggml_nbytes(stage->roots[root]));
     }
     struct ggml_cgraph *graph = ggml_new_graph(stage->context);
     ggml_build_forward_expand(graph, stage->node);

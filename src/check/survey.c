@@ -32,7 +32,8 @@ void survey_show_progress(const struct survey *survey, const char *text) {
     }
 }
 
-static struct record *add_record(struct survey *survey, enum ggml_op op, const char *text, struct error *error) {
+static struct record *add_record(struct survey *survey, enum ggml_op op, const char *text,
+                                 struct error *error) {
     struct record *record = calloc(1, sizeof *record);
     if (!record) {
         error_set(error, "out of host memory");
@@ -47,7 +48,8 @@ static struct record *add_record(struct survey *survey, enum ggml_op op, const c
     return record;
 }
 
-bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, const char *text, struct error *error) {
+bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, const char *text,
+                     struct error *error) {
     struct specimen specimen;
     specimen_init(&specimen, node);
     struct record *record = add_record(survey, node->op, text, error);
@@ -55,7 +57,8 @@ bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, cons
 }
 
 // Without an `outcome` the case gets a record. Returns false with no error if its values do not go together.
-static bool submit(struct survey *survey, const struct test_case *test_case, struct outcome *outcome, struct error *error) {
+static bool submit(struct survey *survey, const struct test_case *test_case, struct outcome *outcome,
+                   struct error *error) {
     char text[CASE_TEXT_BYTES];
     case_format(test_case, text);
     struct builder builder;
@@ -78,10 +81,12 @@ static bool submit(struct survey *survey, const struct test_case *test_case, str
 }
 
 bool survey_add_case(struct survey *survey, const struct test_case *test_case, struct error *error) {
-    return submit(survey, test_case, NULL, error) || error_set(error, "the values of this case do not go together");
+    return submit(survey, test_case, NULL, error) ||
+           error_set(error, "the values of this case do not go together");
 }
 
-bool survey_try(struct survey *survey, const struct test_case *test_case, struct outcome *outcome, struct error *error) {
+bool survey_try(struct survey *survey, const struct test_case *test_case, struct outcome *outcome,
+                struct error *error) {
     *outcome = (struct outcome){FAULT_UNCHECKED};
     submit(survey, test_case, outcome, error);
     pool_drain(&survey->pool);
@@ -89,7 +94,8 @@ bool survey_try(struct survey *survey, const struct test_case *test_case, struct
 }
 
 // An op's cases depend on the seed alone, and not on which other ops are checked.
-static void add_family(struct survey *survey, const struct family *family, size_t count, struct error *error) {
+static void add_family(struct survey *survey, const struct family *family, size_t count,
+                       struct error *error) {
     uint64_t random = hash_mix(hash_mix(0, survey->seed), family->op);
     const size_t first_turn = random_integer(&random, 0, UINT16_MAX);
     for (size_t done = 0; done < count && !error_is_set(error);) {
@@ -98,7 +104,8 @@ static void add_family(struct survey *survey, const struct family *family, size_
     }
     const size_t unknown = case_parameter_count(family) - 1;
     struct test_case simplest = {family};
-    while (++simplest.choices[unknown] < parameter_value_count(case_parameter(family, unknown)) && !error_is_set(error)) {
+    while (++simplest.choices[unknown] < parameter_value_count(case_parameter(family, unknown)) &&
+           !error_is_set(error)) {
         submit(survey, &simplest, NULL, error);
     }
 }
@@ -110,7 +117,8 @@ bool survey_add_drawn_cases(struct survey *survey, size_t count, struct error *e
         }
     }
     if (survey->count == 0) {
-        error_set(error, "there are no cases for %s; scoria check --list shows the ops", ggml_op_name(survey->only_op));
+        error_set(error, "there are no cases for %s; scoria check --list shows the ops",
+                  ggml_op_name(survey->only_op));
     }
     return !error_is_set(error);
 }

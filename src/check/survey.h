@@ -28,13 +28,15 @@ struct survey {
 void survey_finish(struct survey *survey);
 
 // These add records, whose outcomes are there after pool_drain.
-bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, const char *text, struct error *error);
+bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, const char *text,
+                     struct error *error);
 bool survey_add_case(struct survey *survey, const struct test_case *test_case, struct error *error);
 // `count` cases of each op, or its usual number if that is 0, and then its unknown modes.
 bool survey_add_drawn_cases(struct survey *survey, size_t count, struct error *error);
 
 // Tries a case at once, and keeps no record. One whose values do not go together is unchecked.
-bool survey_try(struct survey *survey, const struct test_case *test_case, struct outcome *outcome, struct error *error);
+bool survey_try(struct survey *survey, const struct test_case *test_case, struct outcome *outcome,
+                struct error *error);
 
 // On a terminal, one line that is written over. An empty text clears it.
 void survey_show_progress(const struct survey *survey, const char *text);

@@ -31,10 +31,12 @@ void worker_load_host_backends(void) {
 static ggml_backend_dev_t find_device(const char *path, const char *name, struct error *error) {
     ggml_backend_reg_t registry = ggml_backend_load(path);
     ggml_backend_dev_t device = *name ? ggml_backend_dev_by_name(name)
-                                : registry && ggml_backend_reg_dev_count(registry) ? ggml_backend_reg_dev_get(registry, 0)
-                                                                                   : NULL;
+                                : registry && ggml_backend_reg_dev_count(registry)
+                                    ? ggml_backend_reg_dev_get(registry, 0)
+                                    : NULL;
     if (!registry || (!device && !*name)) {
-        error_set(error, "%s offers no device%s%s", path, error_is_set(&last_message) ? ": " : "", last_message.text);
+        error_set(error, "%s offers no device%s%s", path, error_is_set(&last_message) ? ": " : "",
+                  last_message.text);
         return NULL;
     }
     char names[200] = "";
@@ -56,7 +58,8 @@ static ggml_backend_t open_device(const char *path, const char *name, struct gre
         return NULL;
     }
     (void)snprintf(greeting->device, sizeof greeting->device, "%s", ggml_backend_dev_name(device));
-    (void)snprintf(greeting->description, sizeof greeting->description, "%s", ggml_backend_dev_description(device));
+    (void)snprintf(greeting->description, sizeof greeting->description, "%s",
+                   ggml_backend_dev_description(device));
     (void)snprintf(greeting->backend, sizeof greeting->backend, "%s",
                    ggml_backend_reg_name(ggml_backend_dev_backend_reg(device)));
     return backend;
@@ -72,7 +75,8 @@ static bool answer(const struct specimen *specimen, ggml_backend_t device, ggml_
                        reason ? reason + strlen(marker) : last_message.text);
     }
     // If the reference crashes, the device is not to blame.
-    if (result && channel_send(STDIN_FILENO, &(struct outcome){FAULT_UNCHECKED, .is_provisional = true}, sizeof outcome)) {
+    if (result && channel_send(STDIN_FILENO, &(struct outcome){FAULT_UNCHECKED, .is_provisional = true},
+                               sizeof outcome)) {
         judge_result(specimen, result, cpu, &outcome);
     }
     free(result);

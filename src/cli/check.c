@@ -62,8 +62,8 @@ static bool read_value(const struct option *option, const char *value, struct er
     *option->number = strtoull(value, &end, 10);
     return (*value >= '0' && *value <= '9' && !*end && !errno && *option->number >= option->least &&
             *option->number <= option->most) ||
-           error_set(error, "%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, option->name, value,
-                     option->least, option->most);
+           error_set(error, "%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, option->name,
+                     value, option->least, option->most);
 }
 
 static bool read_options(char **arguments, struct options *options, struct error *error) {
@@ -166,7 +166,8 @@ static void find_driver(const char *description, char *driver, size_t bytes) {
     }
 }
 
-static int print_report(const struct options *options, const struct survey *survey, const struct findings *findings) {
+static int print_report(const struct options *options, const struct survey *survey,
+                        const struct findings *findings) {
     char command[4096] = "", driver[520] = "";
     format_command(options, command, sizeof command);
     find_driver(survey->pool.greeting.description, driver, sizeof driver);
@@ -191,11 +192,12 @@ static bool run_survey(const struct options *options, struct survey *survey, str
     if (!find_op(options->op, &survey->only_op, error) ||
         (options->test_case && !case_parse(options->test_case, &test_case, error)) ||
         (options->model && !find_file(options->model, model, error)) ||
-        !(options->backend ? find_file(options->backend, backend, error) : machine_find_plugin(backend, error)) ||
+        !(options->backend ? find_file(options->backend, backend, error)
+                           : machine_find_plugin(backend, error)) ||
         !pool_open(&survey->pool, error)) {
         return false;
     }
-    const bool ok = options->model       ? model_add_nodes(survey, options->model, (int32_t)options->tokens, error)
+    const bool ok = options->model ? model_add_nodes(survey, options->model, (int32_t)options->tokens, error)
                     : options->test_case ? survey_add_case(survey, &test_case, error)
                                          : survey_add_drawn_cases(survey, options->cases, error);
     pool_drain(&survey->pool);
@@ -215,8 +217,8 @@ int command_check(char **arguments) {
     }
     struct survey survey = {0};
     struct findings findings = {0};
-    const bool ok = !error_is_set(&error) && settings_read(&settings, &error) && run_survey(&options, &survey, &error) &&
-                    findings_make(&findings, &survey, &error);
+    const bool ok = !error_is_set(&error) && settings_read(&settings, &error) &&
+                    run_survey(&options, &survey, &error) && findings_make(&findings, &survey, &error);
     survey_show_progress(&survey, "");
     const int status = ok ? print_report(&options, &survey, &findings) : STATUS_USAGE;
     if (!ok) {

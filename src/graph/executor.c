@@ -131,7 +131,8 @@ static bool run_stepwise(struct executor *executor, const struct graph *graph, s
     bool ok = plan_steps(executor, graph, &plan, error);
     if (gpu_device_settings(executor->device)->verify) {
         const struct memory_map map = {executor->device, &plan.relocation.graph, executor->scratch.ring};
-        ok = ok && open_cpu(executor, error) && verify_run(&executor->verifier, &plan, &map, executor->cpu, error);
+        ok = ok && open_cpu(executor, error) &&
+             verify_run(&executor->verifier, &plan, &map, executor->cpu, error);
     } else {
         ok = ok && audit_run(&plan, executor->device, graph, &executor->scratch, error);
     }
@@ -186,7 +187,8 @@ static bool run_on_cpu(struct executor *executor, const struct graph *graph, con
 
 // The number of nodes if there is none.
 static int next_declined(struct planner *planner, const struct graph *graph, int node) {
-    while (node < graph->node_count && (!node_runs(graph->nodes[node]) || draft_node(planner, graph->nodes[node]))) {
+    while (node < graph->node_count &&
+           (!node_runs(graph->nodes[node]) || draft_node(planner, graph->nodes[node]))) {
         node++;
     }
     return node;

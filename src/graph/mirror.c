@@ -30,7 +30,8 @@ static struct ggml_tensor detached(const struct ggml_tensor *tensor, void *data)
 }
 
 // Goes by data flow, since a result that a fusion never writes may share its address with a live tensor.
-static void *find_computed(const struct ggml_tensor *source, const struct mirrored_node *nodes, size_t count) {
+static void *find_computed(const struct ggml_tensor *source, const struct mirrored_node *nodes,
+                           size_t count) {
     const struct ggml_tensor *producer = tensor_behind_views(source);
     for (const struct mirrored_node *mirror = nodes; mirror < nodes + count; mirror++) {
         if (mirror->original == producer) {

@@ -20,8 +20,8 @@ struct mirrored_node {
     void *blocks[GGML_MAX_SRC + 1]; // the memory that it owns
 };
 
-// Downloads the node's own bytes and its sources'. What one of the `earlier` nodes computes is taken from that.
-// Call mirror_finish in either case.
+// Downloads the node's own bytes and its sources'. What one of the `earlier` nodes computes is taken from
+// that. Call mirror_finish in either case.
 bool mirror_init(struct mirrored_node *mirror, const struct memory_map *map, const struct ggml_tensor *node,
                  const struct mirrored_node *earlier, size_t earlier_count, struct error *error);
 void mirror_finish(struct mirrored_node *mirror);

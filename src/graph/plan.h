@@ -17,8 +17,8 @@ void scratch_finish(struct scratch *scratch);
 struct plan {
     struct step *steps;
     size_t step_count;
-    uint32_t wave_count;          // set by waves_order
-    struct relocation relocation; // holds the steps' nodes
+    uint32_t wave_count;              // set by waves_order
+    struct relocation relocation;     // holds the steps' nodes
     struct fuse_assignment *assigned; // one for each of them
 };
 

@@ -83,7 +83,8 @@ bool profile_add_run(struct profile *profile, struct gpu_program *program, struc
     return true;
 }
 
-bool profile_trace_run(const struct profile *profile, const char *path, unsigned stream, struct error *error) {
+bool profile_trace_run(const struct profile *profile, const char *path, unsigned stream,
+                       struct error *error) {
     struct trace_event *events = calloc(profile->step_count + 1, sizeof *events);
     if (!events) {
         return error_set(error, "out of host memory");

@@ -26,7 +26,8 @@ static bool write_run(const char *path, unsigned stream, const struct trace_even
         if (!file) {
             return false;
         }
-        (void)fputs("[{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"Scoria\"}}", file);
+        (void)fputs("[{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"Scoria\"}}",
+                    file);
     }
     double start = os_seconds();
     for (size_t i = 0; i < count; i++) {

@@ -20,8 +20,8 @@ struct group {
     const struct ggml_tensor *worst_node;
 };
 
-static bool add_member(struct group *group, const struct ggml_tensor *node, bool is_elided, ggml_backend_t cpu,
-                       struct error *error) {
+static bool add_member(struct group *group, const struct ggml_tensor *node, bool is_elided,
+                       ggml_backend_t cpu, struct error *error) {
     const size_t index = group->member_count++;
     struct mirrored_node *mirror = &group->members[index];
     group->before[index] = is_elided ? NULL : mirror_download(group->map, node, error);
@@ -99,7 +99,8 @@ static void print_divergence(const struct verifier *verifier, const struct group
 static void tally(struct verifier *verifier, const struct group *group, const char *op) {
     const bool is_fused = group->member_count > 1, diverged = group->worst > group->tolerance;
     struct verified_kind *kind = verifier->kinds;
-    while (kind < verifier->kinds + VERIFY_KINDS - 1 && kind->op && (kind->op != op || kind->is_fused != is_fused)) {
+    while (kind < verifier->kinds + VERIFY_KINDS - 1 && kind->op &&
+           (kind->op != op || kind->is_fused != is_fused)) {
         kind++;
     }
     *kind = (struct verified_kind){op, is_fused, kind->count + 1, kind->diverged + diverged,
@@ -161,8 +162,8 @@ void verify_print_table(const struct verifier *verifier) {
                   "scoria: verify: %" PRIu64 " results diverged in %" PRIu64 " graphs\n"
                   "   count  diverged  worst NMSE  op\n",
                   verifier->diverged, verifier->graphs);
-    for (const struct verified_kind *kind = verifier->kinds; kind < verifier->kinds + VERIFY_KINDS && kind->op;
-         kind++) {
+    for (const struct verified_kind *kind = verifier->kinds;
+         kind < verifier->kinds + VERIFY_KINDS && kind->op; kind++) {
         (void)fprintf(stderr, "%8" PRIu64 " %9" PRIu64 " %11.2g  %s%s\n", kind->count, kind->diverged,
                       kind->worst, kind->op, kind->is_fused ? ", fused" : "");
     }

@@ -37,7 +37,7 @@ struct planner {
     bool keeps_steps;
     struct error reason;
     bool has_unknown_mode; // is the reason
-    struct step *steps; // the caller frees them
+    struct step *steps;    // the caller frees them
     size_t step_count, step_capacity;
     struct scratch_ring scratch;
     struct norm_note norms[MAX_NORM_NOTES]; // a NULL result marks a free one

@@ -41,7 +41,8 @@ uint32_t planner_threads(const struct planner *planner, uint64_t wanted);
 
 // Returns false.
 bool planner_decline(struct planner *planner, const char *format, ...) PRINTF_LIKE(2);
-// For a value of a word that this op does not know. Such a node is not left to the CPU either, which may ignore it.
+// For a value of a word that this op does not know. Such a node is not left to the CPU either, which may
+// ignore it.
 bool planner_decline_mode(struct planner *planner, const char *mode, int32_t value);
 // Declines unless the tensor is present and has this type. `role` names it in the reason.
 bool planner_require_type(struct planner *planner, const struct ggml_tensor *tensor, enum ggml_type type,

@@ -6,7 +6,8 @@
 const char *tensor_text(const struct ggml_tensor *tensor, char text[TENSOR_TEXT_BYTES]) {
     int used = snprintf(text, TENSOR_TEXT_BYTES, "%s ", ggml_type_name(tensor->type));
     for (int dim = 0; dim < ggml_n_dims(tensor); dim++) {
-        used += snprintf(text + used, TENSOR_TEXT_BYTES - used, "%s%" PRId64, dim ? "x" : "", tensor->ne[dim]);
+        used +=
+            snprintf(text + used, TENSOR_TEXT_BYTES - used, "%s%" PRId64, dim ? "x" : "", tensor->ne[dim]);
     }
     return text;
 }

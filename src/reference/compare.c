@@ -27,7 +27,8 @@ static void look_up_columns(const struct ggml_tensor *node, int64_t row, float *
 
 static bool rows_are_equal(const struct ggml_tensor *node, int64_t row, const void *a, const void *b) {
     const size_t offset = elements_row_offset(node, row);
-    const size_t bytes = (node->ne[0] / ggml_blck_size(node->type) - 1) * node->nb[0] + ggml_type_size(node->type);
+    const size_t bytes =
+        (node->ne[0] / ggml_blck_size(node->type) - 1) * node->nb[0] + ggml_type_size(node->type);
     return memcmp((const char *)a + offset, (const char *)b + offset, bytes) == 0;
 }
 
@@ -51,7 +52,8 @@ double compare_error(const struct ggml_tensor *node, const void *actual, const v
             look_up_columns(node, row, found, found + width);
         }
         for (int64_t i = 0; i < width; i++) {
-            const double difference = isnan(wanted[i]) || found[i] == wanted[i] ? 0 : (double)found[i] - wanted[i];
+            const double difference =
+                isnan(wanted[i]) || found[i] == wanted[i] ? 0 : (double)found[i] - wanted[i];
             error += difference * difference;
             energy += isfinite(wanted[i]) ? (double)wanted[i] * wanted[i] : 0;
         }

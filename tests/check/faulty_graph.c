@@ -17,7 +17,8 @@ static struct ggml_tensor *delta_net_with_raw_gates(struct scene *scene) {
     struct ggml_tensor *vectors = halved_input(scene, SHAPE(HEAD_SIZE, HEADS, TOKENS));
     struct ggml_tensor *gates = halved_input(scene, SHAPE(1, HEADS, TOKENS));
     struct ggml_tensor *state = halved_input(scene, SHAPE(HEAD_SIZE, HEAD_SIZE, HEADS));
-    struct ggml_tensor *node = ggml_gated_delta_net(scene->context, vectors, vectors, vectors, gates, gates, state, 1);
+    struct ggml_tensor *node =
+        ggml_gated_delta_net(scene->context, vectors, vectors, vectors, gates, gates, state, 1);
     node->op_params[1] = 1;
     node->src[7] = node->src[8] = halved_input(scene, SHAPE(HEADS));
     return node;

@@ -2,9 +2,9 @@
 // move recurrent states between the cells of the cache, and compares every token's logits.
 #include <stdio.h>
 
-#include "reference/error_measure.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"
+#include "reference/error_measure.h"
 #include "support/backends.h"
 #include "support/model.h"
 #include "support/test.h"

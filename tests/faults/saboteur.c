@@ -57,8 +57,8 @@ static bool strikes(enum victim victim) {
 // clang-format on
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
-#define DEFINE(name, failure, parameters, arguments) \
-    static VkResult fallible_##name parameters { \
+#define DEFINE(name, failure, parameters, arguments)                   \
+    static VkResult fallible_##name parameters {                       \
         return strikes(VICTIM_VULKAN) ? failure : real.name arguments; \
     }
 FALLIBLE(DEFINE)

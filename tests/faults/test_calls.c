@@ -1,6 +1,7 @@
 // Each call that can fail does so in turn, from opening a device to reading a result. The validation layers
 // report a Vulkan object that is left over.
 #include <math.h>
+#include <string.h>
 
 #include "faults/saboteur.h"
 #include "ggml-alloc.h"
@@ -16,9 +17,9 @@ static bool cause_was_named;
 
 static void look_for_cause(enum ggml_log_level level, const char *text, void *unused) {
     (void)unused;
-    cause_was_named |= level >= GGML_LOG_LEVEL_WARN && (strstr(text, "out of host memory") ||
-                                                        strstr(text, "out of device memory") ||
-                                                        strstr(text, "the device was lost"));
+    cause_was_named |= level >= GGML_LOG_LEVEL_WARN &&
+                       (strstr(text, "out of host memory") || strstr(text, "out of device memory") ||
+                        strstr(text, "the device was lost"));
 }
 
 static void fill(struct ggml_tensor *tensor, float value) {
@@ -64,7 +65,8 @@ static bool compute(ggml_backend_t backend) {
 }
 
 // On a device of its own, since a failure stays with the device. Returns whether a call failed.
-static bool try_with_failure(const struct settings *settings, enum victim victim, long spared, long *noticed) {
+static bool try_with_failure(const struct settings *settings, enum victim victim, long spared,
+                             long *noticed) {
     const long blocks_before = saboteur_live_blocks();
     struct gpu_instance *instance = gpu_instance_create(settings, &(struct error){0});
     struct gpu_device *selected[SETTINGS_MAX_DEVICES];

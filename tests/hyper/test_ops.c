@@ -1,6 +1,6 @@
 // DSV4_HC_COMB, DSV4_HC_PRE and DSV4_HC_POST against float64, on views with NaN all round them.
-#include "reference/hyper.h"
 #include "hyper/doubles.h"
+#include "reference/hyper.h"
 #include "support/compare.h"
 
 #define ROUNDS 20

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "reference/error_measure.h"
 #include "ops/tuning.h"
+#include "reference/error_measure.h"
 #include "support/compare.h"
 #include "support/values.h"
 

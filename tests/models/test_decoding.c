@@ -78,7 +78,8 @@ static void memory_does_not_grow(void **state) {
         settled = i == SETTLED_TOKENS ? heap_bytes() : settled;
     }
     const size_t last = heap_bytes();
-    print_message("heap: %zu bytes after %d tokens, %zu after %d\n", settled, SETTLED_TOKENS, last, MANY_TOKENS);
+    print_message("heap: %zu bytes after %d tokens, %zu after %d\n", settled, SETTLED_TOKENS, last,
+                  MANY_TOKENS);
     assert_true(last <= settled + (size_t)(MANY_TOKENS - SETTLED_TOKENS) * HOST_BYTES_A_TOKEN);
     llama_free(context);
 }

@@ -1,5 +1,5 @@
-// models-spread MODEL.gguf [ENDPOINT ENDPOINT]: a model whose layers are spread over two RPC servers, or else over
-// Scoria0 and Scoria1, gives the logits that it gives on Scoria0 alone.
+// models-spread MODEL.gguf [ENDPOINT ENDPOINT]: a model whose layers are spread over two RPC servers, or else
+// over Scoria0 and Scoria1, gives the logits that it gives on Scoria0 alone.
 #include <llama.h>
 #include <stdio.h>
 
@@ -46,7 +46,8 @@ static void two_devices_give_the_logits_of_one(void **state) {
     size_t count = 0;
     float *alone = logits_of(model_load(model_path, scoria_backend()), &count);
     struct llama_model_params parameters = llama_model_default_params();
-    // The output counts as a layer, so an even split of a two-layer model would leave the second device only that.
+    // The output counts as a layer, so an even split of a two-layer model would leave the second device only
+    // that.
     const float shares[SETTINGS_MAX_DEVICES] = {1, 2};
     parameters.devices = pair;
     parameters.tensor_split = shares;

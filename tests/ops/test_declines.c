@@ -260,8 +260,10 @@ static void an_unknown_mode_is_declined(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_op_has_an_accepted_sample), cmocka_unit_test(an_unused_source_is_declined),
-        cmocka_unit_test(an_unused_word_is_declined),      cmocka_unit_test(an_unknown_mode_is_declined),
+        cmocka_unit_test(every_op_has_an_accepted_sample),
+        cmocka_unit_test(an_unused_source_is_declined),
+        cmocka_unit_test(an_unused_word_is_declined),
+        cmocka_unit_test(an_unknown_mode_is_declined),
     };
     return cmocka_run_group_tests(tests, make_samples, free_samples);
 }

@@ -2,9 +2,9 @@
 // on the CPU and compare the outputs. All memory that is not an input starts out as NaN.
 #pragma once
 
+#include "base/random.h"
 #include "ggml-alloc.h"
 #include "support/backends.h"
-#include "base/random.h"
 
 #define SCENE_MAX_TENSORS 64
 

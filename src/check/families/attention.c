@@ -15,11 +15,18 @@ static struct ggml_tensor *mask_of(struct builder *builder, int64_t cells, int64
     return mask;
 }
 
-const struct parameter attention_parameters[] = {
-    {"type", "f16 f32 bf16 q8_0 q4_0"}, {"head_size", "64 96 128 256 576"}, {"tokens", "1 2 8 9 17 65"},
-    {"cells", "256 15 113 512 1025"}, {"kv_heads", "1 2"}, {"group", "1 3 8"}, {"mask", "1 0", DRAWN_SELDOM},
-    {"sinks", "0 1", DRAWN_SELDOM}, {"max_bias", "0 8", DRAWN_SELDOM}, {"soft_cap", "0 2", DRAWN_SELDOM},
-    LAYOUTS, {0}};
+const struct parameter attention_parameters[] = {{"type", "f16 f32 bf16 q8_0 q4_0"},
+                                                 {"head_size", "64 96 128 256 576"},
+                                                 {"tokens", "1 2 8 9 17 65"},
+                                                 {"cells", "256 15 113 512 1025"},
+                                                 {"kv_heads", "1 2"},
+                                                 {"group", "1 3 8"},
+                                                 {"mask", "1 0", DRAWN_SELDOM},
+                                                 {"sinks", "0 1", DRAWN_SELDOM},
+                                                 {"max_bias", "0 8", DRAWN_SELDOM},
+                                                 {"soft_cap", "0 2", DRAWN_SELDOM},
+                                                 LAYOUTS,
+                                                 {0}};
 
 struct ggml_tensor *build_attention(struct builder *builder) {
     const bool is_masked = given_integer(builder, "mask");
@@ -28,7 +35,8 @@ struct ggml_tensor *build_attention(struct builder *builder) {
     }
     const int64_t size = given_integer(builder, "head_size"), value_size = size == 576 ? 512 : size;
     const int64_t tokens = given_integer(builder, "tokens"), cells = given_integer(builder, "cells");
-    const int64_t kv_heads = given_integer(builder, "kv_heads"), heads = kv_heads * given_integer(builder, "group");
+    const int64_t kv_heads = given_integer(builder, "kv_heads"),
+                  heads = kv_heads * given_integer(builder, "group");
     const enum ggml_type type = given_type(builder, "type");
     const enum spacing spacing = given_spacing(builder);
     struct ggml_tensor *queries = OPERAND(builder, {size, tokens, heads}, GGML_TYPE_F32, spacing, -4, 4);
@@ -42,9 +50,14 @@ struct ggml_tensor *build_attention(struct builder *builder) {
     return node;
 }
 
-const struct parameter soft_max_parameters[] = {
-    {"cells", "16 1 33 255 1025 4097"}, {"tokens", "1 9"}, {"heads", "1 3"}, {"mask", "0 1"}, {"sinks", "0 1"},
-    {"max_bias", "0 8", DRAWN_SELDOM}, {"factor", "1 100"}, {0}};
+const struct parameter soft_max_parameters[] = {{"cells", "16 1 33 255 1025 4097"},
+                                                {"tokens", "1 9"},
+                                                {"heads", "1 3"},
+                                                {"mask", "0 1"},
+                                                {"sinks", "0 1"},
+                                                {"max_bias", "0 8", DRAWN_SELDOM},
+                                                {"factor", "1 100"},
+                                                {0}};
 
 struct ggml_tensor *build_soft_max(struct builder *builder) {
     const bool is_masked = given_integer(builder, "mask");
@@ -60,9 +73,14 @@ struct ggml_tensor *build_soft_max(struct builder *builder) {
     return node;
 }
 
-const struct parameter rope_parameters[] = {
-    {"mode", "0 2 8 40"}, {"head_size", "64 80 256"}, {"rotated", "64 32"}, {"heads", "1 3"},
-    {"tokens", "1 9"}, {"yarn", "0 1"}, LAYOUTS, {0}};
+const struct parameter rope_parameters[] = {{"mode", "0 2 8 40"},
+                                            {"head_size", "64 80 256"},
+                                            {"rotated", "64 32"},
+                                            {"heads", "1 3"},
+                                            {"tokens", "1 9"},
+                                            {"yarn", "0 1"},
+                                            LAYOUTS,
+                                            {0}};
 
 struct ggml_tensor *build_rope(struct builder *builder) {
     const int mode = (int)given_integer(builder, "mode"), rotated = (int)given_integer(builder, "rotated");
@@ -72,10 +90,11 @@ struct ggml_tensor *build_rope(struct builder *builder) {
     struct ggml_tensor *heads =
         OPERAND(builder, {given_integer(builder, "head_size"), given_integer(builder, "heads"), tokens},
                 .spacing = given_spacing(builder));
-    struct ggml_tensor *positions = OPERAND(builder, {has_sections ? 4 * tokens : tokens}, GGML_TYPE_I32, .most = 512);
+    struct ggml_tensor *positions =
+        OPERAND(builder, {has_sections ? 4 * tokens : tokens}, GGML_TYPE_I32, .most = 512);
     int sections[GGML_MROPE_SECTIONS] = {rotated / 4, rotated / 8, rotated / 8};
-    return has_sections ? ggml_rope_multi(builder->context, heads, positions, NULL, rotated, sections, mode, 512,
-                                          1e4F, squeeze, yarn, 1, 32, 1)
+    return has_sections ? ggml_rope_multi(builder->context, heads, positions, NULL, rotated, sections, mode,
+                                          512, 1e4F, squeeze, yarn, 1, 32, 1)
                         : ggml_rope_ext(builder->context, heads, positions, NULL, rotated, mode, 512, 1e4F,
                                         squeeze, yarn, 1, 32, 1);
 }

@@ -39,6 +39,6 @@
 // clang-format on
 
 #define DECLARE_FAMILY(op, count, builder, parameters) \
-    case_build builder; \
+    case_build builder;                                \
     extern const struct parameter parameters[];
 FAMILIES(DECLARE_FAMILY) // NOLINT(readability-redundant-declaration): ops share builders

@@ -1,4 +1,5 @@
-// Ops on elements and rows, for which the CPU backend is the reference. They get only the layouts that it honours.
+// Ops on elements and rows, for which the CPU backend is the reference. They get only the layouts that it
+// honours.
 #include "check/families/list.h"
 
 #define COLUMNS {"columns", "32 3 33 255 1025 4097"}
@@ -7,11 +8,16 @@
 
 static struct operand rows_of(const struct builder *builder, enum spacing spacing, float scale) {
     const int64_t planes = given_integer(builder, "planes");
-    return (struct operand){{given_integer(builder, "columns"), given_integer(builder, "rows"), planes, (planes + 1) / 2},
-                            GGML_TYPE_F32, spacing, -scale, scale};
+    return (struct operand){
+        {given_integer(builder, "columns"), given_integer(builder, "rows"), planes, (planes + 1) / 2},
+        GGML_TYPE_F32,
+        spacing,
+        -scale,
+        scale};
 }
 
-const struct parameter binary_parameters[] = {COLUMNS, ROWS, PLANES, {"broadcast", "0 1"}, LAYOUTS, SCALES, {0}};
+const struct parameter binary_parameters[] = {COLUMNS, ROWS,   PLANES, {"broadcast", "0 1"},
+                                              LAYOUTS, SCALES, {0}};
 
 struct ggml_tensor *build_binary(struct builder *builder) {
     struct operand operand = rows_of(builder, given_spacing(builder), given_number(builder, "scale"));
@@ -23,9 +29,13 @@ struct ggml_tensor *build_binary(struct builder *builder) {
     return node;
 }
 
-const struct parameter unary_parameters[] = {
-    {"function", "neg relu sigmoid silu softplus tanh exp gelu_erf"}, COLUMNS, ROWS, PLANES, UNPERMUTED_LAYOUTS,
-    {"scale", "1 30"}, {0}};
+const struct parameter unary_parameters[] = {{"function", "neg relu sigmoid silu softplus tanh exp gelu_erf"},
+                                             COLUMNS,
+                                             ROWS,
+                                             PLANES,
+                                             UNPERMUTED_LAYOUTS,
+                                             {"scale", "1 30"},
+                                             {0}};
 
 struct ggml_tensor *build_unary(struct builder *builder) {
     static const enum ggml_unary_op functions[] = {
@@ -40,18 +50,20 @@ struct ggml_tensor *build_unary(struct builder *builder) {
     return ggml_unary(builder->context, builder_operand(builder, operand), function);
 }
 
-const struct parameter glu_parameters[] = {
-    {"function", "reglu swiglu geglu_erf"}, COLUMNS, ROWS, PLANES, {"halves", "apart joined swapped"}, {0}};
+const struct parameter glu_parameters[] = {{"function", "reglu swiglu geglu_erf"}, COLUMNS, ROWS, PLANES,
+                                           {"halves", "apart joined swapped"},     {0}};
 
 struct ggml_tensor *build_glu(struct builder *builder) {
-    static const enum ggml_glu_op functions[] = {GGML_GLU_OP_REGLU, GGML_GLU_OP_SWIGLU, GGML_GLU_OP_GEGLU_ERF};
+    static const enum ggml_glu_op functions[] = {GGML_GLU_OP_REGLU, GGML_GLU_OP_SWIGLU,
+                                                 GGML_GLU_OP_GEGLU_ERF};
     const enum ggml_glu_op function = functions[given_choice(builder, "function")];
     enum { APART, JOINED, SWAPPED } halves = given_choice(builder, "halves");
     struct operand operand = rows_of(builder, SPACING_PACKED, 2);
     operand.ne[0] *= halves == APART ? 1 : 2;
     struct ggml_tensor *gates = builder_operand(builder, operand);
-    return halves == APART ? ggml_glu_split(builder->context, gates, builder_operand(builder, operand), function)
-                           : ggml_glu(builder->context, gates, function, halves == SWAPPED);
+    return halves == APART
+               ? ggml_glu_split(builder->context, gates, builder_operand(builder, operand), function)
+               : ggml_glu(builder->context, gates, function, halves == SWAPPED);
 }
 
 const struct parameter rows_parameters[] = {COLUMNS, ROWS, PLANES, LAYOUTS, SCALES, {0}};
@@ -75,9 +87,11 @@ struct ggml_tensor *build_rows(struct builder *builder) {
     }
 }
 
-const struct parameter top_k_parameters[] = {
-    {"columns", "32 3 255 1025 4097 16385 40000 262144"}, {"kept", "1 2 8 512 2048"}, {"rows", "1 3"},
-    {"ties", "0 1"}, {0}};
+const struct parameter top_k_parameters[] = {{"columns", "32 3 255 1025 4097 16385 40000 262144"},
+                                             {"kept", "1 2 8 512 2048"},
+                                             {"rows", "1 3"},
+                                             {"ties", "0 1"},
+                                             {0}};
 
 struct ggml_tensor *build_top_k(struct builder *builder) {
     const int64_t columns = given_integer(builder, "columns"), kept = given_integer(builder, "kept");
@@ -86,8 +100,9 @@ struct ggml_tensor *build_top_k(struct builder *builder) {
     }
     // Next to 2^24, floats are whole numbers.
     const float most = given_choice(builder, "ties") ? 0x1p24F : 1, least = most > 1 ? most - 16 : -1;
-    return ggml_top_k(builder->context,
-                      OPERAND(builder, {columns, given_integer(builder, "rows")}, .least = least, .most = most), (int)kept);
+    return ggml_top_k(
+        builder->context,
+        OPERAND(builder, {columns, given_integer(builder, "rows")}, .least = least, .most = most), (int)kept);
 }
 
 const struct parameter copy_parameters[] = {
@@ -107,8 +122,9 @@ struct ggml_tensor *build_set_rows(struct builder *builder) {
     operand.type = given_type(builder, "type");
     operand.ne[1] += 5;
     struct ggml_tensor *cache = builder_operand(builder, operand);
-    return ggml_set_rows(builder->context, cache, source,
-                         OPERAND(builder, {source->ne[1]}, GGML_TYPE_I64, .most = (float)cache->ne[1], .is_distinct = true));
+    return ggml_set_rows(
+        builder->context, cache, source,
+        OPERAND(builder, {source->ne[1]}, GGML_TYPE_I64, .most = (float)cache->ne[1], .is_distinct = true));
 }
 
 const struct parameter concat_parameters[] = {{"axis", "0 1 2 3"}, COLUMNS, ROWS, PLANES, LAYOUTS, {0}};

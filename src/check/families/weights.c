@@ -1,7 +1,7 @@
 // The ops that read weights.
 #include "check/families/list.h"
 
-#define WEIGHT_TYPES \
+#define WEIGHT_TYPES                                                                                         \
     {"type", "f32 f16 bf16 f8_e4m3 q1_0 q2_0 q4_0 q4_1 q5_0 q5_1 q8_0 q2_K q3_K q4_K q5_K q6_K iq1_s iq1_m " \
              "iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs tq1_0 tq2_0 mxfp4 nvfp4"}
 // A depth is rounded up to whole blocks.
@@ -23,9 +23,17 @@ static struct ggml_tensor *activations_of(struct builder *builder, int64_t depth
     return OPERAND(builder, {depth, ne1, ne2, ne3}, GGML_TYPE_F32, given_spacing(builder), -scale, scale);
 }
 
-const struct parameter product_parameters[] = {
-    WEIGHT_TYPES, TOKENS, ROWS, DEPTHS, {"matrices", "1 3", DRAWN_SELDOM}, {"repeat", "1 2", DRAWN_SELDOM},
-    {"batches", "1 2", DRAWN_SELDOM}, LAYOUTS, {"weight_gaps", "0 1", DRAWN_SELDOM}, SCALES, {0}};
+const struct parameter product_parameters[] = {WEIGHT_TYPES,
+                                               TOKENS,
+                                               ROWS,
+                                               DEPTHS,
+                                               {"matrices", "1 3", DRAWN_SELDOM},
+                                               {"repeat", "1 2", DRAWN_SELDOM},
+                                               {"batches", "1 2", DRAWN_SELDOM},
+                                               LAYOUTS,
+                                               {"weight_gaps", "0 1", DRAWN_SELDOM},
+                                               SCALES,
+                                               {0}};
 
 struct ggml_tensor *build_product(struct builder *builder) {
     struct ggml_tensor *weights = weights_of(builder, given_integer(builder, "matrices"));
@@ -35,9 +43,17 @@ struct ggml_tensor *build_product(struct builder *builder) {
                                        given_integer(builder, "batches")));
 }
 
-const struct parameter experts_parameters[] = {
-    WEIGHT_TYPES, TOKENS, ROWS, DEPTHS, {"experts", "4 7 33"}, {"used", "1 2 4"}, {"own_inputs", "0 1"},
-    LAYOUTS, {"weight_gaps", "0 1", DRAWN_SELDOM}, SCALES, {0}};
+const struct parameter experts_parameters[] = {WEIGHT_TYPES,
+                                               TOKENS,
+                                               ROWS,
+                                               DEPTHS,
+                                               {"experts", "4 7 33"},
+                                               {"used", "1 2 4"},
+                                               {"own_inputs", "0 1"},
+                                               LAYOUTS,
+                                               {"weight_gaps", "0 1", DRAWN_SELDOM},
+                                               SCALES,
+                                               {0}};
 
 struct ggml_tensor *build_experts(struct builder *builder) {
     const int64_t experts = given_integer(builder, "experts"), used = given_integer(builder, "used");
@@ -52,8 +68,8 @@ struct ggml_tensor *build_experts(struct builder *builder) {
                            ggml_view_2d(builder->context, ranking, used, tokens, ranking->nb[1], 0));
 }
 
-const struct parameter get_rows_parameters[] = {
-    WEIGHT_TYPES, {"picks", "1 2 15"}, ROWS, DEPTHS, {"matrices", "1 3"}, {"weight_gaps", "0 1"}, {0}};
+const struct parameter get_rows_parameters[] = {WEIGHT_TYPES,        {"picks", "1 2 15"},    ROWS, DEPTHS,
+                                                {"matrices", "1 3"}, {"weight_gaps", "0 1"}, {0}};
 
 struct ggml_tensor *build_get_rows(struct builder *builder) {
     struct ggml_tensor *weights = weights_of(builder, given_integer(builder, "matrices"));
