@@ -88,9 +88,11 @@ static void draw_row(struct builder *builder, const struct operand *operand, flo
 
 static void copy_blocks(struct builder *builder, const struct ggml_tensor *tensor, int64_t first_row) {
     const int64_t blocks = tensor->ne[0] / ggml_blck_size(tensor->type);
+    const int64_t originals = first_row * blocks;
+    GGML_ASSERT(originals > 0);
     char *data = tensor->data;
-    for (int64_t block = first_row * blocks; block < ggml_nrows(tensor) * blocks; block++) {
-        const int64_t other = random_integer(&builder->random, 0, first_row * blocks - 1);
+    for (int64_t block = originals; block < ggml_nrows(tensor) * blocks; block++) {
+        const int64_t other = random_integer(&builder->random, 0, originals - 1);
         memcpy(data + elements_row_offset(tensor, block / blocks) + block % blocks * tensor->nb[0],
                data + elements_row_offset(tensor, other / blocks) + other % blocks * tensor->nb[0],
                tensor->nb[0]);

@@ -31,8 +31,8 @@ static void dismiss(struct worker *worker, struct error *cause) {
     kill(worker->process, SIGKILL);
     waitpid(worker->process, &status, 0);
     char line[200], last_line[200] = "";
-    rewind(worker->output);
-    while (fgets(line, sizeof line, worker->output)) {
+    const bool has_output = fseek(worker->output, 0, SEEK_SET) == 0;
+    while (has_output && fgets(line, sizeof line, worker->output)) {
         if (strspn(line, " \t\n") < strlen(line)) {
             (void)snprintf(last_line, sizeof last_line, ", after: %.*s", (int)strcspn(line, "\n"), line);
         }
@@ -62,7 +62,8 @@ static int spawn(const struct pool *pool, struct worker *worker, int channel) {
 static bool start(const struct pool *pool, struct worker *worker, struct error *error) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        return error_set(error, "cannot make a socket pair: %s", strerror(errno));
+        error_set(error, "cannot make a socket pair: %s", strerror(errno));
+        return false;
     }
     *worker = (struct worker){.channel = ends[0], .output = tmpfile()};
     const int cause = worker->output ? spawn(pool, worker, ends[1]) : errno;
@@ -73,8 +74,9 @@ static bool start(const struct pool *pool, struct worker *worker, struct error *
             (void)fclose(worker->output);
         }
         *worker = (struct worker){0};
+        error_set(error, "cannot start a process: %s", strerror(cause));
     }
-    return worker->process || error_set(error, "cannot start a process: %s", strerror(cause));
+    return worker->output != NULL;
 }
 
 static bool greet(struct pool *pool, struct worker *worker, struct error *error) {

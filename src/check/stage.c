@@ -42,6 +42,7 @@ void stage_finish(struct stage *stage) {
 static bool allocate(struct stage *stage) {
     ggml_backend_buffer_type_t type = ggml_backend_get_default_buffer_type(stage->backend);
     const int count = stage->specimen->root_count;
+    GGML_ASSERT(count > 0);
     size_t starts[SPECIMEN_SLOTS + 1] = {0}, ends[SPECIMEN_SLOTS + 1] = {0}; // of the guards
     for (int i = 0; i <= count; i++) {
         starts[i] = i ? ends[i - 1] + ggml_backend_buft_get_alloc_size(type, stage->roots[i - 1]) : 0;

@@ -142,7 +142,7 @@ bool verify_run(struct verifier *verifier, const struct plan *plan, const struct
     for (int root = 0; ok && root < map->graph->node_count; root++) {
         const struct ggml_tensor *node = map->graph->nodes[root];
         if (node_runs(node) && (plan->assigned[root].root < 0 || plan->assigned[root].root == root)) {
-            *group = (struct group){.map = map, .steps = step};
+            *group = (struct group){.map = map, .steps = step, .worst_node = node};
             for (; step < plan->steps + plan->step_count && step->node == node; step++) {
                 group->step_count++;
             }

@@ -16,6 +16,7 @@ struct attention {
 };
 
 static const float *row_of(const struct attention *a, enum slot slot, int64_t row, int64_t head) {
+    GGML_ASSERT(a->sources[slot]);
     const int64_t *ne = a->node->src[slot]->ne;
     const int64_t batch = slot == MASK ? a->batch % ne[3] : a->batch * ne[3] / a->node->ne[3];
     return a->sources[slot] + ((batch * ne[2] + head) * ne[1] + row) * ne[0];

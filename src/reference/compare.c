@@ -14,7 +14,8 @@ static void look_up_columns(const struct ggml_tensor *node, int64_t row, float *
     const struct ggml_tensor *source = node->src[0];
     elements_read_row(source, source->data, row, values);
     for (float *column = columns; column < columns + node->ne[0]; column++) {
-        float *value = *column >= 0 && *column < (float)source->ne[0] ? &values[(int64_t)*column] : NULL;
+        const int64_t index = (int64_t)*column;
+        float *value = index >= 0 && index < source->ne[0] ? &values[index] : NULL;
         *column = value ? *value : NAN;
         if (value) {
             *value = NAN;

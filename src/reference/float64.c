@@ -95,7 +95,8 @@ static bool window(const struct ggml_tensor *node, float *const sources[GGML_MAX
         part.nb[dim] = (size_t)node->op_params[dim - 1];
     }
     for (int64_t row = 0; row < ggml_nrows(&part); row++) {
-        double *target = result + (node->op_params[3] + elements_row_offset(&part, row)) / sizeof(float);
+        const size_t first = (node->op_params[3] + elements_row_offset(&part, row)) / sizeof(float);
+        double *target = result + first;
         for (int64_t i = 0; i < part.ne[0]; i++) {
             target[i] = (node->op == GGML_OP_ACC ? target[i] : 0) + sources[1][row * part.ne[0] + i];
         }

@@ -11,16 +11,16 @@ check 0 raw-gates --op GATED_DELTA_NET --cases 12
 prints '^### Warnings'
 never_prints '^### Faults'
 prints '^- all [0-9]+ failures have raw_gates=1; all [0-9]+ cases with raw_gates=0 pass$'
-prints 'smallest case `GATED_DELTA_NET:raw_gates=1`'
+prints 'smallest case .GATED_DELTA_NET:raw_gates=1.'
 check 1 raw-gates --case GATED_DELTA_NET:raw_gates=1 --strict
 
 check 1 batched-experts --op MUL_MAT_ID --cases 6
 prints '^- all [0-9]+ failures have tokens other than 1'
-prints 'smallest case `MUL_MAT_ID:tokens=[23]`'
+prints 'smallest case .MUL_MAT_ID:tokens=[23].'
 
 check 1 f16-sums --op MUL_MAT --cases 8
 prints '^- .*failures? ha(s|ve) scale.*; all [0-9]+ cases with scale=1 pass$'
-prints 'smallest case `MUL_MAT:scale='
+prints 'smallest case .MUL_MAT:scale='
 
 check 1 flat-acc --op ACC --cases 8
 prints '^\*\*ACC: wrong values\*\*'
@@ -35,7 +35,7 @@ prints '^\*\*SET: stray writes\*\*'
 echo "a crash or a hang ends that case alone"
 check 1 crash --op SET --cases 4
 prints '^\| SET +\| +2 \| +0 \| +2 \| +2 \|'
-prints 'smallest case `SET:ne3=3`: Aborted, after: .*a planted crash'
+prints 'smallest case .SET:ne3=3.: Aborted, after: .*a planted crash'
 check 1 hang --case SET:ne3=3 --timeout 3
 prints '^\*\*SET: hang\*\*'
 prints 'no answer in 3 s'

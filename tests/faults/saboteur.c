@@ -26,6 +26,7 @@ static bool strikes(enum victim victim) {
 }
 
 // X(name, failure, parameters, arguments). A wait is not among them: the device would still be at work.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists
 // clang-format off
 #define CREATOR(X, name, Info, Handle) \
     X(name, VK_ERROR_OUT_OF_DEVICE_MEMORY, \
@@ -56,7 +57,6 @@ static bool strikes(enum victim victim) {
       (VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence), (queue, count, infos, fence))
 // clang-format on
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
 #define DEFINE(name, failure, parameters, arguments)                   \
     static VkResult fallible_##name parameters {                       \
         return strikes(VICTIM_VULKAN) ? failure : real.name arguments; \

@@ -69,7 +69,7 @@ static bool try_with_failure(const struct settings *settings, enum victim victim
                              long *noticed) {
     const long blocks_before = saboteur_live_blocks();
     struct gpu_instance *instance = gpu_instance_create(settings, &(struct error){0});
-    struct gpu_device *selected[SETTINGS_MAX_DEVICES];
+    struct gpu_device *selected[SETTINGS_MAX_DEVICES] = {0};
     assert_true(instance && gpu_instance_select(instance, selected, &(struct error){0}) > 0);
     struct device device;
     device_init(&device, NULL, selected[0], 0);

@@ -66,7 +66,8 @@ static void write_damaged(const char *path, const char *sound, size_t bytes, uin
 static void damage_costs_only_a_measurement(void **state) {
     (void)state;
     char folder[] = "cache-XXXXXX", pattern[64], sound[FILE_BYTES];
-    char *path = realpath(mkdtemp(folder), NULL);
+    assert_non_null(mkdtemp(folder));
+    char *path = realpath(folder, NULL);
     setenv("XDG_CACHE_HOME", path, 1);
     free(path);
     assert_int_equal(look_up_all_afresh(), 0);

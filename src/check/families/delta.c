@@ -8,7 +8,7 @@
 static struct ggml_tensor *unit_rows(struct builder *builder, struct operand operand) {
     struct ggml_tensor *tensor = builder_operand(builder, operand);
     for (int64_t row = 0; row < ggml_nrows(tensor); row++) {
-        float *values = (float *)tensor->data + elements_row_offset(tensor, row) / sizeof(float);
+        float *values = (float *)((char *)tensor->data + elements_row_offset(tensor, row));
         float length = 0;
         for (int64_t i = 0; i < tensor->ne[0]; i++) {
             length = hypotf(length, values[i]);
