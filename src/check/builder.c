@@ -79,6 +79,7 @@ static void draw_row(struct builder *builder, const struct operand *operand, flo
             operand->is_distinct ? (float)i : random_float(&builder->random, operand->least, operand->most);
     }
     for (int64_t i = 0; operand->is_distinct && i < operand->ne[0]; i++) {
+        GGML_ASSERT(i < count);
         const int64_t other = random_integer(&builder->random, i, count - 1);
         const float value = values[other];
         values[other] = values[i];

@@ -11,7 +11,7 @@ struct Raw {
 };
 
 Raw load_raw(u64 block, uint unit) {
-    return Raw(weights_u32(block & ~3ul), load_loose16(block + 4));
+    return Raw(weights_u32(word_start(block)), load_loose16(block + 4));
 }
 
 Unit decode_raw(Raw raw, uint unit) {

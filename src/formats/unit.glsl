@@ -15,6 +15,13 @@ uvec4 load_words(u64 address) {
     return uvec4(weights_u32(address), weights_u32(address + 4), weights_u32(address + 8), weights_u32(address + 12));
 }
 
+// lavapipe's compiler overruns its stack when it joins two words into 64 bits on 16 lanes, as it does for a mask too.
+const bool AVOIDS_PACKING = SUBGROUP_SIZE == 16;
+
+u64 word_start(u64 address) {
+    return AVOIDS_PACKING ? address - (uint(address) & 3u) : address & ~3ul;
+}
+
 // 4, 8 or 16 bytes at any address, fetched as the aligned words around them. Buffers have slack for the last word.
 struct Loose4 {
     uvec2 words;
@@ -31,22 +38,25 @@ struct Loose16 {
 };
 
 Loose4 load_loose4(u64 address) {
-    const u64 start = address & ~3ul;
+    const u64 start = word_start(address);
     return Loose4(uvec2(weights_u32(start), weights_u32(start + 4)), (uint(address) & 3u) * 8);
 }
 
 Loose8 load_loose8(u64 address) {
     const Loose4 first = load_loose4(address);
-    return Loose8(uvec3(first.words, weights_u32((address & ~3ul) + 8)), first.shift);
+    return Loose8(uvec3(first.words, weights_u32(word_start(address) + 8)), first.shift);
 }
 
 Loose16 load_loose16(u64 address) {
-    const u64 start = address & ~3ul;
+    const u64 start = word_start(address);
     return Loose16(load_words(start), weights_u32(start + 16), (uint(address) & 3u) * 8);
 }
 
 // By 0 to 32 bits.
 uint funnel_shift(uint low, uint high, uint bits) {
+    if (AVOIDS_PACKING) {
+        return bits == 0 ? low : bits == 32 ? high : (low >> bits) | (high << (32 - bits));
+    }
     return uint(packUint2x32(uvec2(low, high)) >> bits);
 }
 

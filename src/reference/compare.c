@@ -36,6 +36,9 @@ static bool rows_are_equal(const struct ggml_tensor *node, int64_t row, const vo
 double compare_error(const struct ggml_tensor *node, const void *actual, const void *before) {
     const bool is_sorted = node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
     const int64_t width = node->ne[0];
+    if (width <= 0) {
+        return 0;
+    }
     float *wanted = calloc(2 * width + (is_sorted ? node->src[0]->ne[0] : 0), sizeof *wanted);
     if (!wanted) {
         return NAN;

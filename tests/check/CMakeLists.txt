@@ -21,6 +21,7 @@ target_link_libraries(check-cases PRIVATE scoria-check)
 
 set(check scoria check --seed 1 --strict)
 scoria_add_run(check-scoria COMMAND ${check} --cases 3)
+scoria_add_run(check-scoria-formats-16 COMMAND ${check} --op GET_ROWS ENVIRONMENT ${subgroups_of_16})
 scoria_add_run(check-scoria-all COMMAND ${check} LABELS full)
 scoria_add_run(check-scoria-portable COMMAND ${check} LABELS full ENVIRONMENT SCORIA_TIER=portable)
 scoria_add_run(check-scoria-min-limits COMMAND ${check} LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
