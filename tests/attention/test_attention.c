@@ -146,8 +146,11 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
         for (int tokens = 1; tokens <= 4096; tokens *= 8) {
             struct ggml_tensor *cache = ggml_new_tensor_3d(context, types[i], 512, 262144, 1);
             struct ggml_tensor *queries = ggml_new_tensor_3d(context, GGML_TYPE_F32, 512, tokens, 128);
-            assert_true(ggml_backend_supports_op(
-                scoria_backend(), ggml_flash_attn_ext(context, queries, cache, cache, NULL, 1, 0, 0)));
+            struct ggml_tensor *node = ggml_flash_attn_ext(context, queries, cache, cache, NULL, 1, 0, 0);
+            // Within Vulkan's minimums, the largest queries cannot be allocated at all.
+            const bool fits =
+                ggml_nbytes(queries) <= gpu_device_traits(scoria_gpu())->limits.allocation_bytes;
+            assert_int_equal(ggml_backend_supports_op(scoria_backend(), node), fits);
         }
     }
     ggml_free(context);
