@@ -33,8 +33,8 @@ static const char usage[] =
     "  --strict           let warnings fail the run\n"
     "  --list             print each op's parameters and their values\n"
     "\n"
-    "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or none was right, and 2 if the\n"
-    "check could not run.\n";
+    "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or all were declined or\n"
+    "unchecked, and 2 if the check could not run.\n";
 
 struct options {
     const char *backend, *device, *op, *test_case, *model;

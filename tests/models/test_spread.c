@@ -8,9 +8,8 @@
 #include "support/model.h"
 
 #define PROMPT_TOKENS 12
-#define BATCHES 5 // the prompt, then single tokens
-// A fusion that a split cuts rounds in another way, and q8_0 KV magnifies that.
-#define TOLERANCE 1e-6
+#define BATCHES 5      // the prompt, then single tokens
+#define TOLERANCE 1e-6 // NMSE
 
 static const char *model_path;
 static ggml_backend_dev_t pair[3];
