@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from chart import COLOURS, INK, label
+from chart import COLOURS, INK, exit_on_bad_files, label
 from harness.targets import DEFAULT_WORKLOADS
 
 WIDTH, LEFT, RIGHT, TOP, ROW = 720, 170, 540, 30, 26
@@ -53,16 +53,12 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+")
     parser.add_argument("svg", type=Path)
     arguments = parser.parse_args()
-    try:
+    with exit_on_bad_files("bars", "the input"):
         files = [json.loads(path.read_text()) for path in arguments.results]
         bars = collect_bars([result for file in files for result in file["results"]])
         if not bars:
             sys.exit(f"bars: no model has a ratio for any of {DEFAULT_WORKLOADS}")
         arguments.svg.write_text(draw(bars))
-    except OSError as error:
-        sys.exit(f"bars: {error}")
-    except (ValueError, KeyError, TypeError):
-        sys.exit("bars: the input is not a results file of run.py")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import math
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -100,21 +102,27 @@ def draw(panels: dict[str, Panel]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
+@contextmanager
+def exit_on_bad_files(program: str, source: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        sys.exit(f"{program}: {error}")
+    except (ValueError, KeyError, TypeError):
+        sys.exit(f"{program}: {source} is not a results file of run.py")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("svg", type=Path)
     parser.add_argument("--op", default="gated_delta_net")
     arguments = parser.parse_args()
-    try:
+    with exit_on_bad_files("chart", str(arguments.results)):
         panels = collect_panels(json.loads(arguments.results.read_text())["results"], arguments.op)
         if not panels:
             sys.exit(f"chart: {arguments.results} has no timed {arguments.op} case that names its tokens")
         arguments.svg.write_text(draw(panels))
-    except OSError as error:
-        sys.exit(f"chart: {error}")
-    except (ValueError, KeyError, TypeError):
-        sys.exit(f"chart: {arguments.results} is not a results file of run.py")
 
 
 if __name__ == "__main__":

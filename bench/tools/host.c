@@ -26,6 +26,14 @@ ggml_backend_dev_t host_open_device(const char *host_folder, const char *name) {
     return device;
 }
 
+enum ggml_type host_type_named(const char *name) {
+    enum ggml_type type = 0;
+    while (type < GGML_TYPE_COUNT && !(ggml_type_size(type) && strcmp(ggml_type_name(type), name) == 0)) {
+        type++;
+    }
+    return type;
+}
+
 int host_thread_count(void) {
     return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }

@@ -57,12 +57,11 @@ static bool is_weight_type(enum ggml_type type) {
 
 enum ggml_type spec_type(struct spec *spec, const char *key, const char *fallback) {
     const char *name = read_value(spec, key, fallback);
-    for (enum ggml_type type = 0; type < GGML_TYPE_COUNT; type++) {
-        if (is_weight_type(type) && strcmp(ggml_type_name(type), name) == 0) {
-            return type;
-        }
+    const enum ggml_type type = host_type_named(name);
+    if (type == GGML_TYPE_COUNT || !is_weight_type(type)) {
+        fail("%s: %s=%s is not a weight type", spec->op, key, name);
     }
-    fail("%s: %s=%s is not a weight type", spec->op, key, name);
+    return type;
 }
 
 bool spec_choice(struct spec *spec, const char *key, const char *fallback, const char *chosen) {

@@ -36,15 +36,6 @@ static struct llama_model *load_model(const char *path, ggml_backend_dev_t devic
     return model;
 }
 
-static enum ggml_type type_named(const char *name) {
-    for (enum ggml_type type = 0; type < GGML_TYPE_COUNT; type++) {
-        if (ggml_type_size(type) && strcmp(ggml_type_name(type), name) == 0) {
-            return type;
-        }
-    }
-    fail("%s is not a type for the KV cache", name);
-}
-
 static struct llama_context *open_context(struct llama_model *model, int length, enum ggml_type kv_type) {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)length;
@@ -88,7 +79,10 @@ int main(int argc, char **argv) {
     if (length < LAST_TOKENS || length > INT32_MAX) {
         fail("the context must have between %d and %d tokens", LAST_TOKENS, INT32_MAX);
     }
-    const enum ggml_type kv_type = argc == 7 ? type_named(argv[6]) : GGML_TYPE_F16;
+    const enum ggml_type kv_type = argc == 7 ? host_type_named(argv[6]) : GGML_TYPE_F16;
+    if (kv_type == GGML_TYPE_COUNT) {
+        fail("%s is not a type for the KV cache", argv[6]);
+    }
     llama_log_set(log_errors, NULL);
     struct llama_model *model = load_model(argv[3], host_open_device(argv[1], argv[2]));
     struct llama_context *context = open_context(model, (int)length, kv_type);
