@@ -60,8 +60,7 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
     for (const char *item = value_of("SCORIA_TEST"); *item;) {
         const size_t length = strcspn(item, ",");
         size_t mode = 0;
-        while (mode < COUNT_OF(modes) &&
-               !(strlen(modes[mode].name) == length && strncmp(modes[mode].name, item, length) == 0)) {
+        while (mode < COUNT_OF(modes) && !is_word(modes[mode].name, item, length)) {
             mode++;
         }
         if (mode == COUNT_OF(modes)) {
@@ -93,8 +92,7 @@ static void warn_of_unknown_names(void) {
         const size_t length = strcspn(*entry, "=");
         bool is_known = strncmp(*entry, prefix, strlen(prefix)) != 0;
         for (size_t i = 0; !is_known && i < COUNT_OF(names); i++) {
-            is_known = length == strlen(prefix) + strlen(names[i]) &&
-                       strncmp(*entry + strlen(prefix), names[i], strlen(names[i])) == 0;
+            is_known = is_word(names[i], *entry + strlen(prefix), length - strlen(prefix));
         }
         if (!is_known) {
             log_line(LOG_WARNING, "%.*s is not a setting, and is ignored", (int)length, *entry);

@@ -1,10 +1,11 @@
-// Arithmetic and allocation helpers that every layer uses.
+// Arithmetic, text and allocation helpers that every layer uses.
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
@@ -38,6 +39,11 @@ static inline uint64_t power_of_two_at_least(uint64_t value) {
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
     return hash ^ (hash >> 29);
+}
+
+// Whether the first `length` bytes of `text` are the whole of `word`.
+static inline bool is_word(const char *word, const char *text, size_t length) {
+    return strlen(word) == length && strncmp(word, text, length) == 0;
 }
 
 // Returns `items` with room for at least `count` + 1 of them, or NULL with `items` left intact.

@@ -11,20 +11,23 @@
 #define UNUSED_SOURCE (GGML_MAX_SRC - 1)
 #define UNUSED_WORD 14
 
-int given_choice(const struct builder *builder, const char *name) {
+static size_t index_of(const struct family *family, const char *name) {
     size_t index = 0;
-    while (strcmp(case_parameter(builder->test_case->family, index)->name, name) != 0) {
-        GGML_ASSERT(++index < case_parameter_count(builder->test_case->family));
+    while (strcmp(case_parameter(family, index)->name, name) != 0) {
+        index++;
+        GGML_ASSERT(index < case_parameter_count(family));
     }
-    return builder->test_case->choices[index];
+    return index;
+}
+
+int given_choice(const struct builder *builder, const char *name) {
+    return builder->test_case->choices[index_of(builder->test_case->family, name)];
 }
 
 static const char *given_text(const struct builder *builder, const char *name, int *length) {
-    const struct parameter *parameter = builder->test_case->family->parameters;
-    while (strcmp(parameter->name, name) != 0) {
-        parameter++;
-    }
-    return parameter_value(parameter, given_choice(builder, name), length);
+    const struct test_case *test_case = builder->test_case;
+    const size_t index = index_of(test_case->family, name);
+    return parameter_value(case_parameter(test_case->family, index), test_case->choices[index], length);
 }
 
 float given_number(const struct builder *builder, const char *name) {
@@ -40,8 +43,7 @@ enum ggml_type given_type(const struct builder *builder, const char *name) {
     int length = 0;
     const char *text = given_text(builder, name, &length);
     for (enum ggml_type type = 0; type < GGML_TYPE_COUNT; type++) {
-        const char *known = ggml_type_size(type) ? ggml_type_name(type) : "";
-        if (strlen(known) == (size_t)length && strncmp(known, text, length) == 0) {
+        if (ggml_type_size(type) && is_word(ggml_type_name(type), text, length)) {
             return type;
         }
     }

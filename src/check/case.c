@@ -73,10 +73,6 @@ void case_format(const struct test_case *test_case, char text[CASE_TEXT_BYTES]) 
     }
 }
 
-static bool is_word(const char *word, const char *text, size_t length) {
-    return strlen(word) == length && strncmp(word, text, length) == 0;
-}
-
 static bool parse_value(const struct parameter *parameter, const char *text, int length, uint8_t *choice,
                         struct error *error) {
     for (*choice = 0; *choice < parameter_value_count(parameter); ++*choice) {

@@ -35,10 +35,14 @@ static void shrink(struct survey *survey, struct record *example, struct error *
     case_format(&example->test_case, example->text);
 }
 
+static bool can_shrink(const struct record *record) {
+    return record->test_case.family && record->outcome.fault != FAULT_MODE_IGNORED;
+}
+
 // Whether the record departs from the first value wherever the example has to.
 static bool explains(const struct record *example, const struct record *record) {
     bool is_explained = are_alike(example, record);
-    for (size_t i = 0; record->outcome.fault != FAULT_MODE_IGNORED && i < CASE_MAX_PARAMETERS; i++) {
+    for (size_t i = 0; can_shrink(example) && i < CASE_MAX_PARAMETERS; i++) {
         is_explained &= !example->test_case.choices[i] || record->test_case.choices[i];
     }
     return is_explained;
@@ -98,10 +102,6 @@ static size_t find_cause(const struct findings *findings, const struct record *r
         }
     }
     return 0;
-}
-
-static bool can_shrink(const struct record *record) {
-    return record->test_case.family && record->outcome.fault != FAULT_MODE_IGNORED;
 }
 
 static void add_failure(struct findings *findings, struct survey *survey, struct record *record,

@@ -5,7 +5,7 @@
 
 #include "base/os.h"
 #include "base/random.h"
-#include "ops/tensor.h"
+#include "graph/graph.h"
 
 struct walk {
     struct survey *survey;
@@ -45,15 +45,11 @@ static bool is_new(struct walk *walk, const struct ggml_tensor *node) {
 static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     struct walk *walk = context;
     const enum ggml_op only = walk->survey->only_op;
-    if (is_offered && !error_is_set(walk->error) && node->flags & GGML_TENSOR_FLAG_COMPUTE &&
-        !tensor_is_plain_view(node) && !ggml_is_empty(node) && (only == GGML_OP_NONE || only == node->op) &&
-        is_new(walk, node)) {
-        char text[CASE_TEXT_BYTES], shape[TENSOR_TEXT_BYTES];
-        int used = snprintf(text, sizeof text, "%s '%s'", tensor_op_name(node), node->name);
-        for (int slot = 0; slot < 2 && node->src[slot]; slot++) {
-            used += snprintf(text + used, sizeof text - used, "%s%s", slot ? ", " : " of ",
-                             tensor_text(node->src[slot], shape));
-        }
+    if (is_offered && !error_is_set(walk->error) && node_runs(node) &&
+        (only == GGML_OP_NONE || only == node->op) && is_new(walk, node)) {
+        char text[CASE_TEXT_BYTES], sources[SOURCES_TEXT_BYTES];
+        (void)snprintf(text, sizeof text, "%s '%s'%s%s", tensor_op_name(node), node->name,
+                       node->src[0] ? " of " : "", tensor_sources_text(node, sources));
         survey_add_node(walk->survey, node, text, walk->error);
     }
     return is_offered || !error_is_set(walk->error);

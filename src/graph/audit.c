@@ -77,9 +77,7 @@ static bool check_writes(struct audit *audit, struct snapshot *snapshot, const s
 }
 
 static bool run_step(struct audit *audit, const struct step *step) {
-    struct gpu_program *program = steps_record(audit->device, step, 1, false, audit->error);
-    bool ok = program && gpu_program_run(program, audit->error);
-    gpu_program_destroy(program);
+    bool ok = steps_run(audit->device, step, 1, audit->error);
     for (size_t i = 0; ok && i < audit->count; i++) {
         ok = check_writes(audit, &audit->snapshots[i], step);
     }

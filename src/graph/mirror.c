@@ -64,3 +64,12 @@ void mirror_finish(struct mirrored_node *mirror) {
         free(mirror->blocks[i]);
     }
 }
+
+void *mirror_copy_result(const struct mirrored_node *mirror, struct error *error) {
+    void *bytes = malloc(ggml_nbytes(&mirror->node));
+    if (!bytes) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    return memcpy(bytes, mirror->node.data, ggml_nbytes(&mirror->node));
+}

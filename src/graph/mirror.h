@@ -25,6 +25,8 @@ struct mirrored_node {
 bool mirror_init(struct mirrored_node *mirror, const struct memory_map *map, const struct ggml_tensor *node,
                  const struct mirrored_node *earlier, size_t earlier_count, struct error *error);
 void mirror_finish(struct mirrored_node *mirror);
+// Its result's bytes as they are now. The caller frees them.
+void *mirror_copy_result(const struct mirrored_node *mirror, struct error *error);
 
 // The tensor's bytes, gaps included. The caller frees them.
 void *mirror_download(const struct memory_map *map, const struct ggml_tensor *tensor, struct error *error);

@@ -5,7 +5,7 @@
 
 #include "graph/trace.h"
 
-#define SHAPE_BYTES (2 * TENSOR_TEXT_BYTES + 32)
+#define SHAPE_BYTES (SOURCES_TEXT_BYTES + 32)
 
 // The steps that share a kernel and a shape.
 struct row {
@@ -29,12 +29,9 @@ struct profile {
 static size_t find_or_add_row(struct profile *profile, const struct step *step) {
     struct row *added = &profile->rows[profile->row_count];
     *added = (struct row){.kernel = step->launch.kernel};
-    int used = snprintf(added->shape, SHAPE_BYTES, "%s", ggml_op_desc(step->node));
-    for (int slot = 0; slot < 2 && step->node->src[slot]; slot++) {
-        char text[TENSOR_TEXT_BYTES];
-        used += snprintf(added->shape + used, SHAPE_BYTES - used, "%s%s", slot ? ", " : " ",
-                         tensor_text(step->node->src[slot], text));
-    }
+    char sources[SOURCES_TEXT_BYTES];
+    (void)snprintf(added->shape, SHAPE_BYTES, "%s%s%s", ggml_op_desc(step->node),
+                   step->node->src[0] ? " " : "", tensor_sources_text(step->node, sources));
     size_t row = 0;
     while (!gpu_kernels_equal(&profile->rows[row].kernel, &added->kernel) ||
            strcmp(profile->rows[row].shape, added->shape) != 0) {

@@ -24,10 +24,12 @@ static bool add_member(struct group *group, const struct ggml_tensor *node, bool
                        ggml_backend_t cpu, struct error *error) {
     const size_t index = group->member_count++;
     struct mirrored_node *mirror = &group->members[index];
-    group->before[index] = is_elided ? NULL : mirror_download(group->map, node, error);
     group->tolerance = fmax(group->tolerance, ALLOWANCE * compare_tolerance(node));
-    return mirror_init(mirror, group->map, node, group->members, index, error) &&
-           (is_elided || group->before[index]) && cpu_compute(cpu, &mirror->node, error);
+    if (!mirror_init(mirror, group->map, node, group->members, index, error)) {
+        return false;
+    }
+    group->before[index] = is_elided ? NULL : mirror_copy_result(mirror, error);
+    return (is_elided || group->before[index]) && cpu_compute(cpu, &mirror->node, error);
 }
 
 // A fusion may send a part of a result elsewhere. What no step declares as written is taken from the CPU.
@@ -66,14 +68,6 @@ static bool compare_member(struct group *group, size_t index, struct error *erro
         group->worst_node = member->original;
     }
     return !isnan(distance) || error_set(error, "out of host memory");
-}
-
-static bool run_steps(const struct group *group, struct error *error) {
-    struct gpu_program *program =
-        steps_record(group->map->device, group->steps, group->step_count, false, error);
-    const bool ok = program && gpu_program_run(program, error);
-    gpu_program_destroy(program);
-    return ok;
 }
 
 static void print_divergence(const struct verifier *verifier, const struct group *group) {
@@ -119,7 +113,7 @@ static bool verify_group(struct group *group, const struct plan *plan, int root,
             ok = add_member(group, graph->nodes[node], plan->assigned[node].is_elided, cpu, error);
         }
     }
-    ok = ok && run_steps(group, error);
+    ok = ok && steps_run(group->map->device, group->steps, group->step_count, error);
     for (size_t i = 0; ok && i < group->member_count; i++) {
         ok = !group->before[i] || compare_member(group, i, error);
     }

@@ -109,3 +109,10 @@ struct gpu_program *steps_record(struct gpu_device *device, const struct step *s
     free(launches);
     return program;
 }
+
+bool steps_run(struct gpu_device *device, const struct step *steps, size_t count, struct error *error) {
+    struct gpu_program *program = steps_record(device, steps, count, false, error);
+    const bool ok = program && gpu_program_run(program, error);
+    gpu_program_destroy(program);
+    return ok;
+}

@@ -59,3 +59,5 @@ bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_t
 // Records the steps in the order given, with their `after_barrier` as it stands.
 struct gpu_program *steps_record(struct gpu_device *device, const struct step *steps, size_t count,
                                  bool timed, struct error *error);
+// Records them, runs them once and waits.
+bool steps_run(struct gpu_device *device, const struct step *steps, size_t count, struct error *error);

@@ -79,3 +79,8 @@ static inline const struct ggml_tensor *tensor_behind_views(const struct ggml_te
 
 // Such as "f32 4096x512". Returns `text`.
 const char *tensor_text(const struct ggml_tensor *tensor, char text[TENSOR_TEXT_BYTES]);
+
+#define SOURCES_TEXT_BYTES (2 * (TENSOR_TEXT_BYTES + 2))
+
+// The same of the node's first two sources, with a comma between them. Returns `text`.
+const char *tensor_sources_text(const struct ggml_tensor *node, char text[SOURCES_TEXT_BYTES]);

@@ -20,8 +20,7 @@ prints 'name: +Scoria0$'
 prints 'driver: +[^ ]'
 prints 'memory: +[1-9][0-9]* MiB, [0-9]+ MiB free$'
 # One device from here on, so that the lists below are the same on every machine.
-SCORIA_DEVICES=$(awk -F : '/^[0-9]+:/ { device = $1 } /Scoria0$/ { print device }' "$output")
-export SCORIA_DEVICES
+select_one_device
 succeeds env SCORIA_TIER=portable scoria devices
 prints 'tier: +portable, subgroups of [0-9]+$'
 prints 'chunked: +never, on this tier$'

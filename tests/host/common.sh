@@ -57,6 +57,13 @@ write_tiny_models() {
     succeeds test-llama-archs --arch "$(architectures_of "$@")" --seed 1 --out "$scratch"
 }
 
+# Leaves only Scoria0 visible, by its index in scoria devices.
+select_one_device() {
+    succeeds scoria devices
+    SCORIA_DEVICES=$(awk -F : '/^[0-9]+:/ { device = $1 } /Scoria0$/ { print device }' "$output")
+    export SCORIA_DEVICES
+}
+
 default_model() {
     "$here/../../scripts/default-model.sh" "$build/host/src"
 }

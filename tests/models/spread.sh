@@ -4,9 +4,7 @@ source "$(dirname "$0")/../host/common.sh"
 source "$(dirname "$0")/../host/servers.sh"
 
 write_tiny_models qwen35moe-moe deepseek4-moe
-succeeds scoria devices
-SCORIA_DEVICES=$(awk -F : '/^[0-9]+:/ { device = $1 } /Scoria0$/ { print device }' "$output")
-export SCORIA_DEVICES
+select_one_device
 
 start_server first ggml-rpc-server
 first=$endpoint

@@ -1,6 +1,7 @@
 #include "support/backends.h"
 
 #include "plugin/plugin.h"
+#include "reference/cpu.h"
 #include "support/test.h"
 
 ggml_backend_t scoria_backend(void) {
@@ -23,14 +24,9 @@ ggml_backend_t cpu_backend(void) {
     static ggml_backend_t backend;
     if (!backend) {
         // Found beside libggml, through its run path.
-        ggml_backend_reg_t registry = ggml_backend_load("libggml-cpu.so");
-        assert_non_null(registry);
-        backend = ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), NULL);
+        assert_non_null(ggml_backend_load("libggml-cpu.so"));
+        backend = cpu_open(1, &(struct error){0});
         assert_non_null(backend);
-        const ggml_backend_set_n_threads_t set_threads =
-            (ggml_backend_set_n_threads_t)ggml_backend_reg_get_proc_address(registry,
-                                                                            "ggml_backend_set_n_threads");
-        set_threads(backend, 1);
     }
     return backend;
 }

@@ -1,9 +1,10 @@
 // The ops that read weights.
 #include "check/families/list.h"
+#include "formats/list.h"
 
-#define WEIGHT_TYPES                                                                                         \
-    {"type", "f32 f16 bf16 f8_e4m3 q1_0 q2_0 q4_0 q4_1 q5_0 q5_1 q8_0 q2_K q3_K q4_K q5_K q6_K iq1_s iq1_m " \
-             "iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs tq1_0 tq2_0 mxfp4 nvfp4"}
+// Each name has a space before it, and the list starts after the first.
+#define SPACED_NAME(name, type) " " #name
+#define WEIGHT_TYPES {"type", &(FORMATS(SPACED_NAME))[1]}
 // A depth is rounded up to whole blocks.
 #define DEPTHS {"depth", "256 3 33 96 257 1025"}
 // With fewer results, one that happens to cancel would decide the error.
