@@ -21,7 +21,7 @@ function(scoria_sanitize suffix sanitizers)
         set_target_properties(${core} ${program} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
         add_dependencies(sanitized ${program})
         # A sanitiser's dlopen ignores the run path that leads to the CPU backend.
-        scoria_add_run(${program} COMMAND $<TARGET_FILE:${program}>
+        scoria_add_run(${program} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/faults/without_cache.sh" $<TARGET_FILE:${program}>
             ENVIRONMENT "LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/host/bin" ${arg_ENVIRONMENT})
     endforeach()
 endfunction()

@@ -49,6 +49,14 @@ static bool read_devices(struct settings *settings, struct error *error) {
     return true;
 }
 
+static bool read_memory_limit(struct settings *settings, struct error *error) {
+    const char *value = value_of("SCORIA_MEMORY_LIMIT");
+    const size_t digits = strspn(value, "0123456789");
+    settings->memory_limit = digits <= 9 && !value[digits] ? strtoull(value, NULL, 10) * MIB : 0;
+    return !*value || settings->memory_limit ||
+           error_set(error, "SCORIA_MEMORY_LIMIT is '%s'; it takes a number of MiB, such as 6000", value);
+}
+
 static bool read_test_modes(struct settings *settings, struct error *error) {
     const struct {
         const char *name;
@@ -87,7 +95,8 @@ static bool read_profile(struct settings *settings, struct error *error) {
 
 static void warn_of_unknown_names(void) {
     static const char prefix[] = "SCORIA_";
-    static const char *const names[] = {"DEVICES", "PROFILE", "SERIAL", "TEST", "TIER", "TUNING", "VERIFY"};
+    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PROFILE", "SERIAL",
+                                        "TEST",    "TIER",         "TUNING",  "VERIFY"};
     for (char **entry = os_environment(); *entry; entry++) {
         const size_t length = strcspn(*entry, "=");
         bool is_known = strncmp(*entry, prefix, strlen(prefix)) != 0;
@@ -103,7 +112,8 @@ static void warn_of_unknown_names(void) {
 bool settings_read(struct settings *settings, struct error *error) {
     *settings = (struct settings){0};
     warn_of_unknown_names();
-    return read_devices(settings, error) && read_test_modes(settings, error) &&
+    return read_devices(settings, error) && read_memory_limit(settings, error) &&
+           read_test_modes(settings, error) &&
            read_switch("SCORIA_TIER", "coopmat", "portable", &settings->portable_only, error) &&
            read_profile(settings, error) &&
            read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&

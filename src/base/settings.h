@@ -11,6 +11,7 @@ struct settings {
     enum device_choice device_choice;
     unsigned listed_devices[SETTINGS_MAX_DEVICES]; // Vulkan device indices, in the order given
     unsigned listed_device_count;
+    uint64_t memory_limit; // bytes, on each device; 0 for none
     bool portable_only;
     bool profile;
     char trace_path[4096]; // empty for none

@@ -17,6 +17,11 @@ void gpu_device_memory(struct gpu_device *device, uint64_t *free_bytes, uint64_t
         available[heap] = limit - min_u64(used, limit);
     }
     heaps_measure(&device->memory, device->traits.kind, available, free_bytes, total_bytes);
+    const uint64_t limit = device->instance->settings.memory_limit;
+    if (limit) {
+        *free_bytes = min_u64(*free_bytes, limit - min_u64(device->device_bytes_used, limit));
+        *total_bytes = min_u64(*total_bytes, limit);
+    }
 }
 
 static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role role) {
@@ -86,6 +91,15 @@ static void align_start(struct gpu_buffer *buffer, uint64_t bytes) {
     }
 }
 
+static bool count_against_limit(struct gpu_buffer *buffer, uint64_t bytes, struct error *error) {
+    const uint64_t limit = buffer->device->instance->settings.memory_limit;
+    const uint64_t used = buffer->device->device_bytes_used += bytes;
+    buffer->counted_bytes = bytes;
+    return !limit || !bytes || used <= limit ||
+           error_set(error, "out of device memory: SCORIA_MEMORY_LIMIT is %.0f MiB, and %.0f MiB are in use",
+                     (double)limit / (double)MIB, (double)(used - bytes) / (double)MIB);
+}
+
 struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_role role, uint64_t bytes,
                                      struct error *error) {
     const char *place = role == GPU_MEMORY_HOST ? "pinned host" : "device";
@@ -103,7 +117,8 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
     }
     buffer->device = device;
     struct error cause = {0};
-    if (!api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
+    if (!count_against_limit(buffer, role == GPU_MEMORY_DEVICE ? bytes : 0, &cause) ||
+        !api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
         error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name,
                   cause.text);
         buffer_release(buffer);
@@ -121,6 +136,7 @@ void buffer_release(struct gpu_buffer *buffer) {
     device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
     device->vk.FreeMemory(device->handle, buffer->memory, NULL);
     device->heap_bytes_used[buffer->heap] -= buffer->allocated_bytes;
+    device->device_bytes_used -= buffer->counted_bytes;
     free(buffer);
 }
 

@@ -85,6 +85,7 @@ void device_close(struct gpu_device *device) {
         gpu_finish(device);
     }
     tables_release(device);
+    rejected_release(device);
     queue_destroy(device->queue);
     pipeline_cache_destroy(device->pipelines);
     device->vk.DestroyDevice(device->handle, NULL);

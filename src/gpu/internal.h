@@ -38,7 +38,9 @@ struct gpu_device {
     struct queue *queue;
     struct pipeline_cache *pipelines;
     struct table *tables; // a list, under open_lock
+    struct rejected *_Atomic rejected;
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
+    atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
 };
 
 struct gpu_buffer {
@@ -47,7 +49,8 @@ struct gpu_buffer {
     VkDeviceMemory memory;
     uint32_t heap;
     uint64_t allocated_bytes;
-    uint64_t start; // of `range` within the Vulkan buffer
+    uint64_t counted_bytes; // in device_bytes_used
+    uint64_t start;         // of `range` within the Vulkan buffer
     struct range range;
     void *mapping;
 };
@@ -70,11 +73,23 @@ void buffer_release(struct gpu_buffer *buffer);
 // tables.c: once nothing is queued.
 void tables_release(struct gpu_device *device);
 
+// rejected.c
+void rejected_release(struct gpu_device *device);
+
 // queue.c
 struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
 // One submission, after any gathered transfers.
 gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands);
+
+// stamps.c: proof that submissions ran.
+#define STAMP_SLOTS 16 // and so the most submissions in flight
+struct stamps *stamps_create(struct gpu_device *device, VkCommandPool pool, struct error *error);
+void stamps_destroy(struct stamps *stamps);
+// To go last in this submission. The one STAMP_SLOTS before it must have been checked.
+VkCommandBuffer stamps_commands(const struct stamps *stamps, gpu_ticket ticket);
+// Of every submission up to this one, which the driver says is done.
+bool stamps_check(struct stamps *stamps, gpu_ticket ticket, struct error *error);
 
 // commands.c
 bool commands_create_pool(struct gpu_device *device, VkCommandPool *pool, struct error *error);

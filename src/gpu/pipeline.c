@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "base/parallel.h"
 #include "gpu/internal.h"
 
 #define BUCKET_COUNT 1024
@@ -33,7 +34,6 @@ struct backlog {
     struct pipeline_cache *cache;
     struct entry **entries;
     size_t count;
-    atomic_size_t next;
     double started; // less what earlier calls spent compiling
 };
 
@@ -148,17 +148,14 @@ static void compile(struct pipeline_cache *cache, struct entry *entry) {
     }
 }
 
-static void *work_through(void *argument) {
-    struct backlog *backlog = argument;
+static void compile_entry(void *context, size_t index) {
+    const struct backlog *backlog = context;
     struct pipeline_cache *cache = backlog->cache;
-    for (size_t i = backlog->next++; i < backlog->count; i = backlog->next++) {
-        if (os_seconds() - backlog->started > QUIET_SECONDS && !atomic_exchange(&cache->announced, true)) {
-            log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
-                     cache->device->traits.name);
-        }
-        compile(cache, backlog->entries[i]);
+    if (os_seconds() - backlog->started > QUIET_SECONDS && !atomic_exchange(&cache->announced, true)) {
+        log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
+                 cache->device->traits.name);
     }
-    return NULL;
+    compile(cache, backlog->entries[index]);
 }
 
 // Called with the lock held.
@@ -166,19 +163,10 @@ static void compile_backlog(struct backlog *backlog) {
     if (backlog->count == 0) {
         return;
     }
-    pthread_t threads[MAX_COMPILER_THREADS];
-    const size_t wanted = min_u64(min_u64(backlog->count, os_processor_count()), MAX_COMPILER_THREADS) - 1;
-    size_t running = 0;
     struct pipeline_cache *cache = backlog->cache;
     backlog->started = os_seconds() - cache->compile_seconds;
     pthread_mutex_unlock(&cache->lock);
-    while (running < wanted && pthread_create(&threads[running], NULL, work_through, backlog) == 0) {
-        running++;
-    }
-    work_through(backlog);
-    while (running > 0) {
-        pthread_join(threads[--running], NULL);
-    }
+    parallel_for(backlog->count, MAX_COMPILER_THREADS, compile_entry, backlog);
     pthread_mutex_lock(&cache->lock);
     cache->compile_seconds = os_seconds() - backlog->started;
     for (size_t i = 0; i < backlog->count; i++) {
@@ -190,10 +178,7 @@ static void compile_backlog(struct backlog *backlog) {
 // A new entry also joins the backlog. NULL when out of memory.
 static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launch *launch) {
     const struct gpu_kernel *kernel = &launch->kernel;
-    uint64_t hash = hash_mix((uintptr_t)kernel->shader, kernel->threads);
-    for (size_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
-        hash = hash_mix(hash, kernel->constants[id]);
-    }
+    const uint64_t hash = gpu_kernel_hash((uintptr_t)kernel->shader, kernel);
     struct entry **bucket = &backlog->cache->buckets[hash % BUCKET_COUNT];
     for (struct entry *entry = *bucket; entry; entry = entry->next) {
         if (gpu_kernels_equal(&entry->kernel, kernel)) {

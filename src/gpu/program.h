@@ -29,10 +29,23 @@ struct gpu_kernel {
     uint32_t constants[GPU_MAX_CONSTANTS];
 };
 
+// Mixes in all but the shader.
+static inline uint64_t gpu_kernel_hash(uint64_t hash, const struct gpu_kernel *kernel) {
+    hash = hash_mix(hash, kernel->threads);
+    for (size_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
+        hash = hash_mix(hash, kernel->constants[id]);
+    }
+    return hash;
+}
+
 static inline bool gpu_kernels_equal(const struct gpu_kernel *a, const struct gpu_kernel *b) {
     return a->shader == b->shader && a->threads == b->threads &&
            memcmp(a->constants, b->constants, sizeof a->constants) == 0;
 }
+
+// Remembers, until the device closes, that a kernel does not work on it.
+bool gpu_kernel_reject(struct gpu_device *device, const struct gpu_kernel *kernel, struct error *error);
+bool gpu_kernel_is_rejected(const struct gpu_device *device, const struct gpu_kernel *kernel);
 
 struct gpu_launch {
     struct gpu_kernel kernel;

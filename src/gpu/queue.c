@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/os.h"
+#include "base/parallel.h"
 #include "gpu/internal.h"
 
 #define BATCH_COUNT 4
@@ -24,6 +25,7 @@ struct queue {
     VkSemaphore timeline;
     VkCommandPool pool;
     struct gpu_buffer *staging; // BATCH_COUNT parts
+    struct stamps *stamps;
     atomic_uint_fast64_t completed;
     atomic_bool failed;
 
@@ -68,8 +70,9 @@ static bool create_objects(struct queue *queue, struct error *error) {
     for (size_t i = 0; ok && i < BATCH_COUNT; i++) {
         ok = commands_allocate(device, queue->pool, &queue->batches[i].commands, error);
     }
+    queue->stamps = ok ? stamps_create(device, queue->pool, error) : NULL;
     queue->staging =
-        ok ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
+        queue->stamps ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
     return queue->staging != NULL;
 }
 
@@ -100,13 +103,14 @@ void queue_destroy(struct queue *queue) {
     device->vk.DestroyCommandPool(device->handle, queue->pool, NULL);
     device->vk.DestroySemaphore(device->handle, queue->timeline, NULL);
     buffer_release(queue->staging);
+    stamps_destroy(queue->stamps);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
 }
 
 gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands) {
     const struct device_api *vk = &queue->device->vk;
-    VkCommandBuffer list[2];
+    VkCommandBuffer list[3];
     uint32_t count = 0;
     pthread_mutex_lock(&queue->lock);
     const gpu_ticket next = queue->submitted + 1;
@@ -120,6 +124,10 @@ gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands) {
     }
     if (commands) {
         list[count++] = commands;
+    }
+    if (count) {
+        gpu_wait(queue->device, next - min_u64(next, STAMP_SLOTS));
+        list[count++] = stamps_commands(queue->stamps, next);
     }
     const VkTimelineSemaphoreSubmitInfo timeline = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                                     .signalSemaphoreValueCount = 1,
@@ -154,9 +162,10 @@ static bool poll_until(struct queue *queue, gpu_ticket ticket) {
     return reached >= ticket;
 }
 
+// It waits after a failure too, since earlier work may still be using what the caller is about to free.
 bool gpu_wait(struct gpu_device *device, gpu_ticket ticket) {
     struct queue *queue = device->queue;
-    if (queue->failed || ticket <= queue->completed) {
+    if (ticket <= queue->completed) {
         return !queue->failed;
     }
     const VkSemaphoreWaitInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
@@ -166,6 +175,11 @@ bool gpu_wait(struct gpu_device *device, gpu_ticket ticket) {
     // Polling would take a core from a software device.
     if (device->traits.kind == GPU_SOFTWARE || !poll_until(queue, ticket)) {
         check(queue, device->vk.WaitSemaphores(device->handle, &info, UINT64_MAX), "waiting for the device");
+    }
+    struct error cause;
+    cause.text[0] = '\0';
+    if (!queue->failed && !stamps_check(queue->stamps, ticket, &cause)) {
+        fail(queue, &cause);
     }
     queue->completed = ticket; // a race can only lower it, which costs a needless wait
     return !queue->failed;
@@ -263,7 +277,7 @@ void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
             break;
         }
         const struct gpu_span staging = take_staging(queue, piece);
-        memcpy(span_mapping(staging), (const uint8_t *)data + done, piece);
+        parallel_copy(span_mapping(staging), (const uint8_t *)data + done, piece);
         gpu_copy((struct gpu_span){target.buffer, target.offset + done}, staging, piece);
     }
     pthread_mutex_unlock(&queue->lock);

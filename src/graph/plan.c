@@ -1,10 +1,10 @@
 #include "graph/plan.h"
 
 #include "graph/prune.h"
+#include "ops/self_test.h"
 
 #define MIN_NODE_RESERVE (256 * KIB)
 #define RING_NODES 8 // that fit before one must wait for an earlier one's scratch
-#define MAX_SCRATCH_BYTES (2 * SCRATCH_NODE_BYTES)
 
 static bool check_resident(struct gpu_device *device, const struct graph *graph, struct error *error) {
     for (int i = 0; i < graph->node_count; i++) {
@@ -47,8 +47,9 @@ static bool grow_scratch(struct scratch *scratch, struct gpu_device *device, uin
     return scratch->buffer != NULL;
 }
 
-static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, struct scratch *scratch,
-                                struct error *error) {
+// Starts again when a kernel fails its self-test, and when scratch has to grow.
+static bool emit_until_sound(struct planner *planner, struct fuser *fuser, struct scratch *scratch,
+                             struct error *error) {
     for (;;) {
         *planner = (struct planner){.device = planner->device,
                                     .keeps_steps = true,
@@ -58,8 +59,13 @@ static bool emit_within_scratch(struct planner *planner, struct fuser *fuser, st
         if (scratch->buffer) {
             planner->scratch.arena = gpu_buffer_range(scratch->buffer);
         }
-        if (!emit_nodes(planner, fuser, error)) {
+        const bool emitted = emit_nodes(planner, fuser, error);
+        bool a_kernel_failed = false;
+        if (!self_tests_run(planner, &a_kernel_failed, error) || !emitted) {
             return false;
+        }
+        if (a_kernel_failed) {
+            continue;
         }
         if (planner->scratch.node_peak <= scratch->node_reserve) {
             return true;
@@ -77,7 +83,7 @@ static bool emit_graph(struct plan *plan, struct gpu_device *device, struct scra
         return error_set(error, "out of host memory");
     }
     struct planner planner = {.device = device};
-    const bool ok = emit_within_scratch(&planner, &fuser, scratch, error);
+    const bool ok = emit_until_sound(&planner, &fuser, scratch, error);
     plan->steps = planner.steps;
     plan->step_count = planner.step_count;
     // The CPU needs every input of a node, also one that its kernel computes for itself.

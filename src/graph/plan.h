@@ -4,6 +4,9 @@
 #include "graph/fuse.h"
 #include "graph/relocate.h"
 
+#define MAX_SCRATCH_BYTES (2 * SCRATCH_NODE_BYTES)
+#define PLAN_MOST_SCRATCH_BYTES (MAX_SCRATCH_BYTES + RELOCATION_RING_BYTES)
+
 // The memory that plans use beside the graph's own. It grows to what they need and never shrinks.
 struct scratch {
     struct gpu_buffer *buffer; // behind planner_scratch

@@ -44,6 +44,7 @@ struct planner {
     size_t norm_count;
     const struct ggml_tensor *node;
     struct fusion *fusion; // NULL for a plain op
+    struct exam *exams;    // a list; the caller passes them to self_tests_run
 };
 
 // A planner that only answers whether a node is accepted.

@@ -105,6 +105,9 @@ void planner_emit(struct planner *planner, const struct dispatch *dispatch) {
     } else if (dispatch->argument_bytes > GPU_MAX_ARGUMENT_BYTES) {
         planner_decline(planner, "kernel %s has %zu bytes of arguments", kernel->shader->name,
                         dispatch->argument_bytes);
+    } else if (planner->keeps_steps && gpu_kernel_is_rejected(planner->device, kernel)) {
+        planner_decline(planner, "kernel %s failed its self-test, and no other is left",
+                        kernel->shader->name);
     } else if (planner->keeps_steps) {
         keep_step(planner, dispatch);
     }
@@ -117,6 +120,19 @@ struct range planner_scratch(struct planner *planner, uint64_t bytes) {
     ring->node_bytes += round_up(bytes, GPU_BUFFER_ALIGNMENT);
     forget_derived(ring, range, true);
     return range;
+}
+
+struct ggml_tensor planner_stand_in(struct planner *planner, enum ggml_type type,
+                                    const int64_t ne[GGML_MAX_DIMS]) {
+    struct ggml_tensor tensor = {.type = type, .ne = {ne[0]}, .nb = {ggml_type_size(type)}};
+    size_t bytes = ggml_row_size(type, ne[0]);
+    for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
+        tensor.ne[dim] = ne[dim] ? ne[dim] : 1;
+        tensor.nb[dim] = bytes;
+        bytes *= (size_t)tensor.ne[dim];
+    }
+    tensor_set_address(&tensor, planner_scratch(planner, bytes).address);
+    return tensor;
 }
 
 struct derived planner_derive(struct planner *planner, const struct ggml_tensor *source, const void *recipe,

@@ -53,6 +53,10 @@ void planner_emit(struct planner *planner, const struct dispatch *dispatch);
 // Uninitialised memory for this node's dispatches, aligned to 256 bytes.
 struct range planner_scratch(struct planner *planner, uint64_t bytes);
 
+// A packed tensor in scratch. An extent of 0 counts as 1.
+struct ggml_tensor planner_stand_in(struct planner *planner, enum ggml_type type,
+                                    const int64_t ne[GGML_MAX_DIMS]);
+
 // Scratch that holds something computed from `source` alone, such as its rows narrowed to f16. Later nodes
 // share it for as long as the source is unchanged. `recipe` (the shader that fills it) and `variant` must
 // tell apart everything else that decides its contents.

@@ -1,6 +1,7 @@
 #include "ops/tuning_cache.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,6 +16,7 @@ static struct {
     int choice;
 } remembered[REMEMBERED];
 static size_t remembered_count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint64_t hash_text(uint64_t hash, const char *text) {
     for (; *text; text++) {
@@ -68,8 +70,7 @@ static void remember(uint64_t question, int choice) {
     remembered[remembered_count++ % REMEMBERED].choice = choice;
 }
 
-int tuning_cache_find(const struct gpu_traits *traits, const char *key) {
-    const uint64_t setting = hash_setting(traits);
+static int find(uint64_t setting, const char *key) {
     const uint64_t question = hash_text(setting, key);
     for (size_t i = 0; i < min_u64(remembered_count, REMEMBERED); i++) {
         if (remembered[i].question == question) {
@@ -83,10 +84,19 @@ int tuning_cache_find(const struct gpu_traits *traits, const char *key) {
     return choice;
 }
 
+int tuning_cache_find(const struct gpu_traits *traits, const char *key) {
+    pthread_mutex_lock(&lock);
+    const int choice = find(hash_setting(traits), key);
+    pthread_mutex_unlock(&lock);
+    return choice;
+}
+
 void tuning_cache_store(const struct gpu_traits *traits, const char *key, int choice) {
     const uint64_t setting = hash_setting(traits);
     const uint64_t question = hash_text(setting, key);
+    pthread_mutex_lock(&lock);
     remember(question, choice);
+    pthread_mutex_unlock(&lock);
     FILE *file = open_file(setting, "a");
     if (file) {
         char line[LINE_BYTES];

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "ops/draft.h"
+#include "graph/plan.h"
 #include "plugin/plugin.h"
 
 static const struct gpu_traits *traits_of(ggml_backend_dev_t device) {
@@ -21,7 +21,8 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
     uint64_t available = 0;
     uint64_t total = 0;
     gpu_device_memory(device_of(device)->gpu, &available, &total);
-    *free_bytes = available;
+    // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's scratch.
+    *free_bytes = available - min_u64(available, PLAN_MOST_SCRATCH_BYTES);
     *total_bytes = total;
 }
 
@@ -95,6 +96,7 @@ void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_
                                                  .get_host_buffer_type = get_host_buffer_type,
                                                  .supports_op = supports_op,
                                                  .supports_buft = supports_buft,
+                                                 .offload_op = offload_op,
                                                  .event_new = event_new,
                                                  .event_free = event_free,
                                                  .event_synchronize = event_synchronize},

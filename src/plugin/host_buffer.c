@@ -71,6 +71,11 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
     return ggml_backend_buft_get_alignment(ggml_backend_cpu_buffer_type());
 }
 
+// So that weights beyond one allocation are pinned in parts.
+static size_t get_max_size(ggml_backend_buffer_type_t type) {
+    return ggml_backend_buft_get_max_size(&device_of(type->device)->buffer_type);
+}
+
 static bool is_host(ggml_backend_buffer_type_t type) {
     (void)type;
     return true;
@@ -80,6 +85,7 @@ void host_buffer_type_init(struct device *device) {
     device->host_buffer_type = (struct ggml_backend_buffer_type){.iface = {.get_name = get_name,
                                                                            .alloc_buffer = alloc_buffer,
                                                                            .get_alignment = get_alignment,
+                                                                           .get_max_size = get_max_size,
                                                                            .is_host = is_host},
                                                                  .device = &device->ggml};
 }

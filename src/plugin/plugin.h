@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/os.h"
 #include "ggml-backend-impl.h"
 #include "gpu/queue.h"
 #include "graph/graph.h"
@@ -29,11 +30,14 @@ static inline struct event *event_of(ggml_backend_event_t event) {
 }
 
 // registry.c: the entry point. NULL if the host's ggml is not the one that this was built for.
-__attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init(void);
-__attribute__((visibility("default"))) int ggml_backend_score(void);
+OS_EXPORT ggml_backend_reg_t ggml_backend_init(void);
+OS_EXPORT int ggml_backend_score(void);
 
 // device.c
 void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_device *gpu, size_t index);
+
+// offload.c: whether a node whose weights are in host memory is worth uploading them for.
+bool offload_op(ggml_backend_dev_t device, const struct ggml_tensor *node);
 
 // buffer.c
 void buffer_type_init(struct device *device);

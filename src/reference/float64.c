@@ -86,6 +86,24 @@ static bool delta_net(const struct ggml_tensor *node, float *const sources[GGML_
     return true;
 }
 
+// Queries [depth, heads, tokens, sequences], keys [depth, 1, cells, sequences], head weights and a mask.
+static bool indexer(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+    const int64_t depth = node->src[0]->ne[0], heads = node->src[0]->ne[1], cells = node->ne[0];
+    for (int64_t i = 0; i < ggml_nelements(node); i++) {
+        const int64_t row = i / cells;
+        const float *key = sources[1] + (row / node->ne[1] * cells + i % cells) * depth;
+        result[i] = sources[3][i % ggml_nelements(node->src[3])];
+        for (int64_t head = row * heads; head < (row + 1) * heads && result[i] != -INFINITY; head++) {
+            double dot = 0;
+            for (int64_t k = 0; k < depth; k++) {
+                dot += (double)sources[0][head * depth + k] * key[k];
+            }
+            result[i] += fmax(dot, 0) * sources[2][head];
+        }
+    }
+    return true;
+}
+
 static bool window(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
     for (int64_t i = 0; i < ggml_nelements(node); i++) {
         result[i] = sources[0][i];
@@ -150,6 +168,7 @@ static reference *const references[GGML_OP_COUNT] = {[GGML_OP_MUL_MAT] = product
                                                      [GGML_OP_MUL_MAT_ID] = product,
                                                      [GGML_OP_FLASH_ATTN_EXT] = attention,
                                                      [GGML_OP_GATED_DELTA_NET] = delta_net,
+                                                     [GGML_OP_LIGHTNING_INDEXER] = indexer,
                                                      [GGML_OP_ACC] = window,
                                                      [GGML_OP_SET] = window,
                                                      [GGML_OP_DSV4_HC_COMB] = hc_comb,

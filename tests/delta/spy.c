@@ -23,7 +23,8 @@ void __real_planner_emit(struct planner *planner, const struct dispatch *dispatc
 
 void __wrap_planner_emit(struct planner *planner, const struct dispatch *dispatch) {
     const bool token_by_token = dispatch->kernel.shader == &shader_delta_tokens;
-    if (planner->keeps_steps && (token_by_token || dispatch->kernel.shader == &shader_delta_scan)) {
+    if (planner->keeps_steps && planner->node &&
+        (token_by_token || dispatch->kernel.shader == &shader_delta_scan)) {
         const delta_arguments *arguments = dispatch->arguments;
         counts.token_by_token += token_by_token;
         counts.chunked += !token_by_token;

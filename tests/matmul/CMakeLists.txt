@@ -1,4 +1,4 @@
-add_library(matmul-support OBJECT blocks.c force.c product.c)
+add_library(matmul-support OBJECT force.c product.c)
 target_link_libraries(matmul-support PUBLIC test-support)
 target_link_options(matmul-support INTERFACE LINKER:--wrap=method_choose)
 

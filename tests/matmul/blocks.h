@@ -1,11 +1,8 @@
-// Weights of any format, made from random bytes. They reach codes and scales that no quantiser would write.
+// Every weight format, and random weights in it.
 #pragma once
 
 #include "formats/list.h"
-#include "ggml.h"
+#include "reference/blocks.h"
 
 #define FORMAT_TYPE(stem, type) GGML_TYPE_##type,
 static const enum ggml_type weight_types[] = {FORMATS(FORMAT_TYPE)};
-
-// Draws a row's bytes again and again until each block's largest magnitude is from `least` to `most`.
-void blocks_draw(enum ggml_type type, int64_t depth, float least, float most, uint64_t *random, void *row);

@@ -226,11 +226,11 @@ static void emit_part(const struct job *job, struct part part) {
     }
 }
 
-void attention_emit(struct planner *planner, const struct attention_problem *problem) {
+void attention_emit_shape(struct planner *planner, const struct attention_problem *problem,
+                          struct attention_shape shape) {
     struct job job = {.planner = planner,
                       .problem = problem,
-                      .shape =
-                          attention_choose_shape(planner_traits(planner), problem, longest_span(problem)),
+                      .shape = shape,
                       .keys = {problem->keys, problem->key_format},
                       .values = {problem->values, problem->value_format}};
     const struct part largest = largest_part(&job);
@@ -244,4 +244,8 @@ void attention_emit(struct planner *planner, const struct attention_problem *pro
             emit_part(&job, (struct part){batch, largest.batches, token, tokens});
         }
     }
+}
+
+void attention_emit(struct planner *planner, const struct attention_problem *problem) {
+    attention_emit_shape(planner, problem, attention_choose_shape(planner, problem, longest_span(problem)));
 }

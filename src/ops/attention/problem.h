@@ -26,9 +26,16 @@ struct attention_shape {
 
 // Whether the kernels read these keys or values where they lie. Any others are first widened to f16.
 bool attention_reads_in_place(const struct ggml_tensor *cache);
+enum ggml_type attention_type_as_read(const struct ggml_tensor *cache);
 
 // `longest_span` is a multiple of ATTENTION_THREADS.
-struct attention_shape attention_choose_shape(const struct gpu_traits *traits,
+struct attention_shape attention_choose_shape(struct planner *planner,
                                               const struct attention_problem *problem, uint32_t longest_span);
 
+// See ops/self_test.h. `shuffles_cells` if the kernel finds both keys and values through the list of rows.
+bool attention_is_trusted(struct planner *planner, const struct attention_problem *problem,
+                          const struct attention_shape *shape, bool shuffles_cells);
+
 void attention_emit(struct planner *planner, const struct attention_problem *problem);
+void attention_emit_shape(struct planner *planner, const struct attention_problem *problem,
+                          struct attention_shape shape);

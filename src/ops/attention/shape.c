@@ -36,7 +36,7 @@ bool attention_reads_in_place(const struct ggml_tensor *cache) {
     return element_is_float(cache->type);
 }
 
-static enum ggml_type type_as_read(const struct ggml_tensor *cache) {
+enum ggml_type attention_type_as_read(const struct ggml_tensor *cache) {
     return attention_reads_in_place(cache) ? cache->type : GGML_TYPE_F16;
 }
 
@@ -165,10 +165,9 @@ static uint32_t choose_rows(const struct attention_problem *problem, struct tili
     return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
 }
 
-struct attention_shape attention_choose_shape(const struct gpu_traits *traits,
-                                              const struct attention_problem *problem,
-                                              uint32_t longest_span) {
-    const struct tiling matrix = matrix_tiling(traits, problem);
+static struct attention_shape shape_of(const struct gpu_traits *traits,
+                                       const struct attention_problem *problem, struct tiling matrix,
+                                       uint32_t longest_span) {
     const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
     const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block), longest_span);
     struct attention_shape shape = {.splits = (uint32_t)divide_up(problem->cells, span)};
@@ -178,8 +177,21 @@ struct attention_shape attention_choose_shape(const struct gpu_traits *traits,
                        ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
                        : portable_kernel(problem);
     shape.kernel.constants[ROWS] = shape.rows;
-    shape.kernel.constants[KEY_TYPE] = type_as_read(problem->keys);
-    shape.kernel.constants[VALUE_TYPE] = type_as_read(problem->values);
+    shape.kernel.constants[KEY_TYPE] = attention_type_as_read(problem->keys);
+    shape.kernel.constants[VALUE_TYPE] = attention_type_as_read(problem->values);
     shape.kernel.constants[LISTED] = listed_operands(problem);
+    return shape;
+}
+
+struct attention_shape attention_choose_shape(struct planner *planner,
+                                              const struct attention_problem *problem,
+                                              uint32_t longest_span) {
+    const struct gpu_traits *traits = planner_traits(planner);
+    const bool shuffles_cells = listed_operands(problem) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
+    struct attention_shape shape = shape_of(traits, problem, matrix_tiling(traits, problem), longest_span);
+    if (!attention_is_trusted(planner, problem, &shape, shuffles_cells)) {
+        shape = shape_of(traits, problem, (struct tiling){0}, longest_span);
+        attention_is_trusted(planner, problem, &shape, shuffles_cells);
+    }
     return shape;
 }

@@ -25,11 +25,16 @@ static uint32_t chunkable_tokens(const struct delta_problem *problem) {
 
 static bool emit_candidate(struct planner *planner, const struct delta_problem *problem, int index) {
     const struct delta_candidate *candidate = &delta_candidates[index];
+    if ((!candidate->team_columns &&
+         !delta_chunks_apply(planner_traits(planner), problem, candidate->scan)) ||
+        !delta_is_trusted(planner, problem, candidate)) {
+        return false;
+    }
     if (candidate->team_columns) {
         delta_emit_tokens(planner, problem, 0, candidate->team_columns);
         return true;
     }
-    if (!delta_chunks_apply(planner_traits(planner), problem, candidate->scan)) {
+    if (problem->arguments.slots > 1 && !delta_is_trusted(planner, problem, &delta_candidates[0])) {
         return false;
     }
     delta_emit_chunks(planner, problem, chunkable_tokens(problem), candidate->scan);
@@ -99,8 +104,9 @@ void delta_emit(struct planner *planner, const struct delta_problem *problem) {
         const struct tuning_question question = question_about(&trial);
         candidate = planner_choose(planner, &question);
     }
-    if (!emit_candidate(planner, problem, candidate)) {
-        emit_candidate(planner, problem, 0);
+    if (!emit_candidate(planner, problem, candidate) && !emit_candidate(planner, problem, 0) &&
+        !emit_candidate(planner, problem, 1)) {
+        planner_decline(planner, "kernel delta_tokens failed its self-test, and no other is left");
     }
 }
 

@@ -12,6 +12,10 @@ struct delta_candidate {
 extern const struct delta_candidate delta_candidates[];
 extern const int delta_candidate_count;
 
+// trust.c: see ops/self_test.h.
+bool delta_is_trusted(struct planner *planner, const struct delta_problem *problem,
+                      const struct delta_candidate *candidate);
+
 // Emits whichever kernels are fastest.
 void delta_emit(struct planner *planner, const struct delta_problem *problem);
 

@@ -66,15 +66,20 @@ static void emit_prepare(struct planner *planner, const struct delta_problem *pi
                           });
 }
 
+struct gpu_kernel delta_scan_kernel(const struct gpu_traits *traits, const struct delta_problem *problem,
+                                    struct delta_scan_shape shape) {
+    shape = fit_shape(problem, shape);
+    return (struct gpu_kernel){&shader_delta_scan,
+                               shape.bands * traits->limits.subgroup_size,
+                               {MATRIX_SHAPE_CONSTANTS(traits), problem->head_size, problem->per_channel,
+                                problem->aligned, shape.columns, traits->kind == GPU_SOFTWARE}};
+}
+
 static void emit_scan(struct planner *planner, const struct delta_problem *piece, struct range chunks,
                       struct delta_scan_shape shape) {
-    const struct gpu_traits *traits = planner_traits(planner);
     planner_emit(planner,
                  &(struct dispatch){
-                     .kernel = {&shader_delta_scan,
-                                shape.bands * traits->limits.subgroup_size,
-                                {MATRIX_SHAPE_CONSTANTS(traits), piece->head_size, piece->per_channel,
-                                 piece->aligned, shape.columns, traits->kind == GPU_SOFTWARE}},
+                     .kernel = delta_scan_kernel(planner_traits(planner), piece, shape),
                      .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
                      WITH_ARGUMENTS(piece->arguments),
                      .reads = {chunks, piece->values, piece->rows, piece->states},

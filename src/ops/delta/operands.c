@@ -164,26 +164,31 @@ static bool is_aligned(const struct delta_operands *operands, const delta_argume
            tensor_rows_aligned(operands->keys, 16) && tensor_rows_aligned(operands->values, 16);
 }
 
-void delta_plan_operands(struct planner *planner, const struct delta_operands *operands) {
+struct delta_problem delta_problem_of(const struct delta_operands *operands) {
     const delta_arguments arguments = arguments_of(operands);
-    delta_emit(planner, &(struct delta_problem){
-                            .arguments = arguments,
-                            .head_size = (uint32_t)operands->values->ne[0],
-                            .sequences = (uint32_t)operands->values->ne[3],
-                            .per_channel = operands->per_channel,
-                            .aligned = is_aligned(operands, &arguments),
-                            .queries = tensor_range(operands->queries),
-                            .keys = tensor_range(operands->keys),
-                            .values = tensor_range(operands->values),
-                            .gates = tensor_range(operands->gates),
-                            .betas = tensor_range(operands->betas),
-                            .gate_bias = tensor_range(operands->gate_bias),
-                            .gate_scale = tensor_range(operands->gate_scale),
-                            .rows = tensor_range(operands->rows),
-                            .states = tensor_range(operands->states),
-                            .outputs = {arguments.outputs, delta_output_bytes(operands)},
-                            .snapshots = operands->snapshots.range,
-                        });
+    return (struct delta_problem){
+        .arguments = arguments,
+        .head_size = (uint32_t)operands->values->ne[0],
+        .sequences = (uint32_t)operands->values->ne[3],
+        .per_channel = operands->per_channel,
+        .aligned = is_aligned(operands, &arguments),
+        .queries = tensor_range(operands->queries),
+        .keys = tensor_range(operands->keys),
+        .values = tensor_range(operands->values),
+        .gates = tensor_range(operands->gates),
+        .betas = tensor_range(operands->betas),
+        .gate_bias = tensor_range(operands->gate_bias),
+        .gate_scale = tensor_range(operands->gate_scale),
+        .rows = tensor_range(operands->rows),
+        .states = tensor_range(operands->states),
+        .outputs = {arguments.outputs, delta_output_bytes(operands)},
+        .snapshots = operands->snapshots.range,
+    };
+}
+
+void delta_plan_operands(struct planner *planner, const struct delta_operands *operands) {
+    const struct delta_problem problem = delta_problem_of(operands);
+    delta_emit(planner, &problem);
 }
 
 bool plan_gated_delta_net(struct planner *planner, struct node *node) {

@@ -1,7 +1,7 @@
 // The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it absorbs.
 #pragma once
 
-#include "ops/planner.h"
+#include "ops/delta/problem.h"
 
 // Where snapshots go. Strides are in bytes.
 struct delta_snapshots {
@@ -24,6 +24,7 @@ struct delta_operands {
 
 // Reads and checks a node in any of its forms, or declines.
 bool delta_read_operands(struct planner *planner, struct node *node, struct delta_operands *operands);
+struct delta_problem delta_problem_of(const struct delta_operands *operands);
 void delta_plan_operands(struct planner *planner, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.

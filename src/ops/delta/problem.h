@@ -33,6 +33,7 @@ struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t fir
 // How many lanes share a value column in recurrence.glsl.
 uint32_t delta_team_lanes(const struct gpu_traits *traits, const struct delta_problem *problem);
 
+struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint32_t team_columns);
 // Emits the token-by-token kernel for tokens from `first` on.
 void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns);
@@ -42,6 +43,8 @@ struct delta_scan_shape {
     uint32_t columns, bands;
 };
 
+struct gpu_kernel delta_scan_kernel(const struct gpu_traits *traits, const struct delta_problem *problem,
+                                    struct delta_scan_shape shape);
 bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_problem *problem,
                         struct delta_scan_shape shape);
 // Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.

@@ -4,6 +4,13 @@
 
 #define THREADS 128
 
+struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint32_t team_columns) {
+    return (struct gpu_kernel){
+        &shader_delta_tokens,
+        THREADS,
+        {[3] = problem->head_size, problem->per_channel, problem->aligned, team_columns}};
+}
+
 static void emit_piece(struct planner *planner, const struct delta_problem *piece, uint32_t team_columns) {
     const delta_arguments *arguments = &piece->arguments;
     const uint32_t columns = THREADS / delta_team_lanes(planner_traits(planner), piece) * team_columns;
@@ -12,9 +19,7 @@ static void emit_piece(struct planner *planner, const struct delta_problem *piec
     planner_emit(
         planner,
         &(struct dispatch){
-            .kernel = {&shader_delta_tokens,
-                       THREADS,
-                       {[3] = piece->head_size, piece->per_channel, piece->aligned, team_columns}},
+            .kernel = delta_tokens_kernel(piece, team_columns),
             .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
             WITH_ARGUMENTS(*arguments),
             .reads = {piece->queries, piece->keys, piece->values, piece->gates, piece->betas,

@@ -1,11 +1,9 @@
 // LIGHTNING_INDEXER.
-#include "ops/indexer/indexer.h"
-
 #include <stdio.h>
 
+#include "ops/indexer/problem.h"
 #include "ops/table.h"
 #include "ops/tuning.h"
-#include "ops/weights.h"
 #include "shaders.h"
 
 // Up to here a token's heads lie side by side in a tile, and its bits do not depend on its batch.
@@ -17,14 +15,6 @@
 #define MOST_MEASURED_TOKENS 512
 #define MOST_MEASURED_SCORES (1 << 21)
 
-struct indexer {
-    indexer_arguments arguments;
-    struct format format;
-    uint32_t sequences;
-    bool wide_queries, wide_keys;
-    struct range result, queries, keys, weights, mask;
-};
-
 // Workgroups of the matrix kernel. All of them give the same bits.
 static const struct matrix_shape {
     uint32_t subgroups, cell_tiles;
@@ -34,21 +24,35 @@ static uint32_t fold_within(const struct indexer *indexer, uint32_t columns) {
     return min_u64(power_of_two_at_least(indexer->arguments.heads), columns);
 }
 
-static void emit(struct planner *planner, const struct indexer *indexer, struct gpu_kernel kernel,
-                 uint32_t fold, uint32_t block_columns, uint32_t block_cells) {
-    const indexer_arguments *sizes = &indexer->arguments;
+static struct indexer_method method_of(const struct indexer *indexer, struct gpu_kernel kernel, uint32_t fold,
+                                       uint32_t block_columns, uint32_t block_cells) {
     kernel.constants[3] = fold;
     kernel.constants[4] = indexer->wide_queries;
     kernel.constants[WIDE_ROWS_CONSTANT] = indexer->wide_keys;
+    return (struct indexer_method){kernel, block_columns / fold, block_cells};
+}
+
+void indexer_emit(struct planner *planner, const struct indexer *indexer,
+                  const struct indexer_method *method) {
+    const indexer_arguments *sizes = &indexer->arguments;
     const struct dispatch dispatch = {
-        .kernel = kernel,
-        .grid = {divide_up(sizes->tokens, block_columns / fold), divide_up(sizes->cells, block_cells),
+        .kernel = method->kernel,
+        .grid = {divide_up(sizes->tokens, method->block_tokens), divide_up(sizes->cells, method->block_cells),
                  indexer->sequences},
         WITH_ARGUMENTS(indexer->arguments),
         .reads = {indexer->queries, indexer->keys, indexer->weights, indexer->mask},
         .writes = {indexer->result},
         .flops = 2ULL * sizes->depth * sizes->heads * sizes->cells * sizes->tokens * indexer->sequences};
     planner_emit(planner, &dispatch);
+}
+
+static bool emit_if_trusted(struct planner *planner, const struct indexer *indexer,
+                            struct indexer_method method) {
+    if (!indexer_is_trusted(planner, indexer, &method)) {
+        return false;
+    }
+    indexer_emit(planner, indexer, &method);
+    return true;
 }
 
 // As indexer_matrix.comp declares it.
@@ -71,9 +75,9 @@ static bool emit_matrix(struct planner *planner, const struct indexer *indexer, 
                                       {MATRIX_SHAPE_CONSTANTS(traits), [5] = depth, shape.cell_tiles}};
     const uint32_t fold =
         indexer->arguments.tokens <= FEW_TOKENS ? fold_within(indexer, traits->matrix.n) : 1;
-    emit(planner, indexer, kernel, fold, traits->matrix.n,
-         shape.subgroups * shape.cell_tiles * traits->matrix.m);
-    return true;
+    return emit_if_trusted(planner, indexer,
+                           method_of(indexer, kernel, fold, traits->matrix.n,
+                                     shape.subgroups * shape.cell_tiles * traits->matrix.m));
 }
 
 // Gives the stand-in packed operands.
@@ -125,6 +129,32 @@ static bool suits_matrices(const struct gpu_traits *traits, uint32_t depth) {
            depth <= MOST_MATRIX_DEPTH && depth / 32 <= traits->limits.subgroup_size;
 }
 
+struct indexer indexer_of(struct node *node, struct format format) {
+    const struct ggml_tensor *result = node->tensor, *queries = node_source(node, 0),
+                             *keys = node_source(node, 1), *weights = node_source(node, 2),
+                             *mask = node_source(node, 3);
+    return (struct indexer){.arguments = {.result = tensor_strided(result),
+                                          .mask = tensor_strided(mask),
+                                          .queries = tensor_strided(queries),
+                                          .keys = tensor_strided(keys),
+                                          .weights = tensor_strided(weights),
+                                          .codebook = format.codebook,
+                                          .depth = queries->ne[0],
+                                          .heads = queries->ne[1],
+                                          .cells = result->ne[0],
+                                          .tokens = result->ne[1],
+                                          .mask_sequences = mask->ne[3]},
+                            .format = format,
+                            .sequences = result->ne[3],
+                            .wide_queries = queries->ne[0] % 4 == 0 && tensor_rows_aligned(queries, 16),
+                            .wide_keys = weights_rows_are_wide(keys),
+                            .result = tensor_range(result),
+                            .queries = tensor_range(queries),
+                            .keys = tensor_range(keys),
+                            .weights = tensor_range(weights),
+                            .mask = tensor_range(mask)};
+}
+
 bool plan_indexer(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor, *queries = node_source(node, 0),
                              *keys = node_source(node, 1), *weights = node_source(node, 2),
@@ -141,31 +171,13 @@ bool plan_indexer(struct planner *planner, struct node *node) {
         return planner_decline(planner, "a token's queries do not have 1 to %d elements",
                                MOST_QUERY_ELEMENTS);
     }
-    const struct indexer indexer = {.arguments = {.result = tensor_strided(result),
-                                                  .mask = tensor_strided(mask),
-                                                  .queries = tensor_strided(queries),
-                                                  .keys = tensor_strided(keys),
-                                                  .weights = tensor_strided(weights),
-                                                  .codebook = format.codebook,
-                                                  .depth = queries->ne[0],
-                                                  .heads = queries->ne[1],
-                                                  .cells = result->ne[0],
-                                                  .tokens = result->ne[1],
-                                                  .mask_sequences = mask->ne[3]},
-                                    .format = format,
-                                    .sequences = result->ne[3],
-                                    .wide_queries =
-                                        queries->ne[0] % 4 == 0 && tensor_rows_aligned(queries, 16),
-                                    .wide_keys = weights_rows_are_wide(keys),
-                                    .result = tensor_range(result),
-                                    .queries = tensor_range(queries),
-                                    .keys = tensor_range(keys),
-                                    .weights = tensor_range(weights),
-                                    .mask = tensor_range(mask)};
-    if (!suits_matrices(planner_traits(planner), indexer.arguments.depth) ||
-        !emit_matrix(planner, &indexer, choose_shape(planner, &indexer))) {
-        emit(planner, &indexer, (struct gpu_kernel){&shader_indexer_portable[format.index], INDEXER_THREADS},
-             fold_within(&indexer, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
-    }
-    return true;
+    const struct indexer indexer = indexer_of(node, format);
+    const struct gpu_kernel portable = {&shader_indexer_portable[format.index], INDEXER_THREADS};
+    return (suits_matrices(planner_traits(planner), indexer.arguments.depth) &&
+            emit_matrix(planner, &indexer, choose_shape(planner, &indexer))) ||
+           emit_if_trusted(planner, &indexer,
+                           method_of(&indexer, portable, fold_within(&indexer, INDEXER_COLUMNS),
+                                     INDEXER_COLUMNS, INDEXER_CELLS)) ||
+           planner_decline(planner, "kernel %s failed its self-test, and no other is left",
+                           portable.shader->name);
 }

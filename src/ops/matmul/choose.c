@@ -61,13 +61,8 @@ static bool is_plausible(const struct trial *trial, const struct method *method)
 
 static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type, uint64_t ne0, uint64_t ne1,
                                    uint64_t ne2) {
-    struct ggml_tensor tensor = {.type = type, .ne = {(int64_t)ne0, (int64_t)ne1, (int64_t)ne2, 1}};
-    tensor.nb[0] = ggml_type_size(type);
-    tensor.nb[1] = ggml_row_size(type, tensor.ne[0]);
-    tensor.nb[2] = tensor.nb[1] * ne1;
-    tensor.nb[3] = tensor.nb[2] * ne2;
-    tensor_set_address(&tensor, planner_scratch(planner, tensor.nb[3]).address);
-    return tensor;
+    return planner_stand_in(planner, type,
+                            (int64_t[GGML_MAX_DIMS]){(int64_t)ne0, (int64_t)ne1, (int64_t)ne2});
 }
 
 static void scatter_ids(struct planner *planner, const struct trial *trial, const struct ggml_tensor *ids) {
@@ -167,7 +162,7 @@ static bool has_fixed_arithmetic(const struct problem *problem) {
     return (per_head ? (uint64_t)problem->input->ne[1] : problem_tokens(problem)) <= MAX_FIXED_TOKENS;
 }
 
-struct method method_choose(struct planner *planner, const struct problem *problem) {
+static struct method preferred_method(struct planner *planner, const struct problem *problem) {
     if (has_fixed_arithmetic(problem)) {
         return method_matvec(planner, problem);
     }
@@ -176,6 +171,22 @@ struct method method_choose(struct planner *planner, const struct problem *probl
     int candidate = choose_candidate(planner, problem);
     while (!candidate_method(planner, problem, candidate, &method)) {
         candidate--;
+    }
+    return method;
+}
+
+struct method method_choose(struct planner *planner, const struct problem *problem) {
+    struct method method = preferred_method(planner, problem);
+    if (method_is_trusted(planner, problem, &method) ||
+        (method_tiled(planner, problem, 0, &method) && method_is_trusted(planner, problem, &method))) {
+        return method;
+    }
+    // The portable tier takes what must not be narrowed.
+    struct problem exact = *problem;
+    exact.narrowing = NARROW_NEVER;
+    if (!method_tiled(planner, &exact, 0, &method) || !method_is_trusted(planner, problem, &method)) {
+        method = method_matvec(planner, problem);
+        method_is_trusted(planner, problem, &method);
     }
     return method;
 }

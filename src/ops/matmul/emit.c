@@ -120,9 +120,6 @@ static void multiply(const struct work *work, const struct piece *piece, const p
         .bytes = matrices * arguments->rows * ggml_row_size(problem->format.type, arguments->depth) +
                  written.bytes,
         .flops = 2 * results * arguments->rows * arguments->depth};
-    dispatch.kernel.constants[WIDE_RESULT_CONSTANT] =
-        method->form == COLUMNS_OF_HALVES &&
-        (arguments->result | arguments->addend | 4ULL * arguments->rows) % 16 == 0;
     if (problem->ids) {
         dispatch.grid[0] = row_blocks;
         dispatch.grid[1] = (uint32_t)(method->is_tiled ? count_tiles(work, piece->tokens) : results);

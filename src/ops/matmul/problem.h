@@ -54,6 +54,9 @@ int method_tile_shape_count(void);
 bool method_tiled(const struct planner *planner, const struct problem *problem, int shape,
                   struct method *method);
 
+// trust.c: see ops/self_test.h.
+bool method_is_trusted(struct planner *planner, const struct problem *problem, const struct method *method);
+
 // choose.c
 struct method method_choose(struct planner *planner, const struct problem *problem);
 

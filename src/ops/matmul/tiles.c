@@ -122,6 +122,9 @@ bool method_tiled(const struct planner *planner, const struct problem *problem, 
     }
     method->kernel.constants[ROUTED_CONSTANT] = problem->ids != NULL;
     method->kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights);
+    method->kernel.constants[WIDE_RESULT_CONSTANT] =
+        use_matrices && problem->weights->ne[1] % 4 == 0 &&
+        (tensor_address(problem->result) | tensor_address(problem->addend)) % 16 == 0;
     method->is_tiled = true;
     method->splits = 1;
     return true;

@@ -1,4 +1,4 @@
-#include "matmul/blocks.h"
+#include "reference/blocks.h"
 
 #include <math.h>
 #include <string.h>

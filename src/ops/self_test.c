@@ -1,0 +1,95 @@
+#include "ops/self_test.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "ops/exam.h"
+#include "ops/tuning_cache.h"
+
+// Only passes are stored, so every run warns of a failure, and one with a passing cause does not last.
+#define PASSED 1
+
+static const char *key_of(const struct gpu_kernel *kernel, char key[TUNING_KEY_BYTES]) {
+    (void)snprintf(key, TUNING_KEY_BYTES, "self-test:%s:%016" PRIx64, kernel->shader->name,
+                   gpu_kernel_hash(0, kernel));
+    return key;
+}
+
+static bool is_pending(const struct planner *planner, const struct gpu_kernel *kernel) {
+    const struct exam *exam = planner->exams;
+    while (exam && !gpu_kernels_equal(&exam->kernel, kernel)) {
+        exam = exam->next;
+    }
+    return exam != NULL;
+}
+
+bool planner_trusts(struct planner *planner, const struct self_test *test) {
+    // A trial or a self-test has no node, and its results go nowhere.
+    if (!planner->keeps_steps || !planner->node) {
+        return true;
+    }
+    if (gpu_kernel_is_rejected(planner->device, &test->kernel)) {
+        return false;
+    }
+    char key[TUNING_KEY_BYTES];
+    if (is_pending(planner, &test->kernel) ||
+        tuning_cache_find(planner_traits(planner), key_of(&test->kernel, key)) == PASSED) {
+        return true;
+    }
+    struct error cause = {0};
+    struct exam *exam = exam_create(planner->device, test, &cause);
+    if (!exam) {
+        return planner_decline(planner, "kernel %s cannot be tested: %s", test->kernel.shader->name,
+                               cause.text);
+    }
+    exam->next = planner->exams;
+    planner->exams = exam;
+    return true;
+}
+
+// Only for speed: each test finds out for itself whether its kernels compile.
+static void compile_together(const struct planner *planner) {
+    size_t count = 0;
+    for (const struct exam *exam = planner->exams; exam; exam = exam->next) {
+        count += exam->step_count;
+    }
+    struct step *steps = count ? malloc(count * sizeof *steps) : NULL, *end = steps;
+    for (const struct exam *exam = planner->exams; steps && exam; exam = exam->next) {
+        memcpy(end, exam->steps, exam->step_count * sizeof *steps);
+        end += exam->step_count;
+    }
+    if (steps) {
+        gpu_program_destroy(steps_record(planner->device, steps, count, false, &(struct error){0}));
+    }
+    free(steps);
+}
+
+static bool judge(struct gpu_device *device, const struct exam *exam, bool *any_failed, struct error *error) {
+    const struct gpu_traits *traits = gpu_device_traits(device);
+    struct error cause = {0};
+    if (exam_take(device, exam, &cause)) {
+        char key[TUNING_KEY_BYTES];
+        tuning_cache_store(traits, key_of(&exam->kernel, key), PASSED);
+        return true;
+    }
+    if (!gpu_check(device, error)) {
+        return false;
+    }
+    log_line(LOG_WARNING, "kernel %s failed its self-test on %s, and is not used: %s",
+             exam->kernel.shader->name, traits->name, cause.text);
+    *any_failed = true;
+    return gpu_kernel_reject(device, &exam->kernel, error);
+}
+
+bool self_tests_run(struct planner *planner, bool *any_failed, struct error *error) {
+    compile_together(planner);
+    bool ok = true;
+    while (planner->exams) {
+        struct exam *exam = planner->exams;
+        planner->exams = exam->next;
+        ok = ok && judge(planner->device, exam, any_failed, error);
+        exam_destroy(exam);
+    }
+    return ok;
+}

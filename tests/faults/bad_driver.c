@@ -1,0 +1,85 @@
+#include "faults/bad_driver.h"
+
+#include <unistd.h>
+
+#include "gpu/api.h"
+
+#define SPIRV_HEADER_WORDS 5
+// An instruction starts with its length and its opcode.
+#define INSTRUCTION(words, opcode) ((uint32_t)(words) << 16 | (opcode))
+enum opcode { NOTHING = 0, COPY = 83, ADD = 129, MULTIPLY = 133, MULTIPLY_MATRICES = 4459 };
+
+struct bad_driver bad_driver;
+static struct device_api real;
+static _Thread_local bool compiling_victim;
+
+static void corrupt(uint32_t *instruction) {
+    if (*instruction == INSTRUCTION(5, MULTIPLY)) {
+        *instruction = INSTRUCTION(5, ADD);
+    } else if ((*instruction & 0xffff) == MULTIPLY_MATRICES) { // type, result, A, B, C
+        const uint32_t words = *instruction >> 16;
+        instruction[0] = INSTRUCTION(4, COPY);
+        instruction[3] = instruction[5];
+        for (uint32_t word = 4; word < words; word++) {
+            instruction[word] = INSTRUCTION(1, NOTHING);
+        }
+    }
+}
+
+static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkShaderModule *made) {
+    compiling_victim = false;
+    for (size_t i = 0; i < COUNT_OF(bad_driver.victims) && bad_driver.victims[i]; i++) {
+        compiling_victim |= info->pCode == bad_driver.victims[i]->pushed.begin ||
+                            info->pCode == bad_driver.victims[i]->indirect.begin;
+    }
+    uint32_t *code = malloc(info->codeSize);
+    if (!code) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
+    memcpy(code, info->pCode, info->codeSize);
+    const bool lies = compiling_victim && bad_driver.fault == COMPILER_LIES;
+    for (size_t at = SPIRV_HEADER_WORDS; lies && at < info->codeSize / sizeof *code; at += code[at] >> 16) {
+        corrupt(code + at);
+    }
+    VkShaderModuleCreateInfo changed = *info;
+    changed.pCode = code;
+    const VkResult result = real.CreateShaderModule(device, &changed, allocator, made);
+    free(code);
+    return result;
+}
+
+static VkResult create_pipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                 const VkComputePipelineCreateInfo *infos,
+                                 const VkAllocationCallbacks *allocator, VkPipeline *made) {
+    if (compiling_victim && bad_driver.fault == COMPILER_DAWDLES) {
+        sleep(1);
+    }
+    return compiling_victim && bad_driver.fault == COMPILER_REFUSES
+               ? VK_ERROR_UNKNOWN
+               : real.CreateComputePipelines(device, cache, count, infos, allocator, made);
+}
+
+static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+    bad_driver.dispatches++;
+    real.CmdDispatch(commands, x, y, z);
+}
+
+static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
+    VkSubmitInfo info = *infos;
+    info.commandBufferCount = bad_driver.doomed_submission-- == 1 ? 0 : info.commandBufferCount;
+    return real.QueueSubmit(queue, count, &info, fence);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+void __real_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr lookup, VkDevice device);
+
+void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr lookup, VkDevice device) {
+    __real_api_load_device(api, lookup, device);
+    real = *api;
+    api->CreateShaderModule = create_module;
+    api->CreateComputePipelines = create_pipelines;
+    api->CmdDispatch = dispatch;
+    api->QueueSubmit = submit;
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

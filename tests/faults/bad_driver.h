@@ -1,0 +1,20 @@
+// Stands between Scoria and Vulkan, and misbehaves as real drivers have.
+#pragma once
+
+#include "gpu/program.h"
+
+enum compiler_fault {
+    COMPILER_REFUSES,
+    COMPILER_LIES,    // products of floats become sums, and those of matrices are left out
+    COMPILER_DAWDLES, // for a second
+};
+
+struct bad_driver {
+    enum compiler_fault fault;
+    const struct gpu_shader *victims[4];
+    int doomed_submission; // from now on, counting from 1: it signals its end but does nothing
+    _Atomic int dispatches;
+};
+
+// Set it while the device is idle.
+extern struct bad_driver bad_driver;

@@ -1,0 +1,262 @@
+// A driver that miscompiles kernels, cannot compile them, or drops submissions.
+// Passes are remembered for the life of the process, so each test has kernels of its own.
+#include <math.h>
+#include <stdio.h>
+
+#include "faults/bad_driver.h"
+#include "matmul/blocks.h"
+#include "ops/delta/choice.h"
+#include "ops/tuning.h"
+#include "plugin/plugin.h"
+#include "shaders.h"
+#include "support/compare.h"
+#include "support/values.h"
+
+// The CPU narrows activations to 8 bits, and sums attention in f16.
+#define TOLERANCE 0.05
+
+static char logged[4096];
+
+// A device of a test's own, since failures stay with a device.
+static struct {
+    struct gpu_instance *instance;
+    struct device device;
+    ggml_backend_t backend;
+} rig;
+
+static void keep_log(enum ggml_log_level level, const char *text, void *unused) {
+    (void)unused;
+    if (level != GGML_LOG_LEVEL_DEBUG) {
+        const size_t used = strlen(logged);
+        (void)snprintf(logged + used, sizeof logged - used, "%s", text);
+    }
+}
+
+static void assert_logged(const char *text) {
+    if (!strstr(logged, text)) {
+        fail_msg("'%s' is not in the log:\n%s", text, logged);
+    }
+}
+
+static int open_rig(void **state) {
+    (void)state;
+    struct settings settings;
+    struct gpu_device *selected[SETTINGS_MAX_DEVICES] = {0};
+    assert_true(settings_read(&settings, &(struct error){0}));
+    rig.instance = gpu_instance_create(&settings, &(struct error){0});
+    assert_true(rig.instance && gpu_instance_select(rig.instance, selected, &(struct error){0}) > 0);
+    device_init(&rig.device, NULL, selected[0], 0);
+    rig.backend = backend_create(&rig.device.ggml, NULL);
+    bad_driver = (struct bad_driver){0};
+    logged[0] = '\0';
+    return rig.backend == NULL;
+}
+
+static int close_rig(void **state) {
+    (void)state;
+    ggml_backend_free(rig.backend);
+    gpu_instance_destroy(rig.instance);
+    return 0;
+}
+
+static void require_matrices(void) {
+    if (gpu_device_traits(rig.device.gpu)->tier != GPU_TIER_COOPMAT) {
+        skip();
+    }
+}
+
+static const struct gpu_shader *in_format(const struct gpu_shader *shaders, enum ggml_type type) {
+    for (const enum ggml_type *listed = weight_types; *listed != type; listed++) {
+        shaders++;
+    }
+    return shaders;
+}
+
+struct sizes {
+    enum ggml_type type;
+    int64_t depth, tokens;
+};
+
+static void build_product(struct scene *scene) {
+    const struct sizes *sizes = scene->parameters;
+    struct ggml_tensor *weights = scene_input(scene, sizes->type, SHAPE(sizes->depth, 40));
+    struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(sizes->depth, sizes->tokens));
+    scene_output(scene, ggml_mul_mat(scene->context, weights, input));
+}
+
+static void build_attention(struct scene *scene) {
+    const struct sizes *sizes = scene->parameters;
+    struct ggml_tensor *queries = scene_input(scene, GGML_TYPE_F32, SHAPE(sizes->depth, sizes->tokens, 2));
+    struct ggml_tensor *keys = scene_input(scene, sizes->type, SHAPE(sizes->depth, 32));
+    struct ggml_tensor *values = scene_input(scene, sizes->type, SHAPE(sizes->depth, 32));
+    scene_output(scene, ggml_flash_attn_ext(scene->context, queries, keys, values, NULL, 0.25F, 0, 0));
+}
+
+static void build_indexer(struct scene *scene) {
+    const struct sizes *sizes = scene->parameters;
+    struct ggml_tensor *queries = scene_input(scene, GGML_TYPE_F32, SHAPE(sizes->depth, 4, sizes->tokens));
+    struct ggml_tensor *keys = scene_input(scene, sizes->type, SHAPE(sizes->depth, 1, 50));
+    struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_F32, SHAPE(4, sizes->tokens));
+    struct ggml_tensor *mask = scene_input(scene, GGML_TYPE_F16, SHAPE(50, sizes->tokens));
+    scene_output(scene, ggml_lightning_indexer(scene->context, queries, keys, weights, mask));
+}
+
+static void build_delta_net(struct scene *scene) {
+    const struct sizes *sizes = scene->parameters;
+    struct ggml_tensor *operands[5];
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
+        operands[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(i < 3 ? sizes->depth : 1, 2, sizes->tokens));
+        scene_set_range(scene, i < 4 ? -0.25F : 0, i == 3 ? 0 : 0.25F);
+    }
+    struct ggml_tensor *states = scene_input(scene, GGML_TYPE_F32, SHAPE(sizes->depth, sizes->depth, 2));
+    scene_output(scene, ggml_gated_delta_net(scene->context, operands[0], operands[1], operands[2],
+                                             operands[3], operands[4], states, 1));
+}
+
+// The delta net is chunked wherever it may be.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
+int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
+    (void)planner;
+    return strstr(question->key, "delta") ? delta_candidate_count - 1 : question->unmeasured;
+}
+
+static void assert_right(scene_builder *build, struct sizes sizes) {
+    const struct recipe recipe = {build, &sizes};
+    struct scene *scene = scene_create(&recipe, rig.backend);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, TOLERANCE);
+    scene_destroy(scene);
+}
+
+static void assert_replaced(const struct gpu_shader *shader, scene_builder *build, struct sizes sizes) {
+    for (enum compiler_fault fault = COMPILER_REFUSES; fault <= COMPILER_LIES; fault++) {
+        close_rig(NULL);
+        assert_int_equal(open_rig(NULL), 0);
+        bad_driver = (struct bad_driver){fault, {shader}};
+        assert_right(build, sizes);
+        assert_logged(shader->name);
+        assert_logged("failed its self-test");
+        assert_logged(fault == COMPILER_LIES ? "its result is wrong" : "compiling failed");
+    }
+}
+
+static void a_bad_matrix_vector_kernel_gives_way(void **state) {
+    (void)state;
+    assert_replaced(in_format(shader_matvec, GGML_TYPE_Q8_0), build_product,
+                    (struct sizes){GGML_TYPE_Q8_0, 256, 2});
+}
+
+static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
+    (void)state;
+    require_matrices();
+    const bool is_software = gpu_device_traits(rig.device.gpu)->kind == GPU_SOFTWARE;
+    assert_replaced(in_format(shader_matmul_staged, GGML_TYPE_F16), build_product,
+                    (struct sizes){GGML_TYPE_F16, 96, 20});
+    assert_replaced(is_software ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
+                    (struct sizes){GGML_TYPE_F16, 64, 3});
+    assert_replaced(in_format(shader_indexer_matrix, GGML_TYPE_F16), build_indexer,
+                    (struct sizes){GGML_TYPE_F16, 32, 2});
+    assert_replaced(&shader_delta_scan, build_delta_net, (struct sizes){GGML_TYPE_F32, 16, 20});
+
+    // What prepares a kernel's operands is tested with it.
+    bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_prepare_halves}};
+    assert_right(build_product, (struct sizes){GGML_TYPE_BF16, 96, 20});
+    assert_logged("matmul_staged_bf16 failed its self-test");
+}
+
+static void assert_fails(scene_builder *build, struct sizes sizes) {
+    struct scene *scene = scene_create(&(struct recipe){build, &sizes}, rig.backend);
+    logged[0] = '\0';
+    assert_int_equal(ggml_backend_graph_compute(rig.backend, scene->graph), GGML_STATUS_FAILED);
+    assert_logged("no other is left");
+    float *results = values_read(scene->outputs[0]);
+    assert_true(isnan(results[0])); // as it was
+    free(results);
+    scene_destroy(scene);
+}
+
+static void with_no_kernel_left_the_graph_fails(void **state) {
+    (void)state;
+    bad_driver = (struct bad_driver){COMPILER_REFUSES,
+                                     {in_format(shader_matvec, GGML_TYPE_F32),
+                                      in_format(shader_matmul_staged, GGML_TYPE_F32),
+                                      in_format(shader_matmul_portable, GGML_TYPE_F32)}};
+    assert_fails(build_product, (struct sizes){GGML_TYPE_F32, 64, 1});
+    bad_driver = (struct bad_driver){COMPILER_LIES,
+                                     {&shader_attention_portable, &shader_delta_tokens,
+                                      in_format(shader_indexer_portable, GGML_TYPE_F32)}};
+    assert_fails(build_attention, (struct sizes){GGML_TYPE_F32, 16, 1});
+    assert_fails(build_delta_net, (struct sizes){GGML_TYPE_F32, 32, 1});
+    assert_fails(build_indexer, (struct sizes){GGML_TYPE_F32, 20, 1});
+}
+
+static void a_pass_is_not_tested_again(void **state) {
+    const struct sizes sizes = {GGML_TYPE_F32, 80, 3};
+    assert_right(build_product, sizes);
+    const int with_test = bad_driver.dispatches;
+    close_rig(state);
+    assert_int_equal(open_rig(state), 0);
+    assert_right(build_product, sizes);
+    assert_int_equal(bad_driver.dispatches, 1);
+    assert_true(with_test > 1);
+    assert_string_equal(logged, "");
+}
+
+static void build_doubling(struct scene *scene) {
+    scene_output(scene, ggml_scale(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(8)), 2));
+}
+
+static void a_dropped_submission_is_an_error(void **state) {
+    (void)state;
+    struct scene *scene = scene_create(&(struct recipe){build_doubling}, rig.backend);
+    // Many more than there are slots for stamps, so that an old stamp is there to be mistaken for the new.
+    for (int run = 0; run < 100; run++) {
+        assert_int_equal(ggml_backend_graph_compute_async(rig.backend, scene->graph), GGML_STATUS_SUCCESS);
+    }
+    bad_driver.doomed_submission = 2;
+    for (int run = 0; run < 3; run++) {
+        ggml_backend_graph_compute_async(rig.backend, scene->graph);
+    }
+    float *results = values_read(scene->outputs[0]);
+    assert_true(isnan(results[0]));
+    assert_logged("never ran to its end");
+    assert_int_equal(ggml_backend_graph_compute(rig.backend, scene->graph), GGML_STATUS_FAILED);
+    free(results);
+    scene_destroy(scene);
+}
+
+static void build_unary(struct scene *scene) {
+    struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(8));
+    scene_output(scene, ggml_unary(scene->context, input, *(const enum ggml_unary_op *)scene->parameters));
+}
+
+static void a_long_first_start_is_announced_once(void **state) {
+    (void)state;
+    bad_driver = (struct bad_driver){COMPILER_DAWDLES, {&shader_unary}};
+    static const enum ggml_unary_op functions[] = {GGML_UNARY_OP_ABS, GGML_UNARY_OP_NEG, GGML_UNARY_OP_SGN,
+                                                   GGML_UNARY_OP_RELU};
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        struct scene *scene = scene_create(&(struct recipe){build_unary, &functions[i]}, rig.backend);
+        scene_compute(scene);
+        scene_destroy(scene);
+    }
+    assert_logged("compiling kernels");
+    assert_null(strstr(strstr(logged, "compiling kernels") + 1, "compiling kernels"));
+}
+
+#define ON_A_RIG(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
+
+int main(void) {
+    ggml_backend_init(); // sends Scoria's log to ggml's
+    cpu_backend();
+    ggml_log_set(keep_log, NULL);
+    const struct CMUnitTest tests[] = {
+        ON_A_RIG(with_no_kernel_left_the_graph_fails),
+        ON_A_RIG(bad_matrix_kernels_give_way_to_portable_ones),
+        ON_A_RIG(a_bad_matrix_vector_kernel_gives_way),
+        ON_A_RIG(a_pass_is_not_tested_again),
+        ON_A_RIG(a_dropped_submission_is_an_error),
+        ON_A_RIG(a_long_first_start_is_announced_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
