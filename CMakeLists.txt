@@ -1,14 +1,16 @@
 cmake_minimum_required(VERSION 3.22)
 project(scoria VERSION 0.1.0 LANGUAGES C)
 
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
+include(cmake/Host.cmake)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_definitions(_XOPEN_SOURCE=700)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missing-field-initializers)
 
@@ -19,7 +21,6 @@ if(NOT VULKAN_INCLUDE_DIR)
 endif()
 
 include(cmake/Shaders.cmake)
-include(cmake/Host.cmake)
 
 # Everything but the command and its checker. The plug-in, the command and the tests all link it.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
@@ -28,7 +29,7 @@ add_library(scoria-core STATIC ${core_sources})
 target_include_directories(scoria-core PUBLIC src)
 target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
 target_compile_definitions(scoria-core PUBLIC
-    SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
+    SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}" SCORIA_HOST_API=${SCORIA_HOST_API})
 target_link_libraries(scoria-core PUBLIC host::ggml Threads::Threads ${CMAKE_DL_LIBS} m)
 scoria_embed_shaders(scoria-core)
 
@@ -36,10 +37,17 @@ scoria_embed_shaders(scoria-core)
 # loads it, so it has no run path.
 add_library(ggml-scoria MODULE src/plugin/registry.c)
 target_link_libraries(ggml-scoria PRIVATE scoria-core)
-target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 set_target_properties(ggml-scoria PROPERTIES SKIP_BUILD_RPATH ON)
+if(WIN32)
+    # Only the plug-in is built, and it brings its own threads library.
+    set_target_properties(ggml-scoria PROPERTIES PREFIX "")
+    target_link_options(ggml-scoria PRIVATE -static)
+    return()
+endif()
+target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 
 enable_testing()
 foreach(folder src/check src/cli bench tests)
     add_subdirectory(${folder})
 endforeach()
+include(cmake/Install.cmake)

@@ -1,15 +1,27 @@
 # A short front for CMake. docs/building.md describes the targets and the variables.
 BUILD ?= build
 LLAMA_CPP_SOURCE ?=
+LLAMA_CPP_RELEASE ?=
+PREFIX ?= $(HOME)/.local
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 
-.PHONY: all configure run model sanitized test test-full lint format clean
+.PHONY: all configure install package windows run model sanitized test test-full lint format clean
 
 all: configure
 	@cmake --build $(BUILD)
 
 configure:
-	@scripts/configure.sh $(BUILD) "$(LLAMA_CPP_SOURCE)"
+	@scripts/configure.sh $(BUILD) "$(LLAMA_CPP_SOURCE)" "$(LLAMA_CPP_RELEASE)"
+
+install: configure
+	@cmake --build $(BUILD) --target scoria ggml-scoria
+	@cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package: configure
+	@cmake --build $(BUILD) --target package
+
+windows:
+	@scripts/windows.sh $(BUILD)/windows "$(LLAMA_CPP_SOURCE)" "$(LLAMA_CPP_RELEASE)"
 
 # The environment carries the prompt unexpanded, so it may hold quotes and dollar signs.
 run: override export PROMPT := $(value PROMPT)

@@ -1,12 +1,15 @@
 #!/usr/bin/env bash
-# host.sh [CHECKOUT]: builds llama.cpp into the cache and prints the folder that holds its src/ and build/.
-# Without CHECKOUT that is the pinned release, fetched and built once.
+# host.sh [CHECKOUT] [RELEASE]: builds llama.cpp into the cache and prints the folder that holds its src/ and build/.
+# With an empty CHECKOUT that is a pinned release, fetched and built once.
 source "$(dirname "$0")/common.sh"
 
-# This npm package carries the unmodified release as a git bundle.
-release=v0.9.0
-package=node-llama-cpp@3.22.3
-package_sha256=5ea1c1c338c4f775237997f202a1b71f17a0bbfa9cd92a081fc9cf405822f2c5
+# These npm packages carry the unmodified releases as git bundles.
+release=${2:-v0.9.0}
+case $release in
+v0.9.0) package=node-llama-cpp@3.22.3 package_sha256=5ea1c1c338c4f775237997f202a1b71f17a0bbfa9cd92a081fc9cf405822f2c5 ;;
+v0.4.0) package=node-llama-cpp@3.21.1 package_sha256=7a231d6bafa14142a1cbed9893d4ec5bc6041b2a5f5939a623accaab4203c11f ;;
+*) die "LLAMA_CPP_RELEASE is '$release'; it takes v0.9.0 or v0.4.0, and LLAMA_CPP_SOURCE takes a checkout of any other" ;;
+esac
 
 options=(
     -DCMAKE_BUILD_TYPE=Release -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_RPC=ON

@@ -8,11 +8,19 @@ bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
     if (!realpath("/proc/self/exe", path)) {
         return error_set(error, "cannot find this program's own folder: %s", strerror(errno));
     }
-    memcpy(strrchr(path, '/') + 1, PLUGIN_FILE, sizeof PLUGIN_FILE);
-    if (access(path, R_OK) != 0) {
-        return error_set(error, "the plug-in must lie beside this program, but %s: %s", path,
-                         strerror(errno));
+    char *name = strrchr(path, '/') + 1;
+    memcpy(name, INSTALLED_PLUGIN, sizeof INSTALLED_PLUGIN);
+    const bool is_installed = access(path, R_OK) == 0;
+    memcpy(name, PLUGIN_FILE, sizeof PLUGIN_FILE);
+    if (access(path, R_OK) == 0) {
+        return true;
     }
+    if (!is_installed) {
+        return error_set(error,
+                         "the plug-in must lie beside this program or at " INSTALLED_PLUGIN ", but %s: %s",
+                         path, strerror(errno));
+    }
+    memcpy(name, INSTALLED_PLUGIN, sizeof INSTALLED_PLUGIN);
     return true;
 }
 

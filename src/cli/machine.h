@@ -6,9 +6,10 @@
 #include "gpu/device.h"
 
 #define PLUGIN_FILE "libggml-scoria.so"
-#define PLUGIN_PATH_BYTES (PATH_MAX + sizeof PLUGIN_FILE)
+#define INSTALLED_PLUGIN "../lib/scoria/" PLUGIN_FILE
+#define PLUGIN_PATH_BYTES (PATH_MAX + sizeof INSTALLED_PLUGIN)
 
-// The one beside this program.
+// The one beside this program, or else the one that was installed with it.
 bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error);
 
 struct machine {

@@ -68,9 +68,25 @@ static bool set_variable(const char *name, const char *value, struct error *erro
     return setenv(name, value, 1) == 0 || error_set(error, "cannot set %s: %s", name, strerror(errno));
 }
 
+// The programs of the llama.cpp that the plug-in was built with come after any of the user's own.
+static bool append_host_programs(const char *plugin, struct error *error) {
+    const char *folders = getenv("PATH");
+    folders = folders ? folders : "/bin:/usr/bin";
+    const size_t bytes = strlen(folders) + strlen(plugin) + sizeof ":/host/bin";
+    char *path = malloc(bytes);
+    if (!path) {
+        return error_set(error, "out of host memory");
+    }
+    (void)snprintf(path, bytes, "%s:%.*s/host/bin", folders, (int)(strrchr(plugin, '/') - plugin), plugin);
+    const bool is_set = set_variable("PATH", path, error);
+    free(path);
+    return is_set;
+}
+
 static bool name_plugin(struct error *error) {
     char path[PLUGIN_PATH_BYTES];
-    return machine_find_plugin(path, error) && set_variable("GGML_BACKEND_PATH", path, error);
+    return machine_find_plugin(path, error) && set_variable("GGML_BACKEND_PATH", path, error) &&
+           append_host_programs(path, error);
 }
 
 // As in llama.cpp's own default, an integrated GPU would only slow a discrete one down.

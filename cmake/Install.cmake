@@ -1,0 +1,23 @@
+# What cmake --install and CPack lay out. src/cli/machine.c finds lib/scoria/ from the command's own folder, so
+# the tree may be moved. The command needs the host's libraries, and the host's programs come with them.
+set_target_properties(scoria PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/scoria/host/bin")
+install(TARGETS scoria RUNTIME DESTINATION bin)
+install(TARGETS ggml-scoria LIBRARY DESTINATION lib/scoria)
+install(DIRECTORY "${SCORIA_HOST_BIN}/" DESTINATION lib/scoria/host/bin USE_SOURCE_PERMISSIONS PATTERN "test-*" EXCLUDE)
+install(FILES docs/scoria.1 DESTINATION share/man/man1)
+install(FILES LICENSE README.md DESTINATION share/doc/scoria)
+install(DIRECTORY docs DESTINATION share/doc/scoria PATTERN scoria.1 EXCLUDE)
+
+# The host's licence, and those of the libraries that are compiled into it.
+file(GLOB host_licences "${SCORIA_HOST_SOURCE}/LICENSE" "${SCORIA_HOST_SOURCE}/licenses/*")
+install(FILES ${host_licences} DESTINATION share/doc/scoria/llama.cpp)
+file(GLOB vendored_licences RELATIVE "${SCORIA_HOST_SOURCE}/vendor" "${SCORIA_HOST_SOURCE}/vendor/*/LICENSE*")
+foreach(licence IN LISTS vendored_licences)
+    cmake_path(GET licence PARENT_PATH library)
+    install(FILES "${SCORIA_HOST_SOURCE}/vendor/${licence}" DESTINATION share/doc/scoria/llama.cpp/${library})
+endforeach()
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_FILE_NAME "scoria-${PROJECT_VERSION}-ggml-${SCORIA_GGML_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+include(CPack)
