@@ -11,7 +11,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-add_compile_definitions(_XOPEN_SOURCE=700)
+add_compile_definitions(_XOPEN_SOURCE=700 SCORIA_HOST_API=${SCORIA_HOST_API})
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missing-field-initializers)
 
 find_package(Threads REQUIRED)
@@ -29,7 +29,7 @@ add_library(scoria-core STATIC ${core_sources})
 target_include_directories(scoria-core PUBLIC src)
 target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
 target_compile_definitions(scoria-core PUBLIC
-    SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}" SCORIA_HOST_API=${SCORIA_HOST_API})
+    SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
 target_link_libraries(scoria-core PUBLIC host::ggml Threads::Threads ${CMAKE_DL_LIBS} m)
 scoria_embed_shaders(scoria-core)
 

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 from . import BenchError
 from .compare import PEER, Comparison, Floats, Measurement, abba, judge_logits, nmse
 from .rig import CPU, Contender, Program, Rig
+from .server import serve
 from .synth import ModelFile
 from .workloads import Launch, Workload, plan_launches, warm_up_launches
 
@@ -60,14 +62,21 @@ class ModelBench:
         return [functools.partial(self.logits_of, contender) for contender in early] + jobs
 
     def warm_up(self, contender: Contender, launch: Launch) -> None:
-        self.llama_bench(contender, self.excerpt, launch, "-r", 1, "--no-warmup").finish()
+        with self.llama_bench(contender, self.excerpt, launch, "-r", 1, "--no-warmup"):
+            pass
 
+    @contextmanager
     def llama_bench(
         self, contender: Contender, model: ModelFile, launch: Launch, *options: object
-    ) -> Program:
-        device = "none" if contender.device == CPU.device else contender.device
-        command = [self.rig.host / "llama-bench", "-m", model.path, "-dev", device, "-fa", 1, "-t", 8]
-        return Program(self.rig, contender, [*command, "-o", "jsonl", *launch.arguments(), *options])
+    ) -> Iterator[Program]:
+        command = [self.rig.host / "llama-bench", "-m", model.path, "-fa", 1, "-t", 8, "-o", "jsonl"]
+        with ExitStack() as running:
+            if launch.placement == "rpc":
+                servers = [running.enter_context(serve(self.rig, contender, "ggml-rpc-server", [])) for _ in "ab"]
+                command += ["--rpc", ",".join(server.endpoint for server in servers), "-dev", "RPC0/RPC1"]
+            else:
+                command += ["-dev", "none" if contender.device == CPU.device else contender.device]
+            yield running.enter_context(Program(self.rig, contender, [*command, *launch.arguments(), *options]))
 
     def logits_of(self, contender: Contender) -> Floats:
         if contender.name not in self.logits:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import BenchError
-from .shapes import MODELS, Tensor
+from .shapes import MODELS, Metadata, Tensor
 
 TYPE_IDS = {"f32": 0, "q8_0": 8, "q4_K": 12, "q6_K": 14, "iq3_xxs": 18, "i32": 26}
 ALIGNMENT = 32
@@ -31,7 +31,7 @@ def padded(size: int) -> int:
 
 
 def text(value: str) -> bytes:
-    return struct.pack("<Q", len(value)) + value.encode()
+    return struct.pack("<Q", len(value.encode())) + value.encode()
 
 
 def typed(value: object) -> bytes:
@@ -41,8 +41,9 @@ def typed(value: object) -> bytes:
         return struct.pack("<II", 4, value)
     if isinstance(value, float):
         return struct.pack("<If", 6, value)
-    if isinstance(value, list):
-        return struct.pack(f"<IIQ{len(value)}i", 9, 5, len(value), *value)
+    if isinstance(value, list):  # integers are signed here, and the items share one type
+        items = [struct.pack("<Ii", 5, item) if isinstance(item, int) else typed(item) for item in value]
+        return struct.pack("<I4sQ", 9, items[0][:4], len(items)) + b"".join(item[4:] for item in items)
     return struct.pack("<I", 8) + text(str(value))
 
 
@@ -90,18 +91,11 @@ class Weights:
                 left -= len(piece)
 
 
-class ModelFile:
-    """A model in the models folder, whole or cut to its first layers."""
+class RandomFile:
+    """A GGUF file with this metadata and random tensors."""
 
-    def __init__(self, host: Path, folder: Path, name: str, layers: int | None = None) -> None:
-        all_layers, describe = MODELS[name]
-        layers = layers or all_layers
-        self.host = host
-        self.path = folder / (f"{name}.gguf" if layers == all_layers else f"{name}.first{layers}.gguf")
-        architecture, settings, self.tensors = describe(layers)
-        metadata = {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"} | {
-            f"{architecture}.{key}": value for key, value in settings.items()
-        }
+    def __init__(self, host: Path, path: Path, metadata: Metadata, tensors: list[Tensor]) -> None:
+        self.host, self.path, self.tensors = host, path, tensors
         header = b"GGUF" + struct.pack("<IQQ", 3, len(self.tensors), len(metadata))
         header += b"".join(text(key) + typed(value) for key, value in metadata.items())
         offset, self.bytes_per_token = 0, 0.0
@@ -130,6 +124,23 @@ class ModelFile:
             out.flush()
             os.fsync(out.fileno())  # or the kernel would write it back during a timed run
         partial.replace(self.path)
+
+
+class ModelFile(RandomFile):
+    """A model in the models folder, whole or cut to its first layers."""
+
+    def __init__(self, host: Path, folder: Path, name: str, layers: int | None = None) -> None:
+        all_layers, describe = MODELS[name]
+        layers = layers or all_layers
+        path = folder / (f"{name}.gguf" if layers == all_layers else f"{name}.first{layers}.gguf")
+        architecture, settings, tensors = describe(layers)
+        super().__init__(host, path, model_metadata(architecture, settings), tensors)
+
+
+def model_metadata(architecture: str, settings: Metadata) -> Metadata:
+    return {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"} | {
+        f"{architecture}.{key}": value for key, value in settings.items()
+    }
 
 
 def files_to_write(files: list[ModelFile], folder: Path) -> list[ModelFile]:

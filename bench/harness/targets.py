@@ -17,6 +17,7 @@ DEFAULT_WORKLOADS = "pp512,tg128"
 SUITES = {
     "models": ["llama-8b", "qwen35-9b", "qwen35-35b-a3b"],
     "batches": ["qwen35-35b-a3b:pp{2,4,8,9,16,32,64},pp2048-ub2048"],
+    "placements": ["qwen35-35b-a3b:pp2048-cpumoe,tg128-cpumoe,tg128-rpc"],
     "delta-net": [
         f"gated_delta_net:heads={{32,4}},tokens={DELTA_NET_TOKENS}",
         f"gated_delta_net:heads=32,kda=1,tokens={DELTA_NET_TOKENS}",

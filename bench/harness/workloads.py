@@ -13,7 +13,7 @@ DEFAULT_BATCH = 2048
 WAKING_PROMPT = 512
 NAME = re.compile(
     r"(?P<kind>pp|tg)(?P<tokens>[1-9]\d*)(-ub(?P<micro_batch>[1-9]\d*))?(-d(?P<depth>\d+))?"
-    r"(-(?P<kv_type>f16|bf16|q8_0|q4_0|q4_1|q5_0|q5_1|iq4_nl))?"
+    r"(-(?P<kv_type>f16|bf16|q8_0|q4_0|q4_1|q5_0|q5_1|iq4_nl))?(-(?P<placement>cpumoe|rpc))?"
 )
 
 
@@ -24,6 +24,7 @@ class Workload:
     micro_batch: int = DEFAULT_MICRO_BATCH
     depth: int = 0
     kv_type: str = "f16"
+    placement: str = ""  # "cpumoe" keeps the experts in host memory; "rpc" splits the layers over two servers
 
     @classmethod
     def parse(cls, name: str) -> Self:
@@ -31,7 +32,8 @@ class Workload:
         if not match:
             raise BenchError(f"'{name}' is not a workload such as pp512, pp2048-ub2048 or tg64-d32768-q8_0")
         micro_batch, depth = int(match["micro_batch"] or DEFAULT_MICRO_BATCH), int(match["depth"] or 0)
-        return cls(match["kind"], int(match["tokens"]), micro_batch, depth, match["kv_type"] or "f16")
+        kv_type, placement = match["kv_type"] or "f16", match["placement"] or ""
+        return cls(match["kind"], int(match["tokens"]), micro_batch, depth, kv_type, placement)
 
     def __str__(self) -> str:
         return (
@@ -39,6 +41,7 @@ class Workload:
             + (f"-ub{self.micro_batch}" if self.micro_batch != DEFAULT_MICRO_BATCH else "")
             + (f"-d{self.depth}" if self.depth else "")
             + (f"-{self.kv_type}" if self.kv_type != "f16" else "")
+            + (f"-{self.placement}" if self.placement else "")
         )
 
     def is_same_at(self, micro_batch: int) -> bool:
@@ -61,6 +64,10 @@ class Launch:
         """Whether each prompt follows an untimed one, to raise an idle GPU's clocks. Depth does that too."""
         return self.is_timed and not any(work.depth for work in self.workloads)
 
+    @property
+    def placement(self) -> str:
+        return self.workloads[0].placement
+
     def arguments(self) -> list[str]:
         def listed(values: Iterable[int]) -> str:
             return ",".join(map(str, dict.fromkeys(values))) or "0"
@@ -76,7 +83,7 @@ class Launch:
             "-b": str(max(self.micro_batch, DEFAULT_BATCH)),
             "-ctk": self.kv_type,
             "-ctv": self.kv_type,
-        }
+        } | ({"-ncmoe": "1000"} if self.placement == "cpumoe" else {})
         return [word for option in options.items() for word in option]
 
     def matching(self, prompt: int, generated: int, depth: int) -> list[Workload]:
@@ -86,6 +93,14 @@ class Launch:
 
 
 def plan_launches(workloads: list[Workload]) -> list[Launch]:
+    return [
+        launch
+        for placement in dict.fromkeys(work.placement for work in workloads)
+        for launch in share_launches([work for work in workloads if work.placement == placement])
+    ]
+
+
+def share_launches(workloads: list[Workload]) -> list[Launch]:
     """Each launch loads the model, so workloads share one where that adds no test that was not asked for."""
     largest = max(work.micro_batch for work in workloads)
     at_depth: dict[tuple[int, str, int], list[Workload]] = defaultdict(list)

@@ -1,6 +1,7 @@
 #include "cases.h"
 
 #include "host.h"
+#include "host/version.h"
 
 #include <math.h>
 #include <string.h>

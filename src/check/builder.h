@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "check/case.h"
+#include "host/version.h"
 
 struct builder {
     const struct test_case *test_case;

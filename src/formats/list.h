@@ -1,12 +1,14 @@
 // The weight formats: the stem of each one's shader file, and its ggml type. The build reads this list too.
+// Shaders are numbered by it, so a format that a host may lack comes last.
 #pragma once
+
+#include "host/version.h"
 
 // clang-format off
 #define FORMATS(X) \
     X(f32, F32) \
     X(f16, F16) \
     X(bf16, BF16) \
-    X(f8_e4m3, F8_E4M3) \
     X(q1_0, Q1_0) \
     X(q2_0, Q2_0) \
     X(q4_0, Q4_0) \
@@ -31,5 +33,6 @@
     X(tq1_0, TQ1_0) \
     X(tq2_0, TQ2_0) \
     X(mxfp4, MXFP4) \
-    X(nvfp4, NVFP4)
+    X(nvfp4, NVFP4) \
+    ON_NEWER_HOST(X(f8_e4m3, F8_E4M3))
 // clang-format on

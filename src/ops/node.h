@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "ggml.h"
+#include "host/version.h"
 
 #define NODE_WORDS (GGML_MAX_OP_PARAMS / 4)
 

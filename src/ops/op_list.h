@@ -1,6 +1,8 @@
 // Every op that Scoria implements, with its planner.
 #pragma once
 
+#include "host/version.h"
+
 // clang-format off
 #define OPS(X) \
     X(ADD, plan_binary) \
@@ -48,7 +50,7 @@
     X(DSV4_HC_PRE, plan_hc_pre) \
     X(DSV4_HC_POST, plan_hc_post) \
     X(LIGHTNING_INDEXER, plan_indexer) \
-    X(TOP_K_MASK, plan_top_k_mask) \
+    ON_NEWER_HOST(X(TOP_K_MASK, plan_top_k_mask)) \
     X(SSM_SCAN, plan_ssm_scan) \
     X(GATED_LINEAR_ATTN, plan_gated_linear_attention) \
     X(RWKV_WKV6, plan_wkv6) \

@@ -81,6 +81,7 @@ static void broadcasts_and_strides(void **state) {
 
 static void listed_cache_rows(void **state) {
     (void)state;
+    require_newer_host();
     CHECK(.cache_rows = 500, .cells = 300, .batches = 3, .mask_batches = 3, .sinks = true);
     CHECK(.cache_rows = 500, .batches = 2, .mask_batches = 2, .key_type = "q4_1", .value_type = "q8_0");
 }

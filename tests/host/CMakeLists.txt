@@ -27,6 +27,7 @@ scoria_add_run(host-tuning COMMAND ${here}/tuning.sh)
 # The longest starts first, so that the others run beside it.
 set_tests_properties(host-ops PROPERTIES COST 1000)
 
+scoria_add_run(host-ops-threads COMMAND ${here}/ops.sh experts -j 4 LABELS full)
 scoria_add_run(host-ops-all COMMAND ${here}/ops.sh all LABELS full)
 scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TIER=portable)
 scoria_add_run(host-ops-min-limits COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TEST=min-limits)

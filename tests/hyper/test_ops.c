@@ -191,7 +191,7 @@ static void assert_post(const struct streams *sizes, uint64_t seed) {
 }
 
 static void assert_both_modes(struct streams sizes, uint64_t seed) {
-    for (int variant = 0; variant < 2; variant++) {
+    for (int variant = 0; variant <= HOST_HAS_NEWER_MODES; variant++) {
         sizes.variant = variant;
         assert_pre(&sizes, seed);
         assert_post(&sizes, seed);

@@ -120,6 +120,7 @@ static void build_mask(struct scene *scene) {
 
 static void the_mask_keeps_live_picks_alone(void **state) {
     (void)state;
+    require_newer_host();
     assert_seeds_match_cpu(build_mask, NULL, 16, EXACT);
 }
 

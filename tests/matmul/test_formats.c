@@ -78,7 +78,8 @@ static void random_blocks_decode_exactly(void **state) {
 
 static void every_f8_decodes_exactly(void **state) {
     (void)state;
-    assert_rows_exact(GGML_TYPE_F8_E4M3, fill_with_every_byte);
+    require_newer_host();
+    assert_rows_exact(weight_types[COUNT_OF(weight_types) - 1], fill_with_every_byte);
 }
 
 static int64_t depth_for(enum ggml_type type) {

@@ -11,7 +11,8 @@ if(Python3_FOUND)
     scoria_add_run(models-spread
         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/spread.sh" ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
     scoria_add_run(models-server
-        COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/server.sh" LABELS full ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
+        COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_server.py"
+        LABELS full ENVIRONMENT ${bench_environment})
     scoria_add_run(models-sparse-depth
         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_sparse_depth.py"
         LABELS full ENVIRONMENT ${bench_environment})

@@ -100,7 +100,7 @@ static void add_model_samples(struct ggml_tensor *x) {
     add(ggml_mul_mat(context, floats(64, 8, 1), x), FIRST(2) | BIT(3));
     add(ggml_mul_mat_id(context, floats(64, 8, 6), x, integers(x->ne[1], x->ne[2])), BIT(0) | BIT(3));
     add(ggml_flash_attn_ext(context, x, cache, cache, NULL, 1, 0, 0), FIRST(5))->optional_sources =
-        BIT(3) | BIT(4) | BIT(5);
+        BIT(3) | BIT(4) | (HOST_HAS_NEWER_MODES ? BIT(5) : 0);
     add(ggml_ssm_conv(context, floats(5, 64, 1), floats(4, 64, 1)), 0);
     add(ggml_gated_delta_net(context, x, x, x, gate, gate, floats(64, 64, x->ne[1]), 1), FIRST(1));
 }
@@ -108,16 +108,21 @@ static void add_model_samples(struct ggml_tensor *x) {
 static void add_hyper_connection_samples(struct ggml_tensor *x) {
     struct ggml_tensor *gates = floats(x->ne[1], x->ne[2], 1), *update = floats(x->ne[0], x->ne[2], 1);
     add(ggml_dsv4_hc_comb(context, floats(24, 2, 1), floats(3, 1, 1), floats(24, 1, 1), 1e-6F, 20), FIRST(2));
-    add(ggml_dsv4_hc_pre(context, x, gates), FIRST(1));
-    add(ggml_dsv4_hc_pre_gated(context, x, x, 1), FIRST(2));
-    add(ggml_dsv4_hc_post(context, update, x, gates, NULL), 0)->optional_sources = BIT(3);
+    add(ggml_dsv4_hc_pre(context, x, gates), HOST_HAS_NEWER_MODES ? FIRST(1) : 0);
+    add(ggml_dsv4_hc_post(context, update, x, gates, floats(x->ne[1], x->ne[1], x->ne[2])), 0);
+    if (HOST_HAS_NEWER_MODES) {
+        add(ggml_dsv4_hc_pre_gated(context, x, x, 1), FIRST(2));
+        add(ggml_dsv4_hc_post(context, update, x, gates, NULL), 0)->optional_sources = BIT(3);
+    }
 }
 
 static void add_indexer_samples(struct ggml_tensor *x) {
     struct ggml_tensor *mask = tensor_of(GGML_TYPE_F16, 256, x->ne[2], 1, 1);
     add(ggml_lightning_indexer(context, x, floats(x->ne[0], 1, 256), floats(x->ne[1], x->ne[2], 1), mask), 0);
+    if (HOST_HAS_NEWER_MODES) {
     add(ggml_top_k_mask(context, mask, integers(8, x->ne[2]), NULL, NULL, NULL), 0)->optional_sources =
         FIRST(5) - FIRST(2);
+    }
 }
 
 static void add_recurrent_samples(struct ggml_tensor *x) {

@@ -78,6 +78,23 @@ static void the_sum_of_nothing_is_zero(void **state) {
     assert_seeds_match_cpu(build_sums, NULL, 1, EXACT);
 }
 
+// Sampling on the device pads the logits of a batch that has no outputs.
+static void build_pads(struct scene *scene) {
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        scene_output(scene, ggml_pad(scene->context, no_floats(scene, dim), 4, 1, 1, 1));
+    }
+}
+
+static void padding_nothing_gives_zeros(void **state) {
+    (void)state;
+    struct scene *scene = scene_create(&(struct recipe){build_pads}, scoria_backend());
+    for (int i = 0; i < scene->output_count; i++) {
+        assert_true(ggml_backend_supports_op(scene->backend, scene->outputs[i]));
+    }
+    scene_destroy(scene);
+    assert_seeds_match_cpu(build_pads, NULL, 1, EXACT);
+}
+
 static void build_reads_of_nothing(struct scene *scene) {
     struct ggml_context *context = scene->context;
     struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(64, 2));
@@ -102,6 +119,7 @@ int main(void) {
         cmocka_unit_test(a_join_with_nothing_is_a_copy),
         cmocka_unit_test(an_empty_window_leaves_the_base),
         cmocka_unit_test(the_sum_of_nothing_is_zero),
+        cmocka_unit_test(padding_nothing_gives_zeros),
         cmocka_unit_test(products_and_look_ups_in_nothing_are_declined),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,3 +9,10 @@
 #include <cmocka.h>
 
 #include "base/support.h"
+#include "host/version.h"
+
+static inline void require_newer_host(void) {
+    if (!HOST_HAS_NEWER_MODES) {
+        skip();
+    }
+}

@@ -26,7 +26,7 @@ static struct ggml_tensor *streams_of(struct builder *builder) {
                    GGML_TYPE_F32, given_spacing(builder), -scale, scale);
 }
 
-const struct parameter hc_pre_parameters[] = {TOKENS,  WIDTHS, STREAMS, {"gated", "0 1"},
+const struct parameter hc_pre_parameters[] = {TOKENS,  WIDTHS, STREAMS, {"gated", "0" ON_NEWER_HOST(" 1")},
                                               LAYOUTS, SCALES, {0}};
 
 struct ggml_tensor *build_hc_pre(struct builder *builder) {
@@ -49,6 +49,9 @@ struct ggml_tensor *build_hc_post(struct builder *builder) {
     const enum spacing spacing = given_spacing(builder);
     struct ggml_tensor *update = OPERAND(builder, {ne[0], ne[2]}, .spacing = spacing);
     struct ggml_tensor *gates = OPERAND(builder, {ne[1], ne[2]}, .spacing = spacing);
+    if (!HOST_HAS_NEWER_MODES && !given_choice(builder, "comb")) {
+        return NULL;
+    }
     return ggml_dsv4_hc_post(
         builder->context, update, streams, gates,
         given_choice(builder, "comb") ? OPERAND(builder, {ne[1], ne[1], ne[2]}, .spacing = spacing) : NULL);

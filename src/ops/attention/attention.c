@@ -77,7 +77,7 @@ bool plan_attention(struct planner *planner, struct node *node) {
                                         .values = node_source(node, 2),
                                         .mask = node_source(node, 3),
                                         .sinks = node_source(node, 4),
-                                        .cache_rows = node_source(node, 5),
+                                        .cache_rows = HOST_HAS_NEWER_MODES ? node_source(node, 5) : NULL,
                                         .heads = (uint32_t)result->ne[1],
                                         .tokens = (uint32_t)result->ne[2],
                                         .batches = (uint32_t)result->ne[3],

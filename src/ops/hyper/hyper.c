@@ -75,7 +75,7 @@ static struct view with_unit_dimension(struct view view, int unit) {
 bool plan_hc_pre(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor, *streams = node_source(node, 0),
                              *weights = node_source(node, 1);
-    const int32_t gated = node_word(node, 1);
+    const int32_t gated = HOST_HAS_NEWER_MODES ? node_word(node, 1) : 0;
     if (gated != 0 && gated != 1) {
         return planner_decline_mode(planner, "weighting mode", gated);
     }
@@ -92,7 +92,7 @@ bool plan_hc_pre(struct planner *planner, struct node *node) {
     hc_pre_arguments arguments = {.result = view_strided(&views[0]),
                                   .streams = view_strided(&views[1]),
                                   .weights = view_strided(&views[2]),
-                                  .scale = node_float(node, 0)};
+                                  .scale = HOST_HC_PRE_SCALE(node_float(node, 0))};
     const uint32_t width = views_width(views, COUNT_OF(views));
     struct dispatch dispatch = {.kernel = {&shader_hc_pre, .constants = {width, streams->ne[1], gated}},
                                 WITH_ARGUMENTS(arguments),

@@ -114,7 +114,7 @@ static const struct ggml_tensor *absorb_pre(struct planner *planner, const struc
     }
     wave->arguments.mixes = tensor_address(mixes);
     wave->arguments.collapsed = tensor_address(pre->tensor);
-    wave->arguments.collapsed_scale = node_float(pre, 0);
+    wave->arguments.collapsed_scale = HOST_HC_PRE_SCALE(node_float(pre, 0));
     wave->dispatch.writes[0] = tensor_range(mixes);
     wave->dispatch.writes[1] = tensor_range(pre->tensor);
     return node_source(pre, 0);

@@ -1,0 +1,51 @@
+#!/usr/bin/env python3
+"""Times a model's first run on Scoria, with empty caches, and its second: loading, a prompt and one token."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import BenchError
+from harness.peer import cache_folder
+from harness.rig import Contender, Program, Rig
+from harness.shapes import MODELS
+from harness.synth import ModelFile, files_to_write
+
+# Scoria's, Mesa's and NVIDIA's.
+CACHE_VARIABLES = ("XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("model", choices=MODELS)
+    add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
+    add("--models", type=Path, default=cache_folder() / "bench-models", metavar="DIR")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    build = arguments.build.absolute()
+    try:
+        with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
+            scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so", dict.fromkeys(CACHE_VARIABLES, caches))
+            rig = Rig(build, [scoria], Path(caches), log)
+            model = ModelFile(rig.host, arguments.models, arguments.model)
+            for file in files_to_write([model], arguments.models):
+                file.write()
+            command = [rig.host / "llama-bench", "-m", model.path, "-dev", scoria.device, "-fa", 1]
+            for run in ("first", "second"):
+                started = time.monotonic()
+                Program(rig, scoria, [*command, "-p", 512, "-n", 1, "-r", 1, "--no-warmup"]).finish()
+                print(f"{run} run: {time.monotonic() - started:.2f} s", flush=True)
+    except (BenchError, OSError) as error:
+        print(f"start: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
