@@ -3,7 +3,8 @@
 set_target_properties(scoria PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/scoria/host/bin")
 install(TARGETS scoria RUNTIME DESTINATION bin)
 install(TARGETS ggml-scoria LIBRARY DESTINATION lib/scoria)
-install(DIRECTORY "${SCORIA_HOST_BIN}/" DESTINATION lib/scoria/host/bin USE_SOURCE_PERMISSIONS PATTERN "test-*" EXCLUDE)
+file(REAL_PATH "${SCORIA_HOST_BIN}" host_programs) # or the link itself would be installed
+install(DIRECTORY "${host_programs}/" DESTINATION lib/scoria/host/bin USE_SOURCE_PERMISSIONS PATTERN "test-*" EXCLUDE)
 install(FILES docs/scoria.1 DESTINATION share/man/man1)
 install(FILES LICENSE README.md DESTINATION share/doc/scoria)
 install(DIRECTORY docs DESTINATION share/doc/scoria PATTERN scoria.1 EXCLUDE)

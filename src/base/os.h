@@ -3,14 +3,6 @@
 
 #include "base/error.h"
 
-#ifdef _WIN32
-#define OS_EXPORT __declspec(dllexport)
-#define OS_CONSTANTS_SECTION ".rdata,\"dr\""
-#else
-#define OS_EXPORT __attribute__((visibility("default")))
-#define OS_CONSTANTS_SECTION ".rodata"
-#endif
-
 typedef void os_function(void);
 
 // The loader stays open for the life of the process: drivers do not survive being unloaded.

@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/platform.h"
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define PRINTF_LIKE(format_index) __attribute__((format(OS_PRINTF, format_index, (format_index) + 1)))
 #define KIB ((uint64_t)1024)
 #define MIB (1024 * KIB)
 

@@ -20,9 +20,13 @@
 #define HOST_HC_PRE_SCALE(word) 1.0F // the word is left at 0
 
 // These nodes cannot be built.
-#define ggml_dsv4_hc_pre_gated(context, ...) ((void)(context), (struct ggml_tensor *)NULL)
-#define ggml_flash_attn_ext_rows ggml_dsv4_hc_pre_gated
-#define ggml_top_k_mask ggml_dsv4_hc_pre_gated
+static inline struct ggml_tensor *host_lacks_node(struct ggml_context *context, ...) {
+    (void)context;
+    return NULL;
+}
+#define ggml_dsv4_hc_pre_gated host_lacks_node
+#define ggml_flash_attn_ext_rows host_lacks_node
+#define ggml_top_k_mask host_lacks_node
 
 // This host emits only 0 and F32, and no precision for an input. The others can only change the rounding.
 #define GGML_PREC_UNDEFINED GGML_PREC_DEFAULT

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 
-#include "base/os.h"
 #include "ggml-backend-impl.h"
 #include "gpu/queue.h"
 #include "graph/graph.h"

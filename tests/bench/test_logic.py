@@ -64,6 +64,10 @@ class Launches(unittest.TestCase):
     def test_a_long_run_keeps_its_micro_batch(self):
         self.assertEqual([line.split()[7] for line in launches("pp2048 pp2048-ub2048")], ["512", "2048"])
 
+    def test_each_placement_has_its_own_launch(self):
+        plain = "-p 0 -n 8 -d 0 -ub 512 -b 2048 -ctk f16 -ctv f16"
+        self.assertEqual(launches("tg8 tg8-cpumoe tg8-rpc"), [plain, f"{plain} -ncmoe 1000", plain])
+
     def test_depths_share_a_launch_only_with_the_same_tests(self):
         self.assertEqual(
             launches("tg64-d1024-q8_0 tg64-d2048-q8_0 pp512-d4096-q8_0"),

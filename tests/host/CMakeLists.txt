@@ -29,9 +29,9 @@ set_tests_properties(host-ops PROPERTIES COST 1000)
 
 scoria_add_run(host-ops-threads COMMAND ${here}/ops.sh experts -j 4 LABELS full)
 scoria_add_run(host-ops-all COMMAND ${here}/ops.sh all LABELS full)
-scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TIER=portable)
-scoria_add_run(host-ops-min-limits COMMAND ${here}/ops.sh sample LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
+scoria_add_run(host-ops-portable COMMAND ${here}/ops.sh wide LABELS full ENVIRONMENT SCORIA_TIER=portable)
+scoria_add_run(host-ops-min-limits COMMAND ${here}/ops.sh wide LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
 foreach(width 4 16)
-    scoria_add_run(host-ops-width-${width} COMMAND ${here}/ops.sh sample
+    scoria_add_run(host-ops-width-${width} COMMAND ${here}/ops.sh wide
         LABELS full ENVIRONMENT ${subgroups_of_${width}})
 endforeach()

@@ -32,7 +32,9 @@ prints() {
 }
 
 never_prints() {
-    ! grep -aE -- "$1" "$output" >&2 || fail "the output has: $1"
+    local status=0
+    grep -aE -- "$1" "$output" >&2 || status=$?
+    [[ $status == 1 ]] || fail "the output has: $1"
 }
 
 # The first split is the embedding look-up, which llama.cpp keeps on the CPU. A pair is "prompt / decode".

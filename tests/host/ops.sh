@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# ops.sh sample|fused|experts|delta|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further
+# ops.sh sample|wide|fused|experts|delta|all [ARGS...]: llama.cpp's test-backend-ops on Scoria, with any further
 # arguments.
 source "$(dirname "$0")/common.sh"
 
-# Of an op's n accepted cases, about 2 sqrt(n). The golden ratio spreads them over the list without falling
-# into step with the nested loops that made it. Cases with a large dimension take lavapipe too long.
+# sample DENSITY: of an op's n accepted cases, about DENSITY sqrt(n). The golden ratio spreads them over the list
+# without falling into step with the nested loops that made it. Cases with a large dimension take lavapipe too long.
 sample() {
-    awk -F '(' '
+    awk -F '(' -v density="$1" '
         function is_small(parameters,    numbers, count, i) {
             count = split(parameters, numbers, /[^0-9.]+/)
             for (i = 1; i <= count; i++) if (numbers[i] ~ /^[0-9]+$/ && numbers[i] + 0 > 4096) return 0
@@ -15,7 +15,7 @@ sample() {
         is_small($2) { cases[$1, n[$1]++] = $0 }
         END {
             for (op in n) for (i = 0; i < n[op]; i++)
-                if (i * 0.6180339887 % 1 < 2 / sqrt(n[op])) print cases[op, i]
+                if (i * 0.6180339887 % 1 < density / sqrt(n[op])) print cases[op, i]
         }'
 }
 
@@ -28,8 +28,8 @@ experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200
 
 may_decline=true
 case ${1:-} in
-sample)
-    cases=$(accepted_cases | sample | paste -sd ,)
+sample | wide)
+    cases=$(accepted_cases | sample "$([[ $1 == wide ]] && echo 2 || echo 1)" | paste -sd ,)
     [[ -n $cases ]] || fail "no case is accepted"
     filter=(-o "$cases")
     ;;
@@ -37,7 +37,7 @@ fused) filter=(-o "$fused") ;;
 experts) filter=(-o MUL_MAT_ID -p "$experts") may_decline=false ;;
 delta) filter=(-o 'GATED_DELTA_NET,ACC,SET') may_decline=false ;;
 all) filter=() ;;
-*) fail "usage: ops.sh sample|fused|experts|delta|all [ARGS...]" ;;
+*) fail "usage: ops.sh sample|wide|fused|experts|delta|all [ARGS...]" ;;
 esac
 
 status=0

@@ -23,7 +23,7 @@ cd "$scratch"
 echo "no file looks for libraries outside the prefix"
 find "$prefix/bin" "$prefix/lib" -type f -exec readelf --dynamic {} + >"$output"
 prints 'R.*PATH.*\[[$]ORIGIN'
-never_prints 'R.*PATH.*[[:]/'
+never_prints 'R.*PATH.*(\[|:)/'
 
 echo "the manual page names every option and setting"
 succeeds "$prefix/bin/scoria" check --help
@@ -35,7 +35,8 @@ unset GGML_BACKEND_PATH
 PATH=$prefix/bin:/usr/bin:/bin
 succeeds scoria check --op ADD --seed 1 --cases 3
 succeeds scoria run llama-completion -v -m "$model" -p 'The capital of France is' -n 3 -c 256 --temp 0 -no-cnv --no-warmup
-prints "loaded Scoria backend from $prefix/"
-prints "loaded CPU backend from $prefix/"
 ran_wholly_on_scoria
 prints 'Paris'
+succeeds scoria run llama-bench --list-devices
+prints "loaded Scoria backend from $prefix/"
+prints "loaded CPU backend from $prefix/"
