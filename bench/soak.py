@@ -24,7 +24,13 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL.gguf")
     add("--requests", type=int, default=1000, metavar="N", help="(default: %(default)s)")
-    add("--slack", type=float, default=32, metavar="MIB", help="growth that counts as flat (default: %(default)s)")
+    add(
+        "--slack",
+        type=float,
+        default=32,
+        metavar="MIB",
+        help="growth that counts as flat (default: %(default)s)",
+    )
     add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
     return parser.parse_args()
 
@@ -40,7 +46,9 @@ def memory_in_use(server: Server, build: Path) -> dict[str, float]:
     status = Path(f"/proc/{server.program.process.pid}/status").read_text()
     in_use = {"host": int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024}
     listing = subprocess.check_output(["env", "SCORIA_TUNING=off", build / "scoria", "devices"], text=True)
-    kind, total, free = re.findall(r"type: +(\w+).*?(\d+) MiB, (\d+) MiB free", listing.split("Scoria0")[0], re.S)[-1]
+    kind, total, free = re.findall(
+        r"type: +(\w+).*?(\d+) MiB, (\d+) MiB free", listing.split("Scoria0")[0], re.S
+    )[-1]
     return in_use if kind == "software" else in_use | {"device": int(total) - int(free)}
 
 
@@ -48,7 +56,10 @@ def soak(rig: Rig, model: Path, requests: int) -> list[dict[str, float]]:
     # The server's own cache of prompts is meant to grow.
     options = ["-m", model, "--parallel", CLIENTS, "-c", 256 * CLIENTS, "--cache-ram", 0]
     samples = []
-    with serve(rig, rig.contenders[0], "llama-server", options) as server, ThreadPoolExecutor(CLIENTS) as clients:
+    with (
+        serve(rig, rig.contenders[0], "llama-server", options) as server,
+        ThreadPoolExecutor(CLIENTS) as clients,
+    ):
         for stage in range(STAGES):
             seeds = range(requests * stage // STAGES, requests * (stage + 1) // STAGES)
             list(clients.map(lambda seed: ask(server, seed), seeds))

@@ -31,7 +31,9 @@ def main() -> int:
     build = arguments.build.absolute()
     try:
         with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
-            scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so", dict.fromkeys(CACHE_VARIABLES, caches))
+            scoria = Contender(
+                "scoria", "Scoria0", build / "libggml-scoria.so", dict.fromkeys(CACHE_VARIABLES, caches)
+            )
             rig = Rig(build, [scoria], Path(caches), log)
             model = ModelFile(rig.host, arguments.models, arguments.model)
             for file in files_to_write([model], arguments.models):

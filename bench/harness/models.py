@@ -72,11 +72,15 @@ class ModelBench:
         command = [self.rig.host / "llama-bench", "-m", model.path, "-fa", 1, "-t", 8, "-o", "jsonl"]
         with ExitStack() as running:
             if launch.placement == "rpc":
-                servers = [running.enter_context(serve(self.rig, contender, "ggml-rpc-server", [])) for _ in "ab"]
+                servers = [
+                    running.enter_context(serve(self.rig, contender, "ggml-rpc-server", [])) for _ in "ab"
+                ]
                 command += ["--rpc", ",".join(server.endpoint for server in servers), "-dev", "RPC0/RPC1"]
             else:
                 command += ["-dev", "none" if contender.device == CPU.device else contender.device]
-            yield running.enter_context(Program(self.rig, contender, [*command, *launch.arguments(), *options]))
+            yield running.enter_context(
+                Program(self.rig, contender, [*command, *launch.arguments(), *options])
+            )
 
     def logits_of(self, contender: Contender) -> Floats:
         if contender.name not in self.logits:

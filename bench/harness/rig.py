@@ -11,7 +11,9 @@ from typing import Self, TextIO
 
 from . import BenchError
 
-CAUSE = re.compile(r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):")  # in a line that says why a program ended
+CAUSE = re.compile(
+    r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):"
+)  # in a line that says why a program ended
 
 
 @dataclass(frozen=True)

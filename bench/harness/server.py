@@ -21,7 +21,9 @@ class Server:
 
     def request(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
         with closing(http.client.HTTPConnection(self.endpoint)) as connection:
-            connection.request(method, path, json.dumps(body) if body else None, {"Content-Type": "application/json"})
+            connection.request(
+                method, path, json.dumps(body) if body else None, {"Content-Type": "application/json"}
+            )
             response = connection.getresponse()
             return response.status, json.load(response)
 

@@ -26,6 +26,29 @@ static bool create_handle(struct gpu_instance *instance, struct error *error) {
     return true;
 }
 
+static struct gpu_device *add_device(struct gpu_instance *instance, VkPhysicalDevice physical) {
+    struct gpu_device *device = &instance->devices[instance->logical_count++];
+    device->instance = instance;
+    device->physical = physical;
+    pthread_mutex_init(&device->open_lock, NULL);
+    device_inspect(device);
+    return device;
+}
+
+// An index that comes again gets a logical device of its own, which shares nothing with the first.
+static void find_listed(struct gpu_instance *instance) {
+    const unsigned *indices = instance->settings.listed_devices;
+    for (size_t i = 0; i < instance->settings.listed_device_count && indices[i] < instance->device_count;
+         i++) {
+        struct gpu_device *device = &instance->devices[indices[i]];
+        size_t first = 0;
+        while (indices[first] != indices[i]) {
+            first++;
+        }
+        instance->listed[i] = first == i ? device : add_device(instance, device->physical);
+    }
+}
+
 static bool list_devices(struct gpu_instance *instance, struct error *error) {
     VkPhysicalDevice physical[MAX_PHYSICAL_DEVICES];
     uint32_t count = MAX_PHYSICAL_DEVICES;
@@ -33,18 +56,15 @@ static bool list_devices(struct gpu_instance *instance, struct error *error) {
                        "listing Vulkan devices", error)) {
         return false;
     }
-    instance->devices = calloc(count + 1, sizeof *instance->devices);
+    instance->devices = calloc(count + SETTINGS_MAX_DEVICES, sizeof *instance->devices);
     if (!instance->devices) {
         return error_set(error, "out of host memory");
     }
     instance->device_count = count;
     for (uint32_t i = 0; i < count; i++) {
-        struct gpu_device *device = &instance->devices[i];
-        device->instance = instance;
-        device->physical = physical[i];
-        pthread_mutex_init(&device->open_lock, NULL);
-        device_inspect(device);
+        add_device(instance, physical[i]);
     }
+    find_listed(instance);
     return true;
 }
 
@@ -66,7 +86,7 @@ void gpu_instance_destroy(struct gpu_instance *instance) {
     if (!instance) {
         return;
     }
-    for (size_t i = 0; i < instance->device_count; i++) {
+    for (size_t i = 0; i < instance->logical_count; i++) {
         device_close(&instance->devices[i]);
         pthread_mutex_destroy(&instance->devices[i].open_lock);
     }
@@ -94,7 +114,7 @@ static size_t select_listed(const struct gpu_instance *instance, struct gpu_devi
             return error_set(error, "SCORIA_DEVICES names device %u, but Vulkan lists only %zu", index,
                              instance->device_count);
         }
-        selected[i] = &instance->devices[index];
+        selected[i] = instance->listed[i];
         const struct gpu_traits *traits = &selected[i]->traits;
         if (error_is_set(&traits->unusable)) {
             return error_set(error, "%s is unusable: %s", traits->name, traits->unusable.text);

@@ -11,8 +11,9 @@ struct gpu_instance {
     VkInstance handle;
     struct instance_api vk;
     struct settings settings;
-    struct gpu_device *devices;
-    size_t device_count;
+    struct gpu_device *devices; // one for each physical device, then any further logical ones
+    size_t device_count, logical_count;
+    struct gpu_device *listed[SETTINGS_MAX_DEVICES]; // as SCORIA_DEVICES has them
 };
 
 // The optional parts of Vulkan that a device has.

@@ -13,11 +13,18 @@
 // `word` is evaluated only where HC_PRE has a scale.
 #define HOST_HC_PRE_SCALE(word) (word)
 
+// What the CPU backend can do, for the tests that compare with it.
+#define HOST_SCALES_ROWS_WITH_GAPS 1
+#define HOST_SOFTPLUS_ERROR 0
+
 #elif SCORIA_HOST_API == 2
 
 #define ON_NEWER_HOST(...)
 #define HOST_HAS_NEWER_MODES 0
 #define HOST_HC_PRE_SCALE(word) 1.0F // the word is left at 0
+
+#define HOST_SCALES_ROWS_WITH_GAPS 0
+#define HOST_SOFTPLUS_ERROR 1e-7 // it adds 1 in f32
 
 // These nodes cannot be built.
 static inline struct ggml_tensor *host_lacks_node(struct ggml_context *context, ...) {

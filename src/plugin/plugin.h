@@ -7,7 +7,7 @@
 #include "gpu/queue.h"
 #include "graph/graph.h"
 
-// A ggml device. Two of them may share one GPU.
+// A ggml device.
 struct device {
     struct ggml_backend_device ggml; // first, so that ggml's pointer is ours
     struct ggml_backend_buffer_type buffer_type, host_buffer_type;

@@ -156,7 +156,7 @@ static bool hc_streams(const struct ggml_tensor *node, float *const sources[GGML
         const bool gated = node->op_params[1];
         if (is_pre) {
             hyper_pre_reference(ne[0], ne[1], part[0], gated ? NULL : part[1], gated ? part[1] : NULL,
-HOST_HC_PRE_SCALE(word_as_float(node, 0)), result);
+                                HOST_HC_PRE_SCALE(word_as_float(node, 0)), result);
         } else {
             hyper_post_reference(ne[0], ne[1], part[0], part[1], part[2], part[3], result);
         }

@@ -81,7 +81,9 @@ class Tools(unittest.TestCase):
         self.assertEqual((reply["bytes"], reply["flops"]), (4 * (2 * 1000 + 100 + 2 + 20), 2 * 2 * 1000))
 
     def test_all_suites_are_well_written(self):
-        cases = parse_targets(list(SUITES)).cases
+        cases = [
+            case for case in parse_targets(list(SUITES)).cases if "f8_e4m3" not in case
+        ]  # not on every host
         with closing(Timer(self.rig, CPU)) as timer:
             self.assertTrue(all(timer.ask(f"parse {case}")["flops"] > 0 for case in cases))
 

@@ -37,7 +37,8 @@ static void write_part(struct pool *pool, struct ggml_tensor *target, struct ggm
     struct ggml_context *context = pool->scene->context;
     struct ggml_tensor *part = half_of(pool, target), *write = NULL;
     if (share_bytes(target, source)) {
-        write = ggml_scale_inplace(context, part, -0.75F);
+        write = HOST_SCALES_ROWS_WITH_GAPS ? ggml_scale_inplace(context, part, -0.75F)
+                                           : ggml_neg_inplace(context, part);
     } else if (random_flag(&pool->scene->random)) {
         write = ggml_cpy(context, half_of(pool, source), part);
     } else {

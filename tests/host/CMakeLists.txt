@@ -7,6 +7,9 @@ add_library(rival-backend MODULE rival_backend.c)
 target_include_directories(rival-backend SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
 target_link_libraries(rival-backend PRIVATE host::ggml)
 
+add_library(load-backends MODULE load_backends.c)
+target_link_libraries(load-backends PRIVATE host::ggml)
+
 add_executable(invalid-vulkan-call invalid_vulkan_call.c)
 target_link_libraries(invalid-vulkan-call PRIVATE scoria-core)
 

@@ -2,11 +2,15 @@
 # llama.cpp's test-llama-archs: tiny whole models match the CPU, and give the same bits after a reload.
 source "$(dirname "$0")/common.sh"
 
-succeeds scoria run test-llama-archs --arch "$(architectures_of "${tiny_models[@]}")" --seed 1
-for name in "${tiny_models[@]}"; do
-    kind=${name##*-}
-    kind=${kind/moe/MoE}
-    prints "\| *${name%-*}\|.*Scoria0.*\| *${kind^}\|.*OK"
+succeeds scoria devices
+device=$(sed -nE 's/^[0-9]+: //p' "$output" | head -n 1)
+for architecture in $(architectures_of "${tiny_models[@]}"); do
+    succeeds test_architecture "$architecture"
+    grep -a '|' "$output"
+    never_prints FAIL
+    for name in "${tiny_models[@]}"; do
+        kind=${name##*-}
+        kind=${kind/moe/MoE}
+        [[ ${name%-*} != "$architecture" ]] || prints "\| *$architecture\|.*(Scoria0|${device%% *}).*\| *${kind^}\|.*OK"
+    done
 done
-prints 'all [0-9]+ test\(s\) passed'
-grep -a '|' "$output"

@@ -8,6 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 output=$scratch/output
 export SCORIA_TUNING=${SCORIA_TUNING:-off}
+source "$here/version.sh"
 
 fail() {
     [[ ! -f $output ]] || tail -n 60 "$output" >&2
@@ -37,26 +38,28 @@ never_prints() {
     [[ $status == 1 ]] || fail "the output has: $1"
 }
 
-# The first split is the embedding look-up, which llama.cpp keeps on the CPU. A pair is "prompt / decode".
+# The first split is the embedding look-up, which llama.cpp keeps on the CPU. The prompt's graph and
+# one token's get a count each if they differ in any way.
 ran_wholly_on_scoria() {
     prints 'using device Scoria0'
-    prints 'graph.*: nodes = .*, splits = '
-    ! grep -aE 'graph.*: nodes = .*, splits = ' "$output" | grep -avE 'splits = 2( / 2)?,' >&2 ||
+    prints 'reserve: graph.* splits = '
+    ! grep -aE 'reserve: graph.* splits = ' "$output" | grep -avE 'splits = 2( / 2)?(,|$)' >&2 ||
         fail "part of the graph fell back to the CPU"
 }
 
 # The tiny models of test-llama-archs that must run wholly on Scoria, as ARCHITECTURE-dense or ARCHITECTURE-moe.
 tiny_models=(llama-dense llama-moe qwen35-dense qwen35moe-moe qwen3next-moe kimi-linear-moe deepseek4-moe)
 
-# architectures_of TINY_MODEL...: a regular expression for test-llama-archs --arch.
 architectures_of() {
-    local IFS='|'
-    echo "^(${*%-*})\$"
+    printf '%s\n' "${@%-*}" | sort -u
 }
 
 # write_tiny_models TINY_MODEL...: each as $scratch/TINY_MODEL.gguf, with random weights.
 write_tiny_models() {
-    succeeds test-llama-archs --arch "$(architectures_of "$@")" --seed 1 --out "$scratch"
+    local architecture
+    for architecture in $(architectures_of "$@"); do
+        succeeds test_architecture "$architecture" --out "$scratch"
+    done
 }
 
 # Leaves only Scoria0 visible, by its index in scoria devices.

@@ -29,7 +29,7 @@ experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200
 may_decline=true
 case ${1:-} in
 sample | wide)
-    cases=$(accepted_cases | sample "$([[ $1 == wide ]] && echo 2 || echo 1)" | paste -sd ,)
+    cases=$(accepted_cases | grep -vE "$wrong_on_the_cpu" | sample "$([[ $1 == wide ]] && echo 2 || echo 1)" | paste -sd ,)
     [[ -n $cases ]] || fail "no case is accepted"
     filter=(-o "$cases")
     ;;

@@ -70,7 +70,7 @@ static void fill_by_quantising(const struct ggml_tensor *table, char *bytes) {
 
 static void random_blocks_decode_exactly(void **state) {
     (void)state;
-    assert_true(COUNT_OF(weight_types) >= 29);
+    assert_true(COUNT_OF(weight_types) >= 28 ON_NEWER_HOST(+1));
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
         assert_rows_exact(weight_types[i], fill_with_random_bytes);
     }

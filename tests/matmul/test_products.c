@@ -160,6 +160,16 @@ static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
     }
 }
 
+// The kernel changes after 8 tokens, and the last tile is full or not.
+static void every_batch_size_up_to_64(void **state) {
+    (void)state;
+    for (int64_t tokens = 1; tokens <= 64; tokens++) {
+        const struct product products[] = {dense(GGML_TYPE_Q4_0, tokens), routed(GGML_TYPE_Q4_0, tokens)};
+        assert_product(&products[0]);
+        assert_product(&products[1]);
+    }
+}
+
 // assert_product allows each precision only its own error.
 static void the_input_precision_is_kept(void **state) {
     (void)state;
@@ -212,6 +222,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(weights_of_any_scale),
         cmocka_unit_test(nan_reaches_its_own_column),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),
+        cmocka_unit_test(every_batch_size_up_to_64),
         cmocka_unit_test(the_input_precision_is_kept),
         cmocka_unit_test(a_product_too_large_for_scratch),
     };

@@ -29,7 +29,9 @@ WIDTH = 256
 
 def complete(server, prompt, **options):
     defaults = {"n_predict": TOKENS, "temperature": 0, "n_probs": 2, "cache_prompt": False}
-    return server.post("/completion", prompt=prompt, return_tokens=True, ignore_eos=True, **defaults | options)
+    return server.post(
+        "/completion", prompt=prompt, return_tokens=True, ignore_eos=True, **defaults | options
+    )
 
 
 def tokens_before_a_tie(answer):
@@ -148,7 +150,11 @@ def projector():
         "image_mean": [0.5] * 3,
         "image_std": [0.5] * 3,
     }
-    metadata = {"general.architecture": "clip", "clip.projector_type": "gemma3", "clip.has_vision_encoder": True}
+    metadata = {
+        "general.architecture": "clip",
+        "clip.projector_type": "gemma3",
+        "clip.has_vision_encoder": True,
+    }
     tensors = [
         matrix("v.patch_embd", (4, 4, 3, width), "f32"),
         matrix("v.position_embd", (width, 64), "f32"),

@@ -120,8 +120,8 @@ static void add_indexer_samples(struct ggml_tensor *x) {
     struct ggml_tensor *mask = tensor_of(GGML_TYPE_F16, 256, x->ne[2], 1, 1);
     add(ggml_lightning_indexer(context, x, floats(x->ne[0], 1, 256), floats(x->ne[1], x->ne[2], 1), mask), 0);
     if (HOST_HAS_NEWER_MODES) {
-    add(ggml_top_k_mask(context, mask, integers(8, x->ne[2]), NULL, NULL, NULL), 0)->optional_sources =
-        FIRST(5) - FIRST(2);
+        add(ggml_top_k_mask(context, mask, integers(8, x->ne[2]), NULL, NULL, NULL), 0)->optional_sources =
+            FIRST(5) - FIRST(2);
     }
 }
 

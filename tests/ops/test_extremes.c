@@ -43,10 +43,20 @@ static void build_function(struct scene *scene) {
 static void functions_hold_over_the_whole_range(void **state) {
     (void)state;
     // The CPU looks GELU up in an f16 table, and subtracts nearly equal numbers in EXPM1 and GELU_ERF.
-    static const struct function functions[] = {
-        {ggml_tanh}, {ggml_elu},         {ggml_sigmoid},    {ggml_silu},           {ggml_softplus},
-        {ggml_exp},  {ggml_expm1, 1e-7}, {ggml_gelu, 1e-3}, {ggml_gelu_erf, 1e-6}, {ggml_round},
-        {ggml_sqrt}, {ggml_log},         {ggml_sin, 1e-8},  {ggml_cos, 1e-8}};
+    static const struct function functions[] = {{ggml_tanh},
+                                                {ggml_elu},
+                                                {ggml_sigmoid},
+                                                {ggml_silu},
+                                                {ggml_softplus, HOST_SOFTPLUS_ERROR},
+                                                {ggml_exp},
+                                                {ggml_expm1, 1e-7},
+                                                {ggml_gelu, 1e-3},
+                                                {ggml_gelu_erf, 1e-6},
+                                                {ggml_round},
+                                                {ggml_sqrt},
+                                                {ggml_log},
+                                                {ggml_sin, 1e-8},
+                                                {ggml_cos, 1e-8}};
     for (size_t f = 0; f < COUNT_OF(functions); f++) {
         float *actual = run(build_function, &functions[f], scoria_backend());
         float *expected = run(build_function, &functions[f], cpu_backend());

@@ -22,7 +22,8 @@ static bool plan_shift(struct planner *planner, struct node *node, const int64_t
     if (!require_f32(planner, node)) {
         return false;
     }
-    // The kernel needs a source with elements, so one with none gives way to the result, shifted out of reach.
+    // The kernel needs a source with elements, so one with none gives way to the result, shifted out of
+    // reach.
     const bool is_all_edge = edge == EDGE_ZERO && ggml_is_empty(node_source(node, 0));
     const struct view result = view_of(node->tensor);
     const struct view source = is_all_edge ? result : view_of(node_source(node, 0));
@@ -32,7 +33,9 @@ static bool plan_shift(struct planner *planner, struct node *node, const int64_t
         if (period == 0 || period > MOST_SHIFTED_EXTENT || result.extent[dim] > MOST_SHIFTED_EXTENT) {
             return planner_decline(planner, "the source is empty, or a dimension is longer than 2^30");
         }
-        arguments.offset[dim] = is_all_edge ? period : edge == EDGE_WRAP ? (period - shift[dim] % period) % period : -shift[dim];
+        arguments.offset[dim] = is_all_edge         ? period
+                                : edge == EDGE_WRAP ? (period - shift[dim] % period) % period
+                                                    : -shift[dim];
     }
     const uint32_t width = views_width(&result, 1);
     struct dispatch dispatch = {.kernel = {&shader_shift, .constants = {width, edge}},

@@ -1,0 +1,20 @@
+# What differs between the hosts' programs. common.sh sources it.
+# shellcheck disable=SC2034,SC2154 # variables are shared with common.sh and the tests
+
+# test_architecture ARCHITECTURE ARGUMENT...: test-llama-archs on that one, and on Scoria alone if it can.
+# $wrong_on_the_cpu matches the cases of test-backend-ops that the host's own reference gets wrong.
+if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
+    accepted_counts=$here/accepted-v0.4.0.txt
+    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=39 [deepseek4-moe]=133)
+    wrong_on_the_cpu='^SUM[(].*permute=.1,0' # it ignores the stride within a row
+    test_architecture() {
+        LD_PRELOAD=$build/tests/host/libload-backends.so test-llama-archs --seed 1 --arch "$@"
+    }
+else
+    accepted_counts=$here/accepted.txt
+    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=30 [deepseek4-moe]=120)
+    wrong_on_the_cpu='^$'
+    test_architecture() {
+        scoria run test-llama-archs --seed 1 --arch "^$1\$" "${@:2}"
+    }
+fi
