@@ -52,7 +52,7 @@ static bool read_devices(struct settings *settings, struct error *error) {
 static bool read_memory_limit(struct settings *settings, struct error *error) {
     const char *value = value_of("SCORIA_MEMORY_LIMIT");
     const size_t digits = strspn(value, "0123456789");
-    settings->memory_limit = digits <= 9 && !value[digits] ? strtoull(value, NULL, 10) * MIB : 0;
+    settings->memory_limit = digits <= 9 && digits == strlen(value) ? strtoull(value, NULL, 10) * MIB : 0;
     return !*value || settings->memory_limit ||
            error_set(error, "SCORIA_MEMORY_LIMIT is '%s'; it takes a number of MiB, such as 6000", value);
 }

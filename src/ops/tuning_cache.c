@@ -66,37 +66,39 @@ static int find_in_file(uint64_t setting, uint64_t question, const char *key) {
 }
 
 static void remember(uint64_t question, int choice) {
+    pthread_mutex_lock(&lock);
     remembered[remembered_count % REMEMBERED].question = question;
     remembered[remembered_count++ % REMEMBERED].choice = choice;
+    pthread_mutex_unlock(&lock);
 }
 
-static int find(uint64_t setting, const char *key) {
-    const uint64_t question = hash_text(setting, key);
-    for (size_t i = 0; i < min_u64(remembered_count, REMEMBERED); i++) {
-        if (remembered[i].question == question) {
-            return remembered[i].choice;
-        }
+static int recall(uint64_t question) {
+    int choice = -1;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; choice < 0 && i < min_u64(remembered_count, REMEMBERED); i++) {
+        choice = remembered[i].question == question ? remembered[i].choice : -1;
     }
-    const int choice = find_in_file(setting, question, key);
-    if (choice >= 0) {
-        remember(question, choice);
-    }
+    pthread_mutex_unlock(&lock);
     return choice;
 }
 
 int tuning_cache_find(const struct gpu_traits *traits, const char *key) {
-    pthread_mutex_lock(&lock);
-    const int choice = find(hash_setting(traits), key);
-    pthread_mutex_unlock(&lock);
+    const uint64_t setting = hash_setting(traits);
+    const uint64_t question = hash_text(setting, key);
+    int choice = recall(question);
+    if (choice < 0) {
+        choice = find_in_file(setting, question, key);
+        if (choice >= 0) {
+            remember(question, choice);
+        }
+    }
     return choice;
 }
 
 void tuning_cache_store(const struct gpu_traits *traits, const char *key, int choice) {
     const uint64_t setting = hash_setting(traits);
     const uint64_t question = hash_text(setting, key);
-    pthread_mutex_lock(&lock);
     remember(question, choice);
-    pthread_mutex_unlock(&lock);
     FILE *file = open_file(setting, "a");
     if (file) {
         char line[LINE_BYTES];

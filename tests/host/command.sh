@@ -28,6 +28,12 @@ exits 1 env SCORIA_DEVICES=999 scoria devices
 prints "name: +none; SCORIA_DEVICES=$SCORIA_DEVICES selects it"
 exits 1 env SCORIA_DEVICES=first scoria devices
 prints "SCORIA_DEVICES is 'first'"
+succeeds env SCORIA_MEMORY_LIMIT=300 scoria devices
+prints 'memory: +300 MiB, 300 MiB free$'
+for limit in 0 -1 6G 1.5 99999999999999999999; do
+    exits 1 env SCORIA_MEMORY_LIMIT=$limit scoria devices
+    prints "SCORIA_MEMORY_LIMIT is '$limit'; it takes a number of MiB"
+done
 exits 1 env VK_DRIVER_FILES="$scratch/none.json" scoria devices
 prints 'driver'
 

@@ -21,6 +21,7 @@ struct method __wrap_method_choose(struct planner *planner, const struct problem
         planner_decline(planner, "the device cannot run tile shape %d", forced.shape);
     }
     forced.method.splits = forced.splits;
+    assert_true(method_is_trusted(planner, problem, &forced.method));
     forced.ran |= planner->keeps_steps;
     return forced.method;
 }
