@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from harness import BenchError
 from harness.models import compute_logits
-from harness.peer import cache_folder
+from harness.options import add_folder_options
 from harness.rig import Contender, Rig
 from harness.shapes import MODELS
 from harness.synth import ModelFile, files_to_write
@@ -21,14 +21,13 @@ def parse_arguments() -> argparse.Namespace:
     add("model", choices=MODELS)
     add("--context", type=int, default=262144, metavar="TOKENS", help="(default: %(default)s)")
     add("--kv", default="q8_0", metavar="TYPE", help="of the KV cache (default: %(default)s)")
-    add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
-    add("--models", type=Path, default=cache_folder() / "bench-models", metavar="DIR")
+    add_folder_options(parser)
     return parser.parse_args()
 
 
 def main() -> int:
     arguments = parse_arguments()
-    build = arguments.build.absolute()
+    build = arguments.build
     scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
     try:
         with tempfile.TemporaryDirectory() as scratch:

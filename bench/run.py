@@ -14,7 +14,8 @@ from harness import BenchError
 from harness.compare import PEER
 from harness.models import ModelBench
 from harness.ops import OpBench, describe_device
-from harness.peer import cache_folder, fetch_peer
+from harness.options import absolute, add_folder_options
+from harness.peer import fetch_peer
 from harness.prepare import prepare
 from harness.report import Report
 from harness.rig import Contender, Rig
@@ -41,17 +42,12 @@ def settings(text: str) -> dict[str, str]:
     return dict(word.split("=", 1) for word in text.split())
 
 
-def absolute(text: str) -> Path:
-    return Path(text).absolute()
-
-
 def parse_arguments() -> argparse.Namespace:
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(description=__doc__, epilog=TARGETS_HELP, formatter_class=formatter)
     add = parser.add_argument
     add("targets", nargs="*", default=["models"], metavar="TARGET", help="what to time (default: models)")
-    add("--build", type=absolute, default=absolute(__file__).parents[1] / "build", metavar="DIR")
-    add("--models", type=absolute, default=cache_folder() / "bench-models", metavar="DIR")
+    add_folder_options(parser)
     add("--out", type=absolute, metavar="FILE", help="the JSON (default: BUILD/bench/results.json)")
     add("--peer", type=absolute, metavar="FILE", help="a libggml-vulkan.so (default: the pinned one)")
     add("--alone", action="store_true", help="time Scoria without the peer")

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import BenchError
+from harness.options import add_build_option
 from harness.rig import Contender, Rig
 from harness.server import Server, serve
 
@@ -31,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="MIB",
         help="growth that counts as flat (default: %(default)s)",
     )
-    add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
+    add_build_option(parser)
     return parser.parse_args()
 
 
@@ -71,7 +72,7 @@ def soak(rig: Rig, model: Path, requests: int) -> list[dict[str, float]]:
 
 def main() -> int:
     arguments = parse_arguments()
-    build = arguments.build.absolute()
+    build = arguments.build
     scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
     try:
         with tempfile.TemporaryFile("w") as log:

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from harness import BenchError
-from harness.peer import cache_folder
+from harness.options import add_folder_options
 from harness.rig import Contender, Program, Rig
 from harness.shapes import MODELS
 from harness.synth import ModelFile, files_to_write
@@ -19,16 +19,14 @@ CACHE_VARIABLES = ("XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("model", choices=MODELS)
-    add("--build", type=Path, default=Path(__file__).absolute().parents[1] / "build", metavar="DIR")
-    add("--models", type=Path, default=cache_folder() / "bench-models", metavar="DIR")
+    parser.add_argument("model", choices=MODELS)
+    add_folder_options(parser)
     return parser.parse_args()
 
 
 def main() -> int:
     arguments = parse_arguments()
-    build = arguments.build.absolute()
+    build = arguments.build
     try:
         with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
             scoria = Contender(

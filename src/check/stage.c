@@ -76,6 +76,14 @@ static char *download(const struct ggml_tensor *tensor) {
     return bytes;
 }
 
+// By an upload: llama.cpp only ever clears a buffer to 0, and not every backend gets another value right.
+static void arm_guard(struct ggml_tensor *guard) {
+    char *bytes = malloc(ggml_nbytes(guard));
+    GGML_ASSERT(bytes);
+    ggml_backend_tensor_set(guard, memset(bytes, 0xff, ggml_nbytes(guard)), 0, ggml_nbytes(guard));
+    free(bytes);
+}
+
 static bool guard_is_intact(const struct ggml_tensor *guard) {
     char *bytes = download(guard);
     const bool is_intact = bytes[0] == (char)0xff && memcmp(bytes, bytes + 1, ggml_nbytes(guard) - 1) == 0;
@@ -107,7 +115,9 @@ void *stage_run(struct stage *stage, struct outcome *outcome) {
     if (!stage->buffer && !allocate(stage)) {
         return fail(outcome, FAULT_UNCHECKED, "the device has too little memory");
     }
-    ggml_backend_buffer_clear(stage->buffer, 0xff);
+    for (int i = 0; i <= specimen->root_count; i++) {
+        arm_guard(stage->guards[i]);
+    }
     for (int root = 0; root < specimen->root_count; root++) {
         ggml_backend_tensor_set(stage->roots[root], specimen->bytes[root], 0,
                                 ggml_nbytes(stage->roots[root]));

@@ -29,6 +29,8 @@ void worker_load_host_backends(void) {
 }
 
 static ggml_backend_dev_t find_device(const char *path, const char *name, struct error *error) {
+    // A prebuilt backend may ask for this library without its version. Opening it so gives it that name too.
+    dlopen("libggml-base.so", RTLD_NOW);
     ggml_backend_reg_t registry = ggml_backend_load(path);
     ggml_backend_dev_t device = *name ? ggml_backend_dev_by_name(name)
                                 : registry && ggml_backend_reg_dev_count(registry)

@@ -5,6 +5,8 @@
 #include "graph/plan.h"
 #include "plugin/plugin.h"
 
+#define SELF_TEST_ROOM_BYTES (32 * MIB)
+
 static const struct gpu_traits *traits_of(ggml_backend_dev_t device) {
     return gpu_device_traits(device_of(device)->gpu);
 }
@@ -21,8 +23,8 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
     uint64_t available = 0;
     uint64_t total = 0;
     gpu_device_memory(device_of(device)->gpu, &available, &total);
-    // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's scratch.
-    *free_bytes = available - min_u64(available, PLAN_MOST_SCRATCH_BYTES);
+    // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's.
+    *free_bytes = available - min_u64(available, PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES);
     *total_bytes = total;
 }
 

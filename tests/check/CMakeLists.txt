@@ -2,10 +2,16 @@
 add_library(planted-faults OBJECT planted_faults.c)
 target_link_libraries(planted-faults PUBLIC scoria-core)
 target_link_options(planted-faults INTERFACE
-    LINKER:--wrap=plan_acc,--wrap=plan_set,--wrap=plan_mul_mat,--wrap=plan_gated_delta_net)
+    LINKER:--wrap=plan_acc,--wrap=plan_set,--wrap=plan_mul_mat,--wrap=plan_gated_delta_net,--wrap=gpu_fill)
 
 add_library(faulty-backend MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c")
 target_link_libraries(faulty-backend PRIVATE planted-faults)
+# Like llama.cpp's prebuilt backends, it needs "libggml-base.so" by that name and says nothing of where it is.
+add_library(unversioned-ggml SHARED ../host/other_ggml_version.c)
+target_link_libraries(unversioned-ggml PRIVATE host::ggml-base)
+set_target_properties(unversioned-ggml PROPERTIES OUTPUT_NAME ggml-base LIBRARY_OUTPUT_DIRECTORY never-loaded)
+target_link_libraries(faulty-backend PRIVATE -Wl,--no-as-needed unversioned-ggml)
+set_target_properties(faulty-backend PROPERTIES SKIP_BUILD_RPATH ON)
 add_executable(faulty-graph faulty_graph.c)
 target_link_libraries(faulty-graph PRIVATE planted-faults test-support)
 

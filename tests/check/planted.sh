@@ -32,6 +32,9 @@ succeeds "${repeat[@]}"
 check 1 overrun --case SET:ne3=3
 prints '^\*\*SET: stray writes\*\*'
 
+echo "a buffer that can only be cleared to 0 raises no alarm"
+check 0 clears-to-zero --case ACC
+
 echo "a crash or a hang ends that case alone"
 check 1 crash --op SET --cases 4
 prints '^\| SET +\| +2 \| +0 \| +2 \| +2 \|'

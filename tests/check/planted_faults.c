@@ -1,4 +1,4 @@
-// Wraps some planners, so that they have the fault that the variable PLANTED_FAULT names.
+// Wraps some of Scoria, so that it has the fault that the variable PLANTED_FAULT names.
 #include <unistd.h>
 
 #include "ops/table.h"
@@ -33,6 +33,12 @@ static bool round_to_f16(struct planner *planner, const struct ggml_tensor *resu
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 op_planner __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net;
+
+void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
+
+void __wrap_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes) {
+    __real_gpu_fill(target, is_planted("clears-to-zero") ? 0 : value, bytes);
+}
 
 bool __wrap_plan_gated_delta_net(struct planner *planner, struct node *node) {
     if (!is_planted("raw-gates")) {

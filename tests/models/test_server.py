@@ -108,7 +108,7 @@ class DefaultModel(ServerTest):
 
 
 def hybrid_model():
-    """Qwen3.5 MoE with a next-token head and a vocabulary of letters. In f32, so that the CPU rounds little."""
+    """Qwen3.5 MoE with a next-token head and letters for words. In f32, so that the CPU rounds little."""
     words = ["<unk>", "<s>", "</s>", "<0x0A>", "\u2581", *map(chr, range(33, 127))]
     architecture, settings, tensors = qwen35(4, WIDTH, 2, 2, 16, 256, 8, used=2, vocabulary=len(words))
     head = [replace(t, name=t.name.replace("blk.3", "blk.4")) for t in tensors if t.name.startswith("blk.3")]
