@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import subprocess
 import tempfile
 import unittest
 from contextlib import closing, redirect_stdout
@@ -81,9 +82,10 @@ class Tools(unittest.TestCase):
         self.assertEqual((reply["bytes"], reply["flops"]), (4 * (2 * 1000 + 100 + 2 + 20), 2 * 2 * 1000))
 
     def test_all_suites_are_well_written(self):
-        cases = [
-            case for case in parse_targets(list(SUITES)).cases if "f8_e4m3" not in case
-        ]  # not on every host
+        cases = parse_targets(list(SUITES)).cases
+        version = subprocess.check_output([self.rig.build / "scoria", "--version"], text=True)
+        if "ggml 0.23." in version:  # llama.cpp v0.4.0 lacks the type
+            cases = [case for case in cases if "f8_e4m3" not in case]
         with closing(Timer(self.rig, CPU)) as timer:
             self.assertTrue(all(timer.ask(f"parse {case}")["flops"] > 0 for case in cases))
 

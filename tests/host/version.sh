@@ -2,6 +2,7 @@
 # shellcheck disable=SC2034,SC2154 # variables are shared with common.sh and the tests
 
 # test_architecture ARCHITECTURE ARGUMENT...: test-llama-archs on that one, and on Scoria alone if it can.
+# device_in_architecture_table and $architectures_passed are how it names Scoria's device, and sums up.
 # $wrong_on_the_cpu matches the cases of test-backend-ops that the host's own reference gets wrong.
 if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     accepted_counts=$here/accepted-v0.4.0.txt
@@ -10,6 +11,10 @@ if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     test_architecture() {
         LD_PRELOAD=$build/tests/host/libload-backends.so test-llama-archs --seed 1 --arch "$@"
     }
+    device_in_architecture_table() {
+        scoria devices | sed -nE 's/^0: ([^ ]+).*/\1/p'
+    }
+    architectures_passed=OK # it prints no summary
 else
     accepted_counts=$here/accepted.txt
     declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=30 [deepseek4-moe]=120)
@@ -17,4 +22,8 @@ else
     test_architecture() {
         scoria run test-llama-archs --seed 1 --arch "^$1\$" "${@:2}"
     }
+    device_in_architecture_table() {
+        echo Scoria0
+    }
+    architectures_passed='all [0-9]+ test\(s\) passed'
 fi

@@ -79,7 +79,9 @@ static void random_blocks_decode_exactly(void **state) {
 static void every_f8_decodes_exactly(void **state) {
     (void)state;
     require_newer_host();
-    assert_rows_exact(weight_types[COUNT_OF(weight_types) - 1], fill_with_every_byte);
+    const enum ggml_type f8 = weight_types[COUNT_OF(weight_types) - 1]; // the older host lacks its constant
+    assert_string_equal(ggml_type_name(f8), "f8_e4m3");
+    assert_rows_exact(f8, fill_with_every_byte);
 }
 
 static int64_t depth_for(enum ggml_type type) {
