@@ -10,7 +10,7 @@ import numpy as np
 from harness import BenchError
 from harness.models import compute_logits
 from harness.options import add_folder_options
-from harness.rig import Contender, Rig
+from harness.rig import Rig, scoria_in
 from harness.shapes import MODELS
 from harness.synth import ModelFile, files_to_write
 
@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     build = arguments.build
-    scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
+    scoria = scoria_in(build)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             rig = Rig(build, [scoria], Path(scratch), sys.stderr)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import BenchError
 from harness.options import add_build_option
-from harness.rig import Contender, Rig
+from harness.rig import Rig, scoria_in
 from harness.server import Server, serve
 
 CLIENTS = 4
@@ -73,7 +73,7 @@ def soak(rig: Rig, model: Path, requests: int) -> list[dict[str, float]]:
 def main() -> int:
     arguments = parse_arguments()
     build = arguments.build
-    scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
+    scoria = scoria_in(build)
     try:
         with tempfile.TemporaryFile("w") as log:
             samples = soak(Rig(build, [scoria], build, log), arguments.model, arguments.requests)

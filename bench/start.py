@@ -5,11 +5,12 @@ import argparse
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from harness import BenchError
 from harness.options import add_folder_options
-from harness.rig import Contender, Program, Rig
+from harness.rig import Program, Rig, scoria_in
 from harness.shapes import MODELS
 from harness.synth import ModelFile, files_to_write
 
@@ -29,9 +30,7 @@ def main() -> int:
     build = arguments.build
     try:
         with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
-            scoria = Contender(
-                "scoria", "Scoria0", build / "libggml-scoria.so", dict.fromkeys(CACHE_VARIABLES, caches)
-            )
+            scoria = replace(scoria_in(build), settings=dict.fromkeys(CACHE_VARIABLES, caches))
             rig = Rig(build, [scoria], Path(caches), log)
             model = ModelFile(rig.host, arguments.models, arguments.model)
             for file in files_to_write([model], arguments.models):

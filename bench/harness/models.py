@@ -77,7 +77,7 @@ class ModelBench:
                 ]
                 command += ["--rpc", ",".join(server.endpoint for server in servers), "-dev", "RPC0/RPC1"]
             else:
-                command += ["-dev", "none" if contender.device == CPU.device else contender.device]
+                command += ["-dev", contender.llama_device]
             yield running.enter_context(
                 Program(self.rig, contender, [*command, *launch.arguments(), *options])
             )

@@ -11,9 +11,8 @@ from typing import Self, TextIO
 
 from . import BenchError
 
-CAUSE = re.compile(
-    r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):"
-)  # in a line that says why a program ended
+# In a line that says why a program ended.
+CAUSE = re.compile(r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):")
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,21 @@ class Contender:
     plugin: Path | None = None
     settings: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def llama_device(self) -> str:
+        """As llama.cpp's --device takes it."""
+        return "none" if self.device == "CPU" else self.device
+
     def in_a_crowd(self) -> Self:
         """For runs beside others: Scoria must not cache timings taken then, nor CPU threads spin."""
         return replace(self, settings=self.settings | {"SCORIA_TUNING": "off", "OMP_WAIT_POLICY": "passive"})
 
 
 CPU = Contender("CPU", "CPU").in_a_crowd()
+
+
+def scoria_in(build: Path) -> Contender:
+    return Contender("scoria", "Scoria0", build / "libggml-scoria.so")
 
 
 @dataclass(frozen=True)

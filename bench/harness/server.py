@@ -47,8 +47,8 @@ def serve(rig: Rig, contender: Contender, program: str, arguments: Sequence[obje
     """Starts llama-server or ggml-rpc-server on the contender's device, and waits until it answers."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
-    device = "none" if contender.plugin is None else contender.device
-    command = [rig.host / program, "--device", device, "--host", LOOPBACK, "--port", port, *arguments]
+    address = ["--host", LOOPBACK, "--port", port]
+    command = [rig.host / program, "--device", contender.llama_device, *address, *arguments]
     server = Server(Program(rig, contender, command), port)
     try:
         while not server.is_ready(speaks_http=program == "llama-server"):

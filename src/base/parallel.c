@@ -24,9 +24,9 @@ static void *work_through(void *argument) {
     return NULL;
 }
 
-void parallel_for(size_t count, size_t most_threads, parallel_task *task, void *context) {
+void parallel_for(size_t count, parallel_task *task, void *context) {
     struct job job = {task, context, count};
-    const size_t useful = min_u64(min_u64(count, most_threads), MAX_THREADS);
+    const size_t useful = min_u64(count, MAX_THREADS);
     const size_t wanted = useful > 1 ? min_u64(useful, os_processor_count()) : 1;
     pthread_t helpers[MAX_THREADS];
     size_t running = 0;
@@ -53,5 +53,5 @@ static void copy_piece(void *context, size_t index) {
 
 void parallel_copy(void *target, const void *source, size_t bytes) {
     const size_t pieces = min_u64(max_u64(bytes / COPY_PIECE_BYTES, 1), COPY_THREADS);
-    parallel_for(pieces, pieces, copy_piece, &(struct copy){target, source, bytes, divide_up(bytes, pieces)});
+    parallel_for(pieces, copy_piece, &(struct copy){target, source, bytes, divide_up(bytes, pieces)});
 }

@@ -44,7 +44,6 @@ static struct record *add_record(struct survey *survey, enum ggml_op op, const c
     *(survey->last ? &survey->last->next : &survey->first) = record;
     survey->last = record;
     survey->count++;
-    survey_show_progress(survey, text);
     return record;
 }
 
@@ -53,6 +52,7 @@ bool survey_add_node(struct survey *survey, const struct ggml_tensor *node, cons
     struct specimen specimen;
     specimen_init(&specimen, node);
     struct record *record = add_record(survey, node->op, text, error);
+    survey_show_progress(survey, text);
     return record && pool_submit(&survey->pool, &specimen, &record->outcome, error);
 }
 

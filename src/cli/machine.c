@@ -9,19 +9,17 @@ bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
         return error_set(error, "cannot find this program's own folder: %s", strerror(errno));
     }
     char *name = strrchr(path, '/') + 1;
-    memcpy(name, INSTALLED_PLUGIN, sizeof INSTALLED_PLUGIN);
-    const bool is_installed = access(path, R_OK) == 0;
     memcpy(name, PLUGIN_FILE, sizeof PLUGIN_FILE);
     if (access(path, R_OK) == 0) {
         return true;
     }
-    if (!is_installed) {
-        return error_set(error,
-                         "the plug-in must lie beside this program or at " INSTALLED_PLUGIN ", but %s: %s",
-                         path, strerror(errno));
-    }
+    const int cause = errno;
     memcpy(name, INSTALLED_PLUGIN, sizeof INSTALLED_PLUGIN);
-    return true;
+    return access(path, R_OK) == 0 ||
+           error_set(error,
+                     "the plug-in must lie beside this program or at " INSTALLED_PLUGIN
+                     ", but %.*s" PLUGIN_FILE ": %s",
+                     (int)(name - path), path, strerror(cause));
 }
 
 bool machine_open(struct machine *machine, struct error *error) {

@@ -7,7 +7,6 @@
 #include "gpu/internal.h"
 
 #define BUCKET_COUNT 1024
-#define MAX_COMPILER_THREADS 16
 #define QUIET_SECONDS 2.0 // of compiling, before saying so
 
 struct entry {
@@ -166,7 +165,7 @@ static void compile_backlog(struct backlog *backlog) {
     struct pipeline_cache *cache = backlog->cache;
     backlog->started = os_seconds() - cache->compile_seconds;
     pthread_mutex_unlock(&cache->lock);
-    parallel_for(backlog->count, MAX_COMPILER_THREADS, compile_entry, backlog);
+    parallel_for(backlog->count, compile_entry, backlog);
     pthread_mutex_lock(&cache->lock);
     cache->compile_seconds = os_seconds() - backlog->started;
     for (size_t i = 0; i < backlog->count; i++) {

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 from harness import BenchError
-from harness.rig import CPU, Contender, Rig
+from harness.rig import CPU, Rig, scoria_in
 from harness.server import serve
 from harness.shapes import Tensor, gain, matrix, qwen35
 from harness.synth import RandomFile, model_metadata
 
 BUILD = Path(os.environ["BENCH_BUILD"])
-SCORIA = Contender("scoria", "Scoria0", BUILD / "libggml-scoria.so")
+SCORIA = scoria_in(BUILD)
 PROMPTS = ["The capital of France is", "One, two, three, four,", "def add(a, b):", "Water boils at"]
 TOKENS = 8
 # Two logits this close may swap when the arithmetic changes.

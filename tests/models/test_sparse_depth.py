@@ -11,7 +11,7 @@ from unittest import mock
 
 from harness.compare import nmse
 from harness.models import DECODED_ROWS, PROMPT_ROWS, compute_logits
-from harness.rig import CPU, Contender, Rig
+from harness.rig import CPU, Rig, scoria_in
 from harness.shapes import MODELS, DeepSeekSize, deepseek4
 from harness.synth import ModelFile
 
@@ -37,7 +37,7 @@ def median_errors(logits, reference):
 class SparseDepth(unittest.TestCase):
     def setUp(self):
         build = Path(os.environ["BENCH_BUILD"])
-        self.scoria = Contender("scoria", "Scoria0", build / "libggml-scoria.so")
+        self.scoria = scoria_in(build)
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.rig = Rig(build, [self.scoria], folder, io.StringIO())
 

@@ -106,7 +106,7 @@ void delta_emit(struct planner *planner, const struct delta_problem *problem) {
     }
     if (!emit_candidate(planner, problem, candidate) && !emit_candidate(planner, problem, 0) &&
         !emit_candidate(planner, problem, 1)) {
-        planner_decline(planner, "kernel delta_tokens failed its self-test, and no other is left");
+        delta_emit_tokens(planner, problem, 0, 1); // which fails the graph, and names the kernel
     }
 }
 

@@ -46,15 +46,6 @@ void indexer_emit(struct planner *planner, const struct indexer *indexer,
     planner_emit(planner, &dispatch);
 }
 
-static bool emit_if_trusted(struct planner *planner, const struct indexer *indexer,
-                            struct indexer_method method) {
-    if (!indexer_is_trusted(planner, indexer, &method)) {
-        return false;
-    }
-    indexer_emit(planner, indexer, &method);
-    return true;
-}
-
 // As indexer_matrix.comp declares it.
 static uint64_t shared_bytes(struct gpu_matrix_shape tile, uint64_t depth, struct matrix_shape shape) {
     const uint64_t cells = (uint64_t)shape.cell_tiles * tile.m, line = depth / 8 + 1;
@@ -75,9 +66,21 @@ static bool emit_matrix(struct planner *planner, const struct indexer *indexer, 
                                       {MATRIX_SHAPE_CONSTANTS(traits), [5] = depth, shape.cell_tiles}};
     const uint32_t fold =
         indexer->arguments.tokens <= FEW_TOKENS ? fold_within(indexer, traits->matrix.n) : 1;
-    return emit_if_trusted(planner, indexer,
-                           method_of(indexer, kernel, fold, traits->matrix.n,
-                                     shape.subgroups * shape.cell_tiles * traits->matrix.m));
+    const struct indexer_method method = method_of(indexer, kernel, fold, traits->matrix.n,
+                                                   shape.subgroups * shape.cell_tiles * traits->matrix.m);
+    if (!indexer_is_trusted(planner, indexer, &method)) {
+        return false;
+    }
+    indexer_emit(planner, indexer, &method);
+    return true;
+}
+
+static void emit_portable(struct planner *planner, const struct indexer *indexer) {
+    const struct gpu_kernel kernel = {&shader_indexer_portable[indexer->format.index], INDEXER_THREADS};
+    const struct indexer_method method =
+        method_of(indexer, kernel, fold_within(indexer, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
+    indexer_is_trusted(planner, indexer, &method);
+    indexer_emit(planner, indexer, &method);
 }
 
 // Gives the stand-in packed operands.
@@ -172,12 +175,9 @@ bool plan_indexer(struct planner *planner, struct node *node) {
                                MOST_QUERY_ELEMENTS);
     }
     const struct indexer indexer = indexer_of(node, format);
-    const struct gpu_kernel portable = {&shader_indexer_portable[format.index], INDEXER_THREADS};
-    return (suits_matrices(planner_traits(planner), indexer.arguments.depth) &&
-            emit_matrix(planner, &indexer, choose_shape(planner, &indexer))) ||
-           emit_if_trusted(planner, &indexer,
-                           method_of(&indexer, portable, fold_within(&indexer, INDEXER_COLUMNS),
-                                     INDEXER_COLUMNS, INDEXER_CELLS)) ||
-           planner_decline(planner, "kernel %s failed its self-test, and no other is left",
-                           portable.shader->name);
+    if (!suits_matrices(planner_traits(planner), indexer.arguments.depth) ||
+        !emit_matrix(planner, &indexer, choose_shape(planner, &indexer))) {
+        emit_portable(planner, &indexer);
+    }
+    return true;
 }
