@@ -12,3 +12,7 @@ struct range {
 static inline bool ranges_overlap(struct range a, struct range b) {
     return a.bytes && b.bytes && a.address < b.address + b.bytes && b.address < a.address + a.bytes;
 }
+
+static inline bool range_contains(struct range outer, struct range inner) {
+    return outer.address <= inner.address && inner.address + inner.bytes <= outer.address + outer.bytes;
+}

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "ops/fusion.h"
+#include "ops/notes.h"
 
 #define MAX_DERIVED 16
-#define MAX_NORM_NOTES 4
+#define MAX_NOTES 8
 
 // One emitted dispatch.
 struct step {
@@ -40,8 +41,8 @@ struct planner {
     struct step *steps;    // the caller frees them
     size_t step_count, step_capacity;
     struct scratch_ring scratch;
-    struct norm_note norms[MAX_NORM_NOTES]; // a NULL result marks a free one
-    size_t norm_count;
+    struct note notes[MAX_NOTES];
+    size_t note_count;
     const struct ggml_tensor *node;
     struct fusion *fusion; // NULL for a plain op
     struct exam *exams;    // a list; the caller passes them to self_tests_run

@@ -44,19 +44,6 @@ static void forget_derived(struct scratch_ring *ring, struct range bytes, bool h
     }
 }
 
-static bool norm_reads(const struct norm_note *note, struct range bytes) {
-    return ranges_overlap(tensor_range(note->source), bytes) ||
-           ranges_overlap(tensor_range(note->gain), bytes) || ranges_overlap(tensor_range(note->gate), bytes);
-}
-
-static void forget_norms(struct planner *planner, struct range written) {
-    for (struct norm_note *note = planner->norms; note < planner->norms + MAX_NORM_NOTES; note++) {
-        if (norm_reads(note, written) || ranges_overlap(tensor_range(note->result), written)) {
-            *note = (struct norm_note){0};
-        }
-    }
-}
-
 static uint64_t sum_bytes(const struct range *ranges, size_t count) {
     uint64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
@@ -90,7 +77,7 @@ static void keep_step(struct planner *planner, const struct dispatch *dispatch) 
     for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
         if (dispatch->writes[i].bytes) {
             forget_derived(&planner->scratch, dispatch->writes[i], false);
-            forget_norms(planner, dispatch->writes[i]);
+            notes_forget(planner, dispatch->writes[i]);
         }
     }
 }
@@ -155,20 +142,4 @@ struct derived planner_derive(struct planner *planner, const struct ggml_tensor 
     wanted.range = planner_scratch(planner, bytes);
     ring->derived[ring->derived_count++ % MAX_DERIVED] = wanted;
     return (struct derived){wanted.range, false};
-}
-
-void planner_note_norm(struct planner *planner, const struct norm_note *note) {
-    if (planner->keeps_steps && !norm_reads(note, tensor_range(note->result))) {
-        planner->norms[planner->norm_count++ % MAX_NORM_NOTES] = *note;
-    }
-}
-
-const struct norm_note *planner_find_norm(const struct planner *planner, const struct ggml_tensor *tensor) {
-    for (const struct norm_note *note = planner->norms; note < planner->norms + MAX_NORM_NOTES; note++) {
-        if (note->result && note->result->data == tensor->data && tensor->type == GGML_TYPE_F32 &&
-            ggml_is_contiguous(tensor) && ggml_nelements(tensor) == ggml_nelements(note->result)) {
-            return note;
-        }
-    }
-    return NULL;
 }

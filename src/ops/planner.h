@@ -66,15 +66,3 @@ struct derived {
 };
 struct derived planner_derive(struct planner *planner, const struct ggml_tensor *source, const void *recipe,
                               uint64_t variant, uint64_t bytes);
-
-// result = RMS_NORM(source) * gain [* GATE(gate)], all contiguous f32, with a gain for each element of a row.
-// A later kernel that works this out for itself need not wait for the norm's dispatch.
-struct norm_note {
-    const struct ggml_tensor *result, *source, *gain, *gate;
-    uint32_t gate_function;
-    float epsilon;
-};
-// After emitting the norm. The note lasts until one of its tensors is written.
-void planner_note_norm(struct planner *planner, const struct norm_note *note);
-// The note whose result is exactly this tensor's bytes, or NULL.
-const struct norm_note *planner_find_norm(const struct planner *planner, const struct ggml_tensor *tensor);

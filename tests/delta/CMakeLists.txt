@@ -1,6 +1,7 @@
 scoria_add_test(delta-reference SOURCES test_reference.c)
 scoria_add_test(delta-fusions SOURCES test_fusions.c)
 scoria_add_test(delta-convolution SOURCES test_convolution.c)
+scoria_add_run(delta-convolution-audit COMMAND $<TARGET_FILE:delta-convolution> ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_test(delta-window SOURCES test_window.c)
 
 scoria_add_test(delta-kernels SOURCES test_kernels.c sample.c spy.c)

@@ -1,5 +1,7 @@
-// SSM_CONV on random views, alone and with its bias, its SILU and the upkeep of its history.
+// SSM_CONV on random views, alone and with its bias, its SILU and the upkeep of its history, and inside the
+// delta net.
 #include "support/compare.h"
+#include "support/values.h"
 
 static const int64_t token_counts[] = {1, 2, 8, 9, 63, 64, 65, 130};
 static const int64_t channel_counts[] = {1, 31, 33, 129};
@@ -68,6 +70,91 @@ static void the_history_is_kept_by_the_convolution(void **state) {
     }
 }
 
+#define KEY_HEADS 2
+#define VALUE_HEADS 4
+
+struct layer {
+    int64_t head_size, tokens, sequences;
+    bool samples_change; // between the convolution and the delta net
+};
+
+// The first tokens of an input with two, so that a token is the same in both batches.
+static struct ggml_tensor *tokens_of(struct scene *scene, int64_t columns) {
+    const struct layer *layer = scene->parameters;
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(2 * columns * layer->sequences));
+    all = ggml_view_1d(scene->context, all, columns * layer->tokens * layer->sequences, 0);
+    return ggml_reshape_3d(scene->context, all, columns, layer->tokens, layer->sequences);
+}
+
+static struct ggml_tensor *heads_of(struct scene *scene, struct ggml_tensor *channels, int64_t first,
+                                    int64_t count) {
+    const int64_t size = ((const struct layer *)scene->parameters)->head_size;
+    return ggml_view_4d(scene->context, channels, size, count, channels->ne[1], channels->ne[2],
+                        size * sizeof(float), channels->nb[1], channels->nb[2], first * size * sizeof(float));
+}
+
+static struct ggml_tensor *gates_within(struct scene *scene, float least, float most) {
+    struct ggml_tensor *gates = tokens_of(scene, VALUE_HEADS);
+    scene_set_range(scene, least, most);
+    return ggml_reshape_4d(scene->context, gates, 1, VALUE_HEADS, gates->ne[1], gates->ne[2]);
+}
+
+static void build_layer(struct scene *scene) {
+    const struct layer *layer = scene->parameters;
+    struct ggml_context *context = scene->context;
+    const int64_t size = layer->head_size, channels = size * (2 * KEY_HEADS + VALUE_HEADS);
+    struct ggml_tensor *fresh = ggml_transpose(context, tokens_of(scene, channels));
+    struct ggml_tensor *history = scene_input(scene, GGML_TYPE_F32, SHAPE(3, channels, layer->sequences));
+    struct ggml_tensor *samples = ggml_concat(context, history, fresh, 0);
+    struct ggml_tensor *last = ggml_view_3d(context, samples, 3, channels, layer->sequences, samples->nb[1],
+                                            samples->nb[2], layer->tokens * sizeof(float));
+    struct ggml_tensor *cache = scene_input(scene, GGML_TYPE_F32, SHAPE(3 * channels, layer->sequences));
+    scene_output(scene, ggml_cpy(context, last, cache));
+    struct ggml_tensor *filters = scene_input(scene, GGML_TYPE_F32, SHAPE(4, channels));
+    struct ggml_tensor *mixed = ggml_silu(context, ggml_ssm_conv(context, samples, filters));
+    ggml_build_forward_expand(scene->graph, mixed);
+    if (layer->samples_change) {
+        ggml_build_forward_expand(scene->graph, ggml_neg_inplace(context, scene->inputs[0].tensor));
+    }
+    struct ggml_tensor *gates = gates_within(scene, -1, 0), *betas = gates_within(scene, 0, 0.1F);
+    struct ggml_tensor *states =
+        scene_input(scene, GGML_TYPE_F32, SHAPE(size, size, VALUE_HEADS, layer->sequences));
+    scene_output(scene, ggml_gated_delta_net(context, heads_of(scene, mixed, 0, KEY_HEADS),
+                                             heads_of(scene, mixed, KEY_HEADS, KEY_HEADS),
+                                             heads_of(scene, mixed, 2LL * KEY_HEADS, VALUE_HEADS), gates,
+                                             betas, states, 1));
+}
+
+static void one_token_does_not_wait_for_its_convolution(void **state) {
+    (void)state;
+    static const struct layer layers[] = {{16, 1, 3}, {128, 1, 1}, {256, 1, 2}, {16, 2, 1}, {16, 1, 1, true}};
+    for (const struct layer *layer = layers; layer < layers + COUNT_OF(layers); layer++) {
+        const struct recipe recipe = {build_layer, layer};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        assert_int_equal(scene_wave_count(scene), layer->tokens == 1 && !layer->samples_change ? 1 : 2);
+        scene_compute(scene);
+        assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
+        scene_destroy(scene);
+        assert_matches_cpu(&(struct recipe){build_layer, layer, 1, ALLOCATE_REUSING}, F32_ROUNDING);
+    }
+}
+
+static void a_token_has_the_same_bits_either_way(void **state) {
+    (void)state;
+    const int64_t head_size = 128;
+    float *outputs[2];
+    for (int i = 0; i < 2; i++) {
+        struct scene *scene = scene_create(
+            &(struct recipe){build_layer, &(struct layer){head_size, i + 1, 1}}, scoria_backend());
+        scene_compute(scene);
+        outputs[i] = values_read(scene->outputs[1]);
+        scene_destroy(scene);
+    }
+    assert_memory_equal(outputs[0], outputs[1], head_size * VALUE_HEADS * sizeof(float));
+    free(outputs[0]);
+    free(outputs[1]);
+}
+
 static void filters_of_any_width(void **state) {
     (void)state;
     const int64_t widths[] = {1, 4, 9};
@@ -90,6 +177,8 @@ static void bias_and_silu_are_fused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(filters_of_any_width),
                                        cmocka_unit_test(bias_and_silu_are_fused),
-                                       cmocka_unit_test(the_history_is_kept_by_the_convolution)};
+                                       cmocka_unit_test(the_history_is_kept_by_the_convolution),
+                                       cmocka_unit_test(one_token_does_not_wait_for_its_convolution),
+                                       cmocka_unit_test(a_token_has_the_same_bits_either_way)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -84,6 +84,20 @@ static void build_product(struct scene *scene) {
     scene_output(scene, ggml_mul_mat(scene->context, weights, input));
 }
 
+static void build_two_experts(struct scene *scene) {
+    const struct sizes *sizes = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *input =
+        ggml_swiglu(context, scene_input(scene, GGML_TYPE_F32, SHAPE(2 * sizes->depth, 2)));
+    struct ggml_tensor *ids = scene_input(scene, GGML_TYPE_I32, SHAPE(2));
+    scene_set_distinct(scene, 3);
+    struct ggml_tensor *terms =
+        ggml_mul_mat_id(context, scene_input(scene, sizes->type, SHAPE(sizes->depth, 40, 3)), input, ids);
+    terms = ggml_mul(context, terms, scene_input(scene, GGML_TYPE_F32, SHAPE(1, 2)));
+    scene_output(scene, ggml_add(context, ggml_view_2d(context, terms, 40, 1, terms->nb[2], 0),
+                                 ggml_view_2d(context, terms, 40, 1, terms->nb[2], terms->nb[1])));
+}
+
 static void build_attention(struct scene *scene) {
     const struct sizes *sizes = scene->parameters;
     struct ggml_tensor *queries = scene_input(scene, GGML_TYPE_F32, SHAPE(sizes->depth, sizes->tokens, 2));
@@ -144,6 +158,8 @@ static void a_bad_matrix_vector_kernel_gives_way(void **state) {
     (void)state;
     assert_replaced(in_format(shader_matvec, GGML_TYPE_Q8_0), build_product,
                     (struct sizes){GGML_TYPE_Q8_0, 256, 2});
+    assert_replaced(in_format(shader_matvec, GGML_TYPE_Q8_0), build_two_experts,
+                    (struct sizes){GGML_TYPE_Q8_0, 256});
 }
 
 static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {

@@ -117,13 +117,28 @@ static struct ggml_tensor *glu_product_add(struct scene *scene) {
     return with_residual(scene, glu_product(scene));
 }
 
-static struct ggml_tensor *rope_store(struct scene *scene) {
-    struct ggml_tensor *keys = first_input(scene, token_shape(scene, 5));
-    const int64_t row = keys->ne[0] * keys->ne[1], tokens = keys->ne[2];
-    struct ggml_tensor *positions = scene_input(scene, GGML_TYPE_I32, SHAPE(tokens));
+static struct ggml_tensor *rotated(struct scene *scene, struct ggml_tensor *heads, int mode) {
+    struct ggml_tensor *positions = scene_input(scene, GGML_TYPE_I32, SHAPE(heads->ne[2]));
     scene_set_range(scene, 0, 1000);
-    keys =
-        intermediate(scene, ggml_rope(scene->context, keys, positions, COLUMNS / 2, GGML_ROPE_TYPE_NORMAL));
+    return ggml_rope(scene->context, heads, positions, COLUMNS / 2, mode);
+}
+
+static struct ggml_tensor *norm_rope(struct scene *scene) {
+    return rotated(scene, normed(scene), GGML_ROPE_TYPE_NORMAL);
+}
+
+// A head that several subgroups share, and that does not fill the last of them.
+static struct ggml_tensor *norm_gain_rope(struct scene *scene) {
+    const int64_t size = 200, tokens = token_shape(scene, 1).ne[2];
+    struct ggml_tensor *x = ggml_rms_norm(scene->context, first_input(scene, SHAPE(size, 5 * tokens)), 1e-6F);
+    x = intermediate(scene, x);
+    x = intermediate(scene, ggml_mul(scene->context, x, floats(scene, SHAPE(size))));
+    return rotated(scene, ggml_reshape_3d(scene->context, x, size, 5, tokens), GGML_ROPE_TYPE_NEOX);
+}
+
+static struct ggml_tensor *rotated_and_stored(struct scene *scene, struct ggml_tensor *keys) {
+    const int64_t row = keys->ne[0] * keys->ne[1], tokens = keys->ne[2];
+    keys = intermediate(scene, rotated(scene, keys, GGML_ROPE_TYPE_NORMAL));
     keys = intermediate(scene, ggml_view_2d(scene->context, keys, row, tokens, keys->nb[2], 0));
     struct ggml_tensor *cache = scene_view(scene, GGML_TYPE_F32, SHAPE(row, 9), LAYOUT_SPACED_ROWS);
     struct ggml_tensor *cells = scene_input(scene, GGML_TYPE_I64, SHAPE(tokens));
@@ -131,9 +146,16 @@ static struct ggml_tensor *rope_store(struct scene *scene) {
     return ggml_set_rows(scene->context, cache, keys, cells);
 }
 
-static struct ggml_tensor *weighted_sum(struct scene *scene) {
-    struct ggml_tensor *outputs = first_input(scene, token_shape(scene, USED_EXPERTS)), *sum = NULL;
-    struct ggml_tensor *weights = floats(scene, SHAPE(1, USED_EXPERTS, outputs->ne[2]));
+static struct ggml_tensor *rope_store(struct scene *scene) {
+    return rotated_and_stored(scene, first_input(scene, token_shape(scene, 5)));
+}
+
+static struct ggml_tensor *norm_rope_store(struct scene *scene) {
+    return rotated_and_stored(scene, intermediate(scene, norm_gain(scene)));
+}
+
+static struct ggml_tensor *sum_of_slots(struct scene *scene, struct ggml_tensor *outputs) {
+    struct ggml_tensor *weights = floats(scene, SHAPE(1, USED_EXPERTS, outputs->ne[2])), *sum = NULL;
     outputs = intermediate(scene, ggml_mul(scene->context, outputs, weights));
     for (int slot = 0; slot < USED_EXPERTS; slot++) {
         struct ggml_tensor *term = ggml_view_2d(scene->context, outputs, COLUMNS, outputs->ne[2],
@@ -147,15 +169,44 @@ static struct ggml_tensor *token_rows(struct scene *scene) {
     return floats(scene, SHAPE(COLUMNS, token_shape(scene, 1).ne[2]));
 }
 
-static struct ggml_tensor *weighted_sum_add(struct scene *scene) {
-    struct ggml_tensor *sum = intermediate(scene, weighted_sum(scene));
-    return ggml_add(scene->context, sum, token_rows(scene));
+static struct ggml_tensor *weighted_sum(struct scene *scene) {
+    return sum_of_slots(scene, first_input(scene, token_shape(scene, USED_EXPERTS)));
 }
 
-static struct ggml_tensor *weighted_sum_add_add(struct scene *scene) {
-    struct ggml_tensor *sum = intermediate(scene, weighted_sum_add(scene));
-    return ggml_add(scene->context, token_rows(scene), sum);
+static struct ggml_tensor *experts_sum(struct scene *scene) {
+    const struct shape shape = token_shape(scene, USED_EXPERTS);
+    struct ggml_tensor *x = first_input(scene, shape);
+    x = intermediate(scene, ggml_swiglu_split(scene->context, x, floats(scene, shape)));
+    struct ggml_tensor *ids = scene_input(scene, GGML_TYPE_I32, SHAPE(USED_EXPERTS, shape.ne[2]));
+    scene_set_distinct(scene, 6);
+    x = ggml_mul_mat_id(scene->context, floats(scene, SHAPE(COLUMNS, COLUMNS, 6)), x, ids);
+    return sum_of_slots(scene, intermediate(scene, x));
 }
+
+static struct ggml_tensor *with_addends(struct scene *scene, struct ggml_tensor *sum, int count, bool gated) {
+    sum = intermediate(scene, sum);
+    struct ggml_tensor *addend = token_rows(scene);
+    if (gated) {
+        struct ggml_tensor *opening = ggml_sigmoid(scene->context, floats(scene, SHAPE(1, addend->ne[1])));
+        addend = intermediate(scene, ggml_mul(scene->context, addend, intermediate(scene, opening)));
+    }
+    sum = ggml_add(scene->context, sum, addend);
+    return count == 1 ? sum : ggml_add(scene->context, token_rows(scene), intermediate(scene, sum));
+}
+
+#define DEFINE_WITH_ADDENDS(sum)                                          \
+    static struct ggml_tensor *sum##_add(struct scene *scene) {           \
+        return with_addends(scene, sum(scene), 1, false);                 \
+    }                                                                     \
+    static struct ggml_tensor *sum##_add_add(struct scene *scene) {       \
+        return with_addends(scene, sum(scene), 2, false);                 \
+    }                                                                     \
+    static struct ggml_tensor *sum##_gated_add_add(struct scene *scene) { \
+        return with_addends(scene, sum(scene), 2, true);                  \
+    }
+
+DEFINE_WITH_ADDENDS(weighted_sum)
+DEFINE_WITH_ADDENDS(experts_sum)
 
 static struct ggml_tensor *router_logits(struct scene *scene) {
     return first_input(scene, SHAPE(COLUMNS + 5, token_shape(scene, 1).ne[2]));
@@ -186,17 +237,100 @@ static struct ggml_tensor *biased_router(struct scene *scene) {
     return choose_experts(scene, scores, intermediate(scene, biased));
 }
 
+static struct ggml_tensor *rooted_scores(struct scene *scene) {
+    struct ggml_tensor *scores = intermediate(scene, ggml_softplus(scene->context, router_logits(scene)));
+    return intermediate(scene, ggml_sqrt(scene->context, scores));
+}
+
+static struct ggml_tensor *rooted_router(struct scene *scene) {
+    struct ggml_tensor *scores = rooted_scores(scene);
+    return choose_experts(scene, scores, scores);
+}
+
+static struct ggml_tensor *router_with_ids(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *scores = rooted_scores(scene);
+    struct ggml_tensor *ids = scene_input(scene, GGML_TYPE_I32, SHAPE(USED_EXPERTS, scores->ne[1]));
+    scene_set_distinct(scene, scores->ne[0]);
+    struct ggml_tensor *weights =
+        ggml_get_rows(context, ggml_reshape_3d(context, scores, 1, scores->ne[0], ids->ne[1]), ids);
+    weights = ggml_reshape_2d(context, weights, USED_EXPERTS, ids->ne[1]);
+    return ggml_div(context, weights, intermediate(scene, ggml_sum_rows(context, weights)));
+}
+
+static struct ggml_tensor *turned(struct scene *scene, struct ggml_tensor *x) {
+    return ggml_cont(scene->context, ggml_permute(scene->context, x, 1, 0, 2, 3));
+}
+
+static struct ggml_tensor *pooled(struct scene *scene, struct ggml_tensor *values,
+                                  struct ggml_tensor *scores) {
+    values = intermediate(scene, turned(scene, values));
+    scores = intermediate(scene, ggml_soft_max(scene->context, intermediate(scene, turned(scene, scores))));
+    values = intermediate(scene, ggml_mul(scene->context, values, scores));
+    return turned(scene, intermediate(scene, ggml_sum_rows(scene->context, values)));
+}
+
+// The first steps of each block are masked.
+static struct ggml_tensor *pool(struct scene *scene) {
+    enum { ENTRIES = 12, MOST_BLOCKS = 7 };
+    static float masked[COLUMNS * ENTRIES * MOST_BLOCKS];
+    for (size_t i = 0; i < COUNT_OF(masked); i++) {
+        masked[i] = i / COLUMNS % ENTRIES < 5 ? -INFINITY : (float)(i * 37 % 101) / 25;
+    }
+    struct ggml_tensor *values = first_input(scene, token_shape(scene, ENTRIES));
+    struct ggml_tensor *scores = floats(scene, token_shape(scene, ENTRIES));
+    scene_set_values(scene, masked);
+    return pooled(scene, values, scores);
+}
+
+// The left of the first half of the rows, joined to the right of the second.
+static struct ggml_tensor *joined_halves(struct scene *scene, struct ggml_tensor *rows) {
+    struct ggml_tensor *halves[2];
+    const int64_t count = rows->ne[1] / 2;
+    for (size_t i = 0; i < 2; i++) {
+        struct ggml_tensor *half = ggml_view_2d(scene->context, rows, COLUMNS, count, rows->nb[1],
+                                                i * (count * rows->nb[1] + COLUMNS * sizeof(float)));
+        halves[i] = ggml_reshape_3d(scene->context, intermediate(scene, ggml_cont(scene->context, half)),
+                                    COLUMNS, 4, count / 4);
+    }
+    return intermediate(scene, ggml_concat(scene->context, halves[0], halves[1], 1));
+}
+
+static struct ggml_tensor *pool_of_halves(struct scene *scene) {
+    const struct shape shape = SHAPE(2LL * COLUMNS, 8 * token_shape(scene, 1).ne[2]);
+    struct ggml_tensor *values = joined_halves(scene, first_input(scene, shape));
+    return pooled(scene, values, joined_halves(scene, floats(scene, shape)));
+}
+
+static struct ggml_tensor *product_in_order(struct scene *scene) {
+    struct ggml_tensor *x = intermediate(scene, projected(scene, first_input(scene, token_shape(scene, 1))));
+    return ggml_cont(scene->context, ggml_permute(scene->context, x, 0, 2, 1, 3));
+}
+
 static const struct pattern patterns[] = {{"fuse_norm_scale", norm_scale},
                                           {"fuse_norm_gain", norm_gain},
                                           {"fuse_norm_gain_add", norm_gain_add},
                                           {"fuse_norm_gain_gate", norm_gain_gate},
                                           {"fuse_gate", gate},
                                           {"fuse_rope_store", rope_store},
+                                          {"fuse_norm_rope", norm_rope},
+                                          {"fuse_norm_rope", norm_gain_rope},
+                                          {"fuse_norm_rope_store", norm_rope_store},
                                           {"fuse_weighted_sum", weighted_sum},
                                           {"fuse_weighted_sum_add", weighted_sum_add},
                                           {"fuse_weighted_sum_add_add", weighted_sum_add_add},
+                                          {"fuse_weighted_sum_gated_add_add", weighted_sum_gated_add_add},
+                                          {"fuse_experts_sum", experts_sum},
+                                          {"fuse_experts_sum_add", experts_sum_add},
+                                          {"fuse_experts_sum_add_add", experts_sum_add_add},
+                                          {"fuse_experts_sum_gated_add_add", experts_sum_gated_add_add},
                                           {"fuse_router", soft_max_router},
                                           {"fuse_router", biased_router},
+                                          {"fuse_router", rooted_router},
+                                          {"fuse_router_with_ids", router_with_ids},
+                                          {"fuse_pool", pool},
+                                          {"fuse_pool_of_halves", pool_of_halves},
+                                          {"fuse_result_in_order", product_in_order, 1},
                                           {"fuse_product_add", product_add, 1},
                                           {"fuse_glu_product", glu_product, 1},
                                           {"fuse_glu_product_add", glu_product_add, 1}};

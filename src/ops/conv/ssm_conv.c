@@ -2,6 +2,7 @@
 #include "ops/conv/ssm_conv.h"
 
 #include "ops/fusion.h"
+#include "ops/notes.h"
 #include "ops/table.h"
 #include "ops/view.h"
 #include "shaders.h"
@@ -21,6 +22,18 @@ struct surroundings {
     const struct ggml_tensor *result; // laid out like the convolution's own, whatever its shape
     bool silu;
 };
+
+static void leave_note(struct planner *planner, const struct ggml_tensor *filters,
+                       const struct surroundings *around) {
+    const struct ggml_tensor *fresh = around->fresh;
+    if (fresh && fresh->ne[0] == 1 && fresh->nb[1] == sizeof(float) &&
+        (fresh->ne[2] == 1 || fresh->nb[2] == fresh->ne[1] * sizeof(float)) &&
+        ggml_is_contiguous(around->history) && filters->ne[0] == 4 && ggml_is_contiguous(filters) &&
+        tensor_rows_aligned(filters, 16) && around->silu && !around->biases) {
+        note_leave(planner, &(struct note){NOTE_CONVOLUTION, around->result,
+                                           .convolution = {around->history, fresh, filters}});
+    }
+}
 
 static bool plan_convolution(struct planner *planner, struct node *node, struct surroundings around) {
     const struct ggml_tensor *samples = around.history ? around.fresh : node_source(node, 0);
@@ -65,6 +78,7 @@ static bool plan_convolution(struct planner *planner, struct node *node, struct 
             .writes = {tensor_range(around.result), tensor_range(around.next_history)},
             .flops = 2 * (uint64_t)(width * ggml_nelements(result)),
         });
+    leave_note(planner, filters, &around);
     return true;
 }
 

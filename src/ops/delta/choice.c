@@ -63,9 +63,9 @@ static bool emit_trial(struct planner *planner, const void *sizes, int candidate
     problem.states = planner_scratch(planner, token_bytes * trial->head_size);
     problem.snapshots = planner_scratch(planner, token_bytes * trial->head_size);
     problem.arguments = (delta_arguments){
-        .queries = {problem.queries.address, row_bytes, token_bytes, 0},
-        .keys = {problem.keys.address, row_bytes, token_bytes, 0},
-        .values = {problem.values.address, row_bytes, token_bytes, 0},
+        .queries = {problem.queries.address, 0, row_bytes, token_bytes},
+        .keys = {problem.keys.address, 0, row_bytes, token_bytes},
+        .values = {problem.values.address, 0, row_bytes, token_bytes},
         .gates = problem.gates.address,
         .betas = problem.betas.address,
         .outputs = problem.outputs.address,

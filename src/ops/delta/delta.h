@@ -12,10 +12,13 @@
 #define DELTA_RAW_BETA 2U // beta = sigmoid(beta)
 #define DELTA_ROWS 4U     // sequence b starts from state rows[b], not b
 #define DELTA_NORMS 8U    // queries and keys are RMS_NORM(row, norm_epsilon) * norm_scale
+// Queries, keys and values are the newest samples of a convolution; see convolution.glsl.
+#define DELTA_CONVOLVES 16U
 
-// Packed f32 rows of one head's size. Strides are in bytes.
+// Packed f32 rows of one head's size. Strides are in bytes, and a sequence spans less than 4 GiB.
 SHARED_STRUCT(delta_vectors) {
-    u64 address, head_stride, token_stride, sequence_stride;
+    u64 address, sequence_stride;
+    u32 head_stride, token_stride;
 };
 
 // One dispatch takes a run of tokens; every address is that of the run's first token.
@@ -30,6 +33,9 @@ SHARED_STRUCT(delta_arguments) {
     u64 states, state_stride;
     u64 snapshots, snapshot_stride, slot_stride; // slot s is the state s tokens before the end of the run
     u64 chunks;                                  // what the preparation kernel leaves for the scan
+    u64 samples;                                 // [channels, sequences]; queries, keys and values lie in it
+    u64 history;                                 // [3, channels, sequences]
+    u64 filters;                                 // [4, channels]
     u32 modes;
     u32 heads, key_heads;
     u32 sequences_per_key; // how many sequences share their queries and keys

@@ -18,6 +18,8 @@ shared float block_values[BLOCK][COLUMNS];
 
 float fetched_values[FETCHED_VALUES];
 
+#include "ops/delta/convolution.glsl"
+
 uint own_column(uint c) {
     return GROUP.x * COLUMNS + c * TEAMS + TEAM;
 }
@@ -99,7 +101,13 @@ void main() {
     begin_fetching();
     fetch_block(0);
     fetch_values(0);
+    if (has_mode(DELTA_CONVOLVES)) {
+        fetch_windows();
+    }
     load_state();
+    if (has_mode(DELTA_CONVOLVES)) {
+        convolve_fetched();
+    }
 
     for (uint first = 0; first < args.tokens; first += BLOCK) {
         const uint count = min(BLOCK, args.tokens - first);

@@ -27,6 +27,10 @@ static bool require_packed(struct planner *planner, const struct ggml_tensor *te
            planner_decline(planner, "%s must be %lld contiguous f32 values", role, (long long)count);
 }
 
+static bool has_short_sequences(const struct ggml_tensor *vectors) {
+    return ggml_nbytes(vectors) - (vectors->ne[3] - 1) * vectors->nb[3] <= UINT32_MAX;
+}
+
 static bool read_vectors(struct planner *planner, struct node *node, struct delta_operands *operands) {
     const struct ggml_tensor *q = operands->queries = node_source(node, QUERIES);
     const struct ggml_tensor *k = operands->keys = node_source(node, KEYS);
@@ -49,7 +53,8 @@ static bool read_vectors(struct planner *planner, struct node *node, struct delt
     if (q->nb[0] != sizeof(float) || k->nb[0] != sizeof(float) || v->nb[0] != sizeof(float)) {
         return planner_decline(planner, "the rows of q, k and v must be packed");
     }
-    return true;
+    return (has_short_sequences(q) && has_short_sequences(k) && has_short_sequences(v)) ||
+           planner_decline(planner, "a sequence of q, k or v spans 4 GiB or more");
 }
 
 static bool read_gates(struct planner *planner, struct node *node, struct delta_operands *operands) {
@@ -122,7 +127,7 @@ bool delta_read_operands(struct planner *planner, struct node *node, struct delt
 }
 
 static delta_vectors vectors_of(const struct ggml_tensor *tensor) {
-    return (delta_vectors){tensor_address(tensor), tensor->nb[1], tensor->nb[2], tensor->nb[3]};
+    return (delta_vectors){tensor_address(tensor), tensor->nb[3], tensor->nb[1], tensor->nb[2]};
 }
 
 static delta_arguments arguments_of(const struct delta_operands *operands) {
@@ -187,7 +192,8 @@ struct delta_problem delta_problem_of(const struct delta_operands *operands) {
 }
 
 void delta_plan_operands(struct planner *planner, const struct delta_operands *operands) {
-    const struct delta_problem problem = delta_problem_of(operands);
+    struct delta_problem problem = delta_problem_of(operands);
+    delta_take_convolution(planner, operands, &problem);
     delta_emit(planner, &problem);
 }
 

@@ -25,6 +25,9 @@ struct delta_operands {
 // Reads and checks a node in any of its forms, or declines.
 bool delta_read_operands(struct planner *planner, struct node *node, struct delta_operands *operands);
 struct delta_problem delta_problem_of(const struct delta_operands *operands);
+// convolution.c: has the kernel compute its queries, keys and values for itself, if a note says how.
+void delta_take_convolution(const struct planner *planner, const struct delta_operands *operands,
+                            struct delta_problem *problem);
 void delta_plan_operands(struct planner *planner, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.

@@ -13,6 +13,7 @@ struct delta_problem {
     bool per_channel;
     bool aligned; // every row starts at a multiple of 16 bytes
     struct range queries, keys, values, gates, betas, gate_bias, gate_scale, rows, states;
+    struct range history, filters;
     struct range outputs, snapshots;
 };
 

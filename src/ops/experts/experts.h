@@ -20,12 +20,14 @@ SHARED_STRUCT(weighted_sum_arguments) {
     strided outputs;                   // [columns, used experts, tokens]
     strided weights;                   // [1, used experts, tokens]
     u64 addends[WEIGHTED_SUM_ADDENDS]; // laid out like the result, and added to the sum in turn
+    u64 gates;                         // f32 [tokens]; see slot_sum.h
 };
 
 SHARED_STRUCT(router_arguments) {
     strided logits; // [experts, tokens]
     u64 biases;     // f32 [experts] that only affect the choice, or 0
-    u64 ids;        // i32 [experts, tokens], best first
+    u64 ids;        // i32 [experts, tokens], best first; or [used, tokens] that are given
+    u64 gathered;   // with given ids: f32 [used, tokens], the weights before they are normalised
     u64 weights;    // f32 [used, tokens]
     u32 experts, used;
     f32 least_sum, greatest_sum; // bounds on what the weights are normalised by

@@ -1,5 +1,6 @@
-// The router of a mixture of experts as one dispatch, rooted at its ARGSORT:
-//   scores  = SOFT_MAX(logits), UNARY(logits), or given
+// The router of a mixture of experts as one dispatch, rooted at its ARGSORT or, if the ids are given, at its
+// GET_ROWS:
+//   scores  = [SQRT of] SOFT_MAX(logits), UNARY(logits), or given
 //   ids     = ARGSORT(scores [+ biases])
 //   weights = GET_ROWS(scores, first ids) [/ CLAMP(SUM_ROWS(weights))] [* scale]
 #include <math.h>
@@ -7,6 +8,7 @@
 #include "ops/activation.h"
 #include "ops/experts/experts.h"
 #include "ops/fusion.h"
+#include "ops/notes.h"
 #include "ops/sort/sort.h"
 #include "ops/table.h"
 #include "shaders.h"
@@ -15,8 +17,9 @@
 
 struct router {
     const struct ggml_tensor *logits, *biases, *scores, *ids;
-    const struct ggml_tensor *weights; // the last node absorbed so far that computes them
-    bool is_soft_max, normalises;
+    const struct ggml_tensor *weights;  // the last node absorbed so far that computes them
+    const struct ggml_tensor *gathered; // the GET_ROWS, if the ids are given
+    bool is_soft_max, takes_root, normalises;
     uint32_t function;
     float least_sum, greatest_sum, scale;
 };
@@ -50,28 +53,33 @@ static struct node *absorb_after_reshape(struct planner *planner, const struct g
                                                                       : NULL;
 }
 
-static bool absorb_scores(struct planner *planner, const struct ggml_tensor *ranked, struct router *router) {
-    router->scores = ranked;
-    struct node *biased = find_reader(planner, ranked, GGML_OP_RESHAPE)
-                              ? NULL
-                              : fusion_absorb_producer(planner, ranked, GGML_OP_ADD);
-    if (biased) {
-        router->scores = node_source(biased, 0);
-        router->biases = node_source(biased, 1);
-    }
-    struct node *soft_max = fusion_absorb_producer(planner, router->scores, GGML_OP_SOFT_MAX);
-    struct node *unary = fusion_absorb_producer(planner, router->scores, GGML_OP_UNARY);
+static bool absorb_scores(struct planner *planner, struct router *router) {
+    struct node *root = fusion_absorb_producer(planner, router->scores, GGML_OP_SQRT);
+    const struct ggml_tensor *scores = root ? node_source(root, 0) : router->scores;
+    struct node *soft_max = fusion_absorb_producer(planner, scores, GGML_OP_SOFT_MAX);
+    struct node *unary = fusion_absorb_producer(planner, scores, GGML_OP_UNARY);
     struct activation activation = {0};
     if ((soft_max && node_float(soft_max, 0) != 1) ||
         (unary &&
          (!activation_read(planner, unary, &activation) || activation.function == ACTIVATION_XIELU))) {
         return false;
     }
-    router->logits = soft_max || unary ? node_source(soft_max ? soft_max : unary, 0) : router->scores;
+    router->logits = soft_max || unary ? node_source(soft_max ? soft_max : unary, 0) : scores;
     router->is_soft_max = soft_max != NULL;
+    router->takes_root = root != NULL;
     router->function = activation.function;
+    return true;
+}
+
+static bool absorb_ranked(struct planner *planner, const struct ggml_tensor *ranked, struct router *router) {
+    struct node *biased = find_reader(planner, ranked, GGML_OP_RESHAPE)
+                              ? NULL
+                              : fusion_absorb_producer(planner, ranked, GGML_OP_ADD);
+    router->scores = biased ? node_source(biased, 0) : ranked;
+    router->biases = biased ? node_source(biased, 1) : NULL;
+    const bool absorbed = absorb_scores(planner, router);
     fusion_allow_sharing(planner, router->scores);
-    return router->biases != router->scores;
+    return absorbed && router->biases != router->scores;
 }
 
 static bool absorb_gather(struct planner *planner, struct router *router) {
@@ -126,9 +134,17 @@ static void absorb_scale(struct planner *planner, struct router *router) {
 static bool kernel_fits(const struct router *router, uint32_t threads) {
     const struct ggml_tensor *logits = router->logits, *biases = router->biases;
     return logits->type == GGML_TYPE_F32 && ggml_is_matrix(logits) && logits->ne[0] <= threads &&
-           ggml_is_contiguous(router->ids) && ggml_is_contiguous(router->weights) &&
+           router->ids->ne[0] <= threads && ggml_is_contiguous(router->ids) &&
+           ggml_is_contiguous(router->weights) &&
            (!biases || (biases->type == GGML_TYPE_F32 && ggml_is_vector(biases) &&
                         ggml_is_contiguous(biases) && biases->ne[0] == logits->ne[0]));
+}
+
+// Scores that rise with their logits are ranked by those, which any other kernel can do with the same
+// outcome.
+static bool ranks_logits(const struct router *router) {
+    return !router->gathered && !router->biases && !router->takes_root &&
+           (router->function == ACTIVATION_IDENTITY || router->function == ACTIVATION_SIGMOID);
 }
 
 static void emit(struct planner *planner, const struct router *router, uint32_t threads) {
@@ -137,38 +153,68 @@ static void emit(struct planner *planner, const struct router *router, uint32_t 
                                         .biases = tensor_address(router->biases),
                                         .ids = tensor_address(router->ids),
                                         .weights = tensor_address(router->weights),
-                                        .experts = router->ids->ne[0],
+                                        .gathered = tensor_address(router->gathered),
+                                        .experts = router->logits->ne[0],
                                         .used = ggml_nelements(router->weights) / tokens,
                                         .least_sum = router->least_sum,
                                         .greatest_sum = router->greatest_sum,
                                         .scale = router->scale};
     const struct dispatch dispatch = {
-        .kernel = {&shader_router, threads, {router->is_soft_max, router->function, router->normalises}},
+        .kernel = {&shader_router,
+                   threads,
+                   {router->is_soft_max, router->function, router->normalises, ranks_logits(router),
+                    router->takes_root, router->gathered != NULL}},
         .grid = {tokens},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(router->logits), tensor_range(router->biases)},
-        .writes = {tensor_range(router->ids), tensor_range(router->weights)}};
+        .reads = {tensor_range(router->logits), tensor_range(router->biases),
+                  tensor_range(router->gathered ? router->ids : NULL)},
+        .writes = {tensor_range(router->gathered ? router->gathered : router->ids),
+                   tensor_range(router->weights)}};
     planner_emit(planner, &dispatch);
+    if (ranks_logits(router) && router->logits->nb[0] == sizeof(float) &&
+        !ranges_overlap(tensor_range(router->weights), tensor_range(router->logits))) {
+        note_leave(planner, &(struct note){NOTE_RANKING, router->ids, .logits = router->logits});
+    }
 }
 
-bool fuse_router(struct planner *planner, struct node *node) {
-    struct router router = {
-        .ids = node->tensor, .least_sum = -INFINITY, .greatest_sum = INFINITY, .scale = 1};
-    if (node_word(node, 0) != GGML_SORT_ORDER_DESC ||
-        !absorb_scores(planner, node_source(node, 0), &router) || !absorb_gather(planner, &router) ||
-        !absorb_normalisation(planner, &router)) {
+static bool absorb_weights_and_emit(struct planner *planner, struct router *router) {
+    router->least_sum = -INFINITY;
+    router->greatest_sum = INFINITY;
+    router->scale = 1;
+    if (!absorb_normalisation(planner, router)) {
         return false;
     }
-    absorb_scale(planner, &router);
+    absorb_scale(planner, router);
     const uint32_t threads =
-        planner_threads(planner, min_u64(power_of_two_at_least(router.ids->ne[0]), SORT_MOST_THREADS));
-    if (!fusion_absorb_reader(planner, router.weights) || !kernel_fits(&router, threads)) {
+        planner_threads(planner, min_u64(power_of_two_at_least(router->logits->ne[0]), SORT_MOST_THREADS));
+    if (router->weights == router->gathered || !fusion_absorb_reader(planner, router->weights) ||
+        !kernel_fits(router, threads)) {
         return false;
     }
     // A lone workgroup has read everything before it writes.
-    if (router.ids->ne[1] == 1) {
-        fusion_allow_overlap(planner, router.logits);
+    if (router->ids->ne[1] == 1) {
+        fusion_allow_overlap(planner, router->logits);
     }
-    emit(planner, &router, threads);
+    emit(planner, router, threads);
     return true;
+}
+
+bool fuse_router(struct planner *planner, struct node *node) {
+    struct router router = {.ids = node->tensor};
+    return node_word(node, 0) == GGML_SORT_ORDER_DESC &&
+           absorb_ranked(planner, node_source(node, 0), &router) && absorb_gather(planner, &router) &&
+           absorb_weights_and_emit(planner, &router);
+}
+
+bool fuse_router_with_ids(struct planner *planner, struct node *node) {
+    const struct ggml_tensor *table = node_source(node, 0), *ids = node_source(node, 1);
+    struct node *reshape = fusion_absorb_producer(planner, table, GGML_OP_RESHAPE);
+    if (!reshape || tensor_behind_views(ids)->op == GGML_OP_ARGSORT) {
+        return false;
+    }
+    struct router router = {
+        .scores = node_source(reshape, 0), .ids = ids, .weights = node->tensor, .gathered = node->tensor};
+    return table->ne[0] == 1 && table->ne[1] == router.scores->ne[0] && ids->type == GGML_TYPE_I32 &&
+           ggml_is_matrix(ids) && ids->ne[1] == router.scores->ne[1] && ggml_is_contiguous(node->tensor) &&
+           absorb_scores(planner, &router) && absorb_weights_and_emit(planner, &router);
 }

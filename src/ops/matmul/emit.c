@@ -19,6 +19,7 @@ struct work {
     const struct method *method;
     uint64_t groups, tokens;
     uint64_t inputs_a_token, results_a_token; // columns
+    uint64_t stored_a_token;                  // fewer than its results if they are summed
     struct derived columns;                   // empty if the kernel reads the input where it is
     struct derived routing;                   // the tiles, then the pairs
     struct range splits;
@@ -31,6 +32,29 @@ static uint64_t count_tiles(const struct work *work, uint64_t tokens) {
 
 static uint64_t first_token_of(const struct work *work, const struct piece *piece) {
     return piece->first_group * work->tokens + piece->first_token;
+}
+
+static uint64_t address_after(const struct ggml_tensor *tensor, uint64_t bytes) {
+    return tensor ? tensor_address(tensor) + bytes : 0;
+}
+
+static void set_routing(const struct work *work, const struct piece *piece, product_arguments *arguments) {
+    const struct problem *problem = work->problem;
+    const struct ggml_tensor *ids = work->method->picks_experts ? problem->logits : problem->ids;
+    const struct slot_sum *slots = &problem->slots;
+    const uint64_t first_token = first_token_of(work, piece);
+    arguments->ids = tensor_address(ids) + first_token * ids->nb[1];
+    arguments->id_stride[0] = ids->nb[0];
+    arguments->id_stride[1] = ids->nb[1];
+    arguments->tiles = work->routing.range.address;
+    arguments->pairs_offset = (u32)(TILE_BYTES * count_tiles(work, piece->tokens));
+    arguments->used = (u32)work->results_a_token;
+    arguments->input_slots = (u32)work->inputs_a_token;
+    arguments->experts = (u32)problem->weights->ne[2];
+    arguments->slot_weights = address_after(slots->weights, 4 * first_token * arguments->used);
+    arguments->addend = address_after(slots->addends[0], 4 * first_token * arguments->rows);
+    arguments->second_addend = address_after(slots->addends[1], 4 * first_token * arguments->rows);
+    arguments->addend_gates = address_after(slots->gates, 4 * first_token);
 }
 
 static product_arguments arguments_of(const struct work *work, const struct piece *piece) {
@@ -53,7 +77,7 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .column_stride = direct_stride ? direct_stride : column_bytes(problem, work->method->form),
         .gate_distance = tensor_address(&feed->gates) - tensor_address(&feed->values),
         .feed = feed_parameters_of(feed),
-        .result = tensor_address(problem->result) + first_token * work->results_a_token * result_stride,
+        .result = tensor_address(problem->result) + first_token * work->stored_a_token * result_stride,
         .addend = tensor_address(addend) + first_token * addend_stride,
         .addend_stride = addend_stride,
         .rows = (u32)weights->ne[1],
@@ -67,14 +91,7 @@ static product_arguments arguments_of(const struct work *work, const struct piec
         .matrices = (u32)weights->ne[2],
         .matrix_repeat = work->groups > 1 ? (u32)(problem->input->ne[3] / weights->ne[3]) : 0};
     if (problem->ids) {
-        arguments.ids = tensor_address(problem->ids) + first_token * problem->ids->nb[1];
-        arguments.id_stride[0] = problem->ids->nb[0];
-        arguments.id_stride[1] = problem->ids->nb[1];
-        arguments.tiles = work->routing.range.address;
-        arguments.pairs = arguments.tiles + TILE_BYTES * count_tiles(work, piece->tokens);
-        arguments.used = (u32)work->results_a_token;
-        arguments.input_slots = (u32)work->inputs_a_token;
-        arguments.experts = (u32)weights->ne[2];
+        set_routing(work, piece, &arguments);
     }
     return arguments;
 }
@@ -83,7 +100,7 @@ static void group_by_expert(const struct work *work, const product_arguments *pr
     const routing_arguments arguments = {.ids = product->ids,
                                          .id_stride = {product->id_stride[0], product->id_stride[1]},
                                          .tiles = product->tiles,
-                                         .pairs = product->pairs,
+                                         .pairs = product->tiles + product->pairs_offset,
                                          .used = product->used,
                                          .tokens = product->tokens,
                                          .experts = product->experts,
@@ -104,6 +121,8 @@ static void multiply(const struct work *work, const struct piece *piece, const p
     const struct problem *problem = work->problem;
     const struct method *method = work->method;
     const struct feed *feed = method->reads_feed ? &problem->feed : NULL;
+    const struct ggml_tensor *ids = method->picks_experts ? problem->logits : problem->ids;
+    const struct slot_sum *slots = &problem->slots;
     const uint64_t results = piece->groups * piece->tokens * work->results_a_token;
     const uint32_t row_blocks = (uint32_t)divide_up(arguments->rows, method->block_rows);
     const uint64_t matrices = problem->ids ? min_u64(results, arguments->experts) : piece->groups;
@@ -114,15 +133,18 @@ static void multiply(const struct work *work, const struct piece *piece, const p
         WITH_ARGUMENTS(*arguments),
         .reads = {tensor_range(problem->weights), feed ? tensor_range(&feed->values) : work->columns.range,
                   tensor_range(feed ? feed_gates(feed) : NULL), tensor_range(feed ? feed->gain : NULL),
-                  method->is_tiled ? work->routing.range : tensor_range(problem->ids),
-                  tensor_range(arguments->addend ? problem->addend : NULL)},
+                  method->is_tiled ? work->routing.range : tensor_range(ids),
+                  tensor_range(arguments->addend ? problem->addend : NULL), tensor_range(slots->weights),
+                  tensor_range(slots->addends[0]), tensor_range(slots->addends[1]),
+                  tensor_range(slots->gates)},
         .writes = {written},
         .bytes = matrices * arguments->rows * ggml_row_size(problem->format.type, arguments->depth) +
                  written.bytes,
         .flops = 2 * results * arguments->rows * arguments->depth};
     if (problem->ids) {
         dispatch.grid[0] = row_blocks;
-        dispatch.grid[1] = (uint32_t)(method->is_tiled ? count_tiles(work, piece->tokens) : results);
+        dispatch.grid[1] = (uint32_t)(method->is_tiled ? count_tiles(work, piece->tokens)
+                                                       : piece->tokens * work->stored_a_token);
     }
     planner_emit(work->planner, &dispatch);
 }
@@ -156,7 +178,7 @@ static void emit_piece(const struct work *work, const struct piece *piece) {
     if (work->routing.range.bytes && !work->routing.filled) {
         group_by_expert(work, &arguments);
     }
-    const struct range result = {arguments.result, 4 * tokens * work->results_a_token * arguments.rows};
+    const struct range result = {arguments.result, 4 * tokens * work->stored_a_token * arguments.rows};
     if (work->method->splits > 1) {
         multiply_in_splits(work, piece, arguments, result);
     } else {
@@ -199,6 +221,7 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
                         .tokens = problem_tokens(problem),
                         .inputs_a_token = problem->ids ? (uint64_t)problem->input->ne[1] : 1,
                         .results_a_token = problem->ids ? (uint64_t)problem->ids->ne[0] : 1};
+    work.stored_a_token = problem->slots.weights ? 1 : work.results_a_token;
     work.groups = (uint64_t)ggml_nrows(problem->input) / (work.tokens * work.inputs_a_token);
 
     const uint64_t fitting =

@@ -1,6 +1,7 @@
 #include "ops/matmul/feed.h"
 
 #include "ops/fusion.h"
+#include "ops/notes.h"
 
 // One workgroup holds a normalised column in its registers.
 #define MAX_NORMALISED_DEPTH 8192
@@ -9,25 +10,25 @@ struct feed feed_plain(const struct ggml_tensor *input) {
     return (struct feed){.values = *input, .glu.variant = NO_GLU};
 }
 
-static bool can_repeat_norm(const struct norm_note *note, int64_t depth) {
-    const int64_t span = note->gain->ne[0];
-    return (!note->gate || note->gate_function == ACTIVATION_SILU ||
-            note->gate_function == ACTIVATION_SIGMOID) &&
-           depth <= MAX_NORMALISED_DEPTH && span % 16 == 0 && tensor_rows_aligned(note->gain, 16) &&
+static bool can_repeat_norm(const struct note *note, const struct ggml_tensor *input) {
+    const int64_t span = note->norm.gain->ne[0], depth = input->ne[0];
+    return ggml_is_contiguous(input) && ggml_nelements(input) == ggml_nelements(note->result) &&
+           (!note->norm.gate || note->function == ACTIVATION_SILU || note->function == ACTIVATION_SIGMOID) &&
+           depth <= MAX_NORMALISED_DEPTH && span % 16 == 0 && tensor_rows_aligned(note->norm.gain, 16) &&
            (span == depth || (span <= FEED_SHORT_NORM && depth % span == 0));
 }
 
 struct feed feed_from_notes(const struct planner *planner, const struct ggml_tensor *input) {
     struct feed feed = feed_plain(input);
-    const struct norm_note *note = planner_find_norm(planner, input);
-    if (note && can_repeat_norm(note, input->ne[0])) {
-        feed.values.data = note->source->data;
-        feed.gain = note->gain;
+    const struct note *note = note_find(planner, NOTE_NORM, input);
+    if (note && can_repeat_norm(note, input)) {
+        feed.values.data = note->norm.source->data;
+        feed.gain = note->norm.gain;
         feed.epsilon = note->epsilon;
-        if (note->gate) {
+        if (note->norm.gate) {
             feed.gates = *input;
-            feed.gates.data = note->gate->data;
-            feed.glu.variant = note->gate_function == ACTIVATION_SILU ? GLU_SWIGLU : GLU_SIGMOID;
+            feed.gates.data = note->norm.gate->data;
+            feed.glu.variant = note->function == ACTIVATION_SILU ? GLU_SWIGLU : GLU_SIGMOID;
         }
     }
     return feed;

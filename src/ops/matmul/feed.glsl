@@ -6,6 +6,12 @@ layout(constant_id = FEED_GLU_CONSTANT) const uint GLU = NO_GLU;
 layout(constant_id = FEED_NORM_CONSTANT) const uint NORM_SPAN = 0;
 layout(constant_id = FEED_KEPT_CONSTANT) const uint KEPT = 1; // quads; with a norm they cover the column
 
+// A kernel without a norm may deal its threads to several columns.
+#ifndef COLUMN_THREAD
+#define COLUMN_THREADS THREADS
+#define COLUMN_THREAD THREAD
+#endif
+
 // The kernel defines these. Past the column's end they may return anything.
 vec4 load_values(uint first);
 vec4 load_gates(uint first);
@@ -15,7 +21,7 @@ shared float run_squares[NORM_SPAN > 0 ? KEPT * THREADS / 4 : 1];
 
 // The first element of a thread's quad.
 uint kept_place(uint quad) {
-    return 4 * (quad * THREADS + THREAD);
+    return 4 * (quad * COLUMN_THREADS + COLUMN_THREAD);
 }
 
 // Without the norm's factor, and zero past the end. Branches would keep a thread's loads from overlapping.

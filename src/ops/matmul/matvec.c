@@ -12,6 +12,11 @@
 #define MAX_FED_PASSES 4
 #define FEW_ROWS 512    // get a team each
 #define MAX_FED_QUADS 8 // for each thread
+// Every workgroup that picks its expert ranks them all, so few and large ones are best.
+#define PICKING_THREADS 512
+#define MAX_PICKED_LOGITS 16 // for each lane
+// One that sums a token's slots feeds itself a column for each.
+#define SUMMING_THREADS 1024
 
 // Depends on the weights alone, since it decides the order of the sums.
 static uint32_t choose_team(const struct planner *planner, const struct problem *problem) {
@@ -27,32 +32,44 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
     return (uint32_t)min_u64(min_u64(wanted, useful), planner_threads(planner, widest));
 }
 
+static uint32_t summed_slots(const struct problem *problem) {
+    return problem->slots.weights ? (uint32_t)problem->ids->ne[0] : 1;
+}
+
 // Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
 // until they are so many that only the bandwidth counts.
 static uint32_t choose_rows(const struct problem *problem, uint32_t team, uint32_t block_tokens) {
     if (!problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= FEW_ROWS) {
         return 1;
     }
-    const uint64_t row_threads = (uint64_t)ggml_nelements(problem->result) * team;
+    const uint64_t row_threads = (uint64_t)ggml_nelements(problem->result) * summed_slots(problem) * team;
     return block_tokens == 1 && row_threads <= 8 * (uint64_t)WANTED_THREADS ? 2 : 4;
 }
 
+// A power of two. The workgroup has this many for each slot that it sums.
+static uint32_t slot_threads(const struct planner *planner, uint32_t team, uint32_t slots, uint32_t wanted) {
+    const uint32_t share = planner_threads(planner, wanted) / slots;
+    return planner_threads(planner, max_u64(team, power_of_two_at_least(share + 1) / 2));
+}
+
 static struct method shape_method(const struct planner *planner, const struct problem *problem,
-                                  uint32_t least_threads, uint32_t passes) {
+                                  uint32_t wanted_threads, uint32_t passes) {
     const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
     const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
     const uint32_t team = choose_team(planner, problem);
-    const uint32_t threads = planner_threads(planner, max_u64(team, least_threads));
+    const uint32_t slots = summed_slots(problem),
+                   threads = slot_threads(planner, team, slots, wanted_threads);
     const uint32_t rows = choose_rows(problem, team, block_tokens);
     const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
     return (struct method){.kernel = {&shader_matvec[problem->format.index],
-                                      threads,
+                                      slots * threads,
                                       {[ROUTED_CONSTANT] = problem->ids != NULL,
                                        team,
                                        rows,
                                        block_tokens,
                                        floats,
                                        [MATVEC_PASSES_CONSTANT] = passes,
+                                       [MATVEC_SLOTS_CONSTANT] = slots,
                                        [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights)}},
                            .form = floats ? COLUMNS_OF_FLOATS : COLUMNS_OF_BYTES,
                            .block_rows = threads / team * rows * passes,
@@ -70,24 +87,39 @@ static bool result_covers_feed(const struct problem *problem) {
 
 // Lets each workgroup compute its own column, if that fits and pays.
 static bool feed_itself(const struct planner *planner, const struct problem *problem, struct method *method) {
-    const uint64_t depth = (uint64_t)problem->input->ne[0];
+    const uint64_t elements = (uint64_t)problem->input->ne[0] * summed_slots(problem);
     const uint64_t workgroups = divide_up((uint64_t)problem->result->ne[0], method->block_rows) *
                                 (uint64_t)ggml_nrows(problem->result);
-    const uint64_t kept = divide_up(depth / 4, method->kernel.threads);
+    const uint64_t kept = divide_up(elements / 4, method->kernel.threads);
     const uint64_t quad_bytes = (method->form == COLUMNS_OF_FLOATS ? 16 : 6) + 1;
-    const uint64_t sum_bytes = 32ULL * method->kernel.threads / planner_traits(planner)->limits.subgroup_size;
+    const uint64_t sum_bytes =
+        32ULL * method->kernel.threads /
+        min_u64(choose_team(planner, problem), planner_traits(planner)->limits.subgroup_size);
     // A column for all of a token's experts is prepared while the router picks them.
     const bool has_time = problem->ids && problem->input->ne[1] == 1;
     method->reads_feed = true;
     feed_specialise(&problem->feed, kept, &method->kernel);
-    return method->block_tokens == 1 && !has_time && workgroups * depth <= MAX_FED_ELEMENTS &&
+    return method->block_tokens == 1 && !has_time && workgroups * elements <= MAX_FED_ELEMENTS &&
            kept <= MAX_FED_QUADS && !result_covers_feed(problem) &&
-           kept * method->kernel.threads * quad_bytes + sum_bytes + 64 <=
+           kept * method->kernel.threads * quad_bytes + sum_bytes + 4ULL * summed_slots(problem) + 64 <=
                planner_traits(planner)->limits.shared_bytes;
 }
 
+// The experts' first products would wait for the router, unless they pick for themselves.
+static struct method first_method(const struct planner *planner, const struct problem *problem) {
+    const uint64_t logits =
+        divide_up((uint64_t)problem->weights->ne[2], planner_traits(planner)->limits.subgroup_size);
+    if (!problem->logits || problem->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS) {
+        return shape_method(planner, problem, 128, 1);
+    }
+    struct method method = shape_method(planner, problem, PICKING_THREADS, 1);
+    method.picks_experts = true;
+    method.kernel.constants[MATVEC_PICK_CONSTANT] = (uint32_t)logits;
+    return method;
+}
+
 struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    struct method method = shape_method(planner, problem, 128, 1);
+    struct method method = first_method(planner, problem);
     if (!columns_even_stride(&problem->feed)) {
         return method;
     }
@@ -96,10 +128,18 @@ struct method method_matvec(const struct planner *planner, const struct problem 
         return method;
     }
     for (uint32_t passes = 1; passes <= MAX_FED_PASSES; passes *= 2) {
-        struct method feeding = shape_method(planner, problem, FEEDING_THREADS, passes);
+        struct method feeding = shape_method(
+            planner, problem, problem->slots.weights ? SUMMING_THREADS : FEEDING_THREADS, passes);
         if (feed_itself(planner, problem, &feeding)) {
             return feeding;
         }
     }
     return method;
+}
+
+bool matvec_can_sum_slots(const struct planner *planner, const struct problem *problem) {
+    const uint64_t slots = (uint64_t)problem->ids->ne[0];
+    return problem_tokens(problem) <= MAX_FIXED_TOKENS && (uint64_t)problem->input->ne[1] == slots &&
+           slots * planner_threads(planner, choose_team(planner, problem)) <=
+               planner_traits(planner)->limits.threads;
 }

@@ -4,11 +4,19 @@
 // whatever ROWS and TOKENS are.
 #include "ops/matmul/product.glsl"
 #include "formats/format.glsl"
+#include "ops/experts/pick.glsl"
 
 layout(constant_id = 4) const uint TEAM = 32; // a power of two
 layout(constant_id = 5) const uint ROWS = 4;  // a power of two
 layout(constant_id = 6) const uint TOKENS = 1;
 layout(constant_id = MATVEC_PASSES_CONSTANT) const uint PASSES = 1; // over further rows, which share the set-up
+// Above 1, a workgroup takes the same rows of all the experts that a token uses, and stores their weighted sum.
+layout(constant_id = MATVEC_SLOTS_CONSTANT) const uint SLOTS = 1;
+
+const uint SLOT_THREADS = THREADS / SLOTS;
+#define SLOT (SLOTS > 1 ? THREAD / SLOT_THREADS : 0)
+#define SLOT_THREAD (SLOTS > 1 ? THREAD % SLOT_THREADS : THREAD)
+const uint PASS_ROWS = SLOT_THREADS / TEAM * ROWS;
 
 const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
 const uint SUMS = ROWS * TOKEN_SLOTS;
@@ -33,7 +41,7 @@ void add_product(uint sum, float a, float b) {
 const bool LOADS_EARLY = FEEDS_ITSELF ? true : PASSES > 1;
 
 uint first_row_of(uint pass) {
-    return ((ROW_BLOCK * PASSES + pass) * (THREADS / TEAM) + THREAD / TEAM) * ROWS;
+    return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + SLOT_THREAD / TEAM * ROWS;
 }
 
 void open_rows(u64 matrix, uint pass) {
@@ -118,13 +126,20 @@ void add_and_store(uint first_column, uint column_count, uint pass) {
     }
 }
 
+#include "ops/matmul/matvec_slots.glsl"
+
+uint expert_of(uint column) {
+    const u64 ids = args.ids + column / args.used * args.id_stride[1];
+    return PICKED_LOGITS > 0 ? pick_expert(ids, args.experts, column % args.used)
+                             : load_u32(ids + column % args.used * args.id_stride[0]);
+}
+
 void main() {
-    uint first_column = COLUMN_BLOCK, column_count = 1;
+    uint first_column = COLUMN_BLOCK * SLOTS + SLOT, column_count = 1;
     bool has_matrix = true;
     u64 matrix;
     if (ROUTED) {
-        const uint expert = load_u32(args.ids + first_column % args.used * args.id_stride[0] +
-                                     first_column / args.used * args.id_stride[1]);
+        const uint expert = expert_of(first_column);
         has_matrix = expert < args.experts;
         matrix = matrix_of_expert(has_matrix ? expert : 0);
     } else {
@@ -140,10 +155,17 @@ void main() {
         feed_own_column();
     }
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
+        if (SLOTS > 1) {
+            fetch_slot_operands(pass);
+        }
         accumulate(has_matrix ? piece_count() : 0);
         if (pass + 1 < PASSES) {
             open_rows(matrix, pass + 1);
         }
-        add_and_store(first_column, column_count, pass);
+        if (SLOTS > 1) {
+            add_slots_and_store(pass);
+        } else {
+            add_and_store(first_column, column_count, pass);
+        }
     }
 }

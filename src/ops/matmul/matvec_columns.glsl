@@ -1,5 +1,7 @@
-// Where matvec.comp finds its activations, in a form of prepare.h: in memory or, if it feeds itself, in the one
-// column that its workgroup computes into shared memory.
+// Where matvec.comp finds its activations, in a form of prepare.h: in memory or, if it feeds itself, in the
+// column for each slot that its workgroup computes into shared memory.
+#define COLUMN_THREADS SLOT_THREADS
+#define COLUMN_THREAD SLOT_THREAD
 #include "ops/matmul/feed.glsl"
 
 // f32 and not bytes: for float weights, and for a node that forbids 8-bit activations.
@@ -11,6 +13,7 @@ u64 columns[TOKENS];
 const uint OWN_QUADS = FEEDS_ITSELF ? KEPT * THREADS : 4;
 shared uvec4 own_column[FLOAT_COLUMNS ? OWN_QUADS : OWN_QUADS / 4];
 shared vec2 own_scales[FLOAT_COLUMNS ? 1 : OWN_QUADS / 4];
+#define FIRST_OWN_RUN (SLOT * (KEPT * SLOT_THREADS / 4))
 
 vec4 load_values(uint first) {
     return load_f32x4(columns[0] + min(first, args.depth - 4) * 4);
@@ -23,7 +26,7 @@ vec4 load_gates(uint first) {
 void feed_own_column() {
     keep_activations(0);
     [[unroll]] for (uint quad = 0; quad < KEPT; quad++) {
-        const uint index = kept_place(quad) / 4;
+        const uint index = 4 * FIRST_OWN_RUN + kept_place(quad) / 4;
         if (FLOAT_COLUMNS) {
             own_column[index] = floatBitsToUint(kept[quad]);
         } else {
@@ -39,9 +42,10 @@ void feed_own_column() {
 
 // Four floats, or the bytes of a run.
 uvec4 column_chunk(uint token, uint chunk) {
-    return FEEDS_ITSELF ? own_column[chunk] : load_u32x4(columns[token] + u64(chunk) * 16);
+    return FEEDS_ITSELF ? own_column[FIRST_OWN_RUN * (FLOAT_COLUMNS ? 4 : 1) + chunk]
+                        : load_u32x4(columns[token] + u64(chunk) * 16);
 }
 
 vec2 column_scale_and_sum(uint token, uint run) {
-    return FEEDS_ITSELF ? own_scales[run] : load_f32x2(columns[token] + (args.padded_depth + run * 8));
+    return FEEDS_ITSELF ? own_scales[FIRST_OWN_RUN + run] : load_f32x2(columns[token] + (args.padded_depth + run * 8));
 }

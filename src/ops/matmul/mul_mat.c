@@ -2,6 +2,7 @@
 #include "ops/element.h"
 #include "ops/fusion.h"
 #include "ops/matmul/problem.h"
+#include "ops/notes.h"
 #include "ops/table.h"
 
 enum { WORD_SUM_PRECISION = 0, WORD_HINT = 1, WORD_INPUT_PRECISION = 3 };
@@ -24,6 +25,16 @@ static bool read_precision(struct planner *planner, struct node *node, enum narr
     }
 }
 
+// For one token, whose ids are the first of a ranking of all the experts.
+static const struct ggml_tensor *find_logits(const struct planner *planner, const struct problem *problem) {
+    const struct ggml_tensor *ids = problem->ids;
+    const struct note *note = note_find(planner, NOTE_RANKING, ids);
+    const bool fits = note && ids->data == note->result->data && ggml_is_vector(ids) &&
+                      ids->nb[0] == sizeof(int32_t) && note->logits->ne[0] == problem->weights->ne[2] &&
+                      ids->ne[0] <= note->logits->ne[0] && !note_reads(note, tensor_range(problem->result));
+    return fits ? note->logits : NULL;
+}
+
 bool problem_read(struct planner *planner, struct node *node, struct problem *problem) {
     *problem = (struct problem){
         .weights = node_source(node, 0), .input = node_source(node, 1), .result = node->tensor};
@@ -33,6 +44,7 @@ bool problem_read(struct planner *planner, struct node *node, struct problem *pr
         if (!planner_require_type(planner, problem->ids, GGML_TYPE_I32, "the expert list")) {
             return false;
         }
+        problem->logits = find_logits(planner, problem);
     } else {
         const int32_t hint = node_word(node, WORD_HINT);
         if (hint != GGML_HINT_NONE && hint != GGML_HINT_SRC0_IS_HADAMARD) {
@@ -71,14 +83,15 @@ bool plan_mul_mat(struct planner *planner, struct node *node) {
            ((problem.is_hadamard && hadamard_emit(planner, &problem)) || emit(planner, &problem));
 }
 
-static bool absorb_gate(struct planner *planner, struct problem *problem) {
+bool problem_absorb_gate(struct planner *planner, struct problem *problem) {
     problem->input_is_elided = true;
     return feed_absorb_gate(planner, problem->input, &problem->feed);
 }
 
 bool fuse_glu_product(struct planner *planner, struct node *node) {
     struct problem problem;
-    return problem_read(planner, node, &problem) && absorb_gate(planner, &problem) && emit(planner, &problem);
+    return problem_read(planner, node, &problem) && problem_absorb_gate(planner, &problem) &&
+           emit(planner, &problem);
 }
 
 // A residual or a bias, on either side of the ADD.
@@ -112,6 +125,6 @@ bool fuse_product_add(struct planner *planner, struct node *node) {
 
 bool fuse_glu_product_add(struct planner *planner, struct node *node) {
     struct problem problem;
-    return absorb_summand(planner, node, &problem) && absorb_gate(planner, &problem) &&
+    return absorb_summand(planner, node, &problem) && problem_absorb_gate(planner, &problem) &&
            emit(planner, &problem);
 }

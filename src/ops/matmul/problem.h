@@ -1,6 +1,7 @@
 // A matrix product as its planners describe it, and the steps from there to dispatches.
 #pragma once
 
+#include "ops/experts/slot_sum.h"
 #include "ops/matmul/product.h"
 #include "ops/weights.h"
 
@@ -17,6 +18,8 @@ struct problem {
     const struct ggml_tensor *result;  // packed columns of `rows` floats
     const struct ggml_tensor *addend;  // NULL, one column, or shaped like the result
     const struct ggml_tensor *input;   // [depth, ...]; kernels get its values through the feed
+    const struct ggml_tensor *logits;  // that the ids rank, if a note says so
+    struct slot_sum slots;             // if it has weights, the result is this sum of a routed product's
     bool input_is_elided;
     bool is_hadamard; // the weights, by the node's hint
     struct feed feed;
@@ -25,6 +28,8 @@ struct problem {
 
 // mul_mat.c: reads a MUL_MAT or MUL_MAT_ID node.
 bool problem_read(struct planner *planner, struct node *node, struct problem *problem);
+// For a fusion: takes over the GLU that computes the input.
+bool problem_absorb_gate(struct planner *planner, struct problem *problem);
 
 // How many neighbouring columns share a matrix; if routed, the tokens.
 uint64_t problem_tokens(const struct problem *problem);
@@ -38,6 +43,7 @@ struct method {
     enum column_form form;
     bool is_tiled;
     bool reads_feed;                   // and not prepared columns
+    bool picks_experts;                // from the logits, and does not read the ids
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t splits;                   // of the depth
 };
@@ -47,6 +53,8 @@ bool hadamard_emit(struct planner *planner, const struct problem *problem);
 
 // matvec.c
 struct method method_matvec(const struct planner *planner, const struct problem *problem);
+// Whether it takes this routed problem also with `slots`. No other method does.
+bool matvec_can_sum_slots(const struct planner *planner, const struct problem *problem);
 
 // tiles.c
 int method_tile_shape_count(void);

@@ -9,6 +9,8 @@
 
 #define ROUTED_CONSTANT 3
 #define MATVEC_PASSES_CONSTANT 11
+#define MATVEC_SLOTS_CONSTANT 12
+#define MATVEC_PICK_CONSTANT 13
 // Result and addend columns start at multiples of 16 bytes.
 #define WIDE_RESULT_CONSTANT 14
 
@@ -21,8 +23,9 @@ SHARED_STRUCT(product_arguments) {
     u64 result;                // packed columns of `rows` floats
     u64 addend, addend_stride; // added to each result column, unless 0
     u64 split_stride;          // between the results of the parts of a split depth
-    u64 ids, id_stride[2];     // routed: [used, tokens]
-    u64 tiles, pairs;          // routed: see routing.h
+    u64 ids, id_stride[2];     // routed: [used, tokens], or the logits of a kernel that picks its expert
+    u64 tiles;                 // routed: see routing.h
+    u64 slot_weights, second_addend, addend_gates; // routed and summed: see ops/experts/slot_sum.h
     u32 rows, depth, padded_depth, row_bytes;
     u32 halves_of_1152; // see narrow.glsl
     u32 splits;
@@ -33,6 +36,7 @@ SHARED_STRUCT(product_arguments) {
     // Routed: pair (slot, token) is result column slot + used * token, and takes activation column
     // slot % input_slots + input_slots * token.
     u32 used, input_slots, experts;
+    u32 pairs_offset; // from the tiles
 };
 
 #endif

@@ -46,7 +46,7 @@ Block locate_block() {
 // Tokens past the block's count repeat its last one.
 uint result_column_of(Block block, uint token) {
     const uint place = block.first + min(token, block.count - 1);
-    return ROUTED ? load_u32(args.pairs + u64(place) * 4) : place;
+    return ROUTED ? load_u32(args.tiles + args.pairs_offset + u64(place) * 4) : place;
 }
 
 // In the prepared columns, which are smaller than 4 GiB.

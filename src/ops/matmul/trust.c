@@ -4,7 +4,7 @@
 #include "ops/matmul/problem.h"
 #include "ops/self_test.h"
 
-enum { WEIGHTS, VALUES, IDS, GATES, GAIN };
+enum { WEIGHTS, VALUES, IDS, GATES, GAIN, ROUTER }; // the last: logits, or the slots' weights
 
 #define EXPERTS 3
 #define USED 2
@@ -19,18 +19,36 @@ struct subject {
     struct feed feed; // plain unless the kernel works it out
 };
 
+// The sum of a token's slots is one product with rows that run through all of its experts.
+static struct ggml_tensor cut_into_slots(const struct ggml_tensor *whole, int dim, int64_t slots) {
+    struct ggml_tensor parts = *whole;
+    parts.ne[0] /= slots;
+    parts.ne[dim] = slots;
+    parts.nb[dim] = ggml_row_size(parts.type, parts.ne[0]);
+    return parts;
+}
+
 static void emit(struct planner *planner, struct node *node, const void *context) {
     const struct subject *subject = context;
-    const struct ggml_tensor *values = node_source(node, VALUES), *gates = node_source(node, GATES);
+    const struct ggml_tensor *gates = node_source(node, GATES);
+    struct ggml_tensor weights = *node_source(node, WEIGHTS);
     struct problem problem = {.format = subject->problem->format,
-                              .weights = node_source(node, WEIGHTS),
+                              .weights = &weights,
                               .ids = node_source(node, IDS),
                               .result = node->tensor,
-                              .input = values,
+                              .input = &problem.feed.values,
+                              .logits = node_source(node, ROUTER),
                               .feed = subject->feed};
-    problem.feed.values = *values;
+    problem.feed.values = *node_source(node, VALUES);
     problem.feed.gates = gates ? *gates : (struct ggml_tensor){0};
     problem.feed.gain = node_source(node, GAIN);
+    if (subject->problem->slots.weights) {
+        const int64_t slots = problem.ids->ne[0];
+        problem.slots.weights = node_source(node, ROUTER);
+        weights = cut_into_slots(&weights, 2, slots);
+        problem.feed.values = cut_into_slots(&problem.feed.values, 1, slots);
+        problem.feed.gates = gates ? cut_into_slots(gates, 1, slots) : problem.feed.gates;
+    }
     struct method method = *subject->method;
     method.splits = 1;
     problem_emit(planner, &problem, &method);
@@ -64,8 +82,7 @@ static void normalise(float *values, const float *gain, int64_t span, double eps
     }
 }
 
-static void apply_feed(struct ggml_tensor *const sources[], const void *context) {
-    const struct feed *feed = &((const struct subject *)context)->feed;
+static void apply_feed(struct ggml_tensor *const sources[], const struct feed *feed) {
     const struct ggml_tensor *gain = sources[GAIN], *gates = sources[GATES];
     float *values = sources[VALUES]->data;
     const int64_t count = ggml_nelements(sources[VALUES]);
@@ -74,6 +91,34 @@ static void apply_feed(struct ggml_tensor *const sources[], const void *context)
     }
     for (int64_t i = 0; gates && i < count; i++) {
         values[i] = (float)apply_gate(&feed->glu, ((const float *)gates->data)[i], values[i]);
+    }
+}
+
+static void weigh_slots(struct ggml_tensor *values, const struct ggml_tensor *weights) {
+    for (int64_t i = 0; i < values->ne[0]; i++) {
+        ((float *)values->data)[i] *= ((const float *)weights->data)[i * weights->ne[0] / values->ne[0]];
+    }
+}
+
+static void pick_experts(struct ggml_tensor *ids, const float logits[EXPERTS]) {
+    for (int32_t expert = 0; expert < EXPERTS; expert++) {
+        int rank = 0;
+        for (int other = 0; other < EXPERTS; other++) {
+            rank += logits[other] > logits[expert];
+        }
+        if (rank < USED) {
+            ((int32_t *)ids->data)[rank] = expert;
+        }
+    }
+}
+
+static void adjust(struct ggml_tensor *const sources[], const void *context) {
+    const struct subject *subject = context;
+    apply_feed(sources, &subject->feed);
+    if (subject->problem->slots.weights) {
+        weigh_slots(sources[VALUES], sources[ROUTER]);
+    } else if (subject->method->picks_experts) {
+        pick_experts(sources[IDS], sources[ROUTER]->data);
     }
 }
 
@@ -95,15 +140,23 @@ bool method_is_trusted(struct planner *planner, const struct problem *problem, c
         .sources = {{problem->format.type, {depth, rows}}, {GGML_TYPE_F32, {depth, tokens}}},
         .result.ne = {rows, tokens},
         .emit = emit,
-        .adjust = apply_feed,
+        .adjust = adjust,
         .context = &subject};
-    if (problem->ids) {
+    if (problem->slots.weights) {
+        const int32_t slots = (int32_t)problem->ids->ne[0];
+        test.sources[WEIGHTS].ne[0] = test.sources[VALUES].ne[0] = depth * slots;
+        test.sources[IDS] = (struct self_test_operand){GGML_TYPE_I32, {slots}, .step = 1, .modulus = slots};
+        test.sources[ROUTER] = (struct self_test_operand){GGML_TYPE_F32, {slots}, 0.5F, 1};
+    } else if (problem->ids) {
         test.op = GGML_OP_MUL_MAT_ID;
         test.sources[WEIGHTS].ne[2] = EXPERTS;
         test.sources[VALUES] = (struct self_test_operand){GGML_TYPE_F32, {depth, USED, tokens}};
         test.sources[IDS] =
             (struct self_test_operand){GGML_TYPE_I32, {USED, tokens}, .step = 1, .modulus = EXPERTS};
         test.result = (struct self_test_operand){GGML_TYPE_F32, {rows, USED, tokens}};
+    }
+    if (method->picks_experts) {
+        test.sources[ROUTER] = (struct self_test_operand){GGML_TYPE_F32, {EXPERTS}};
     }
     if (feed_gates(&subject.feed)) {
         test.sources[GATES] = test.sources[VALUES];

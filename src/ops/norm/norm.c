@@ -3,6 +3,7 @@
 
 #include "ops/activation.h"
 #include "ops/fusion.h"
+#include "ops/notes.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -74,8 +75,8 @@ static void leave_note(struct planner *planner, const struct norm *norm, const s
         ggml_is_contiguous(norm->gain) && ggml_is_contiguous(result) &&
         is_laid_out_like(norm->source, result) &&
         (!norm->last || (norm->last_use == NORM_LAST_GATES && is_laid_out_like(norm->last, result)))) {
-        planner_note_norm(planner, &(struct norm_note){result, norm->source, norm->gain, norm->last,
-                                                       norm->gate, norm->epsilon});
+        note_leave(planner, &(struct note){NOTE_NORM, result, .norm = {norm->source, norm->gain, norm->last},
+                                           norm->gate, norm->epsilon});
     }
 }
 

@@ -1,4 +1,4 @@
-// ROPE and ROPE_BACK, alone or written straight into the KV cache.
+// ROPE and ROPE_BACK, alone, after an RMS norm of each head, or written straight into the KV cache.
 #include "ops/rope/rope.h"
 
 #include <math.h>
@@ -25,9 +25,13 @@ enum {
 
 // A thread multiplies its way down to its pair's frequency.
 #define MOST_PAIRS 32768
+#define NORM_THREADS_CONSTANT 6
 
 struct rope {
     const struct ggml_tensor *source, *positions, *factors;
+    struct view heads; // the source or, with a norm, what that is taken of
+    bool has_norm;
+    const struct ggml_tensor *gain;
     uint32_t position_rule;
     bool pairs_are_neighbours;
     rope_arguments arguments;
@@ -106,6 +110,7 @@ static bool read_rope(struct planner *planner, struct node *node, struct rope *r
         !read_mode(planner, node, rope) || !read_span(planner, node, rope)) {
         return false;
     }
+    rope->heads = view_of(rope->source);
     read_angles(node, &rope->arguments);
     const int64_t per_token = rope->position_rule == ROPE_ONE_POSITION ? 1 : GGML_MROPE_SECTIONS;
     return require_list(planner, rope->positions, GGML_TYPE_I32, per_token * node->tensor->ne[2],
@@ -114,10 +119,11 @@ static bool read_rope(struct planner *planner, struct node *node, struct rope *r
                                            "the frequency factors"));
 }
 
-// With `target_rows`, dimension 2 of `result` is the cache's rows.
-static void emit(struct planner *planner, const struct rope *rope, struct view result,
+// With `target_rows`, dimension 2 of `result` is the cache's rows. Fails if the heads have a norm
+// and are too long for one workgroup.
+static bool emit(struct planner *planner, const struct rope *rope, struct view result,
                  const struct ggml_tensor *target_rows) {
-    const struct view source = view_of(rope->source);
+    const struct view source = rope->heads;
     const uint64_t source_bytes = ggml_type_size(source.type), result_bytes = ggml_type_size(result.type);
     const bool one_access = rope->pairs_are_neighbours && view_rows_aligned(&source, 2 * source_bytes) &&
                             view_rows_aligned(&result, 2 * result_bytes);
@@ -127,6 +133,7 @@ static void emit(struct planner *planner, const struct rope *rope, struct view r
     arguments.positions = tensor_address(rope->positions);
     arguments.factors = tensor_address(rope->factors);
     arguments.target_rows = tensor_address(target_rows);
+    arguments.gain = tensor_address(rope->gain);
     arguments.target_row_count = result.extent[2];
     arguments.heads = source.extent[1];
     struct dispatch dispatch = {
@@ -135,26 +142,63 @@ static void emit(struct planner *planner, const struct rope *rope, struct view r
                                  one_access, target_rows ? ggml_type_size(target_rows->type) : 0}},
         WITH_ARGUMENTS(arguments),
         .reads = {view_range(&source), tensor_range(rope->positions), tensor_range(rope->factors),
-                  tensor_range(target_rows)},
+                  tensor_range(target_rows), tensor_range(rope->gain)},
         .writes = {view_range(&result)},
         .bytes = view_elements(&source) * (source_bytes + result_bytes)};
     const uint64_t extent[4] = {source.extent[0] / 2, divide_up(source.extent[1], ROPE_HEADS_PER_THREAD),
                                 source.extent[2], source.extent[3]};
     arguments.shape = walk_elements(planner, extent, 1, &dispatch);
+    if (rope->has_norm && dispatch.grid[0] > 1) {
+        return false;
+    }
+    dispatch.kernel.constants[NORM_THREADS_CONSTANT] =
+        rope->has_norm ? 1U << arguments.shape.row_threads_log2 : 0;
     planner_emit(planner, &dispatch);
+    return true;
 }
 
 bool plan_rope(struct planner *planner, struct node *node) {
     struct rope rope;
-    if (!read_rope(planner, node, &rope)) {
+    return read_rope(planner, node, &rope) && emit(planner, &rope, view_of(node->tensor), NULL);
+}
+
+static bool is_gain(const struct ggml_tensor *gain, int64_t head_size) {
+    return gain->type == GGML_TYPE_F32 && ggml_is_vector(gain) && ggml_is_contiguous(gain) &&
+           gain->ne[0] == head_size;
+}
+
+// source = RMS_NORM(heads) [* gain], perhaps reshaped.
+static bool absorb_norm(struct planner *planner, struct rope *rope) {
+    const struct ggml_tensor *source = rope->source;
+    struct node *product = fusion_absorb_reshaped_producer(planner, source, GGML_OP_MUL);
+    struct node *norm = fusion_absorb_reshaped_producer(planner, product ? node_source(product, 0) : source,
+                                                        GGML_OP_RMS_NORM);
+    if (!norm) {
         return false;
     }
-    emit(planner, &rope, view_of(node->tensor), NULL);
-    return true;
+    const struct ggml_tensor *heads = node_source(norm, 0);
+    rope->has_norm = true;
+    rope->gain = product ? node_source(product, 1) : NULL;
+    rope->arguments.norm_epsilon = node_float(norm, 0);
+    if (ggml_are_same_shape(heads, source)) {
+        rope->heads = view_of(heads);
+    } else if (ggml_is_contiguous(heads) && heads->ne[0] == source->ne[0]) {
+        rope->heads.address = tensor_address(heads);
+    } else {
+        return false;
+    }
+    return heads->type == GGML_TYPE_F32 && source->type == GGML_TYPE_F32 &&
+           (!rope->gain || is_gain(rope->gain, heads->ne[0]));
+}
+
+bool fuse_norm_rope(struct planner *planner, struct node *node) {
+    struct rope rope;
+    return read_rope(planner, node, &rope) && absorb_norm(planner, &rope) &&
+           emit(planner, &rope, view_of(node->tensor), NULL);
 }
 
 // ROPE, a VIEW that joins each token's heads into one row, and SET_ROWS.
-bool fuse_rope_store(struct planner *planner, struct node *node) {
+static bool fuse_store(struct planner *planner, struct node *node, bool with_norm) {
     struct set_rows store;
     if (!set_rows_read(planner, node, &store) || !ggml_is_contiguous(store.indices)) {
         return false;
@@ -163,7 +207,8 @@ bool fuse_rope_store(struct planner *planner, struct node *node) {
     struct node *view = fusion_absorb_producer(planner, rows, GGML_OP_VIEW);
     struct node *rotation = view ? fusion_absorb_producer(planner, node_source(view, 0), GGML_OP_ROPE) : NULL;
     struct rope rope;
-    if (!rotation || view_node_offset(view) != 0 || !read_rope(planner, rotation, &rope)) {
+    if (!rotation || view_node_offset(view) != 0 || !read_rope(planner, rotation, &rope) ||
+        (with_norm && !absorb_norm(planner, &rope))) {
         return false;
     }
     const struct ggml_tensor *heads = rotation->tensor;
@@ -177,6 +222,13 @@ bool fuse_rope_store(struct planner *planner, struct node *node) {
                                 {heads->ne[0], heads->ne[1], cache->ne[1], 1},
                                 {cache->nb[0], heads->ne[0] * cache->nb[0], cache->nb[1], 0}};
     fusion_allow_overlap(planner, store.target);
-    emit(planner, &rope, target, store.indices);
-    return true;
+    return emit(planner, &rope, target, store.indices);
+}
+
+bool fuse_rope_store(struct planner *planner, struct node *node) {
+    return fuse_store(planner, node, false);
+}
+
+bool fuse_norm_rope_store(struct planner *planner, struct node *node) {
+    return fuse_store(planner, node, true);
 }

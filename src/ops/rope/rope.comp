@@ -13,6 +13,8 @@ layout(constant_id = 2) const uint POSITIONS = ROPE_ONE_POSITION;
 layout(constant_id = 3) const bool PAIRS_ARE_NEIGHBOURS = false; // otherwise one from each half
 layout(constant_id = 4) const bool PAIR_IS_ONE_ACCESS = false;
 layout(constant_id = 5) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
+// The threads along a head, if it first gets an RMS norm.
+layout(constant_id = 6) const uint NORM_THREADS = 0;
 
 // Which of the token's positions turns this pair, and how many frequency steps down it is.
 void choose_position(uint pair, out uint which, out uint steps) {
@@ -89,10 +91,47 @@ void store_pair(uvec4 index, uint apart, vec2 pair) {
     }
 }
 
+shared vec4 subgroup_squares[SUBGROUPS]; // of a thread's four heads
+
+vec4 sum_along_heads(vec4 own) {
+    precise vec4 sums = own;
+    [[unroll]] for (uint distance = 1; distance < min(NORM_THREADS, SUBGROUP_SIZE); distance *= 2) {
+        sums += subgroupShuffleXor(sums, distance);
+    }
+    const uint SHARERS = NORM_THREADS > SUBGROUP_SIZE ? NORM_THREADS / SUBGROUP_SIZE : 1;
+    if (SHARERS > 1) {
+        if (LANE == 0) {
+            subgroup_squares[SUBGROUP] = sums;
+        }
+        barrier();
+        sums = vec4(0);
+        [[unroll]] for (uint i = 0; i < SHARERS; i++) {
+            sums += subgroup_squares[SUBGROUP / SHARERS * SHARERS + i];
+        }
+    }
+    return sums;
+}
+
+// The whole workgroup calls it.
+void normalise(inout vec2 values[ROPE_HEADS_PER_THREAD], vec2 gains, bool has_pair) {
+    precise vec4 squares;
+    [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
+        squares[i] = has_pair ? fma(values[i].x, values[i].x, values[i].y * values[i].y) : 0;
+    }
+    const vec4 factors = inversesqrt(sum_along_heads(squares) / (2 * args.shape.columns) + args.norm_epsilon);
+    [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
+        values[i] = values[i] * factors[i] * gains;
+    }
+}
+
 void main() {
     uvec4 index;
-    if (!walk_index(1, index)) {
-        return;
+    const bool has_pair = walk_index(1, index);
+    if (!has_pair) {
+        if (NORM_THREADS == 0) {
+            return;
+        }
+        index = uvec4(0);
     }
     // Threads outside the rotated span copy two neighbours.
     const uint pair = index.x - args.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD;
@@ -106,12 +145,17 @@ void main() {
     }
     const u64 row_entry = args.target_rows + u64(token) * TARGET_ROW_BYTES;
     const uint place = TARGET_ROW_BYTES == 0 ? token : load_row_index(row_entry, TARGET_ROW_BYTES == 8);
+    const u64 gain = args.gain + column * 4ul;
+    const vec2 gains = NORM_THREADS > 0 && args.gain != 0 ? vec2(load_f32(gain), load_f32(gain + apart * 4)) : vec2(1);
     const vec2 rotation = rotates ? rotation_of(pair, token) : vec2(1, 0);
+    if (NORM_THREADS > 0) {
+        normalise(values, gains, has_pair);
+    }
 
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
         const vec2 x = values[i];
         const vec2 turned = vec2(x.x * rotation.x - x.y * rotation.y, x.x * rotation.y + x.y * rotation.x);
-        if (first_head + i < args.heads && place < args.target_row_count) {
+        if (has_pair && first_head + i < args.heads && place < args.target_row_count) {
             store_pair(uvec4(column, first_head + i, place, index.w), apart, rotates ? turned : x);
         }
     }

@@ -18,6 +18,7 @@ SHARED_STRUCT(rope_arguments) {
     u64 positions;          // i32 [tokens, 1 or 4]
     u64 factors;            // f32 [pairs] that divide the frequencies, or 0
     u64 target_rows;        // where each token goes in dimension 2 of the result, when that is a cache
+    u64 gain;               // f32 [head size] that follows the norm, or 0
     u32 target_row_count;
     u32 heads, pairs;
     u32 offset; // the first rotated element
@@ -27,10 +28,7 @@ SHARED_STRUCT(rope_arguments) {
     f32 position_scale;
     f32 extrapolation, ramp_start, ramp_length; // YaRN's blend between scaled and unscaled angles
     f32 cosine_scale, sine_scale;
-    u32 padding;
+    f32 norm_epsilon;
 };
-
-#ifndef VULKAN
-#endif
 
 #endif

@@ -1,0 +1,154 @@
+// A whole mixture of experts: first products that pick their experts, and a last one that sums them.
+#include "matmul/product.h"
+#include "support/values.h"
+
+#define WIDTH 256
+#define RESULT_ROWS 70
+#define MAX_TOKENS 9
+#define MAX_EXPERTS 70
+
+enum obstacle { NO_OBSTACLE, LOGITS_CHANGE, IDS_ARE_LATER_ONES };
+
+struct mixture {
+    enum ggml_type type;
+    int64_t experts, used, depth; // the last: of an expert's own activations
+    int64_t tokens;
+    const float *logits; // in place of random ones
+    enum obstacle obstacle;
+};
+
+static const struct mixture mixtures[] = {{GGML_TYPE_F32, 37, 3, 48},
+                                          {GGML_TYPE_Q8_0, MAX_EXPERTS, 8, 64},
+                                          {GGML_TYPE_Q4_K, 6, 6, 512},
+                                          {GGML_TYPE_F16, 5, 2, 1040}};
+
+// The first tokens of one input, so that a token is the same in every batch.
+static struct ggml_tensor *tokens_of(struct scene *scene, int64_t columns) {
+    const struct mixture *mixture = scene->parameters;
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(columns, MAX_TOKENS));
+    return ggml_view_2d(scene->context, all, columns, mixture->tokens, all->nb[1], 0);
+}
+
+// Returns the weights.
+static struct ggml_tensor *route(struct scene *scene, struct ggml_tensor **ids) {
+    const struct mixture *mixture = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *scores = ggml_soft_max(context, tokens_of(scene, mixture->experts));
+    if (mixture->logits) {
+        scene_set_values(scene, mixture->logits);
+    }
+    *ids = ggml_argsort_top_k(context, scores, (int)mixture->used);
+    scores = ggml_reshape_3d(context, scores, 1, mixture->experts, mixture->tokens);
+    struct ggml_tensor *weights = ggml_get_rows(context, scores, *ids);
+    ggml_build_forward_expand(scene->graph, weights);
+    if (mixture->obstacle == LOGITS_CHANGE) {
+        ggml_build_forward_expand(scene->graph, ggml_neg_inplace(context, scene->inputs[0].tensor));
+    } else if (mixture->obstacle == IDS_ARE_LATER_ONES) {
+        *ids = ggml_view_2d(context, (*ids)->view_src, mixture->used, mixture->tokens, (*ids)->nb[1], 4);
+    }
+    return weights;
+}
+
+static struct ggml_tensor *by_experts(struct scene *scene, struct ggml_tensor *input, int64_t rows,
+                                      struct ggml_tensor *ids) {
+    const struct mixture *mixture = scene->parameters;
+    struct ggml_tensor *matrices =
+        scene_input(scene, mixture->type, SHAPE(input->ne[0], rows, mixture->experts));
+    scene_set_range(scene, -0.25F, 0.25F);
+    return ggml_mul_mat_id(scene->context, matrices, input, ids);
+}
+
+static void build_mixture(struct scene *scene) {
+    const struct mixture *mixture = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *ids = NULL, *weights = route(scene, &ids), *sum = NULL;
+    struct ggml_tensor *input = ggml_reshape_3d(context, tokens_of(scene, WIDTH), WIDTH, 1, mixture->tokens);
+    struct ggml_tensor *gates = by_experts(scene, input, mixture->depth, ids);
+    input = ggml_swiglu_split(context, gates, by_experts(scene, input, mixture->depth, ids));
+    struct ggml_tensor *outputs = ggml_mul(context, by_experts(scene, input, RESULT_ROWS, ids), weights);
+    for (int64_t slot = 0; slot < mixture->used; slot++) {
+        struct ggml_tensor *term = ggml_view_2d(context, outputs, RESULT_ROWS, mixture->tokens,
+                                                outputs->nb[2], slot * outputs->nb[1]);
+        sum = sum ? ggml_add(context, sum, term) : term;
+    }
+    struct ggml_tensor *opening = ggml_sigmoid(context, tokens_of(scene, 1));
+    sum = ggml_add(context, sum, ggml_mul(context, tokens_of(scene, RESULT_ROWS), opening));
+    scene_output(scene, ggml_add(context, sum, tokens_of(scene, RESULT_ROWS)));
+}
+
+// The CPU narrows activations as well, in two products in a row. Above 8 tokens, so does Scoria for f32.
+static double tolerance_of(const struct mixture *mixture) {
+    if (ggml_is_quantized(mixture->type)) {
+        return 2 * BYTE_ERROR;
+    }
+    return mixture->type == GGML_TYPE_F32 && mixture->tokens < MAX_TOKENS ? FLOAT_ERROR : 2 * HALF_ERROR;
+}
+
+static void each_mixture_matches_the_cpu(void **state) {
+    (void)state;
+    const int64_t token_counts[] = {1, 3, MAX_TOKENS};
+    for (size_t i = 0; i < COUNT_OF(mixtures) * COUNT_OF(token_counts); i++) {
+        struct mixture mixture = mixtures[i / COUNT_OF(token_counts)];
+        mixture.tokens = token_counts[i % COUNT_OF(token_counts)];
+        assert_matches_cpu(&(struct recipe){build_mixture, &mixture, i, ALLOCATE_SCHEDULED},
+                           tolerance_of(&mixture));
+        assert_matches_cpu(&(struct recipe){build_mixture, &mixture, i, ALLOCATE_REUSING},
+                           tolerance_of(&mixture));
+    }
+}
+
+static void one_token_takes_two_waves(void **state) {
+    (void)state;
+    struct mixture mixture = mixtures[0];
+    mixture.tokens = 1;
+    struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
+    assert_true(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"));
+    assert_int_equal(scene_wave_count(scene), 2);
+    scene_destroy(scene);
+}
+
+static float *results_of(struct mixture mixture, int64_t tokens) {
+    mixture.tokens = tokens;
+    struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
+    scene_compute(scene);
+    float *results = values_read(scene->outputs[0]);
+    scene_destroy(scene);
+    return results;
+}
+
+// In a batch the ids come from the router, so this also shows that both break ties alike.
+static void a_token_has_the_same_bits_in_a_batch(void **state) {
+    (void)state;
+    const float few_values[] = {0.0F, -1, -0.0F, 0.5F, -2, -1, -3};
+    float tied[MAX_EXPERTS * MAX_TOKENS];
+    for (size_t i = 0; i < COUNT_OF(tied); i++) {
+        tied[i] = i == 3 || i % COUNT_OF(few_values) != 3 ? few_values[i % COUNT_OF(few_values)] : -4;
+    }
+    for (size_t i = 0; i < 2 * COUNT_OF(mixtures); i++) {
+        struct mixture mixture = mixtures[i / 2];
+        mixture.logits = i % 2 ? tied : NULL;
+        float *alone = results_of(mixture, 1), *batched = results_of(mixture, i % 2 ? 3 : 8);
+        assert_memory_equal(alone, batched, RESULT_ROWS * sizeof(float));
+        free(alone);
+        free(batched);
+    }
+}
+
+static void only_the_first_of_an_unchanged_ranking_are_picked(void **state) {
+    (void)state;
+    struct mixture mixture = mixtures[0];
+    mixture.tokens = 1;
+    for (mixture.obstacle = LOGITS_CHANGE; mixture.obstacle <= IDS_ARE_LATER_ONES; mixture.obstacle++) {
+        assert_matches_cpu(&(struct recipe){build_mixture, &mixture}, FLOAT_ERROR);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_mixture_matches_the_cpu),
+        cmocka_unit_test(one_token_takes_two_waves),
+        cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
+        cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
