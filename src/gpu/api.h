@@ -17,12 +17,14 @@
 #define DEVICE_FUNCTIONS(X) \
     X(AllocateCommandBuffers) X(AllocateMemory) X(BeginCommandBuffer) X(BindBufferMemory) X(CmdBindPipeline) \
     X(CmdCopyBuffer) X(CmdDispatch) X(CmdFillBuffer) X(CmdPipelineBarrier) X(CmdPushConstants) \
-    X(CmdResetQueryPool) X(CmdWriteTimestamp) X(CreateBuffer) X(CreateCommandPool) X(CreateComputePipelines) \
-    X(CreatePipelineLayout) X(CreateQueryPool) X(CreateSemaphore) X(CreateShaderModule) X(DestroyBuffer) \
-    X(DestroyCommandPool) X(DestroyDevice) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) \
-    X(DestroySemaphore) X(DestroyShaderModule) X(EndCommandBuffer) X(FreeMemory) X(GetBufferDeviceAddress) \
-    X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetPipelineExecutableStatisticsKHR) \
-    X(GetQueryPoolResults) X(GetSemaphoreCounterValue) X(MapMemory) X(QueueSubmit) X(WaitSemaphores)
+    X(CmdResetQueryPool) X(CmdSetEvent) X(CmdUpdateBuffer) X(CmdWriteTimestamp) X(CreateBuffer) \
+    X(CreateCommandPool) X(CreateComputePipelines) X(CreateEvent) X(CreatePipelineLayout) X(CreateQueryPool) \
+    X(CreateSemaphore) X(CreateShaderModule) X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDevice) \
+    X(DestroyEvent) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) X(DestroySemaphore) \
+    X(DestroyShaderModule) X(EndCommandBuffer) X(FreeMemory) X(GetBufferDeviceAddress) \
+    X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetEventStatus) X(GetPipelineExecutableStatisticsKHR) \
+    X(GetQueryPoolResults) X(GetSemaphoreCounterValue) X(MapMemory) X(QueueSubmit) X(ResetEvent) \
+    X(WaitSemaphores)
 // clang-format on
 
 #define FUNCTION_FIELD(name) PFN_vk##name name;

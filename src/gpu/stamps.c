@@ -1,26 +1,32 @@
-// A driver may cancel a submission and still signal its end. So each one ends by writing to a slot in host
-// memory, which the host checks and clears.
+// A driver may cancel a submission and still signal its end. So each one ends by setting an event, which the
+// host checks and clears.
 #include <inttypes.h>
 
 #include "gpu/internal.h"
 
 struct stamps {
-    struct gpu_buffer *slots;
+    struct gpu_device *device;
+    VkEvent events[STAMP_SLOTS];
     VkCommandBuffer commands[STAMP_SLOTS];
     pthread_mutex_t lock; // guards the rest
-    gpu_ticket checked, first_missing;
+    gpu_ticket checked;
+    struct error failure;
 };
 
-static bool record(struct gpu_device *device, struct stamps *stamps, uint32_t slot, struct error *error) {
-    VkCommandBuffer commands = stamps->commands[slot];
-    if (!commands_begin(device, commands, 0, error)) {
+static bool create_slot(struct stamps *stamps, VkCommandPool pool, size_t slot, struct error *error) {
+    struct gpu_device *device = stamps->device;
+    const VkEventCreateInfo info = {.sType = VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
+    VkEvent event = VK_NULL_HANDLE;
+    if (!api_succeeded(device->vk.CreateEvent(device->handle, &info, NULL, &event), "creating a stamp", error)) {
         return false;
     }
-    commands_full_barrier(device, commands);
-    device->vk.CmdFillBuffer(commands, stamps->slots->handle, stamps->slots->start + slot * sizeof slot,
-                             sizeof slot, slot + 1);
-    commands_full_barrier(device, commands);
-    return api_succeeded(device->vk.EndCommandBuffer(commands), "recording a stamp", error);
+    stamps->events[slot] = event;
+    VkCommandBuffer *commands = &stamps->commands[slot];
+    if (!commands_allocate(device, pool, commands, error) || !commands_begin(device, *commands, 0, error)) {
+        return false;
+    }
+    device->vk.CmdSetEvent(*commands, event, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT);
+    return api_succeeded(device->vk.EndCommandBuffer(*commands), "recording a stamp", error);
 }
 
 struct stamps *stamps_create(struct gpu_device *device, VkCommandPool pool, struct error *error) {
@@ -29,45 +35,52 @@ struct stamps *stamps_create(struct gpu_device *device, VkCommandPool pool, stru
         error_set(error, "out of host memory");
         return NULL;
     }
+    stamps->device = device;
     pthread_mutex_init(&stamps->lock, NULL);
-    stamps->slots = gpu_buffer_create(device, GPU_MEMORY_HOST, STAMP_SLOTS * sizeof(uint32_t), error);
-    bool ok = stamps->slots != NULL;
-    for (uint32_t slot = 0; ok && slot < STAMP_SLOTS; slot++) {
-        ((uint32_t *)stamps->slots->mapping)[slot] = 0;
-        ok = commands_allocate(device, pool, &stamps->commands[slot], error) &&
-             record(device, stamps, slot, error);
-    }
-    if (!ok) {
-        stamps_destroy(stamps);
-        return NULL;
+    for (size_t slot = 0; slot < STAMP_SLOTS; slot++) {
+        if (!create_slot(stamps, pool, slot, error)) {
+            stamps_destroy(stamps);
+            return NULL;
+        }
     }
     return stamps;
 }
 
 void stamps_destroy(struct stamps *stamps) {
-    if (stamps) {
-        buffer_release(stamps->slots);
-        pthread_mutex_destroy(&stamps->lock);
-        free(stamps);
+    if (!stamps) {
+        return;
     }
+    for (size_t slot = 0; slot < STAMP_SLOTS; slot++) {
+        stamps->device->vk.DestroyEvent(stamps->device->handle, stamps->events[slot], NULL);
+    }
+    pthread_mutex_destroy(&stamps->lock);
+    free(stamps);
 }
 
 VkCommandBuffer stamps_commands(const struct stamps *stamps, gpu_ticket ticket) {
     return stamps->commands[ticket % STAMP_SLOTS];
 }
 
-bool stamps_check(struct stamps *stamps, gpu_ticket ticket, struct error *error) {
-    uint32_t *slots = stamps->slots->mapping;
-    pthread_mutex_lock(&stamps->lock);
-    while (stamps->checked < ticket && !stamps->first_missing) {
-        const uint64_t slot = ++stamps->checked % STAMP_SLOTS;
-        stamps->first_missing = slots[slot] == slot + 1 ? 0 : stamps->checked;
-        slots[slot] = 0;
+static bool check_and_clear(struct stamps *stamps, gpu_ticket ticket) {
+    struct gpu_device *device = stamps->device;
+    VkEvent event = stamps->events[ticket % STAMP_SLOTS];
+    const VkResult status = device->vk.GetEventStatus(device->handle, event);
+    if (status == VK_EVENT_RESET) {
+        return error_set(&stamps->failure,
+                         "submission %" PRIu64 " never ran to its end, though the driver reported success; "
+                         "a watchdog may have cancelled it",
+                         ticket);
     }
-    const gpu_ticket missing = stamps->first_missing;
+    return api_succeeded(status == VK_EVENT_SET ? device->vk.ResetEvent(device->handle, event) : status,
+                         "checking a stamp", &stamps->failure);
+}
+
+bool stamps_check(struct stamps *stamps, gpu_ticket ticket, struct error *error) {
+    pthread_mutex_lock(&stamps->lock);
+    bool ok = !error_is_set(&stamps->failure);
+    while (ok && stamps->checked < ticket) {
+        ok = check_and_clear(stamps, ++stamps->checked);
+    }
     pthread_mutex_unlock(&stamps->lock);
-    return !missing || error_set(error,
-                                 "submission %" PRIu64 " never ran to its end, though the driver reported "
-                                 "success; a watchdog may have cancelled it",
-                                 missing);
+    return ok || error_set(error, "%s", stamps->failure.text);
 }

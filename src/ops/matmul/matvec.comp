@@ -76,9 +76,9 @@ const uint LANES_A_SUM = TEAM_LANES > SUMS ? TEAM_LANES / SUMS : 1;
 shared float subgroup_sums[PASSES > 1 ? 2 : 1][SUBGROUPS][SUMS]; // passes take turns
 
 // A butterfly in which partners trade halves of their lists, so that it takes about one shuffle for each sum.
-// Returns the index of the first of the SUMS_A_LANE totals that this lane ends up with.
-uint add_across_lanes() {
-    uint first = 0;
+// A lane ends up with the SUMS_A_LANE totals from FIRST_LANE_SUM on.
+#define FIRST_LANE_SUM (LANE % TEAM_LANES / LANES_A_SUM * SUMS_A_LANE)
+void add_across_lanes() {
     [[unroll]] for (uint stage = 1; stage <= 7; stage++) {
         const uint distance = TEAM_LANES >> stage, kept = SUMS >> stage;
         const bool upper = (LANE & distance) != 0;
@@ -91,37 +91,47 @@ uint add_across_lanes() {
                     sums[i] = (upper ? high : low) + subgroupShuffleXor(upper ? low : high, distance);
                 }
             }
-            first += upper ? kept : 0;
         }
     }
-    return first;
 }
 
-void store_sum(uint first_column, uint column_count, uint first_row, uint index, float sum) {
-    if (index / ROWS < column_count) {
-        store_result(0, first_column + index / ROWS, first_row + index % ROWS, sum);
+// The first subgroup of a team stores its totals.
+bool stores_sum(uint column_count, uint pass, uint index) {
+    return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && index / ROWS < column_count &&
+           first_row_of(pass) + index % ROWS < args.rows;
+}
+
+float own_addends[SUMS_A_LANE];
+
+// Early, so that they arrive during the sums.
+void fetch_addends(uint first_column, uint column_count, uint pass) {
+    [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
+        const uint index = FIRST_LANE_SUM + i;
+        own_addends[i] = !ROUTED && args.addend != 0 && stores_sum(column_count, pass, index)
+                             ? load_f32(addend_address(first_column + index / ROWS, first_row_of(pass) + index % ROWS))
+                             : 0;
     }
 }
 
 void add_and_store(uint first_column, uint column_count, uint pass) {
-    const uint first_row = first_row_of(pass), first = add_across_lanes();
-    if (LANE % LANES_A_SUM == 0) {
+    add_across_lanes();
+    if (TEAM_SUBGROUPS > 1) {
         [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
-            if (TEAM_SUBGROUPS == 1) {
-                store_sum(first_column, column_count, first_row, first + i, sums[i]);
-            } else {
-                subgroup_sums[pass % 2][SUBGROUP][first + i] = sums[i];
+            if (LANE % LANES_A_SUM == 0) {
+                subgroup_sums[pass % 2][SUBGROUP][FIRST_LANE_SUM + i] = sums[i];
             }
         }
-    }
-    if (TEAM_SUBGROUPS > 1) {
         barrier();
-        for (uint index = THREAD % TEAM; index < SUMS; index += TEAM) {
-            precise float sum = 0;
-            [[unroll]] for (uint i = 0; i < TEAM_SUBGROUPS; i++) {
-                sum += subgroup_sums[pass % 2][THREAD / TEAM * TEAM_SUBGROUPS + i][index];
+    }
+    [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
+        const uint index = FIRST_LANE_SUM + i;
+        if (stores_sum(column_count, pass, index)) {
+            precise float sum = sums[i];
+            [[unroll]] for (uint other = 1; other < TEAM_SUBGROUPS; other++) {
+                sum += subgroup_sums[pass % 2][SUBGROUP + other][index];
             }
-            store_sum(first_column, column_count, first_row, index, sum);
+            sum += own_addends[i];
+            store_f32(result_address(0, first_column + index / ROWS, first_row_of(pass) + index % ROWS), sum);
         }
     }
 }
@@ -157,6 +167,8 @@ void main() {
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
         if (SLOTS > 1) {
             fetch_slot_operands(pass);
+        } else {
+            fetch_addends(first_column, column_count, pass);
         }
         accumulate(has_matrix ? piece_count() : 0);
         if (pass + 1 < PASSES) {

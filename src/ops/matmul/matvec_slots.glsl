@@ -22,10 +22,10 @@ void fetch_slot_operands(uint pass) {
 }
 
 void add_slots_and_store(uint pass) {
-    const uint first = add_across_lanes();
+    add_across_lanes();
     if (LANE % LANES_A_SUM == 0) {
         [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
-            team_sums[pass % 2][THREAD / TEAM_LANES][first + i] = sums[i];
+            team_sums[pass % 2][THREAD / TEAM_LANES][FIRST_LANE_SUM + i] = sums[i];
         }
     }
     if (pass == 0 && SLOT_THREAD == 0) {
