@@ -15,7 +15,7 @@ from .compare import PEER, Comparison, Floats, Measurement, abba, judge_logits, 
 from .rig import CPU, Contender, Program, Rig
 from .server import serve
 from .synth import ModelFile
-from .workloads import Launch, Workload, plan_launches, warm_up_launches
+from .workloads import Launch, Workload, plan_launches
 
 CHECKED_LAYERS = 4
 PROMPT_ROWS, DECODED_ROWS = 32, 8  # as write-logits stores them
@@ -53,7 +53,7 @@ class ModelBench:
         jobs: list[Callable[[], object]] = [
             functools.partial(self.warm_up, contender, launch)
             for contender in contenders
-            for launch in warm_up_launches(self.workloads)
+            for launch in plan_launches(self.workloads)
         ]
         # Scoria's logits wait for a quiet device, so that they come from the kernels that it will choose.
         early = (
@@ -62,29 +62,34 @@ class ModelBench:
         return [functools.partial(self.logits_of, contender) for contender in early] + jobs
 
     def warm_up(self, contender: Contender, launch: Launch) -> None:
-        with self.llama_bench(contender, self.excerpt, launch, "-r", 1, "--no-warmup"):
+        with self.llama_bench(contender, launch, timed=False):
             pass
 
     @contextmanager
-    def llama_bench(
-        self, contender: Contender, model: ModelFile, launch: Launch, *options: object
-    ) -> Iterator[Program]:
-        command = [self.rig.host / "llama-bench", "-m", model.path, "-fa", 1, "-t", 8, "-o", "jsonl"]
+    def llama_bench(self, contender: Contender, launch: Launch, timed: bool) -> Iterator[Program]:
+        def cached(part: str = "") -> Contender:
+            return self.rig.with_kernel_cache(contender, f"{self.name}-{launch.workloads[0]}{part}")
+
+        command = [self.rig.host / "llama-bench", "-fa", 1, "-t", 8, "-o", "jsonl"]
+        if timed:
+            command += ["-m", self.whole.path, *launch.arguments(), "-r", self.repetitions]
+        else:
+            command += ["-m", self.excerpt.path, *launch.warm_up().arguments(), "-r", 1, "--no-warmup"]
         with ExitStack() as running:
             if launch.placement == "rpc":
                 servers = [
-                    running.enter_context(serve(self.rig, contender, "ggml-rpc-server", [])) for _ in "ab"
+                    running.enter_context(serve(self.rig, cached(part), "ggml-rpc-server", []))
+                    for part in ("-a", "-b")
                 ]
                 command += ["--rpc", ",".join(server.endpoint for server in servers), "-dev", "RPC0/RPC1"]
             else:
                 command += ["-dev", contender.llama_device]
-            yield running.enter_context(
-                Program(self.rig, contender, [*command, *launch.arguments(), *options])
-            )
+            yield running.enter_context(Program(self.rig, cached(), command))
 
     def logits_of(self, contender: Contender) -> Floats:
         if contender.name not in self.logits:
-            self.logits[contender.name] = compute_logits(self.rig, contender, self.excerpt)
+            cached = self.rig.with_kernel_cache(contender, f"{self.name}-logits")
+            self.logits[contender.name] = compute_logits(self.rig, cached, self.excerpt)
         return self.logits[contender.name]
 
     def check(self) -> dict[str, Measurement]:
@@ -109,7 +114,7 @@ class ModelBench:
         if not waiting:
             return
         try:
-            with self.llama_bench(contender, self.whole, launch, "-r", self.repetitions) as program:
+            with self.llama_bench(contender, launch, timed=True) as program:
                 for index, line in enumerate(iter(program.read_line, "")):
                     result = json.loads(line)
                     if launch.wakes and result["n_prompt"] and index % 2 == 0:

@@ -1,7 +1,8 @@
-"""Checks and times single ops, with one time-ops process for each contender."""
+"""Checks and times single ops, with a time-ops process for each contender and group of cases."""
 
 import functools
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from .rig import CPU, Contender, Program, Rig
 SECONDS_PER_ROUND = 0.025
 # An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
 WAKING_SECONDS, AWAKE_SECONDS = 0.5, 1.0
-CASES_PER_PREPARATION = 12
+CASES_PER_PROCESS = 6
 
 
 class Timer:
@@ -59,6 +60,13 @@ class OpBench:
         self.rig, self.cases, self.working_set_bytes, self.checked = rig, cases, working_set_bytes, checked
         self.references: dict[str, Path] = {}
         self.awake_until = 0.0
+        self.groups = [
+            cases[first : first + CASES_PER_PROCESS] for first in range(0, len(cases), CASES_PER_PROCESS)
+        ]
+
+    def timer_for(self, contender: Contender, group: list[str], working_set_bytes: int = 0) -> Timer:
+        cached = self.rig.with_kernel_cache(contender, re.sub(r"\W", "-", group[0]))
+        return Timer(self.rig, cached, working_set_bytes)
 
     def validate(self) -> None:
         """Fails on the first badly written case, before any time is spent."""
@@ -68,16 +76,15 @@ class OpBench:
 
     def preparations(self) -> list[Callable[[], object]]:
         """Jobs that may run side by side: the CPU's results, and a first run that compiles each kernel."""
-        jobs = -(-len(self.cases) // CASES_PER_PREPARATION)
         contenders = [contender.in_a_crowd() for contender in reversed(self.rig.contenders)]
         return [
-            functools.partial(self.run_once, contender, self.cases[first::jobs])
+            functools.partial(self.run_once, contender, group)
             for contender in ([CPU] if self.checked else []) + contenders
-            for first in range(jobs)
+            for group in self.groups
         ]
 
     def run_once(self, contender: Contender, cases: list[str]) -> None:
-        with closing(Timer(self.rig, contender)) as timer:
+        with closing(self.timer_for(contender, cases)) as timer:
             for case in cases:
                 with suppress(BenchError):  # the timed run meets it again, and reports it
                     if timer.ask(f"load {case}")["accepted"]:
@@ -136,11 +143,12 @@ class OpBench:
 
     def compare(self, comparisons: list[Comparison]) -> Iterator[None]:
         """Appends a comparison for each case, and yields after each."""
-        with ExitStack() as stack:
-            timers = [
-                stack.enter_context(closing(Timer(self.rig, contender, self.working_set_bytes)))
-                for contender in self.rig.contenders
-            ]
-            for case in self.cases:
-                comparisons.append(self.compare_case(case, timers))
-                yield
+        for group in self.groups:
+            with ExitStack() as stack:
+                timers = [
+                    stack.enter_context(closing(self.timer_for(contender, group, self.working_set_bytes)))
+                    for contender in self.rig.contenders
+                ]
+                for case in group:
+                    comparisons.append(self.compare_case(case, timers))
+                    yield

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self, TextIO
 
 from . import BenchError
+from .compare import PEER
 
 # In a line that says why a program ended.
 CAUSE = re.compile(r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):")
@@ -53,6 +54,15 @@ class Rig:
 
     def tool_command(self, tool: str, contender: Contender, *arguments: object) -> list[object]:
         return [self.build / "bench" / tool, self.host, contender.device, *arguments]
+
+    def with_kernel_cache(self, contender: Contender, name: str) -> Contender:
+        """NVIDIA's driver gives processes that run side by side a cache file each, and a later one reads only
+        the first. So each of the peer's warm-ups has a folder of its own, as has the run that it serves."""
+        if contender.name != PEER:
+            return contender
+        folder = self.build / "bench" / "kernels" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return replace(contender, settings=contender.settings | {"__GL_SHADER_DISK_CACHE_PATH": str(folder)})
 
     def environment(self, contender: Contender) -> dict[str, str]:
         environment = os.environ | contender.settings

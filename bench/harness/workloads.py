@@ -11,6 +11,7 @@ from . import BenchError
 DEFAULT_MICRO_BATCH = 512
 DEFAULT_BATCH = 2048
 WAKING_PROMPT = 512
+WARM_UP_DEPTH = 4096
 NAME = re.compile(
     r"(?P<kind>pp|tg)(?P<tokens>[1-9]\d*)(-ub(?P<micro_batch>[1-9]\d*))?(-d(?P<depth>\d+))?"
     r"(-(?P<kv_type>f16|bf16|q8_0|q4_0|q4_1|q5_0|q5_1|iq4_nl))?(-(?P<placement>cpumoe|rpc))?"
@@ -68,6 +69,16 @@ class Launch:
     def placement(self) -> str:
         return self.workloads[0].placement
 
+    def warm_up(self) -> Self:
+        """A brief stand-in that needs about the same kernels."""
+        brief = dict.fromkeys(
+            replace(
+                work, tokens=1 if work.kind == "tg" else work.tokens, depth=min(work.depth, WARM_UP_DEPTH)
+            )
+            for work in self.workloads
+        )
+        return replace(self, workloads=tuple(brief), is_timed=False)
+
     def arguments(self) -> list[str]:
         def listed(values: Iterable[int]) -> str:
             return ",".join(map(str, dict.fromkeys(values))) or "0"
@@ -112,12 +123,3 @@ def share_launches(workloads: list[Workload]) -> list[Launch]:
     for (micro_batch, kv_type, _), group in at_depth.items():
         shared[micro_batch, kv_type, frozenset((work.kind, work.tokens) for work in group)] += group
     return [Launch(micro_batch, kv_type, tuple(group)) for (micro_batch, kv_type, _), group in shared.items()]
-
-
-def warm_up_launches(workloads: list[Workload]) -> list[Launch]:
-    """Brief stand-ins that need about the same kernels, one to a process so as to compile in parallel."""
-    brief = dict.fromkeys(
-        replace(work, tokens=1 if work.kind == "tg" else work.tokens, depth=min(work.depth, 4096))
-        for work in workloads
-    )
-    return [Launch(work.micro_batch, work.kv_type, (work,), is_timed=False) for work in brief]

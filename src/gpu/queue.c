@@ -10,6 +10,8 @@
 #define BATCH_COUNT 4
 #define STAGING_BYTES (8 * MIB) // for each batch
 #define MAX_UNORDERED 16        // transfers in flight between two barriers
+// Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
+#define MAX_INLINE_BYTES (16 * KIB)
 // A sleeping thread wakes tens of microseconds late, which a decoded token would feel.
 #define POLL_SECONDS 0.02
 
@@ -244,7 +246,6 @@ static VkCommandBuffer order_transfer(struct queue *queue, struct range target, 
         needs_barrier |=
             ranges_overlap(queue->unordered[i], target) || ranges_overlap(queue->unordered[i], source);
     }
-    queue->only_uploads &= ranges_overlap(source, gpu_buffer_range(queue->staging));
     if (needs_barrier) {
         commands_full_barrier(queue->device, commands);
         queue->unordered_count = 0;
@@ -263,14 +264,22 @@ void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes) {
                                      .size = bytes};
         VkCommandBuffer commands =
             order_transfer(queue, span_range(target, bytes), span_range(source, bytes));
+        queue->only_uploads &= source.buffer == queue->staging;
         queue->device->vk.CmdCopyBuffer(commands, source.buffer->handle, target.buffer->handle, 1, &region);
     }
     pthread_mutex_unlock(&queue->lock);
 }
 
-void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
-    struct queue *queue = target.buffer->device->queue;
-    pthread_mutex_lock(&queue->lock);
+static void upload_inline(struct queue *queue, struct gpu_span target, const void *data, uint64_t bytes) {
+    if (gather(queue, bytes)) {
+        take_staging(queue, bytes); // unused, but it bounds the batch
+        VkCommandBuffer commands = order_transfer(queue, span_range(target, bytes), (struct range){0});
+        queue->device->vk.CmdUpdateBuffer(commands, target.buffer->handle,
+                                          target.buffer->start + target.offset, bytes, data);
+    }
+}
+
+static void upload_staged(struct queue *queue, struct gpu_span target, const void *data, uint64_t bytes) {
     for (uint64_t done = 0; done < bytes; done += STAGING_BYTES) {
         const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
         if (!gather(queue, piece)) {
@@ -280,6 +289,14 @@ void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
         parallel_copy(span_mapping(staging), (const uint8_t *)data + done, piece);
         gpu_copy((struct gpu_span){target.buffer, target.offset + done}, staging, piece);
     }
+}
+
+void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
+    struct queue *queue = target.buffer->device->queue;
+    const bool fits_inline =
+        bytes > 0 && bytes <= MAX_INLINE_BYTES && (bytes | (target.buffer->start + target.offset)) % 4 == 0;
+    pthread_mutex_lock(&queue->lock);
+    (fits_inline ? upload_inline : upload_staged)(queue, target, data, bytes);
     pthread_mutex_unlock(&queue->lock);
 }
 
@@ -317,6 +334,7 @@ void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes) {
     pthread_mutex_lock(&queue->lock);
     if (word_bytes && gather(queue, 0)) {
         VkCommandBuffer commands = order_transfer(queue, span_range(words, word_bytes), (struct range){0});
+        queue->only_uploads = false;
         queue->device->vk.CmdFillBuffer(commands, words.buffer->handle, words.buffer->start + words.offset,
                                         word_bytes, word);
     }

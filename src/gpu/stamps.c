@@ -17,7 +17,8 @@ static bool create_slot(struct stamps *stamps, VkCommandPool pool, size_t slot, 
     struct gpu_device *device = stamps->device;
     const VkEventCreateInfo info = {.sType = VK_STRUCTURE_TYPE_EVENT_CREATE_INFO};
     VkEvent event = VK_NULL_HANDLE;
-    if (!api_succeeded(device->vk.CreateEvent(device->handle, &info, NULL, &event), "creating a stamp", error)) {
+    if (!api_succeeded(device->vk.CreateEvent(device->handle, &info, NULL, &event), "creating a stamp",
+                       error)) {
         return false;
     }
     stamps->events[slot] = event;

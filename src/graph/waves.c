@@ -1,6 +1,7 @@
 #include "graph/waves.h"
 
 #define NO_STEP SIZE_MAX
+#define FEW_THREADS 16384
 
 // The steps of each wave, as linked lists.
 struct waves {
@@ -51,6 +52,28 @@ static void append(struct waves *waves, uint32_t wave, size_t step) {
     waves->next[step] = NO_STEP;
 }
 
+static bool is_small(const struct gpu_launch *launch) {
+    return (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->kernel.threads <=
+           FEW_THREADS;
+}
+
+// Small dispatches go first: they are all latency, and would otherwise start when a large one is nearly done.
+static struct step *lay_out(const struct waves *waves, uint32_t wave, const struct step *steps,
+                            struct step *out) {
+    const struct step *start = out;
+    for (int turn = 0; turn < 2; turn++) {
+        for (size_t step = waves->first[wave]; step != NO_STEP; step = waves->next[step]) {
+            if (is_small(&steps[step].launch) == (turn == 0)) {
+                *out = steps[step];
+                out->wave = wave;
+                out->launch.after_barrier = out == start;
+                out++;
+            }
+        }
+    }
+    return out;
+}
+
 bool waves_order(struct plan *plan, bool serial, struct error *error) {
     const size_t count = plan->step_count;
     size_t *links = calloc(3 * count + 1, sizeof *links);
@@ -67,11 +90,7 @@ bool waves_order(struct plan *plan, bool serial, struct error *error) {
 
     struct step *out = ordered;
     for (uint32_t wave = 0; wave < waves.count; wave++) {
-        for (size_t step = waves.first[wave]; step != NO_STEP; step = waves.next[step], out++) {
-            *out = plan->steps[step];
-            out->wave = wave;
-            out->launch.after_barrier = step == waves.first[wave];
-        }
+        out = lay_out(&waves, wave, plan->steps, out);
     }
     free(plan->steps);
     free(links);

@@ -1,10 +1,17 @@
 scoria_add_test(attention SOURCES test_attention.c sample.c reference.c)
-scoria_add_run(attention-portable COMMAND $<TARGET_FILE:attention>
-    ENVIRONMENT SCORIA_TIER=portable SCORIA_TEST=audit,min-limits)
-
+target_link_options(attention PRIVATE LINKER:--wrap=attention_short_shape)
+# Most samples are short. With an argument, they go to the tiled kernels all the same.
+scoria_add_run(attention-tiled COMMAND $<TARGET_FILE:attention> tiled)
 scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> parts LABELS full)
-scoria_add_run(attention-audited COMMAND $<TARGET_FILE:attention> LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
-foreach(width 4 16)
-    scoria_add_run(attention-width-${width} COMMAND $<TARGET_FILE:attention>
-        LABELS full ENVIRONMENT ${subgroups_of_${width}})
+
+foreach(name attention attention-tiled)
+    set(command $<TARGET_FILE:attention>)
+    if(name STREQUAL attention-tiled)
+        list(APPEND command tiled)
+    endif()
+    scoria_add_run(${name}-portable COMMAND ${command} ENVIRONMENT SCORIA_TIER=portable SCORIA_TEST=audit,min-limits)
+    scoria_add_run(${name}-audited COMMAND ${command} LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
+    foreach(width 4 16)
+        scoria_add_run(${name}-width-${width} COMMAND ${command} LABELS full ENVIRONMENT ${subgroups_of_${width}})
+    endforeach()
 endforeach()

@@ -15,16 +15,31 @@
 
 #define CHECK(...) check((struct sample){__VA_ARGS__})
 
+static bool forbids_short_kernel, used_short_kernel;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+bool __real_attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+                                  struct attention_shape *shape);
+
+bool __wrap_attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+                                  struct attention_shape *shape) {
+    used_short_kernel = !forbids_short_kernel && __real_attention_short_shape(traits, problem, shape);
+    return used_short_kernel;
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
+
 static bool stays_in_f32(const struct ggml_tensor *node) {
     const struct ggml_tensor *keys = node->src[SLOT_KEYS], *values = node->src[SLOT_VALUES];
     const bool portable = gpu_device_traits(scoria_gpu())->tier == GPU_TIER_PORTABLE ||
                           keys->type == GGML_TYPE_F32 || keys->type == GGML_TYPE_BF16;
-    return portable && attention_reads_in_place(keys) && attention_reads_in_place(values);
+    return (portable || used_short_kernel) && attention_reads_in_place(keys) &&
+           attention_reads_in_place(values);
 }
 
 // Returns the number of dispatches.
 static size_t check(struct sample sample) {
     struct scene *scene = sample_create(sample);
+    used_short_kernel = false;
     scene_compute(scene);
     assert_matches_reference(scene->outputs[0], stays_in_f32(scene->outputs[0]) ? IN_F32 : THROUGH_F16);
     const size_t dispatches = scene_dispatch_count(scene);
@@ -34,7 +49,7 @@ static size_t check(struct sample sample) {
 
 static void cells_around_each_block_and_span(void **state) {
     (void)state;
-    static const int counts[] = {1, 7, 8, 63, 64, 65, 127, 128, 129, 256, 257, 1023, 1024, 4500};
+    static const int counts[] = {1, 7, 8, 63, 64, 65, 127, 128, 129, 256, 257, 1023, 1024, 1025, 4500};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         CHECK(.cells = counts[i], .seed = i);
     }
@@ -157,6 +172,12 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
     ggml_free(context);
 }
 
+static void a_short_context_takes_one_dispatch(void **state) {
+    (void)state;
+    const size_t dispatches = CHECK(.tokens = 4, .batches = 2, .cells = ATTENTION_SHORT_CELLS);
+    assert_int_equal(dispatches, forbids_short_kernel ? 2 : 1);
+}
+
 static void a_cache_is_widened_in_rounds(void **state) {
     (void)state;
     const size_t dispatches =
@@ -185,10 +206,12 @@ int main(int count, char **arguments) {
         cmocka_unit_test(quantised_caches),
         cmocka_unit_test(values_outside_the_range_of_f16),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),
+        cmocka_unit_test(a_short_context_takes_one_dispatch),
         cmocka_unit_test(the_deepest_contexts_fit_their_scratch),
     };
     const struct CMUnitTest parts[] = {cmocka_unit_test(a_cache_is_widened_in_rounds),
                                        cmocka_unit_test(batches_and_tokens_go_in_parts)};
+    forbids_short_kernel = count > 1;
     return count > 1 && strcmp(arguments[1], "parts") == 0 ? cmocka_run_group_tests(parts, NULL, NULL)
                                                            : cmocka_run_group_tests(tests, NULL, NULL);
 }

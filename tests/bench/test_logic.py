@@ -22,7 +22,7 @@ from harness.compare import (
 )
 from harness.models import logit_distances
 from harness.targets import expand, parse_targets
-from harness.workloads import Workload, plan_launches, warm_up_launches
+from harness.workloads import Workload, plan_launches
 
 
 def launches(names):
@@ -59,7 +59,7 @@ class Launches(unittest.TestCase):
 
     def test_only_a_timed_prompt_follows_one_that_wakes_the_device(self):
         self.assertEqual(launches("pp9")[0].split()[:2], ["-p", "512,9"])
-        self.assertEqual(warm_up_launches([Workload.parse("pp9")])[0].arguments()[:2], ["-p", "9"])
+        self.assertEqual(plan_launches([Workload.parse("pp9")])[0].warm_up().arguments()[:2], ["-p", "9"])
 
     def test_a_long_run_keeps_its_micro_batch(self):
         self.assertEqual([line.split()[7] for line in launches("pp2048 pp2048-ub2048")], ["512", "2048"])

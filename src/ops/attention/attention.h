@@ -7,7 +7,9 @@
 #include "ops/arguments.h"
 
 #define ATTENTION_MAX_SPAN 8192 // cells; a workgroup keeps one bit for each
-#define ATTENTION_THREADS 128   // in every kernel but the matrix one
+#define ATTENTION_THREADS 128   // in every kernel but the matrix one and the short one
+
+#define ATTENTION_SHORT_CELLS 1024 // the most that the short kernel takes
 
 // The portable kernel: a thread for each cell of a block, and f32 queries in shared memory.
 #define ATTENTION_QUERY_FLOATS 2560

@@ -35,10 +35,7 @@ vec4 load_quad(uint type, u64 row, uint column, uint width) {
 
 mat2x4 load_octet(uint type, u64 row, uint octet, uint width) {
     if (is_quantised(type)) {
-        const uvec4 fetched = fetch_octet(type, row, octet, 0), shifts = uvec4(0, 8, 16, 24);
-        const uvec2 codes = octet_codes(type, fetched, octet);
-        return (mat2x4(codes.xxxx >> shifts & 0xffu, codes.yyyy >> shifts & 0xffu) - code_zero(type)) *
-               unpackHalf2x16(fetched.w).x;
+        return octet_values(type, fetch_octet(type, row, octet, 0), octet);
     }
     if (!ALIGNED) {
         return mat2x4(load_quad(type, row, octet * 8, width), load_quad(type, row, octet * 8 + 4, width));
@@ -69,11 +66,7 @@ void find_scores(uint cell, out float scores[ROWS]) {
     }
     FOR_ROWS(row) {
         precise float product = (products[row].x + products[row].y) + (products[row].z + products[row].w);
-        if (args.soft_cap != 0) {
-            product = soft_capped(product, args.scale);
-        }
-        const float mask = unpackHalf2x16(load_mask(token_of(row), cell)).x;
-        scores[row] = score_of(product, (args.soft_cap != 0 ? args.soft_cap : args.scale) * LOG2_E, mask, mask_factor(row));
+        scores[row] = capped_score_of(product, unpackHalf2x16(load_mask(token_of(row), cell)).x, mask_factor(row));
     }
 }
 

@@ -81,10 +81,6 @@ uvec4 narrow(mat2x4 values) {
     return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
 }
 
-mat2x4 widen(uvec4 pairs) {
-    return mat2x4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y), unpackHalf2x16(pairs.z), unpackHalf2x16(pairs.w));
-}
-
 #include "ops/attention/matrix_pieces.glsl"
 
 void load_queries() {

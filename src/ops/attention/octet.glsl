@@ -30,3 +30,17 @@ uvec2 octet_codes(uint type, uvec4 fetched, uint octet) {
 float code_zero(uint type) {
     return type == CACHE_Q8_0 ? 128 : 8;
 }
+
+mat2x4 widen(uvec4 pairs) {
+    return mat2x4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y), unpackHalf2x16(pairs.z), unpackHalf2x16(pairs.w));
+}
+
+mat2x4 octet_values(uint type, uvec4 fetched, uint octet) {
+    if (type == ELEMENT_F16) {
+        return widen(fetched);
+    }
+    const uvec2 codes = octet_codes(type, fetched, octet);
+    const uvec4 shifts = uvec4(0, 8, 16, 24);
+    return (mat2x4(codes.xxxx >> shifts & 0xffu, codes.yyyy >> shifts & 0xffu) - code_zero(type)) *
+           unpackHalf2x16(fetched.w).x;
+}

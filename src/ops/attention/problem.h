@@ -24,9 +24,24 @@ struct attention_shape {
     uint32_t span, splits; // cells of a workgroup, and how many spans cover them all
 };
 
+// Specialisation constants.
+enum attention_constant {
+    ATTENTION_ROWS = 3,
+    ATTENTION_KEY_TYPE,
+    ATTENTION_VALUE_TYPE,
+    ATTENTION_LISTED,
+    ATTENTION_MASK_IN_OCTETS,
+    ATTENTION_FIRST_OWN_CONSTANT
+};
+
 // Whether the kernels read these keys or values where they lie. Any others are first widened to f16.
 bool attention_reads_in_place(const struct ggml_tensor *cache);
 enum ggml_type attention_type_as_read(const struct ggml_tensor *cache);
+
+// short.c: for operands in aligned octets. False if the problem is too large; sets only the kernel's own
+// constants.
+bool attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+                           struct attention_shape *shape);
 
 // `longest_span` is a multiple of ATTENTION_THREADS.
 struct attention_shape attention_choose_shape(struct planner *planner,

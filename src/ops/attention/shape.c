@@ -18,9 +18,8 @@
 #define MAX_SUM_WORDS 128
 #define HELD_WORDS 160 // sums and fetched pieces together
 
-enum constant { ROWS = 3, KEY_TYPE, VALUE_TYPE, LISTED, MASK_IN_OCTETS, FIRST_OWN_CONSTANT };
-enum portable_constant { ALIGNED = FIRST_OWN_CONSTANT };
-enum matrix_constant { KEY_WIDTH = FIRST_OWN_CONSTANT, VALUE_WIDTH, SLICE, AHEAD, AREA };
+enum portable_constant { ALIGNED = ATTENTION_FIRST_OWN_CONSTANT };
+enum matrix_constant { KEY_WIDTH = ATTENTION_FIRST_OWN_CONSTANT, VALUE_WIDTH, SLICE, AHEAD, AREA };
 
 // A kernel's tile is a multiple of `least_rows`, and its span a multiple of `block`.
 struct tiling {
@@ -49,9 +48,15 @@ static bool mask_in_octets(const struct attention_problem *problem) {
            tensor_rows_aligned(problem->mask, 16);
 }
 
-// f32 and bf16 do not: their range is wider than f16's.
-static bool suits_matrices(const struct ggml_tensor *cache) {
+// f32 and bf16 are not: their range is wider than f16's.
+static bool is_fetchable(const struct ggml_tensor *cache) {
     return in_octets(cache) && cache->type != GGML_TYPE_F32 && cache->type != GGML_TYPE_BF16;
+}
+
+// As the matrix kernel and the short one need them.
+static bool operands_in_octets(const struct attention_problem *problem) {
+    return is_fetchable(problem->keys) && is_fetchable(problem->values) && in_octets(problem->queries) &&
+           in_octets(problem->result);
 }
 
 // The sizes below are those of matrix.glsl.
@@ -88,8 +93,7 @@ static struct tiling matrix_tiling(const struct gpu_traits *traits, const struct
     const uint32_t threads = ATTENTION_SUBGROUPS * traits->limits.subgroup_size;
     struct tiling tiling = {(uint32_t)max_u64(traits->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
     if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 ||
-        threads > traits->limits.threads || !suits_matrices(problem->keys) ||
-        !suits_matrices(problem->values) || !in_octets(problem->queries) || !in_octets(problem->result)) {
+        threads > traits->limits.threads || !operands_in_octets(problem)) {
         return tiling;
     }
     for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(traits, problem, rows);
@@ -119,7 +123,7 @@ static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits,
     return (struct gpu_kernel){
         traits->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
         ATTENTION_SUBGROUPS * traits->limits.subgroup_size,
-        {MATRIX_SHAPE_CONSTANTS(traits), [MASK_IN_OCTETS] = mask_in_octets(problem),
+        {MATRIX_SHAPE_CONSTANTS(traits), [ATTENTION_MASK_IN_OCTETS] = mask_in_octets(problem),
          [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
          [SLICE] = value_slice(problem), [AHEAD] = pieces_ahead(traits, problem, rows, smallest),
          [AREA] = area_octets(problem, rows)}};
@@ -176,22 +180,34 @@ static struct attention_shape shape_of(const struct gpu_traits *traits,
     shape.kernel = matrix.most_rows
                        ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
                        : portable_kernel(problem);
-    shape.kernel.constants[ROWS] = shape.rows;
-    shape.kernel.constants[KEY_TYPE] = attention_type_as_read(problem->keys);
-    shape.kernel.constants[VALUE_TYPE] = attention_type_as_read(problem->values);
-    shape.kernel.constants[LISTED] = listed_operands(problem);
     return shape;
+}
+
+// Completes the kernel's constants, and tests it.
+static bool adopt(struct planner *planner, const struct attention_problem *problem,
+                  struct attention_shape *shape) {
+    const uint32_t listed = listed_operands(problem);
+    shape->kernel.constants[ATTENTION_ROWS] = shape->rows;
+    shape->kernel.constants[ATTENTION_KEY_TYPE] = attention_type_as_read(problem->keys);
+    shape->kernel.constants[ATTENTION_VALUE_TYPE] = attention_type_as_read(problem->values);
+    shape->kernel.constants[ATTENTION_LISTED] = listed;
+    return attention_is_trusted(planner, problem, shape,
+                                listed == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES));
 }
 
 struct attention_shape attention_choose_shape(struct planner *planner,
                                               const struct attention_problem *problem,
                                               uint32_t longest_span) {
     const struct gpu_traits *traits = planner_traits(planner);
-    const bool shuffles_cells = listed_operands(problem) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
-    struct attention_shape shape = shape_of(traits, problem, matrix_tiling(traits, problem), longest_span);
-    if (!attention_is_trusted(planner, problem, &shape, shuffles_cells)) {
+    struct attention_shape shape;
+    if (operands_in_octets(problem) && problem->cells <= longest_span &&
+        attention_short_shape(traits, problem, &shape) && adopt(planner, problem, &shape)) {
+        return shape;
+    }
+    shape = shape_of(traits, problem, matrix_tiling(traits, problem), longest_span);
+    if (!adopt(planner, problem, &shape)) {
         shape = shape_of(traits, problem, (struct tiling){0}, longest_span);
-        attention_is_trusted(planner, problem, &shape, shuffles_cells);
+        adopt(planner, problem, &shape);
     }
     return shape;
 }

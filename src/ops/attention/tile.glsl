@@ -1,4 +1,4 @@
-// What the portable and the matrix kernel share: where a workgroup's rows and cells are, and which cells count.
+// What the kernels share: where a workgroup's rows and cells are, and which cells count.
 // Arithmetic that reaches the result is `precise`, so that a row gets the same bits whatever ROWS is.
 
 #include "ops/activation.glsl"
@@ -146,6 +146,12 @@ float soft_capped(float product, float scale) {
 float score_of(float product, float scale, float mask, float factor) {
     precise const float score = fma(product, scale, mask * factor);
     return mask == -INFINITY ? -INFINITY : score;
+}
+
+float capped_score_of(float product, float mask, float factor) {
+    const bool capped = args.soft_cap != 0;
+    return score_of(capped ? soft_capped(product, args.scale) : product, (capped ? args.soft_cap : args.scale) * LOG2_E,
+                    mask, factor);
 }
 
 u64 target_address(uint row) {

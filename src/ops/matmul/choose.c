@@ -13,6 +13,8 @@
 
 // Smaller products take a few microseconds by any method, and are not worth compiling candidates for.
 #define MIN_TUNED_WEIGHTS 32768
+// Up to this many multiplications the matrix-vector kernel is done before tiles could be filled.
+#define MAX_TINY_PRODUCT (1 << 24)
 // These leave any tile mostly empty.
 #define FEW_ROWS 8
 // A stand-in is cut down to these, which still fill any device many times over.
@@ -147,6 +149,9 @@ static int choose_candidate(struct planner *planner, const struct problem *probl
     if (ggml_nelements(problem->weights) < MIN_TUNED_WEIGHTS ||
         planner_traits(planner)->kind == GPU_SOFTWARE) {
         return question.unmeasured;
+    }
+    if (ggml_nelements(problem->result) <= MAX_TINY_PRODUCT / problem->weights->ne[0]) {
+        return 0;
     }
     (void)snprintf(question.key, sizeof question.key,
                    "product:%s:%" PRIu64 "x%" PRIu64 "x%" PRIu64 ":tokens=%" PRIu64 ":used=%" PRIu64

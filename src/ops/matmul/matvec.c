@@ -8,7 +8,9 @@
 // Workgroups that feed themselves all compute the same column. Up to this many elements in all, that takes
 // less than the barrier before a prepared one.
 #define MAX_FED_ELEMENTS 2200000
-#define FEEDING_THREADS 256
+// Beyond this a barrier is nothing beside the time to read the weights, which feeding slows.
+#define MAX_FED_WEIGHTS (1 << 26)
+#define FEEDING_THREADS 512
 #define MAX_FED_PASSES 4
 #define FEW_ROWS 512    // get a team each
 #define MAX_FED_QUADS 8 // for each thread
@@ -17,6 +19,8 @@
 #define MAX_PICKED_LOGITS 16 // for each lane
 // One that sums a token's slots feeds itself a column for each.
 #define SUMMING_THREADS 1024
+// More would leave too few registers for each.
+#define MAX_THREADS_FOR_FOUR_ROWS 512
 
 // Depends on the weights alone, since it decides the order of the sums.
 static uint32_t choose_team(const struct planner *planner, const struct problem *problem) {
@@ -27,7 +31,9 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
     const uint64_t rows =
         (uint64_t)weights->ne[1] * (uint64_t)(problem->ids ? problem->ids->ne[0] : weights->ne[2]);
     const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
-    const uint64_t useful = max_u64(power_of_two_at_least(pieces), 4);
+    // Once the device is full, two pieces for each thread beat a sum across subgroups.
+    const bool shares_out = pieces > 32 && rows * pieces >= 2ULL * WANTED_THREADS;
+    const uint64_t useful = max_u64(power_of_two_at_least(pieces) / (shares_out ? 2 : 1), 4);
     const uint64_t widest = problem->format.is_float ? 256 : rows <= FEW_ROWS ? 128 : 64;
     return (uint32_t)min_u64(min_u64(wanted, useful), planner_threads(planner, widest));
 }
@@ -57,9 +63,10 @@ static struct method shape_method(const struct planner *planner, const struct pr
     const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
     const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
     const uint32_t team = choose_team(planner, problem);
-    const uint32_t slots = summed_slots(problem),
-                   threads = slot_threads(planner, team, slots, wanted_threads);
     const uint32_t rows = choose_rows(problem, team, block_tokens);
+    const uint32_t most_threads = rows > 2 ? MAX_THREADS_FOR_FOUR_ROWS : wanted_threads;
+    const uint32_t slots = summed_slots(problem),
+                   threads = slot_threads(planner, team, slots, min_u64(wanted_threads, most_threads));
     const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
     return (struct method){.kernel = {&shader_matvec[problem->format.index],
                                       slots * threads,
@@ -100,7 +107,8 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
     method->reads_feed = true;
     feed_specialise(&problem->feed, kept, &method->kernel);
     return method->block_tokens == 1 && !has_time && workgroups * elements <= MAX_FED_ELEMENTS &&
-           kept <= MAX_FED_QUADS && !result_covers_feed(problem) &&
+           ggml_nelements(problem->result) * elements <= MAX_FED_WEIGHTS && kept <= MAX_FED_QUADS &&
+           !result_covers_feed(problem) &&
            kept * method->kernel.threads * quad_bytes + sum_bytes + 4ULL * summed_slots(problem) + 64 <=
                planner_traits(planner)->limits.shared_bytes;
 }

@@ -9,9 +9,6 @@
 #define MERGE_THREADS 128
 // Rows that need merging are sorted in pieces that take about this much scratch.
 #define PIECE_BYTES (16 * MIB)
-// TOP_K sorts rows up to this length. ggml leaves the order of its result open, so longer ones are selected
-// from.
-#define MOST_SORTED_COLUMNS 2560
 
 struct sort {
     sort_arguments arguments;
@@ -55,7 +52,8 @@ static bool plan_sort(struct planner *planner, struct node *node, bool descendin
         return false;
     }
     const uint64_t columns = source->ne[0], rows = ggml_nrows(source);
-    if (result->op == GGML_OP_TOP_K && columns > MOST_SORTED_COLUMNS &&
+    // ggml leaves the order of TOP_K's result open, and selecting needs no merges.
+    if (result->op == GGML_OP_TOP_K && columns > SORT_MOST_THREADS &&
         select_applies(planner, columns, result->ne[0])) {
         select_emit(planner, result, source);
         return true;

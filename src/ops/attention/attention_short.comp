@@ -1,0 +1,149 @@
+#version 460
+// Attention in f32 for a few tokens in a short context, a workgroup for each row. The time goes to fetching the
+// program more than to running it, so every loop but the innermost stays rolled.
+
+#include "ops/attention/attention.h"
+#define ARGUMENTS attention_arguments
+#include "ops/kernel.glsl"
+
+#define UNROLL
+#include "ops/attention/octet.glsl"
+#include "ops/attention/tile.glsl"
+
+const uint ROW_THREADS = THREADS;
+#include "ops/reduce.glsl"
+
+layout(constant_id = 8) const uint KEY_OCTETS = 16;
+layout(constant_id = 9) const uint VALUE_OCTETS = 16;
+layout(constant_id = 10) const uint TEAM = 16; // lanes that share a key; a power of two
+
+#define FOR(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
+
+const uint IN_FLIGHT = 4; // octets for each thread
+const uint TEAMS = THREADS / TEAM, LANE_OCTETS = (KEY_OCTETS + TEAM - 1) / TEAM;
+const uint KEYS_AT_ONCE = LANE_OCTETS < IN_FLIGHT ? IN_FLIGHT / LANE_OCTETS : 1;
+const uint SHARES = THREADS / VALUE_OCTETS; // of the cells, for the weighted sum
+
+shared float masks[ATTENTION_SHORT_CELLS];
+shared float weights[ATTENTION_SHORT_CELLS]; // first the products, then the scores
+shared vec4 share_sums[2 * THREADS];
+shared float multiplier;
+
+mat2x4 query[LANE_OCTETS];
+
+bool attends_to(uint cell) {
+    return cell < tile.cells && masks[cell] != -INFINITY;
+}
+
+uint key_octet(uint held) {
+    return held * TEAM + THREAD % TEAM;
+}
+
+bool has_key_octet(uint held) {
+    return KEY_OCTETS % TEAM == 0 || key_octet(held) < KEY_OCTETS;
+}
+
+void load_query() {
+    FOR(held, LANE_OCTETS) {
+        const u64 address = query_address(0) + key_octet(held) * 32;
+        query[held] = has_key_octet(held) ? mat2x4(load_f32x4(address), load_f32x4(address + 16)) : mat2x4(0);
+    }
+}
+
+void multiply_keys(uint first) {
+    uvec4 fetched[KEYS_AT_ONCE * LANE_OCTETS];
+    bool any_live = false;
+    FOR(i, KEYS_AT_ONCE) {
+        const bool live = attends_to(first + i * TEAMS);
+        any_live = any_live || live;
+        FOR(held, LANE_OCTETS) {
+            fetched[i * LANE_OCTETS + held] =
+                live && has_key_octet(held) ? fetch_octet(KEY_TYPE, key_address(first + i * TEAMS), key_octet(held), 0)
+                                            : uvec4(0);
+        }
+    }
+    if (!subgroupAny(any_live)) {
+        return;
+    }
+    FOR(i, KEYS_AT_ONCE) {
+        precise vec4 parts = vec4(0);
+        FOR(held, LANE_OCTETS) {
+            const mat2x4 keys = octet_values(KEY_TYPE, fetched[i * LANE_OCTETS + held], key_octet(held));
+            parts = fma(keys[1], query[held][1], fma(keys[0], query[held][0], parts));
+        }
+        precise float product = (parts.x + parts.y) + (parts.z + parts.w);
+        [[unroll]] for (uint distance = 1; distance < TEAM; distance *= 2) {
+            product += subgroupShuffleXor(product, distance);
+        }
+        if (THREAD % TEAM == 0 && first + i * TEAMS < tile.cells) {
+            weights[first + i * TEAMS] = product;
+        }
+    }
+}
+
+// Returns the row's top score and the sum of its weights.
+vec2 weigh_cells() {
+    const float factor = mask_factor(0);
+    float top = NO_TOP;
+    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
+        weights[cell] = capped_score_of(weights[cell], masks[cell], factor);
+        top = max(top, weights[cell]);
+    }
+    top = row_max(0, top);
+    precise float sum = 0;
+    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
+        weights[cell] = exp2(weights[cell] - top);
+        sum += weights[cell];
+    }
+    return vec2(top, row_sum(1, sum));
+}
+
+void add_values(uint first, uint octet, inout mat2x4 weighted) {
+    uvec4 fetched[IN_FLIGHT];
+    bool live[IN_FLIGHT];
+    FOR(i, IN_FLIGHT) {
+        live[i] = attends_to(first + i * SHARES);
+        fetched[i] = live[i] ? fetch_octet(VALUE_TYPE, value_address(first + i * SHARES), octet, 0) : uvec4(0);
+    }
+    FOR(i, IN_FLIGHT) {
+        if (live[i]) {
+            const mat2x4 values = octet_values(VALUE_TYPE, fetched[i], octet);
+            const vec4 weight = vec4(weights[first + i * SHARES]);
+            precise const mat2x4 sum = mat2x4(fma(weight, values[0], weighted[0]), fma(weight, values[1], weighted[1]));
+            weighted = sum;
+        }
+    }
+}
+
+void main() {
+    find_tile();
+    load_query();
+    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
+        masks[cell] = unpackHalf2x16(load_mask(token_of(0), cell)).x;
+    }
+    barrier();
+    [[dont_unroll]] for (uint first = 0; first < tile.cells; first += TEAMS * KEYS_AT_ONCE) {
+        multiply_keys(first + THREAD / TEAM);
+    }
+    barrier();
+    const vec2 top_and_sum = weigh_cells();
+    if (THREAD == 0) {
+        multiplier = finish_row(0, top_and_sum.x, top_and_sum.y);
+    }
+
+    mat2x4 weighted = mat2x4(0);
+    const uint share = THREAD / VALUE_OCTETS;
+    [[dont_unroll]] for (uint first = share; first < tile.cells && share < SHARES; first += SHARES * IN_FLIGHT) {
+        add_values(first, THREAD % VALUE_OCTETS, weighted);
+    }
+    share_sums[2 * THREAD] = weighted[0];
+    share_sums[2 * THREAD + 1] = weighted[1];
+    barrier();
+    [[dont_unroll]] for (uint column = THREAD; column < 8 * VALUE_OCTETS; column += THREADS) {
+        precise float total = 0;
+        for (uint i = 0; i < SHARES; i++) {
+            total += share_sums[2 * VALUE_OCTETS * i + column / 4][column % 4];
+        }
+        store_f32(target_address(0) + column * 4, total * multiplier);
+    }
+}
