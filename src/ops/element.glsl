@@ -9,11 +9,17 @@ uint element_bytes(uint type) {
     return type == ELEMENT_F32 || type == ELEMENT_I32 ? 4 : type == ELEMENT_I8 ? 1 : 2;
 }
 
-// To nearest even. packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver.
+// By 1 to 31 bits.
+uint shift_to_nearest_even(uint value, uint bits) {
+    return (value + (1u << (bits - 1)) - 1u + ((value >> bits) & 1u)) >> bits;
+}
+
+// In integers: packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver, and lavapipe's
+// roundEven misses ties on vectors wider than the CPU's.
 uint narrow_to_f16(float value) {
     const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
-    const uint normal = min((magnitude - (112u << 23) + 0xfffu + ((magnitude >> 13) & 1u)) >> 13, 0x7c00u);
-    const uint subnormal = uint(roundEven(abs(value) * 16777216.0));
+    const uint normal = min(shift_to_nearest_even(magnitude - (112u << 23), 13), 0x7c00u);
+    const uint subnormal = shift_to_nearest_even((magnitude & 0x7fffffu) | 0x800000u, 126 - clamp(magnitude >> 23, 95u, 112u));
     const uint rounded = magnitude < (113u << 23) ? subnormal : normal;
     return ((bits >> 16) & 0x8000u) | (magnitude > 0x7f800000u ? 0x7e00u : rounded);
 }
@@ -21,7 +27,7 @@ uint narrow_to_f16(float value) {
 uint narrow_to_bf16(float value) {
     const uint bits = floatBitsToUint(value);
     const bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
-    return is_nan ? (bits >> 16) | 0x40u : (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    return is_nan ? (bits >> 16) | 0x40u : shift_to_nearest_even(bits, 16);
 }
 
 float decode_element(uint type, uint bits) {

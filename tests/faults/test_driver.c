@@ -162,6 +162,11 @@ static void a_bad_matrix_vector_kernel_gives_way(void **state) {
                     (struct sizes){GGML_TYPE_Q8_0, 256});
 }
 
+static void a_bad_short_attention_kernel_gives_way(void **state) {
+    (void)state;
+    assert_replaced(&shader_attention_short, build_attention, (struct sizes){GGML_TYPE_F16, 32, 3});
+}
+
 static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     (void)state;
     require_matrices();
@@ -169,7 +174,7 @@ static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     assert_replaced(in_format(shader_matmul_staged, GGML_TYPE_F16), build_product,
                     (struct sizes){GGML_TYPE_F16, 96, 20});
     assert_replaced(is_software ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
-                    (struct sizes){GGML_TYPE_F16, 64, 3});
+                    (struct sizes){GGML_TYPE_F16, 64, 9});
     assert_replaced(in_format(shader_indexer_matrix, GGML_TYPE_F16), build_indexer,
                     (struct sizes){GGML_TYPE_F16, 32, 2});
     assert_replaced(&shader_delta_scan, build_delta_net, (struct sizes){GGML_TYPE_F32, 16, 20});
@@ -268,6 +273,7 @@ int main(void) {
     ggml_log_set(keep_log, NULL);
     const struct CMUnitTest tests[] = {
         ON_A_RIG(with_no_kernel_left_the_graph_fails),
+        ON_A_RIG(a_bad_short_attention_kernel_gives_way),
         ON_A_RIG(bad_matrix_kernels_give_way_to_portable_ones),
         ON_A_RIG(a_bad_matrix_vector_kernel_gives_way),
         ON_A_RIG(a_pass_is_not_tested_again),

@@ -17,7 +17,7 @@ if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     architectures_passed=OK # it prints no summary
 else
     accepted_counts=$here/accepted.txt
-    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=30 [deepseek4-moe]=120)
+    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=26 [deepseek4-moe]=87)
     wrong_on_the_cpu='^$'
     test_architecture() {
         scoria run test-llama-archs --seed 1 --arch "^$1\$" "${@:2}"

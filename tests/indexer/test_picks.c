@@ -64,6 +64,8 @@ static void the_best_columns_are_kept_and_ties_go_to_the_first(void **state) {
     (void)state;
     static const struct selection selections[] = {
         {600, 3, 512, FEW_LEVELS, LAYOUT_ANY},
+        {2500, 2, 9, FEW_LEVELS, LAYOUT_ANY},
+        {2500, 2, 700, FEW_LEVELS, LAYOUT_ANY},
         {3000, 2, 1, FEW_LEVELS, LAYOUT_ANY},
         {4096, 2, 4096, DISTINCT},
         {16384, 1, 16383, MOSTLY_MASKED},

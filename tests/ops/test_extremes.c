@@ -188,8 +188,8 @@ static int64_t rank_of(const float *row, int64_t columns, int64_t column) {
 
 static void sorting_keeps_ties_in_column_order(void **state) {
     (void)state;
-    static const struct sort sorts[] = {{1, 2, 1},     {7, 3, 7},       {256, 2, 256}, {512, 2, 10},
-                                        {513, 2, 513}, {2500, 2, 2500}, {2500, 2, 9},  {2500, 2, 700}};
+    static const struct sort sorts[] = {{1, 2, 1},    {7, 3, 7},     {256, 2, 256},
+                                        {512, 2, 10}, {513, 2, 513}, {2500, 2, 2500}};
     for (const struct sort *sort = sorts; sort < sorts + COUNT_OF(sorts); sort++) {
         struct scene *scene = scene_create(&(struct recipe){build_sort, sort}, scoria_backend());
         scene_compute(scene);
