@@ -12,6 +12,8 @@
 #define DISPATCH_MAX_WRITES 4
 // The most scratch that one node may hold. Larger work is done in pieces that reuse it.
 #define SCRATCH_NODE_BYTES (96 * MIB)
+// Up to this many tokens the arithmetic is fixed, so that a token gets the same bits alone and in a batch.
+#define MAX_FIXED_TOKENS 8
 
 struct planner;
 

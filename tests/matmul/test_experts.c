@@ -107,6 +107,18 @@ static void one_token_takes_two_waves(void **state) {
     scene_destroy(scene);
 }
 
+static void a_larger_batch_is_summed_by_its_product_while_experts_are_seldom_shared(void **state) {
+    (void)state;
+    struct mixture mixture = {GGML_TYPE_Q8_0, MAX_EXPERTS, .depth = 64, MAX_TOKENS};
+    for (mixture.used = 3; mixture.used <= 4; mixture.used++) {
+        const struct recipe recipe = {build_mixture, &mixture};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        assert_int_equal(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"), mixture.used == 3);
+        scene_destroy(scene);
+        assert_matches_cpu(&recipe, tolerance_of(&mixture));
+    }
+}
+
 static float *results_of(struct mixture mixture, int64_t tokens) {
     mixture.tokens = tokens;
     struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
@@ -147,6 +159,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mixture_matches_the_cpu),
         cmocka_unit_test(one_token_takes_two_waves),
+        cmocka_unit_test(a_larger_batch_is_summed_by_its_product_while_experts_are_seldom_shared),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
         cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
     };

@@ -158,7 +158,7 @@ static void emit_round(const struct job *job, struct round round) {
 // With few tokens there are few rows, so threads share a row's spans as well as its columns.
 static uint32_t sharers_log2(const struct job *job) {
     uint32_t log2 = 0;
-    while (job->problem->tokens <= ATTENTION_FEW_TOKENS && log2 < MOST_SHARERS_LOG2 &&
+    while (job->problem->tokens <= MAX_FIXED_TOKENS && log2 < MOST_SHARERS_LOG2 &&
            4U << log2 < job->shape.splits) {
         log2++;
     }

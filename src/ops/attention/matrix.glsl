@@ -61,10 +61,6 @@ struct Row {
 #define PASS_ROW(pass) ((pass) * (THREADS / 8) + THREAD / 8)
 #define WEIGHTED(row_tile, column) weighted[(column) / TILE_N * ROW_TILES + (row_tile)]
 
-void area_barrier() {
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-}
-
 float largest_of(mat2x4 values) {
     const vec4 four = max(values[0], values[1]);
     return max(max(four.x, four.y), max(four.z, four.w));
@@ -136,7 +132,7 @@ void multiply_keys(uint block, uint next_block) {
             }
         }
     }
-    area_barrier();
+    subgroup_shared_barrier();
     FOR(i, products.length()) {
         coopMatStore(products[i], areas, OWN_AREA + i % ROW_TILES * TILE_M * FLOAT_STRIDE + i / ROW_TILES * TILE_N / 4,
                      FLOAT_STRIDE, ROW_MAJOR);
@@ -245,12 +241,12 @@ void finish_rows() {
 // Sixteen columns at a time go through the subgroup's area, from which four lanes take each row.
 void store_rows() {
     FOR(round, SLICE / 16) {
-        area_barrier();
+        subgroup_shared_barrier();
         FOR(i, 16 / TILE_N) FOR(row_tile, ROW_TILES) {
             coopMatStore(WEIGHTED(row_tile, round * 16 + i * TILE_N), areas,
                          OWN_AREA + row_tile * TILE_M * FLOAT_STRIDE + i * TILE_N / 4, FLOAT_STRIDE, ROW_MAJOR);
         }
-        area_barrier();
+        subgroup_shared_barrier();
         FOR(i, ROWS * 4 / SUBGROUP_SIZE) {
             const uint quad = i * SUBGROUP_SIZE + LANE, row = quad / 4;
             const uint column = SUBGROUP * SLICE + round * 16 + LANE % 4 * 4;

@@ -54,7 +54,7 @@ uvec4 octet_as_f16(uint type, uvec4 raw, uint octet) {
 // Also fetches the piece that is AHEAD of this one. The values of a dead cell become zeros, since their weight
 // of 0 would not stop a NaN; its keys only reach scores that are discarded.
 void stage_piece(uint piece, uint block, uint next_block) {
-    area_barrier();
+    subgroup_shared_barrier();
     FOR(i, LANE_OCTETS) {
         const uvec4 raw = fetched[piece * LANE_OCTETS + i];
         if (piece < KEY_PIECES) {
@@ -69,5 +69,5 @@ void stage_piece(uint piece, uint block, uint next_block) {
         }
     }
     fetch_piece((piece + AHEAD) % PIECES, piece + AHEAD < PIECES ? block : next_block);
-    area_barrier();
+    subgroup_shared_barrier();
 }

@@ -6,8 +6,6 @@
 
 #define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
 #define ATTENTION_MAX_VALUE_WIDTH (4LL * ATTENTION_THREADS)
-// Up to this many tokens, nothing that decides a row's arithmetic depends on their number.
-#define ATTENTION_FEW_TOKENS 8
 
 struct attention_problem {
     const struct ggml_tensor *result, *queries, *keys, *values;

@@ -153,7 +153,7 @@ static uint64_t wanted_span(const struct attention_problem *problem, struct tili
     if (cells <= UNSPLIT_CELLS) {
         return cells;
     }
-    if (problem->tokens <= ATTENTION_FEW_TOKENS) {
+    if (problem->tokens <= MAX_FIXED_TOKENS) {
         return divide_up(cells,
                          max_u64(1, STREAMING_WORKGROUPS / count_tiles(problem, 1, tiling.least_rows)));
     }

@@ -30,6 +30,6 @@ bool attention_short_shape(const struct gpu_traits *traits, const struct attenti
         .rows = 1,
         .span = problem->cells,
         .splits = 1};
-    return (uint64_t)problem->tokens * problem->batches <= ATTENTION_FEW_TOKENS &&
+    return (uint64_t)problem->tokens * problem->batches <= MAX_FIXED_TOKENS &&
            problem->cells <= ATTENTION_SHORT_CELLS;
 }

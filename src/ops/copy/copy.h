@@ -22,7 +22,4 @@ SHARED_STRUCT(set_rows_arguments) {
     u32 padding;
 };
 
-#ifndef VULKAN
-#endif
-
 #endif

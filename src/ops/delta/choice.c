@@ -4,8 +4,6 @@
 
 #include "ops/tuning.h"
 
-// Up to here the kernel is fixed, so a token's bits do not depend on its batch.
-#define FIXED_TOKENS 8
 // Beyond these, time grows in proportion for every candidate.
 #define MOST_MEASURED_TOKENS 512
 #define MOST_MEASURED_HEADS 256
@@ -97,7 +95,7 @@ static struct tuning_question question_about(const struct trial *trial) {
 
 void delta_emit(struct planner *planner, const struct delta_problem *problem) {
     int candidate = 0;
-    if (chunkable_tokens(problem) > FIXED_TOKENS) {
+    if (chunkable_tokens(problem) > MAX_FIXED_TOKENS) {
         const uint64_t heads = problem->arguments.heads * power_of_two_at_least(problem->sequences);
         const struct trial trial = {problem->head_size, (uint32_t)min_u64(heads, MOST_MEASURED_HEADS),
                                     measured_tokens(chunkable_tokens(problem)), problem->per_channel};
@@ -112,7 +110,7 @@ void delta_emit(struct planner *planner, const struct delta_problem *problem) {
 
 uint32_t delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size) {
     uint32_t crossover = 0;
-    for (uint32_t tokens = MOST_MEASURED_TOKENS; tokens > FIXED_TOKENS; tokens /= 2) {
+    for (uint32_t tokens = MOST_MEASURED_TOKENS; tokens > MAX_FIXED_TOKENS; tokens /= 2) {
         const struct trial trial = {head_size, heads, measured_tokens(tokens), false};
         const struct tuning_question question = question_about(&trial);
         if (delta_candidates[tuning_choose(device, &question)].team_columns) {

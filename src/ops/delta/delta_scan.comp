@@ -67,10 +67,6 @@ uint place_of(uint quad) {
     return token_of(quad) * QUAD_PITCH + quad % ROW_QUADS;
 }
 
-void subgroup_sync() {
-    controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-}
-
 // The product of two split operands, without low times low.
 SumTile multiply_add(LeftTile left[2], RightTile right[2], SumTile sum) {
     sum = coopMatMulAdd(left[LOW], right[HIGH], sum);
@@ -199,7 +195,7 @@ uint tile_place(uint m, uint n) {
 // Replaces the narrowed band with its terms of `keys S` and `queries S`.
 void recall() {
     SumTile by_keys[TOKEN_ROWS][TILE_COLUMNS], by_queries[TOKEN_ROWS][TILE_COLUMNS];
-    subgroup_sync();
+    subgroup_shared_barrier();
     EACH(k, BAND_STEPS) EACH(n, TILE_COLUMNS) {
         RightTile band[2];
         EACH(part, 2) {
@@ -210,7 +206,7 @@ void recall() {
             by_queries[m][n] = multiply_add(queries[m][k], band, k == 0 ? SumTile(0) : by_queries[m][n]);
         }
     }
-    subgroup_sync();
+    subgroup_shared_barrier();
     EACH(m, TOKEN_ROWS) EACH(n, TILE_COLUMNS) {
         const uint place = SUBGROUP * REGION + tile_place(m, n);
         coopMatStore(by_keys[m][n], exchange, place, QUAD_PITCH, ROW_MAJOR);

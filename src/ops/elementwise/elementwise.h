@@ -15,7 +15,4 @@ SHARED_STRUCT(elementwise_arguments) {
     f32 parameters[4]; // an activation's; for a GLU, alpha and limit
 };
 
-#ifndef VULKAN
-#endif
-
 #endif

@@ -6,8 +6,6 @@
 #include "ops/tuning.h"
 #include "shaders.h"
 
-// Up to here a token's heads lie side by side in a tile, and its bits do not depend on its batch.
-#define FEW_TOKENS 8
 // Bounds the time of one workgroup. A dispatch is cut between workgroups.
 #define MOST_QUERY_ELEMENTS (1 << 17)
 #define MOST_MATRIX_DEPTH 128
@@ -64,8 +62,9 @@ static bool emit_matrix(struct planner *planner, const struct indexer *indexer, 
     const struct gpu_kernel kernel = {&shader_indexer_matrix[indexer->format.index],
                                       threads,
                                       {MATRIX_SHAPE_CONSTANTS(traits), [5] = depth, shape.cell_tiles}};
+    // With few tokens, a token's heads lie side by side in a tile.
     const uint32_t fold =
-        indexer->arguments.tokens <= FEW_TOKENS ? fold_within(indexer, traits->matrix.n) : 1;
+        indexer->arguments.tokens <= MAX_FIXED_TOKENS ? fold_within(indexer, traits->matrix.n) : 1;
     const struct indexer_method method = method_of(indexer, kernel, fold, traits->matrix.n,
                                                    shape.subgroups * shape.cell_tiles * traits->matrix.m);
     if (!indexer_is_trusted(planner, indexer, &method)) {
@@ -114,7 +113,8 @@ static uint32_t measured_size(uint64_t size, uint32_t least, uint32_t most) {
 static struct matrix_shape choose_shape(struct planner *planner, const struct indexer *indexer) {
     struct indexer trial = *indexer;
     indexer_arguments *sizes = &trial.arguments;
-    sizes->tokens = sizes->tokens == 1 ? 1 : measured_size(sizes->tokens, FEW_TOKENS, MOST_MEASURED_TOKENS);
+    sizes->tokens =
+        sizes->tokens == 1 ? 1 : measured_size(sizes->tokens, MAX_FIXED_TOKENS, MOST_MEASURED_TOKENS);
     sizes->cells = measured_size((uint64_t)sizes->cells * trial.sequences, 1024,
                                  MOST_MEASURED_SCORES / max_u64(sizes->tokens, 32));
     trial.sequences = 1;

@@ -52,8 +52,7 @@ static bool is_plausible(const struct trial *trial, const struct method *method)
     if (!method->is_tiled) {
         return trial->rows <= 8ULL * FEW_ROWS || tokens_a_matrix <= (trial->used ? 4 : 64);
     }
-    // Grouping pays only where experts have tokens to share their tiles.
-    if (trial->used && 2 * trial->tokens * trial->used <= trial->matrices) {
+    if (trial->used && !grouping_can_pay(trial->tokens, trial->used, trial->matrices)) {
         return false;
     }
     return method->block_tokens <= max_u64((trial->used ? 4 : 2) * tokens_a_matrix, 32) &&

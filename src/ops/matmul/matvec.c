@@ -146,8 +146,10 @@ struct method method_matvec(const struct planner *planner, const struct problem 
 }
 
 bool matvec_can_sum_slots(const struct planner *planner, const struct problem *problem) {
-    const uint64_t slots = (uint64_t)problem->ids->ne[0];
-    return problem_tokens(problem) <= MAX_FIXED_TOKENS && (uint64_t)problem->input->ne[1] == slots &&
+    const uint64_t slots = (uint64_t)problem->ids->ne[0], tokens = problem_tokens(problem);
+    return (tokens <= MAX_FIXED_TOKENS ||
+            !grouping_can_pay(tokens, slots, (uint64_t)problem->weights->ne[2])) &&
+           (uint64_t)problem->input->ne[1] == slots &&
            slots * planner_threads(planner, choose_team(planner, problem)) <=
                planner_traits(planner)->limits.threads;
 }

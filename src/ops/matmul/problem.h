@@ -5,9 +5,6 @@
 #include "ops/matmul/product.h"
 #include "ops/weights.h"
 
-// Up to this many columns the arithmetic is fixed, so that a token gets the same bits alone and in a batch.
-#define MAX_FIXED_TOKENS 8
-
 // The narrowest form that the node lets activations take.
 enum narrowing { NARROW_NEVER, NARROW_TO_HALVES, NARROW_TO_BYTES };
 
@@ -33,6 +30,11 @@ bool problem_absorb_gate(struct planner *planner, struct problem *problem);
 
 // How many neighbouring columns share a matrix; if routed, the tokens.
 uint64_t problem_tokens(const struct problem *problem);
+
+// Grouping by expert pays only where experts have tokens to share their tiles.
+static inline bool grouping_can_pay(uint64_t tokens, uint64_t used, uint64_t experts) {
+    return 2 * tokens * used > experts;
+}
 
 // The forms of prepare.h.
 enum column_form { COLUMNS_OF_FLOATS, COLUMNS_OF_BYTES, COLUMNS_OF_HALVES };

@@ -14,7 +14,4 @@ SHARED_STRUCT(soft_max_arguments) {
     u32 padding;
 };
 
-#ifndef VULKAN
-#endif
-
 #endif

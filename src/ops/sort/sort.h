@@ -19,7 +19,4 @@ SHARED_STRUCT(sort_arguments) {
     u32 descending;
 };
 
-#ifndef VULKAN
-#endif
-
 #endif

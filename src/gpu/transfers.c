@@ -1,0 +1,146 @@
+// Uploads, downloads, copies and fills, gathered into batches that travel with the next submission.
+#include <string.h>
+
+#include "base/parallel.h"
+#include "gpu/queue_state.h"
+
+// Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
+#define MAX_INLINE_BYTES (16 * KIB)
+
+// Opens a batch that has this much staging memory left. The lock is held from here on.
+static bool gather(struct queue *queue, uint64_t staging_bytes) {
+    if (queue->gathering && queue->staged_bytes + staging_bytes > STAGING_BYTES) {
+        queue_submit(queue, VK_NULL_HANDLE);
+    }
+    if (queue->gathering || queue->failed) {
+        return !queue->failed;
+    }
+    queue->batch = (queue->batch + 1) % BATCH_COUNT;
+    const struct batch *batch = &queue->batches[queue->batch];
+    struct error cause = {0};
+    queue->staged_bytes = 0;
+    queue->only_uploads = true;
+    queue->unordered_count = 0;
+    queue->gathering = gpu_wait(queue->device, batch->ticket) &&
+                       (commands_begin(queue->device, batch->commands,
+                                       VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, &cause) ||
+                        queue_fail(queue, &cause));
+    return queue->gathering;
+}
+
+static struct gpu_span take_staging(struct queue *queue, uint64_t bytes) {
+    const struct gpu_span span = {queue->staging, queue->batch * STAGING_BYTES + queue->staged_bytes};
+    queue->staged_bytes += round_up(bytes, 64);
+    return span;
+}
+
+static uint8_t *span_mapping(struct gpu_span span) {
+    return (uint8_t *)span.buffer->mapping + span.offset;
+}
+
+static struct range span_range(struct gpu_span span, uint64_t bytes) {
+    return (struct range){span.buffer->range.address + span.offset, bytes};
+}
+
+// Returns the open batch's commands, with a barrier added if a transfer of these ranges needs one.
+static VkCommandBuffer order_transfer(struct queue *queue, struct range target, struct range source) {
+    VkCommandBuffer commands = queue->batches[queue->batch].commands;
+    bool needs_barrier = queue->unordered_count == COUNT_OF(queue->unordered);
+    for (size_t i = 0; i < queue->unordered_count; i++) {
+        needs_barrier |=
+            ranges_overlap(queue->unordered[i], target) || ranges_overlap(queue->unordered[i], source);
+    }
+    if (needs_barrier) {
+        commands_full_barrier(queue->device, commands);
+        queue->unordered_count = 0;
+    }
+    queue->unordered[queue->unordered_count++] = target;
+    queue->unordered[queue->unordered_count++] = source;
+    return commands;
+}
+
+void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes) {
+    struct queue *queue = target.buffer->device->queue;
+    pthread_mutex_lock(&queue->lock);
+    if (bytes && gather(queue, 0)) {
+        const VkBufferCopy region = {.srcOffset = source.buffer->start + source.offset,
+                                     .dstOffset = target.buffer->start + target.offset,
+                                     .size = bytes};
+        VkCommandBuffer commands =
+            order_transfer(queue, span_range(target, bytes), span_range(source, bytes));
+        queue->only_uploads &= source.buffer == queue->staging;
+        queue->device->vk.CmdCopyBuffer(commands, source.buffer->handle, target.buffer->handle, 1, &region);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+static void upload_inline(struct queue *queue, struct gpu_span target, const void *data, uint64_t bytes) {
+    if (gather(queue, bytes)) {
+        take_staging(queue, bytes); // unused, but it bounds the batch
+        VkCommandBuffer commands = order_transfer(queue, span_range(target, bytes), (struct range){0});
+        queue->device->vk.CmdUpdateBuffer(commands, target.buffer->handle,
+                                          target.buffer->start + target.offset, bytes, data);
+    }
+}
+
+static void upload_staged(struct queue *queue, struct gpu_span target, const void *data, uint64_t bytes) {
+    for (uint64_t done = 0; done < bytes; done += STAGING_BYTES) {
+        const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
+        if (!gather(queue, piece)) {
+            break;
+        }
+        const struct gpu_span staging = take_staging(queue, piece);
+        parallel_copy(span_mapping(staging), (const uint8_t *)data + done, piece);
+        gpu_copy((struct gpu_span){target.buffer, target.offset + done}, staging, piece);
+    }
+}
+
+void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
+    struct queue *queue = target.buffer->device->queue;
+    const bool fits_inline =
+        bytes > 0 && bytes <= MAX_INLINE_BYTES && (bytes | (target.buffer->start + target.offset)) % 4 == 0;
+    pthread_mutex_lock(&queue->lock);
+    (fits_inline ? upload_inline : upload_staged)(queue, target, data, bytes);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+bool gpu_download(void *data, struct gpu_span source, uint64_t bytes) {
+    struct queue *queue = source.buffer->device->queue;
+    pthread_mutex_lock(&queue->lock);
+    for (uint64_t done = 0; done < bytes; done += STAGING_BYTES) {
+        const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
+        if (!gather(queue, piece)) {
+            break;
+        }
+        const struct gpu_span staging = take_staging(queue, piece);
+        gpu_copy(staging, (struct gpu_span){source.buffer, source.offset + done}, piece);
+        gpu_finish(queue->device);
+        memcpy((uint8_t *)data + done, span_mapping(staging), piece);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    if (queue->failed) {
+        memset(data, 0xff, bytes);
+    }
+    return !queue->failed;
+}
+
+// Vulkan fills whole words; the bytes before and after them are uploaded.
+void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes) {
+    struct queue *queue = target.buffer->device->queue;
+    const uint32_t word = value * 0x01010101U;
+    const uint64_t head = min_u64(bytes, round_up(target.offset, 4) - target.offset);
+    const uint64_t tail = (bytes - head) % 4;
+    const struct gpu_span words = {target.buffer, target.offset + head};
+    const uint64_t word_bytes = bytes - head - tail;
+    gpu_upload(target, &word, head);
+    gpu_upload((struct gpu_span){target.buffer, words.offset + word_bytes}, &word, tail);
+
+    pthread_mutex_lock(&queue->lock);
+    if (word_bytes && gather(queue, 0)) {
+        VkCommandBuffer commands = order_transfer(queue, span_range(words, word_bytes), (struct range){0});
+        queue->only_uploads = false;
+        queue->device->vk.CmdFillBuffer(commands, words.buffer->handle, words.buffer->start + words.offset,
+                                        word_bytes, word);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
