@@ -1,6 +1,9 @@
 # What cmake --install and CPack lay out. src/cli/machine.c finds lib/scoria/ from the command's own folder, so
 # the tree may be moved. The command needs the host's libraries, and the host's programs come with them.
-set_target_properties(scoria PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/scoria/host/bin")
+# One search path serves the build folder and the installed tree. To swap two, CMake would pad the first with
+# empty entries, which the loader reads as the current folder.
+set_target_properties(scoria PROPERTIES
+    INSTALL_RPATH "$ORIGIN/host/bin;$ORIGIN/../lib/scoria/host/bin" BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS scoria RUNTIME DESTINATION bin)
 install(TARGETS ggml-scoria LIBRARY DESTINATION lib/scoria)
 file(REAL_PATH "${SCORIA_HOST_BIN}" host_programs) # or the link itself would be installed

@@ -14,6 +14,9 @@ exits 2 scoria devices all
 prints "no arguments.*'all'"
 exits 2 scoria run
 prints 'needs a program'
+mkdir "$scratch/stray"
+echo 'not a library' >"$scratch/stray/libm.so.6"
+succeeds env -C "$scratch/stray" scoria --version
 
 succeeds scoria devices
 prints 'name: +Scoria0$'
