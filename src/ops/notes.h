@@ -17,6 +17,7 @@ enum note_kind {
     NOTE_CONVOLUTION,
 };
 
+// NOLINTNEXTLINE(bugprone-tagged-union-member-count): `inputs` lists the members of every kind
 struct note {
     enum note_kind kind;
     const struct ggml_tensor *result; // NULL marks a free note

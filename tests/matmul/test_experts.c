@@ -15,6 +15,7 @@ struct mixture {
     int64_t tokens;
     const float *logits; // in place of random ones
     enum obstacle obstacle;
+    bool widens_weights; // to f32, with which the CPU does not narrow activations
 };
 
 static const struct mixture mixtures[] = {{GGML_TYPE_F32, 37, 3, 48},
@@ -55,6 +56,9 @@ static struct ggml_tensor *by_experts(struct scene *scene, struct ggml_tensor *i
     struct ggml_tensor *matrices =
         scene_input(scene, mixture->type, SHAPE(input->ne[0], rows, mixture->experts));
     scene_set_range(scene, -0.25F, 0.25F);
+    if (mixture->widens_weights) {
+        matrices = ggml_cast(scene->context, matrices, GGML_TYPE_F32);
+    }
     return ggml_mul_mat_id(scene->context, matrices, input, ids);
 }
 
@@ -76,12 +80,23 @@ static void build_mixture(struct scene *scene) {
     scene_output(scene, ggml_add(context, sum, tokens_of(scene, RESULT_ROWS)));
 }
 
-// The CPU narrows activations as well, in two products in a row. Above 8 tokens, so does Scoria for f32.
+// Activations are narrowed in two products in a row; above 8 tokens, for f32 too.
 static double tolerance_of(const struct mixture *mixture) {
     if (ggml_is_quantized(mixture->type)) {
         return 2 * BYTE_ERROR;
     }
     return mixture->type == GGML_TYPE_F32 && mixture->tokens < MAX_TOKENS ? FLOAT_ERROR : 2 * HALF_ERROR;
+}
+
+// The CPU's own narrowing, with one scale for 256 activations, would take most of the tolerance.
+static void assert_mixture_matches(const struct mixture *mixture, uint64_t seed, enum allocation allocation) {
+    struct mixture exact = *mixture;
+    exact.widens_weights = true;
+    struct scene *scene =
+        scene_create(&(struct recipe){build_mixture, mixture, seed, allocation}, scoria_backend());
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &(struct recipe){build_mixture, &exact, seed}, tolerance_of(mixture));
+    scene_destroy(scene);
 }
 
 static void each_mixture_matches_the_cpu(void **state) {
@@ -90,10 +105,8 @@ static void each_mixture_matches_the_cpu(void **state) {
     for (size_t i = 0; i < COUNT_OF(mixtures) * COUNT_OF(token_counts); i++) {
         struct mixture mixture = mixtures[i / COUNT_OF(token_counts)];
         mixture.tokens = token_counts[i % COUNT_OF(token_counts)];
-        assert_matches_cpu(&(struct recipe){build_mixture, &mixture, i, ALLOCATE_SCHEDULED},
-                           tolerance_of(&mixture));
-        assert_matches_cpu(&(struct recipe){build_mixture, &mixture, i, ALLOCATE_REUSING},
-                           tolerance_of(&mixture));
+        assert_mixture_matches(&mixture, i, ALLOCATE_SCHEDULED);
+        assert_mixture_matches(&mixture, i, ALLOCATE_REUSING);
     }
 }
 
@@ -111,11 +124,10 @@ static void a_larger_batch_is_summed_by_its_product_while_experts_are_seldom_sha
     (void)state;
     struct mixture mixture = {GGML_TYPE_Q8_0, MAX_EXPERTS, .depth = 64, MAX_TOKENS};
     for (mixture.used = 3; mixture.used <= 4; mixture.used++) {
-        const struct recipe recipe = {build_mixture, &mixture};
-        struct scene *scene = scene_create(&recipe, scoria_backend());
+        struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
         assert_int_equal(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"), mixture.used == 3);
         scene_destroy(scene);
-        assert_matches_cpu(&recipe, tolerance_of(&mixture));
+        assert_mixture_matches(&mixture, 0, ALLOCATE_SCHEDULED);
     }
 }
 

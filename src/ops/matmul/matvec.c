@@ -39,7 +39,7 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
 }
 
 static uint32_t summed_slots(const struct problem *problem) {
-    return problem->slots.weights ? (uint32_t)problem->ids->ne[0] : 1;
+    return problem->ids && problem->slots.weights ? (uint32_t)problem->ids->ne[0] : 1;
 }
 
 // Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
