@@ -28,6 +28,12 @@ def logit_distances(logits: Floats, reference: Floats) -> dict[str, float]:
     return {name: math.sqrt(nmse(logits[part], reference[part])) for name, part in parts.items()}
 
 
+def token_errors(logits: Floats, reference: Floats) -> list[float]:
+    """Each token's NMSE. Where two experts nearly tie, rounding moves that token alone."""
+    rows = PROMPT_ROWS + DECODED_ROWS
+    return list(map(nmse, logits.reshape(rows, -1), reference.reshape(rows, -1)))
+
+
 def compute_logits(rig: Rig, contender: Contender, model: ModelFile, *context: object) -> Floats:
     """`context` is nothing, or its length and the type of its KV cache."""
     path = rig.scratch / f"{model.path.stem}.{contender.name.encode().hex()}"
@@ -96,11 +102,13 @@ class ModelBench:
         verdicts = {contender.name: Measurement() for contender in self.rig.contenders}
         for contender in self.rig.contenders if self.checked else []:
             try:
-                verdicts[contender.name].errors = logit_distances(
-                    self.logits_of(contender), self.logits_of(CPU)
-                )
+                logits, reference = self.logits_of(contender), self.logits_of(CPU)
             except BenchError as error:
                 verdicts[contender.name].fail(error)
+                continue
+            verdicts[contender.name].errors = logit_distances(logits, reference)
+            distances = [f"{math.sqrt(error):.3g}" for error in token_errors(logits, reference)]
+            print(f"== {contender.name}: {self.name}, each token's distance:", *distances, file=self.rig.log)
         for verdict in verdicts.values():
             if verdict.errors:
                 judge_logits(verdict, verdicts.get(PEER))

@@ -9,8 +9,7 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-from harness.compare import nmse
-from harness.models import DECODED_ROWS, PROMPT_ROWS, compute_logits
+from harness.models import PROMPT_ROWS, compute_logits, token_errors
 from harness.rig import CPU, Rig, scoria_in
 from harness.shapes import MODELS, DeepSeekSize, deepseek4
 from harness.synth import ModelFile
@@ -29,8 +28,7 @@ def describe(size):
 
 def median_errors(logits, reference):
     """Over the prompt's tokens and the decoded ones. Any rounding sends a few tokens to another expert."""
-    rows = PROMPT_ROWS + DECODED_ROWS
-    errors = list(map(nmse, logits.reshape(rows, -1), reference.reshape(rows, -1)))
+    errors = token_errors(logits, reference)
     return median(errors[:PROMPT_ROWS]), median(errors[PROMPT_ROWS:])
 
 
