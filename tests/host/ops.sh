@@ -19,6 +19,14 @@ sample() {
         }'
 }
 
+# select_sample DENSITY LEFT_OUT_REGEX
+select_sample() {
+    local cases
+    cases=$(accepted_cases | grep -vE "$2" | sample "$1" | paste -sd ,)
+    [[ -n $cases ]] || fail "no case is accepted"
+    filter=(-o "$cases")
+}
+
 # The support mode lists no case of several nodes. These are the quick ones that meet our fusions.
 fused=ADD_ADD,ADD_RMS_NORM,RMS_NORM_MUL_ADD,ROPE_SET_ROWS,MUL_MAT_ADD,SSM_CONV_BIAS_SILU
 fused+=,GATED_DELTA_NET_CACHE_FUSION,SILU_MUL,SIGMOID_MUL
@@ -28,11 +36,9 @@ experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200
 
 may_decline=true
 case ${1:-} in
-sample | wide)
-    cases=$(accepted_cases | grep -vE "$wrong_on_the_cpu" | sample "$([[ $1 == wide ]] && echo 2 || echo 1)" | paste -sd ,)
-    [[ -n $cases ]] || fail "no case is accepted"
-    filter=(-o "$cases")
-    ;;
+# Lavapipe takes seconds to compile a MUL_MAT_ID case, and `experts` runs one for every format.
+sample) select_sample 1 "$wrong_on_the_cpu|^MUL_MAT_ID[(]" ;;
+wide) select_sample 2 "$wrong_on_the_cpu" ;;
 fused) filter=(-o "$fused") ;;
 experts) filter=(-o MUL_MAT_ID -p "$experts") may_decline=false ;;
 delta) filter=(-o 'GATED_DELTA_NET,ACC,SET') may_decline=false ;;
