@@ -31,7 +31,8 @@ size_t report_count(const struct report *report, enum ggml_op op, size_t counts[
 
 static void format_repeat(const struct report *report, const struct record *record, char *text,
                           size_t bytes) {
-    (void)snprintf(text, bytes, "%s %s %s", report->command, record->test_case.family ? "--case" : "--op",
+    (void)snprintf(text, bytes, "%s %s %s", report->command_stem,
+                   record->test_case.family ? "--case" : "--op",
                    record->test_case.family ? record->text : ggml_op_name(record->op));
 }
 

@@ -6,8 +6,9 @@
 struct report {
     const struct survey *survey;
     const struct findings *findings;
-    const char *driver;  // empty when unknown
-    const char *command; // that repeats the run, to which --case or --op is added
+    const char *driver;       // empty when unknown
+    const char *command;      // that repeats the run
+    const char *command_stem; // without the choice of cases, to which a finding adds its --case or --op
 };
 
 // Of one op or, with GGML_OP_NONE, of all. Returns the sum.

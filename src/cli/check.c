@@ -14,6 +14,7 @@
 #include "cli/machine.h"
 
 #define USUAL_JOBS 8
+#define USUAL_TIMEOUT_SECONDS 120
 
 static const char usage[] =
     "usage: scoria check [OPTION...]\n"
@@ -136,7 +137,7 @@ static void append_option(FILE *command, const char *name, const char *value) {
     (void)fputs(quote, command);
 }
 
-static void format_command(const struct options *options, char *text, size_t bytes) {
+static void format_command(const struct options *options, bool with_selection, char *text, size_t bytes) {
     FILE *command = fmemopen(text, bytes - 1, "w");
     if (!command) {
         return;
@@ -149,6 +150,16 @@ static void format_command(const struct options *options, char *text, size_t byt
         (void)fprintf(command, " --tokens %" PRIu64, options->tokens);
     }
     (void)fprintf(command, " --seed %" PRIu64, options->seed);
+    if (options->timeout != USUAL_TIMEOUT_SECONDS) {
+        (void)fprintf(command, " --timeout %" PRIu64, options->timeout);
+    }
+    if (with_selection) {
+        append_option(command, "--op", options->op);
+        append_option(command, "--case", options->test_case);
+        if (options->cases) {
+            (void)fprintf(command, " --cases %" PRIu64, options->cases);
+        }
+    }
     (void)fclose(command);
 }
 
@@ -168,10 +179,11 @@ static void find_driver(const char *description, char *driver, size_t bytes) {
 
 static int print_report(const struct options *options, const struct survey *survey,
                         const struct findings *findings) {
-    char command[4096] = "", driver[520] = "";
-    format_command(options, command, sizeof command);
+    char command[4096] = "", command_stem[4096] = "", driver[520] = "";
+    format_command(options, true, command, sizeof command);
+    format_command(options, false, command_stem, sizeof command_stem);
     find_driver(survey->pool.greeting.description, driver, sizeof driver);
-    const struct report report = {survey, findings, driver, command};
+    const struct report report = {survey, findings, driver, command, command_stem};
     (options->json ? report_print_json : report_print_markdown)(&report);
     size_t counts[VERDICT_COUNT];
     report_count(&report, GGML_OP_NONE, counts);
@@ -208,7 +220,8 @@ int command_check(char **arguments) {
     if (arguments[0] && strcmp(arguments[0], WORKER_FLAG) == 0 && arguments[1] && arguments[2]) {
         return worker_run(arguments[1], arguments[2]);
     }
-    struct options options = {.seed = hash_mix(time(NULL), getpid()) % 1000000, .tokens = 32, .timeout = 120};
+    struct options options = {
+        .seed = hash_mix(time(NULL), getpid()) % 1000000, .tokens = 32, .timeout = USUAL_TIMEOUT_SECONDS};
     struct settings settings;
     struct error error = {0};
     if (read_options(arguments, &options, &error) && (options.help || options.list)) {

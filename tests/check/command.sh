@@ -31,13 +31,14 @@ prints 'SCORIA_VERFY is not a setting'
 succeeds scoria check --list
 prints '^  raw_gates +0 1$'
 
-succeeds scoria check --op acc --cases 2
+succeeds scoria check --op acc --cases 2 --timeout 300
 prints '^- Driver: [^u]'
-prints '^- Command: .scoria check --seed [0-9]+.$'
+prints '^- Command: .scoria check --seed [0-9]+ --timeout 300 --op acc --cases 2.$'
 
 echo "a declined case is not a passed one"
 exits 1 scoria check --case ACC:unknown=word
 prints 'op_params word 14 is set'
+prints '^- Command: .scoria check --seed [0-9]+ --case ACC:unknown=word.$'
 
 echo "another backend, as JSON"
 succeeds scoria check --device CPU --op ADD --cases 5 --seed 7 --json
