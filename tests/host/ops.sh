@@ -3,10 +3,10 @@
 # arguments.
 source "$(dirname "$0")/common.sh"
 
-# sample DENSITY: of an op's n accepted cases, about DENSITY sqrt(n). The golden ratio spreads them over the list
+# sample DENSITY MOST: of an op's n accepted cases, about DENSITY sqrt(n), up to MOST. The golden ratio spreads them
 # without falling into step with the nested loops that made it. Cases with a large dimension take lavapipe too long.
 sample() {
-    awk -F '(' -v density="$1" '
+    awk -F '(' -v density="$1" -v most="$2" '
         function is_small(parameters,    numbers, count, i) {
             count = split(parameters, numbers, /[^0-9.]+/)
             for (i = 1; i <= count; i++) if (numbers[i] ~ /^[0-9]+$/ && numbers[i] + 0 > 4096) return 0
@@ -14,15 +14,17 @@ sample() {
         }
         is_small($2) { cases[$1, n[$1]++] = $0 }
         END {
-            for (op in n) for (i = 0; i < n[op]; i++)
-                if (i * 0.6180339887 % 1 < density / sqrt(n[op])) print cases[op, i]
+            for (op in n) for (i = 0; i < n[op]; i++) {
+                place = i * 0.6180339887 % 1
+                if (place < density / sqrt(n[op]) && place < most / n[op]) print cases[op, i]
+            }
         }'
 }
 
-# select_sample DENSITY LEFT_OUT_REGEX
+# select_sample DENSITY MOST
 select_sample() {
     local cases
-    cases=$(accepted_cases | grep -vE "$2" | sample "$1" | paste -sd ,)
+    cases=$(accepted_cases | grep -vE "$wrong_on_the_cpu" | sample "$@" | paste -sd ,)
     [[ -n $cases ]] || fail "no case is accepted"
     filter=(-o "$cases")
 }
@@ -36,9 +38,8 @@ experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200
 
 may_decline=true
 case ${1:-} in
-# Lavapipe takes seconds to compile a MUL_MAT_ID case, and `experts` runs one for every format.
-sample) select_sample 1 "$wrong_on_the_cpu|^MUL_MAT_ID[(]" ;;
-wide) select_sample 2 "$wrong_on_the_cpu" ;;
+sample) select_sample 1 8 ;; # lavapipe takes seconds to compile each product and each attention
+wide) select_sample 2 1000 ;;
 fused) filter=(-o "$fused") ;;
 experts) filter=(-o MUL_MAT_ID -p "$experts") may_decline=false ;;
 delta) filter=(-o 'GATED_DELTA_NET,ACC,SET') may_decline=false ;;

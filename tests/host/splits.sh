@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# splits.sh [MODEL]: no op of these models falls back to the CPU, with or without flash attention.
+# [PROMPT_TOKENS=512] splits.sh [MODEL]: no op of these models falls back to the CPU, with or without flash attention.
 source "$(dirname "$0")/common.sh"
 
 # check MODEL PROMPT_TOKENS
@@ -17,7 +17,7 @@ check() {
 model=${1:-$(default_model)}
 write_tiny_models "${tiny_models[@]}"
 for name in "${tiny_models[@]}"; do
-    check "$scratch/$name.gguf" 512
+    check "$scratch/$name.gguf" "${PROMPT_TOKENS:-512}"
 done
 check "$model" 16
 for name in kimi-linear-moe deepseek4-moe; do

@@ -17,8 +17,7 @@ endforeach()
 
 scoria_add_run(matmul-fusions-audit COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TEST=audit)
 scoria_add_run(matmul-feeds-audit COMMAND $<TARGET_FILE:matmul-feeds> ENVIRONMENT SCORIA_TEST=audit,min-limits)
-scoria_add_run(matmul-experts-audit COMMAND $<TARGET_FILE:matmul-experts> ENVIRONMENT SCORIA_TEST=audit)
-scoria_add_run(matmul-experts-min-limits COMMAND $<TARGET_FILE:matmul-experts>
+scoria_add_run(matmul-experts-audit COMMAND $<TARGET_FILE:matmul-experts>
     LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(matmul-fusions-portable COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TIER=portable)
 scoria_add_run(matmul-fusions-min-limits COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TEST=min-limits)
