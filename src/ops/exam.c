@@ -43,6 +43,9 @@ static void draw_block(const struct ggml_tensor *tensor, const struct self_test_
         const float value =
             random_float(random, has_range ? operand->least : -1, has_range ? operand->most : 1);
         memcpy(block, &value, sizeof value);
+    } else if (operand->masking_step) {
+        const float value = (index + 1) % operand->masking_step ? random_float(random, -1, 1) : -INFINITY;
+        memcpy(block, &(ggml_fp16_t){ggml_fp32_to_fp16(value)}, sizeof(ggml_fp16_t));
     } else if (index < DRAWN_BLOCKS) {
         blocks_draw(tensor->type, ggml_blck_size(tensor->type), 0.25F, 1, random, block);
     } else {

@@ -15,6 +15,7 @@ struct self_test_operand {
     int64_t ne[GGML_MAX_DIMS];
     float least, most;     // of floats; both 0 for -1 to 1
     int32_t step, modulus; // of integers: (step * column + row) % modulus
+    int32_t masking_step;  // of f16 values: if not 0, one in so many is minus infinity
 };
 
 struct self_test {

@@ -101,6 +101,40 @@ static void listed_cache_rows(void **state) {
     CHECK(.cache_rows = 500, .batches = 2, .mask_batches = 2, .key_type = "q4_1", .value_type = "q8_0");
 }
 
+// A sparse token sees about one cell in 64.
+static size_t check_picks(struct sample sample) {
+    sample.heads = sample.heads ? sample.heads : 16;
+    sample.key_heads = sample.key_heads ? sample.key_heads : 1;
+    sample.mask = MASK_SPARSE;
+    return check(sample);
+}
+
+static void each_token_walks_its_own_picks(void **state) {
+    (void)state;
+    // The list, then attention: one span takes all the picks.
+    assert_int_equal(check_picks((struct sample){.tokens = 9, .cells = 4200, .picks = 128}), 2);
+    check_picks((struct sample){.tokens = 12, .cells = 64, .picks = 8, .sinks = true}); // some have none
+    check_picks((struct sample){.tokens = 2, .cells = 20000, .picks = 640, .spare_mask_columns = 8});
+    check_picks((struct sample){.tokens = 9,
+                                .cells = 2048,
+                                .picks = 64,
+                                .heads = 24,
+                                .key_heads = 2,
+                                .batches = 4,
+                                .mask_batches = 2,
+                                .max_bias = 8,
+                                .soft_cap = 2});
+}
+
+static void more_picks_than_the_hint_allows(void **state) {
+    (void)state;
+    // About half of the tokens fit the room for 128.
+    check_picks((struct sample){.tokens = 9, .cells = 8200, .picks = 128});
+    CHECK(.tokens = 3, .heads = 16, .key_heads = 1, .cells = 9000, .picks = 300);
+    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .picks = -1);
+    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .picks = INT32_MAX);
+}
+
 static void quantised_caches(void **state) {
     (void)state;
     CHECK(.key_width = 128, .key_type = "q8_0", .value_type = "q4_0");
@@ -135,9 +169,11 @@ static float *compute_tokens(struct scene *scene, int first, int count) {
 
 static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
     (void)state;
-    static const struct sample samples[] = {{.tokens = 8, .sinks = true},
-                                            {.tokens = 8, .heads = 16, .cells = 2304, .mask = MASK_SPARSE},
-                                            {.tokens = 8, .heads = 6, .cells = 512, .mask = MASK_RISING}};
+    static const struct sample samples[] = {
+        {.tokens = 8, .sinks = true},
+        {.tokens = 8, .heads = 16, .cells = 2304, .mask = MASK_SPARSE},
+        {.tokens = 8, .heads = 32, .cells = 4608, .mask = MASK_SPARSE, .picks = 300},
+        {.tokens = 8, .heads = 6, .cells = 512, .mask = MASK_RISING}};
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         struct scene *scene = sample_create(samples[i]);
         const size_t token_floats = scene->outputs[0]->nb[2] / sizeof(float);
@@ -193,6 +229,10 @@ static void batches_and_tokens_go_in_parts(void **state) {
     assert_true(check(sample) > 2);
     sample.cells = 8200, sample.tokens = 290, sample.batches = sample.mask_batches = 1;
     assert_true(check(sample) > 2);
+    sample.cells = 4200, sample.picks = 1024, sample.tokens = 8, sample.batches = sample.mask_batches = 9;
+    assert_true(check(sample) > 3);
+    CHECK(.key_width = 512, .heads = 64, .key_heads = 1, .key_type = "q8_0", .tokens = 40, .cells = 4096,
+          .mask = MASK_SPARSE, .picks = 128, .sinks = true);
 }
 
 int main(int count, char **arguments) {
@@ -203,6 +243,8 @@ int main(int count, char **arguments) {
         cmocka_unit_test(sinks_slopes_and_caps),
         cmocka_unit_test(broadcasts_and_strides),
         cmocka_unit_test(listed_cache_rows),
+        cmocka_unit_test(each_token_walks_its_own_picks),
+        cmocka_unit_test(more_picks_than_the_hint_allows),
         cmocka_unit_test(quantised_caches),
         cmocka_unit_test(values_outside_the_range_of_f16),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),

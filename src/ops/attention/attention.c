@@ -85,7 +85,7 @@ bool plan_attention(struct planner *planner, struct node *node) {
                                         .max_bias = node_float(node, WORD_MAX_BIAS),
                                         .soft_cap = node_float(node, WORD_SOFT_CAP)};
     node_ignore_hint(node, HINT_PRECISION);
-    node_ignore_hint(node, HINT_MOST_LIVE_CELLS);
+    const int32_t picks = node_word(node, HINT_MOST_LIVE_CELLS);
     if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
         !planner_require_type(planner, problem.queries, GGML_TYPE_F32, "the query") ||
         !check_rows(planner, problem.queries, "the queries") ||
@@ -102,6 +102,7 @@ bool plan_attention(struct planner *planner, struct node *node) {
         return false;
     }
     problem.group = heads_sharing_all(&problem);
+    problem.picks = attention_suits_picks(&problem, picks) ? (uint32_t)picks : 0;
     attention_emit(planner, &problem);
     return true;
 }

@@ -27,6 +27,14 @@
 #define LISTED_MASK 1 // cells whose row is negative count as masked
 #define LISTED_KEYS 2
 #define LISTED_VALUES 4
+#define LISTED_PICKS 8 // on its own: the list is of each token's picks
+
+// A token's picks are the cells that its mask leaves open. They are stored as their count, then `room` mask
+// values, then `room` cell numbers, padded with masked ones to whole octets. `room` is what the spans cover.
+// If the count is above it, the lists are incomplete and the spans share all the cells instead.
+#define PICKS_HEADER_BYTES 16
+#define PICKS_CELLS_OFFSET(room) (PICKS_HEADER_BYTES + 2 * (room))
+#define PICKS_BYTES(room) (PICKS_HEADER_BYTES + 6 * (room))
 
 // A partial result is one of these for each result row and span: the largest score (in units of log 2), the
 // sum of the weights relative to it, two unused floats, then the weighted values. These are not written if
@@ -50,7 +58,7 @@ SHARED_STRUCT(attention_arguments) {
     attention_operand queries, keys, values, mask; // the mask's address may be 0
     u64 target;     // [batch][token][head]: result rows, or `splits` partial results for each
     u64 sinks;      // may be 0
-    u64 cache_rows; // [batch][cell]
+    u64 cache_rows; // [batch][cell], or picks for each [batch][token]
     u32 tokens, heads, cells;
     u32 group;                  // query heads that share their keys, values and mask
     u32 key_ratio, value_ratio; // query heads for each head of these
@@ -59,6 +67,12 @@ SHARED_STRUCT(attention_arguments) {
     u32 last_cache_row;
     u32 span, splits, first_split;
     f32 scale, max_bias, soft_cap;
+};
+
+SHARED_STRUCT(attention_picks_arguments) {
+    attention_operand mask;
+    u64 picks; // [batch][token]
+    u32 tokens, mask_batches, octets, room;
 };
 
 SHARED_STRUCT(attention_widen_arguments) {

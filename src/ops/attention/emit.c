@@ -2,9 +2,10 @@
 #include "ops/attention/problem.h"
 #include "shaders.h"
 
-#define PARTIALS_BYTES (72 * MIB)
+#define PART_BYTES (72 * MIB) // of partial results and picks
 #define WIDENED_BYTES (22 * MIB)
 #define MOST_SHARERS_LOG2 4
+#define PICKING_THREADS 1024
 
 struct cache {
     const struct ggml_tensor *tensor;
@@ -17,7 +18,7 @@ struct job {
     const struct attention_problem *problem;
     struct attention_shape shape;
     struct cache keys, values;
-    struct range partials;
+    struct range partials, picks;
 };
 
 // Some tokens of one batch, or all the tokens of all batches.
@@ -56,33 +57,39 @@ static struct range target_range(const struct job *job, struct part part) {
     return job->shape.splits > 1 ? job->partials : result_range(job->problem, part);
 }
 
+// The cells that all the spans cover.
+static uint32_t room_of(const struct job *job) {
+    return job->shape.span * job->shape.splits;
+}
+
 static attention_arguments arguments_of(const struct job *job, struct part part) {
     const struct attention_problem *problem = job->problem;
     const struct ggml_tensor *keys = problem->keys, *values = problem->values, *mask = problem->mask;
-    return (attention_arguments){.queries = operand_of(problem->queries, part.first_token, part.first_batch),
-                                 .keys = operand_of(keys, 0, part.first_batch),
-                                 .values = operand_of(values, 0, part.first_batch),
-                                 .mask = operand_of(mask, part.first_token, part.first_batch),
-                                 .target = target_range(job, part).address,
-                                 .sinks = tensor_address(problem->sinks),
-                                 .cache_rows = operand_of(problem->cache_rows, part.first_batch, 0).address,
-                                 .tokens = part.tokens,
-                                 .heads = problem->heads,
-                                 .cells = problem->cells,
-                                 .group = problem->group,
-                                 .key_ratio = (uint32_t)(problem->heads / keys->ne[2]),
-                                 .value_ratio = (uint32_t)(problem->heads / values->ne[2]),
-                                 .mask_heads = mask ? (uint32_t)mask->ne[2] : 1,
-                                 .mask_batches = mask ? (uint32_t)mask->ne[3] : 1,
-                                 .key_width = (uint32_t)keys->ne[0],
-                                 .value_width = (uint32_t)values->ne[0],
-                                 .last_cache_row = (uint32_t)keys->ne[1] - 1,
-                                 .span = job->shape.span,
-                                 .splits = job->shape.splits,
-                                 .scale = problem->soft_cap != 0 ? problem->scale / problem->soft_cap
-                                                                 : problem->scale,
-                                 .max_bias = problem->max_bias > 0 ? problem->max_bias : 0,
-                                 .soft_cap = problem->soft_cap};
+    return (attention_arguments){
+        .queries = operand_of(problem->queries, part.first_token, part.first_batch),
+        .keys = operand_of(keys, 0, part.first_batch),
+        .values = operand_of(values, 0, part.first_batch),
+        .mask = operand_of(mask, part.first_token, part.first_batch),
+        .target = target_range(job, part).address,
+        .sinks = tensor_address(problem->sinks),
+        .cache_rows = problem->picks ? job->picks.address
+                                     : operand_of(problem->cache_rows, part.first_batch, 0).address,
+        .tokens = part.tokens,
+        .heads = problem->heads,
+        .cells = problem->cells,
+        .group = problem->group,
+        .key_ratio = (uint32_t)(problem->heads / keys->ne[2]),
+        .value_ratio = (uint32_t)(problem->heads / values->ne[2]),
+        .mask_heads = mask ? (uint32_t)mask->ne[2] : 1,
+        .mask_batches = mask ? (uint32_t)mask->ne[3] : 1,
+        .key_width = (uint32_t)keys->ne[0],
+        .value_width = (uint32_t)values->ne[0],
+        .last_cache_row = (uint32_t)keys->ne[1] - 1,
+        .span = job->shape.span,
+        .splits = job->shape.splits,
+        .scale = problem->soft_cap != 0 ? problem->scale / problem->soft_cap : problem->scale,
+        .max_bias = problem->max_bias > 0 ? problem->max_bias : 0,
+        .soft_cap = problem->soft_cap};
 }
 
 static uint64_t cell_bytes(const struct ggml_tensor *cache) {
@@ -142,16 +149,34 @@ static void emit_round(const struct job *job, struct round round) {
     const uint64_t rows = count_rows(problem, part), widths = arguments.key_width + arguments.value_width;
     const struct dispatch dispatch = {
         .kernel = job->shape.kernel,
-        .grid = {(uint32_t)divide_up((uint64_t)part.tokens * problem->group, job->shape.rows),
+        .grid = {(uint32_t)attention_count_tiles(problem, part.tokens, job->shape.rows),
                  problem->heads / problem->group * part.batches,
                  (uint32_t)divide_up(round.cells, job->shape.span)},
         WITH_ARGUMENTS(arguments),
         .reads = {tensor_range(problem->queries), keys, values, tensor_range(problem->mask),
-                  tensor_range(problem->sinks), tensor_range(problem->cache_rows)},
+                  tensor_range(problem->sinks), tensor_range(problem->cache_rows), job->picks},
         .writes = {target_range(job, part)},
         .bytes = (cell_bytes(problem->keys) + cell_bytes(problem->values)) * round.cells * part.batches +
                  rows * widths * sizeof(float),
         .flops = 2 * rows * widths * round.cells};
+    planner_emit(job->planner, &dispatch);
+}
+
+static void emit_picks(const struct job *job, struct part part) {
+    const struct ggml_tensor *mask = job->problem->mask;
+    const attention_picks_arguments arguments = {.mask = operand_of(mask, part.first_token, part.first_batch),
+                                                 .picks = job->picks.address,
+                                                 .tokens = part.tokens,
+                                                 .mask_batches = (uint32_t)mask->ne[3],
+                                                 .octets = job->problem->cells / 8,
+                                                 .room = room_of(job)};
+    const struct dispatch dispatch = {
+        .kernel = {&shader_attention_picks, planner_threads(job->planner, PICKING_THREADS)},
+        .grid = {part.tokens, part.batches},
+        WITH_ARGUMENTS(arguments),
+        .reads = {tensor_range(mask)},
+        .writes = {job->picks},
+        .bytes = job->problem->cells * sizeof(ggml_fp16_t) * part.tokens * part.batches};
     planner_emit(job->planner, &dispatch);
 }
 
@@ -190,15 +215,23 @@ static uint64_t partial_bytes(const struct job *job, struct part part) {
     return partials * PARTIAL_BYTES((uint64_t)job->problem->values->ne[0]);
 }
 
+static uint64_t picks_bytes(const struct job *job, struct part part) {
+    return job->problem->picks ? PICKS_BYTES((uint64_t)room_of(job)) * part.tokens * part.batches : 0;
+}
+
+static uint64_t part_bytes(const struct job *job, struct part part) {
+    return partial_bytes(job, part) + picks_bytes(job, part);
+}
+
 static struct part largest_part(const struct job *job) {
     const struct attention_problem *problem = job->problem;
     const struct part whole = {.batches = problem->batches, .tokens = problem->tokens};
-    if (partial_bytes(job, whole) <= PARTIALS_BYTES &&
+    if (part_bytes(job, whole) <= PART_BYTES &&
         widened_cell_bytes(problem) * job->shape.span * problem->batches <= WIDENED_BYTES) {
         return whole;
     }
-    const uint64_t token_bytes = max_u64(1, partial_bytes(job, (struct part){.batches = 1, .tokens = 1}));
-    const uint64_t most_tokens = max_u64(1, PARTIALS_BYTES / token_bytes);
+    const uint64_t token_bytes = max_u64(1, part_bytes(job, (struct part){.batches = 1, .tokens = 1}));
+    const uint64_t most_tokens = max_u64(1, PART_BYTES / token_bytes);
     return (struct part){.batches = 1,
                          .tokens =
                              (uint32_t)divide_up(problem->tokens, divide_up(problem->tokens, most_tokens))};
@@ -217,7 +250,11 @@ static uint32_t cells_in_a_round(const struct job *job, struct part part) {
 }
 
 static void emit_part(const struct job *job, struct part part) {
-    const uint32_t cells = job->problem->cells, step = cells_in_a_round(job, part);
+    const uint32_t step = cells_in_a_round(job, part),
+                   cells = job->problem->picks ? step : job->problem->cells;
+    if (job->problem->picks) {
+        emit_picks(job, part);
+    }
     for (uint32_t cell = 0; cell < cells; cell += step) {
         emit_round(job, (struct round){part, cell, (uint32_t)min_u64(step, cells - cell)});
     }
@@ -236,6 +273,7 @@ void attention_emit_shape(struct planner *planner, const struct attention_proble
     const struct part largest = largest_part(&job);
     const uint64_t round_cells = (uint64_t)cells_in_a_round(&job, largest) * largest.batches;
     job.partials = planner_scratch(planner, partial_bytes(&job, largest));
+    job.picks = planner_scratch(planner, picks_bytes(&job, largest));
     job.keys.widened = planner_scratch(planner, round_cells * widened_bytes(problem->keys));
     job.values.widened = planner_scratch(planner, round_cells * widened_bytes(problem->values));
     for (uint32_t batch = 0; batch < problem->batches; batch += largest.batches) {

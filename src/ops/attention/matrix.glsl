@@ -47,7 +47,7 @@ shared float rescales[ROWS], multipliers[ROWS];
 
 mat2x4 wide_queries[PASSES * KEY_PIECES];
 uvec4 fetched[PIECES * LANE_OCTETS]; // only AHEAD pieces are alive at a time
-uvec2 block_live;                    // the current block's bits of live_cells
+uvec2 block_live;                    // a bit for each cell of the current block
 SumTile weighted[ROW_TILES * (SLICE / TILE_N)];
 
 struct Row {
@@ -214,8 +214,13 @@ void attend_to_block(uint block, uint next_block) {
     FOR(pass, PASSES) {
         rows[pass].mask = load_mask_octet(rows[pass].token, block + LANE % 8 * 8);
     }
-    block_live = uvec2(live_cells[block / 32], live_cells[block / 32 + 1]);
     multiply_keys(block, next_block);
+    if (PICKED) {
+        const uint word = live_word(rows[0].mask ^ MASKED_PAIR);
+        block_live = uvec2(subgroupShuffle(word, 0), subgroupShuffle(word, 4));
+    } else {
+        block_live = uvec2(live_cells[block / 32], live_cells[block / 32 + 1]);
+    }
     barrier();
     FOR(pass, PASSES) {
         weigh_row(PASS_ROW(pass), rows[pass]);

@@ -13,6 +13,7 @@ struct attention_problem {
     struct format key_format, value_format;              // of those that are widened
     uint32_t tokens, heads, batches, cells;
     uint32_t group; // query heads that share their keys, values and mask
+    uint32_t picks; // the most cells that a token is said to see; 0 to walk all the cells
     float scale, max_bias, soft_cap;
 };
 
@@ -35,6 +36,12 @@ enum attention_constant {
 // Whether the kernels read these keys or values where they lie. Any others are first widened to f16.
 bool attention_reads_in_place(const struct ggml_tensor *cache);
 enum ggml_type attention_type_as_read(const struct ggml_tensor *cache);
+
+bool attention_mask_in_octets(const struct attention_problem *problem);
+// The workgroups that `tokens` tokens take for one group of heads and one span.
+uint64_t attention_count_tiles(const struct attention_problem *problem, uint64_t tokens, uint32_t rows);
+// Whether it pays to list each token's cells first, if no token has more than `picks` of them.
+bool attention_suits_picks(const struct attention_problem *problem, int32_t picks);
 
 // short.c: for operands in aligned octets. False if the problem is too large; sets only the kernel's own
 // constants.

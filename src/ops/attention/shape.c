@@ -12,6 +12,10 @@
 #define BALANCED_SPAN 1024
 // Walking this many cells costs less than the barrier before attention_combine.
 #define UNSPLIT_CELLS 256
+// A few tokens spread this many cells over the device at a block for each workgroup, which picks cannot beat.
+#define SPREAD_CELLS 4096
+// Rows of a tile on most devices.
+#define USUAL_TILE_ROWS 16
 
 // For the matrix kernel; words are 32-bit registers of one lane.
 #define MAX_TILE_ROWS 64
@@ -43,9 +47,17 @@ static bool in_octets(const struct ggml_tensor *tensor) {
     return ggml_is_quantized(tensor->type) || (tensor->ne[0] % 8 == 0 && tensor_rows_aligned(tensor, 16));
 }
 
-static bool mask_in_octets(const struct attention_problem *problem) {
+bool attention_mask_in_octets(const struct attention_problem *problem) {
     return problem->mask && !problem->cache_rows && problem->cells % 8 == 0 &&
            tensor_rows_aligned(problem->mask, 16);
+}
+
+// Tokens no longer share a tile then, so a small group of heads leaves most of one empty.
+bool attention_suits_picks(const struct attention_problem *problem, int32_t picks) {
+    return picks > 0 && attention_mask_in_octets(problem) && problem->mask->ne[2] == 1 &&
+           attention_reads_in_place(problem->keys) && attention_reads_in_place(problem->values) &&
+           (problem->tokens > MAX_FIXED_TOKENS || problem->cells > SPREAD_CELLS) &&
+           2 * round_up(problem->group, USUAL_TILE_ROWS) * picks <= (uint64_t)problem->group * problem->cells;
 }
 
 // f32 and bf16 are not: their range is wider than f16's.
@@ -123,7 +135,7 @@ static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits,
     return (struct gpu_kernel){
         traits->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
         ATTENTION_SUBGROUPS * traits->limits.subgroup_size,
-        {MATRIX_SHAPE_CONSTANTS(traits), [ATTENTION_MASK_IN_OCTETS] = mask_in_octets(problem),
+        {MATRIX_SHAPE_CONSTANTS(traits), [ATTENTION_MASK_IN_OCTETS] = attention_mask_in_octets(problem),
          [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
          [SLICE] = value_slice(problem), [AHEAD] = pieces_ahead(traits, problem, rows, smallest),
          [AREA] = area_octets(problem, rows)}};
@@ -138,18 +150,27 @@ static struct gpu_kernel portable_kernel(const struct attention_problem *problem
 // Widening follows the list, so what it leaves is in the order of the cells.
 static uint32_t listed_operands(const struct attention_problem *problem) {
     if (!problem->cache_rows) {
-        return 0;
+        return problem->picks ? LISTED_PICKS : 0;
     }
     return LISTED_MASK | (attention_reads_in_place(problem->keys) ? LISTED_KEYS : 0) |
            (attention_reads_in_place(problem->values) ? LISTED_VALUES : 0);
 }
 
+uint64_t attention_count_tiles(const struct attention_problem *problem, uint64_t tokens, uint32_t rows) {
+    return problem->picks ? tokens * divide_up(problem->group, rows)
+                          : divide_up(tokens * problem->group, rows);
+}
+
 static uint64_t count_tiles(const struct attention_problem *problem, uint64_t tokens, uint32_t rows) {
-    return divide_up(tokens * problem->group, rows) * (problem->heads / problem->group);
+    return attention_count_tiles(problem, tokens, rows) * (problem->heads / problem->group);
+}
+
+static uint32_t walked_cells(const struct attention_problem *problem) {
+    return problem->picks ? problem->picks : problem->cells;
 }
 
 static uint64_t wanted_span(const struct attention_problem *problem, struct tiling tiling) {
-    const uint64_t cells = problem->cells;
+    const uint64_t cells = walked_cells(problem);
     if (cells <= UNSPLIT_CELLS) {
         return cells;
     }
@@ -163,7 +184,7 @@ static uint64_t wanted_span(const struct attention_problem *problem, struct tili
 
 // The largest tile reads the cache least often, but is of no use while most of the device is idle.
 static uint32_t choose_rows(const struct attention_problem *problem, struct tiling tiling, uint32_t splits) {
-    const uint64_t all_rows = (uint64_t)problem->tokens * problem->group;
+    const uint64_t all_rows = (uint64_t)(problem->picks ? 1 : problem->tokens) * problem->group;
     const uint32_t rows = (uint32_t)min_u64(tiling.most_rows, round_up(all_rows, tiling.least_rows));
     const uint64_t workgroups = count_tiles(problem, problem->tokens, rows) * problem->batches * splits;
     return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
@@ -174,8 +195,8 @@ static struct attention_shape shape_of(const struct gpu_traits *traits,
                                        uint32_t longest_span) {
     const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
     const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block), longest_span);
-    struct attention_shape shape = {.splits = (uint32_t)divide_up(problem->cells, span)};
-    shape.span = (uint32_t)round_up(divide_up(problem->cells, shape.splits), tiling.block);
+    struct attention_shape shape = {.splits = (uint32_t)divide_up(walked_cells(problem), span)};
+    shape.span = (uint32_t)round_up(divide_up(walked_cells(problem), shape.splits), tiling.block);
     shape.rows = choose_rows(problem, tiling, shape.splits);
     shape.kernel = matrix.most_rows
                        ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)

@@ -2,6 +2,7 @@
 // Arithmetic that reaches the result is `precise`, so that a row gets the same bits whatever ROWS is.
 
 #include "ops/activation.glsl"
+#include "ops/attention/mask.glsl"
 #include "ops/attention/softmax.glsl"
 
 layout(constant_id = 3) const uint ROWS = 16;
@@ -10,7 +11,7 @@ layout(constant_id = 5) const uint VALUE_TYPE = 1;
 layout(constant_id = 6) const uint LISTED = 0;
 layout(constant_id = 7) const bool MASK_IN_OCTETS = false; // there is a mask, and its rows are aligned octets
 
-const uint MASKED_PAIR = 0xfc00fc00u; // -infinity twice
+const bool PICKED = LISTED == LISTED_PICKS;
 
 struct Tile {
     uint batch, first_head, split;
@@ -19,21 +20,44 @@ struct Tile {
     u64 keys, values, mask, cache_rows;
 } tile;
 
-// A bit for each cell of the span: whether any row of the tile attends to it.
+// A bit for each cell of the span: whether any row of the tile attends to it. Picks have only their mask.
 shared uint live_cells[ATTENTION_MAX_SPAN / 32];
+
+// Here a tile has the rows of one token, and its span is a part of that token's picks.
+void follow_picks() {
+    const uint token_tiles = divide_up(args.group, ROWS), token = GROUP.x / token_tiles;
+    const uint first_member = GROUP.x % token_tiles * ROWS, room = args.span * args.splits;
+    tile.first_row = token * args.group + first_member;
+    tile.rows = min(ROWS, args.group - first_member);
+
+    const u64 picks = args.cache_rows + (u64(tile.batch) * args.tokens + token) * PICKS_BYTES(room);
+    const uint count = load_u32(picks);
+    const bool fit = count <= room;
+    const uint cells = fit ? divide_up(count, 8) * 8 : args.cells;
+    const uint span = fit ? args.span : divide_up(cells, args.splits * 8) * 8;
+    const u64 whole_mask = head_address(args.mask, 0, tile.batch % args.mask_batches) + token * args.mask.row_stride;
+    tile.first_cell = tile.split * span;
+    tile.cells = min(span, cells - min(cells, tile.first_cell));
+    tile.mask = (fit ? picks + PICKS_HEADER_BYTES : whole_mask) + tile.first_cell * 2;
+    tile.cache_rows = fit ? picks + PICKS_CELLS_OFFSET(room) + tile.first_cell * 4 : 0;
+}
 
 void find_tile() {
     const uint groups = args.heads / args.group, all_rows = args.tokens * args.group;
     tile.batch = GROUP.y / groups;
     tile.first_head = GROUP.y % groups * args.group;
     tile.split = args.first_split + GROUP.z;
+    tile.keys = head_address(args.keys, tile.first_head / args.key_ratio, tile.batch);
+    tile.values = head_address(args.values, tile.first_head / args.value_ratio, tile.batch);
+    if (PICKED) {
+        follow_picks();
+        return;
+    }
     // The last tokens of a causal prompt have the most to do, so they start first.
     tile.first_row = (divide_up(all_rows, ROWS) - 1 - GROUP.x) * ROWS;
     tile.rows = min(ROWS, all_rows - tile.first_row);
     tile.first_cell = tile.split * args.span;
     tile.cells = min(args.span, args.cells - tile.first_cell);
-    tile.keys = head_address(args.keys, tile.first_head / args.key_ratio, tile.batch);
-    tile.values = head_address(args.values, tile.first_head / args.value_ratio, tile.batch);
     tile.mask = head_address(args.mask, tile.first_head % args.mask_heads, tile.batch % args.mask_batches) +
                 tile.first_cell * 2;
     tile.cache_rows = args.cache_rows + (u64(tile.batch) * args.cells + tile.first_cell) * 4;
@@ -55,6 +79,9 @@ u64 query_address(uint row) {
 // `cell` counts within the span. One past the end, or listed as padding, gives some row that exists.
 uint cache_row(uint operand, uint cell) {
     cell = min(cell, tile.cells - 1);
+    if (PICKED) {
+        return min(tile.cache_rows != 0 ? load_u32(tile.cache_rows + cell * 4) : tile.first_cell + cell, args.last_cache_row);
+    }
     return (LISTED & operand) != 0 ? min(load_u32(tile.cache_rows + cell * 4), args.last_cache_row)
                                    : tile.first_cell + cell;
 }
@@ -67,12 +94,16 @@ u64 value_address(uint cell) {
     return tile.values + cache_row(LISTED_VALUES, cell) * args.values.row_stride;
 }
 
+u64 mask_address(uint token, uint cell) {
+    return tile.mask + (PICKED ? 0 : token) * args.mask.row_stride + cell * 2;
+}
+
 // The bits of an f16. Cells past the end are masked.
 uint load_mask(uint token, uint cell) {
     if (cell >= tile.cells || ((LISTED & LISTED_MASK) != 0 && load_i32(tile.cache_rows + cell * 4) < 0)) {
         return MASKED_PAIR >> 16;
     }
-    return args.mask.address == 0 ? 0 : load_u16(tile.mask + token * args.mask.row_stride + cell * 2);
+    return args.mask.address == 0 ? 0 : load_u16(mask_address(token, cell));
 }
 
 // The same for eight cells from a multiple of eight.
@@ -83,16 +114,23 @@ uvec4 load_mask_octet(uint token, uint cell) {
             pairs[i] = load_mask(token, cell + 2 * i) | load_mask(token, cell + 2 * i + 1) << 16;
         }
     } else if (cell < tile.cells) {
-        pairs = load_u32x4(tile.mask + token * args.mask.row_stride + cell * 2);
+        pairs = load_u32x4(mask_address(token, cell));
     }
     return pairs;
+}
+
+// The bits of 32 cells, of which each of four neighbouring lanes brings eight, as open_bits takes them.
+uint live_word(uvec4 unmasked) {
+    uint bits = open_bits(unmasked) << (LANE % 4 * 8);
+    bits |= subgroupShuffleXor(bits, 1);
+    return bits | subgroupShuffleXor(bits, 2);
 }
 
 // Fills live_cells for whole blocks of `block` cells. A barrier must follow.
 void find_live_cells(uint block) {
     const uint AT_ONCE = MASK_IN_OCTETS ? (ROWS + 7) / 8 : 1;
     const uint first_token = token_of(0), last_token = args.mask.address == 0 ? first_token : token_of(ROWS);
-    const uint cells = divide_up(tile.cells, block) * block;
+    const uint cells = PICKED ? 0 : divide_up(tile.cells, block) * block;
     for (uint first = 0; first < cells; first += THREADS * 8) {
         const uint cell = first + THREAD * 8;
         uvec4 unmasked = uvec4(0);
@@ -101,10 +139,7 @@ void find_live_cells(uint block) {
                 unmasked |= load_mask_octet(min(token + i, last_token), cell) ^ MASKED_PAIR;
             }
         }
-        const uvec4 pairs = (min(unmasked & 0xffffu, 1u) | min(unmasked >> 16, 1u) << 1) << uvec4(0, 2, 4, 6);
-        uint bits = (pairs.x | pairs.y | pairs.z | pairs.w) << (LANE % 4 * 8);
-        bits |= subgroupShuffleXor(bits, 1);
-        bits |= subgroupShuffleXor(bits, 2);
+        const uint bits = live_word(unmasked);
         if (LANE % 4 == 0 && cell < cells) {
             live_cells[cell / 32] = bits;
         }
@@ -112,12 +147,12 @@ void find_live_cells(uint block) {
 }
 
 bool is_live(uint cell) {
-    return (live_cells[cell / 32] >> (cell % 32) & 1) != 0;
+    return PICKED ? load_mask(0, cell) != MASKED_PAIR >> 16 : (live_cells[cell / 32] >> (cell % 32) & 1) != 0;
 }
 
 // The first block of `block` cells, from `cell` on, that has a live cell. With none, a cell past the end.
 uint next_live_block(uint cell, uint block) {
-    for (; cell < tile.cells; cell += SUBGROUP_SIZE * 32) {
+    for (; !PICKED && cell < tile.cells; cell += SUBGROUP_SIZE * 32) {
         const uint mine = cell + LANE * 32;
         const uvec4 found = subgroupBallot(mine < tile.cells && live_cells[min(mine, tile.cells - 1) / 32] != 0);
         if (found != uvec4(0)) {

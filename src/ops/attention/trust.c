@@ -10,8 +10,11 @@ enum { QUERIES, KEYS, VALUES, MASK, SINKS, CACHE_ROWS };
 #define SPAN ATTENTION_THREADS
 #define CELLS (SPAN + 8)
 #define SHUFFLING_STEP 7 // has no factor in common with CELLS
+#define MASKING_STEP 29  // leaves each token more than a span of picks
 
 static void emit(struct planner *planner, struct node *node, const void *context) {
+    struct attention_shape shape = *(const struct attention_shape *)context;
+    const bool is_picked = shape.kernel.constants[ATTENTION_LISTED] == LISTED_PICKS;
     const struct attention_problem problem = {.result = node->tensor,
                                               .queries = node_source(node, QUERIES),
                                               .keys = node_source(node, KEYS),
@@ -23,8 +26,8 @@ static void emit(struct planner *planner, struct node *node, const void *context
                                               .batches = 1,
                                               .cells = CELLS,
                                               .group = HEADS,
+                                              .picks = is_picked ? CELLS : 0,
                                               .scale = node_float(node, 0)};
-    struct attention_shape shape = *(const struct attention_shape *)context;
     shape.span = SPAN;
     shape.splits = (uint32_t)divide_up(CELLS, SPAN);
     attention_emit_shape(planner, &problem, shape);
@@ -43,7 +46,7 @@ bool attention_is_trusted(struct planner *planner, const struct attention_proble
             .sources = {[QUERIES] = {GGML_TYPE_F32, {key_width, tokens, HEADS}},
                         [KEYS] = {attention_type_as_read(problem->keys), {key_width, CELLS}},
                         [VALUES] = {attention_type_as_read(problem->values), {value_width, CELLS}},
-                        [MASK] = {GGML_TYPE_F16, {CELLS, tokens}},
+                        [MASK] = {GGML_TYPE_F16, {CELLS, tokens}, .masking_step = MASKING_STEP},
                         [CACHE_ROWS] = {GGML_TYPE_I32,
                                         {problem->cache_rows ? CELLS : 0},
                                         .step = shuffles_cells ? SHUFFLING_STEP : 1,
