@@ -18,7 +18,7 @@ from .synth import ModelFile
 from .workloads import Launch, Workload, plan_launches
 
 CHECKED_LAYERS = 4
-PROMPT_ROWS, DECODED_ROWS = 32, 8  # as write-logits stores them
+PROMPT_ROWS, DECODED_ROWS = 32, 32  # as write-logits stores them
 
 
 def logit_distances(logits: Floats, reference: Floats) -> dict[str, float]:

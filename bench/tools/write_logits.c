@@ -1,5 +1,6 @@
-// Writes a model's logits for fixed tokens as rows of f32: every 16th token of a 512-token prompt, then 8
-// tokens decoded one at a time. These end a context of the given length.
+// Writes a model's logits for fixed tokens as rows of f32: every 16th token of a 512-token prompt, then 32
+// tokens decoded one at a time. These end a context of the given length; a shorter one has fewer decoded
+// tokens.
 #include "host.h"
 
 #include <llama.h>
@@ -10,9 +11,9 @@
 enum {
     PROMPT_TOKENS = 512,
     PROMPT_ROW_STRIDE = 16,
-    DECODED_TOKENS = 8,
+    // Among fewer, one near tie between two experts outweighs all the other rounding.
+    DECODED_TOKENS = 32,
     LAST_TOKENS = PROMPT_TOKENS + DECODED_TOKENS,
-    ROWS = PROMPT_TOKENS / PROMPT_ROW_STRIDE + DECODED_TOKENS,
 };
 
 static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
@@ -76,8 +77,8 @@ int main(int argc, char **argv) {
         fail("usage: write-logits HOST_FOLDER DEVICE MODEL.gguf OUT [CONTEXT_TOKENS KV_TYPE]");
     }
     const long length = argc == 7 ? strtol(argv[5], NULL, 10) : LAST_TOKENS;
-    if (length < LAST_TOKENS || length > INT32_MAX) {
-        fail("the context must have between %d and %d tokens", LAST_TOKENS, INT32_MAX);
+    if (length <= PROMPT_TOKENS || length > INT32_MAX) {
+        fail("the context must have between %d and %d tokens", PROMPT_TOKENS + 1, INT32_MAX);
     }
     const enum ggml_type kv_type = argc == 7 ? host_type_named(argv[6]) : GGML_TYPE_F16;
     if (kv_type == GGML_TYPE_COUNT) {
@@ -87,16 +88,17 @@ int main(int argc, char **argv) {
     struct llama_model *model = load_model(argv[3], host_open_device(argv[1], argv[2]));
     struct llama_context *context = open_context(model, (int)length, kv_type);
     size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
-    size_t bytes = ROWS * vocabulary * sizeof(float);
+    const int decoded = length < LAST_TOKENS ? (int)length - PROMPT_TOKENS : DECODED_TOKENS;
+    size_t bytes = (size_t)(PROMPT_TOKENS / PROMPT_ROW_STRIDE + decoded) * vocabulary * sizeof(float);
     float *rows = host_resize(NULL, bytes);
 
-    const int depth = (int)length - LAST_TOKENS;
+    const int depth = (int)length - PROMPT_TOKENS - decoded;
     for (int first = 0; first < depth; first += PROMPT_TOKENS) {
         const int count = depth - first < PROMPT_TOKENS ? depth - first : PROMPT_TOKENS;
         decode(context, vocabulary, first, count, count + 1, rows);
     }
     float *next = decode(context, vocabulary, depth, PROMPT_TOKENS, PROMPT_ROW_STRIDE, rows);
-    for (int i = 0; i < DECODED_TOKENS; i++) {
+    for (int i = 0; i < decoded; i++) {
         next = decode(context, vocabulary, depth + PROMPT_TOKENS + i, 1, 1, next);
     }
     host_write_file(argv[4], rows, bytes);

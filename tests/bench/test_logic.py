@@ -138,7 +138,7 @@ class Gates(unittest.TestCase):
             self.assertEqual(measurement.status, status, (prompt, decode))
 
     def test_the_prompt_does_not_hide_a_wrong_decode(self):
-        reference = np.ones(40 * 3, np.float32)
+        reference = np.ones(64 * 3, np.float32)
         logits = reference.copy()
         logits[32 * 3 :] = 1.5
         self.assertEqual(logit_distances(logits, reference), {"prompt": 0, "decode": 0.5})

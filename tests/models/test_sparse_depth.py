@@ -9,14 +9,14 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
-from harness.models import PROMPT_ROWS, compute_logits, token_errors
+from harness.models import DECODED_ROWS, PROMPT_ROWS, compute_logits, token_errors
 from harness.rig import CPU, Rig, scoria_in
 from harness.shapes import MODELS, DeepSeekSize, deepseek4
 from harness.synth import ModelFile
 
 SIZE = DeepSeekSize(width=256, vocabulary=256, heads=2, head=64, groups=2, rank=32, inner=32, indexer_heads=4)
 LAYERS = 5  # 2 and 4 are sparse
-CONTEXT = 4096 + 8  # 1,026 compressed cells, of which the indexer picks 512
+CONTEXT = 4096 + DECODED_ROWS  # 1,032 compressed cells, of which the indexer picks 512
 TOLERANCE = 1e-4  # test-llama-archs' NMSE
 
 
