@@ -116,11 +116,11 @@ class Tools(unittest.TestCase):
         self.assertEqual(bench.check()["scoria"].status, "wrong")
 
         one_token_off = bench.logits[CPU.name].copy()
-        one_token_off.reshape(40, -1)[38] *= 1.5
+        one_token_off.reshape(64, -1)[62] *= 1.5
         bench.logits["scoria"] = one_token_off
         self.assertEqual(bench.check()["scoria"].status, "wrong")
         self.assertIn(
-            f"scoria: llama-tiny, each token's distance:{' 0' * 38} 0.5 0\n", self.rig.log.getvalue()
+            f"scoria: llama-tiny, each token's distance:{' 0' * 62} 0.5 0\n", self.rig.log.getvalue()
         )
 
     def test_a_model_is_written_again_only_if_it_differs(self):

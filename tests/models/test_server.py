@@ -209,6 +209,16 @@ class HybridModel(ServerTest):
         tokens = set(re.findall(r"MUL_MAT_ID f32 \S+, f32 \d+x\d+(?:x(\d+))?", self.log()))
         self.assertTrue(tokens and all(int(count or 1) > 32 for count in tokens), tokens)
 
+    def test_experts_in_pinned_memory(self):
+        self.assert_changes_nothing("--cpu-moe", "--load-mode", "none")
+        self.assertRegex(self.log(), r"Scoria\w*_Host model buffer")
+
+    def test_experts_are_not_uploaded_without_offloading(self):
+        profiled = replace(SCORIA, settings={"SCORIA_PROFILE": "1"})
+        self.assert_changes_nothing("--cpu-moe", "--no-op-offload", contender=profiled)
+        self.assertRegex(self.log(), r"matvec_f32 +MUL_MAT f32")
+        self.assertNotRegex(self.log(), "MUL_MAT_ID f32")
+
     def test_some_layers_stay_on_the_cpu(self):
         self.assert_changes_nothing("-ngl", 3)
 
