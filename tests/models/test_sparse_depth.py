@@ -15,7 +15,9 @@ from harness.shapes import MODELS, DeepSeekSize, deepseek4
 from harness.synth import ModelFile
 
 # Sixteen heads fill a tile, so attention walks each token's picks.
-SIZE = DeepSeekSize(width=256, vocabulary=256, heads=16, head=64, groups=2, rank=32, inner=32, indexer_heads=4)
+SIZE = DeepSeekSize(
+    width=256, vocabulary=256, heads=16, head=64, groups=2, rank=32, inner=32, indexer_heads=4
+)
 LAYERS = 5  # 2 and 4 are sparse
 CONTEXT = 4096 + DECODED_ROWS  # 1,032 compressed cells, of which the indexer picks 512
 TOLERANCE = 1e-4  # test-llama-archs' NMSE
