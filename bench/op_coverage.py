@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import BenchError
@@ -133,12 +134,17 @@ def ops_on_cpu(log: str) -> set[str]:
 def describe_architectures(rig: Rig) -> str:
     run(rig, rig.contenders[0], "test-llama-archs", "--seed", "1", "--out", str(rig.scratch))
     models = sorted(rig.scratch.glob("*.gguf"))
+
+    def logs_by_setting(model: Path) -> dict[str, str | None]:
+        return {name: reserve_graphs(rig, model, setting) for name, setting in SETTINGS.items()}
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        logs = dict(zip(models, pool.map(logs_by_setting, models), strict=True))
     rows, refused = [], defaultdict(list)
     for model in models:
         ops: set[str] = set()
         declined: set[str] = set()
-        for name, setting in SETTINGS.items():
-            log = reserve_graphs(rig, model, setting)
+        for name, log in logs[model].items():
             if log is None:
                 refused[name].append(model.stem)
             else:
@@ -161,12 +167,11 @@ def main() -> int:
         if "GGML_BACKEND_PATH" not in os.environ:
             raise BenchError("source build/env.sh first")
         plugin = Path(os.environ["GGML_BACKEND_PATH"])
+        scoria = Contender("Scoria", "Scoria0", plugin).in_a_crowd()
         # The peer hides a software device unless it is named.
         peer = Contender("the peer", "Vulkan0", fetch_peer(), {"GGML_VK_VISIBLE_DEVICES": "0"})
         with tempfile.TemporaryDirectory() as scratch:
-            rig = Rig(
-                plugin.parent, [Contender("Scoria", "Scoria0", plugin), peer], Path(scratch), sys.stderr
-            )
+            rig = Rig(plugin.parent, [scoria, peer], Path(scratch), sys.stderr)
             tables = [describe_cases(rig), describe_architectures(rig)]
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)
