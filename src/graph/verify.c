@@ -21,7 +21,7 @@ struct group {
 };
 
 static bool add_member(struct group *group, const struct ggml_tensor *node, bool is_elided,
-                       ggml_backend_t cpu, struct error *error) {
+                       struct error *error) {
     const size_t index = group->member_count++;
     struct mirrored_node *mirror = &group->members[index];
     group->tolerance = fmax(group->tolerance, ALLOWANCE * compare_tolerance(node));
@@ -29,7 +29,7 @@ static bool add_member(struct group *group, const struct ggml_tensor *node, bool
         return false;
     }
     group->before[index] = is_elided ? NULL : mirror_copy_result(mirror, error);
-    return (is_elided || group->before[index]) && cpu_compute(cpu, &mirror->node, error);
+    return is_elided || group->before[index];
 }
 
 // A fusion may send a part of a result elsewhere. What no step declares as written is taken from the CPU.
@@ -52,16 +52,55 @@ static void fill_unwritten(const struct group *group, const struct mirrored_node
     }
 }
 
+static bool is_sort(const struct ggml_tensor *node) {
+    return node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
+}
+
+// The member whose bytes on the device are this one's result: itself, or the CONT that a sort writes straight
+// to. member_count if there is none.
+static size_t find_holder(const struct group *group, size_t index) {
+    if (group->before[index]) {
+        return index;
+    }
+    const struct ggml_tensor *node = &group->members[index].node;
+    for (size_t i = index + 1; is_sort(node) && i < group->member_count; i++) {
+        const struct ggml_tensor *reader = &group->members[i].node;
+        if (reader->op == GGML_OP_CONT && group->before[i] && reader->src[0]->data == node->data &&
+            ggml_is_contiguous(reader->src[0]) && ggml_nbytes(reader) == ggml_nbytes(node)) {
+            return i;
+        }
+    }
+    return group->member_count;
+}
+
+// Ties, and the order of TOP_K, are open. So the members after a sort must read the columns that the device
+// chose.
+static void adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen) {
+    int32_t *columns = sort->data;
+    for (size_t i = 0; i < ggml_nbytes(sort) / sizeof *columns; i++) {
+        if (chosen[i] >= 0 && chosen[i] < sort->src[0]->ne[0]) {
+            columns[i] = chosen[i];
+        }
+    }
+}
+
 static bool compare_member(struct group *group, size_t index, struct error *error) {
+    const size_t holder = find_holder(group, index);
+    if (holder == group->member_count) {
+        return true;
+    }
     const struct mirrored_node *member = &group->members[index];
-    char *actual = mirror_download(group->map, member->original, error);
+    void *actual = mirror_download(group->map, group->members[holder].original, error);
     if (!actual) {
         return false;
     }
-    if (group->member_count > 1) {
+    if (group->member_count > 1 && holder == index) {
         fill_unwritten(group, member, actual);
     }
-    const double distance = compare_error(&member->node, actual, group->before[index]);
+    const double distance = compare_error(&member->node, actual, group->before[holder]);
+    if (is_sort(&member->node)) {
+        adopt_columns(&member->node, actual);
+    }
     free(actual);
     if (distance > group->worst) {
         group->worst = distance;
@@ -110,12 +149,12 @@ static bool verify_group(struct group *group, const struct plan *plan, int root,
     bool ok = true;
     for (int node = 0; ok && node < graph->node_count; node++) {
         if (node_runs(graph->nodes[node]) && (node == root || plan->assigned[node].root == root)) {
-            ok = add_member(group, graph->nodes[node], plan->assigned[node].is_elided, cpu, error);
+            ok = add_member(group, graph->nodes[node], plan->assigned[node].is_elided, error);
         }
     }
     ok = ok && steps_run(group->map->device, group->steps, group->step_count, error);
     for (size_t i = 0; ok && i < group->member_count; i++) {
-        ok = !group->before[i] || compare_member(group, i, error);
+        ok = cpu_compute(cpu, &group->members[i].node, error) && compare_member(group, i, error);
     }
     for (size_t i = 0; i < group->member_count; i++) {
         mirror_finish(&group->members[i]);

@@ -2,7 +2,8 @@
 add_library(planted-faults OBJECT planted_faults.c)
 target_link_libraries(planted-faults PUBLIC scoria-core)
 target_link_options(planted-faults INTERFACE
-    LINKER:--wrap=plan_acc,--wrap=plan_set,--wrap=plan_mul_mat,--wrap=plan_gated_delta_net,--wrap=gpu_fill)
+    LINKER:--wrap=plan_acc,--wrap=plan_set,--wrap=plan_mul_mat,--wrap=plan_gated_delta_net
+    LINKER:--wrap=plan_top_k,--wrap=gpu_fill)
 
 add_library(faulty-backend MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c")
 target_link_libraries(faulty-backend PRIVATE planted-faults)

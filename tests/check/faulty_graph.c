@@ -4,6 +4,8 @@
 #define HEAD_SIZE 16
 #define HEADS 2
 #define TOKENS 3
+#define EXPERTS 64
+#define USED_EXPERTS 4
 
 static struct ggml_tensor *halved_input(struct scene *scene, struct shape shape) {
     return ggml_scale(scene->context, scene_input(scene, GGML_TYPE_F32, shape), 0.5F);
@@ -24,6 +26,16 @@ static struct ggml_tensor *delta_net_with_raw_gates(struct scene *scene) {
     return node;
 }
 
+// The biases swamp the scores, so the experts tie and yet have different weights.
+static struct ggml_tensor *router_with_ties(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *scores = ggml_sigmoid(context, halved_input(scene, SHAPE(EXPERTS, TOKENS)));
+    struct ggml_tensor *biases = scene_input(scene, GGML_TYPE_F32, SHAPE(EXPERTS));
+    scene_set_range(scene, 1e9F, 1e9F);
+    struct ggml_tensor *ids = ggml_argsort_top_k(context, ggml_add(context, scores, biases), USED_EXPERTS);
+    return ggml_get_rows(context, ggml_reshape_3d(context, scores, 1, EXPERTS, TOKENS), ids);
+}
+
 static void build(struct scene *scene) {
     struct ggml_context *context = scene->context;
     add_output(scene, delta_net_with_raw_gates(scene), "delta");
@@ -40,6 +52,10 @@ static void build(struct scene *scene) {
 
     struct ggml_tensor *large = ggml_scale(context, halved_input(scene, SHAPE(64, 1, 8)), 1e6F);
     add_output(scene, ggml_mul_mat(context, weights, large), "product");
+
+    struct ggml_tensor *picks = ggml_top_k(context, halved_input(scene, SHAPE(100, TOKENS)), 8);
+    scene_output(scene, ggml_cont(context, ggml_set_name(picks, "picks")));
+    add_output(scene, router_with_ties(scene), "weights");
 }
 
 int main(void) {

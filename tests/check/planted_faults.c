@@ -32,7 +32,8 @@ static bool round_to_f16(struct planner *planner, const struct ggml_tensor *resu
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-op_planner __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net;
+op_planner __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net,
+    __real_plan_top_k;
 
 void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
 
@@ -59,6 +60,16 @@ bool __wrap_plan_mul_mat(struct planner *planner, struct node *node) {
     }
     return __real_plan_mul_mat(planner, node) &&
            (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT || round_to_f16(planner, node->tensor));
+}
+
+bool __wrap_plan_top_k(struct planner *planner, struct node *node) {
+    if (!is_planted("least-picks")) {
+        return __real_plan_top_k(planner, node);
+    }
+    struct ggml_tensor altered = *node->tensor;
+    altered.op = GGML_OP_ARGSORT;
+    altered.op_params[0] = GGML_SORT_ORDER_ASC;
+    return plan_instead(plan_argsort, planner, node, &altered);
 }
 
 bool __wrap_plan_acc(struct planner *planner, struct node *node) {
