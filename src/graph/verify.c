@@ -52,10 +52,6 @@ static void fill_unwritten(const struct group *group, const struct mirrored_node
     }
 }
 
-static bool is_sort(const struct ggml_tensor *node) {
-    return node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
-}
-
 // The member whose bytes on the device are this one's result: itself, or the CONT that a sort writes straight
 // to. member_count if there is none.
 static size_t find_holder(const struct group *group, size_t index) {
@@ -63,7 +59,7 @@ static size_t find_holder(const struct group *group, size_t index) {
         return index;
     }
     const struct ggml_tensor *node = &group->members[index].node;
-    for (size_t i = index + 1; is_sort(node) && i < group->member_count; i++) {
+    for (size_t i = index + 1; compare_is_sort(node) && i < group->member_count; i++) {
         const struct ggml_tensor *reader = &group->members[i].node;
         if (reader->op == GGML_OP_CONT && group->before[i] && reader->src[0]->data == node->data &&
             ggml_is_contiguous(reader->src[0]) && ggml_nbytes(reader) == ggml_nbytes(node)) {
@@ -98,7 +94,7 @@ static bool compare_member(struct group *group, size_t index, struct error *erro
         fill_unwritten(group, member, actual);
     }
     const double distance = compare_error(&member->node, actual, group->before[holder]);
-    if (is_sort(&member->node)) {
+    if (compare_is_sort(&member->node)) {
         adopt_columns(&member->node, actual);
     }
     free(actual);

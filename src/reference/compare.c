@@ -5,6 +5,10 @@
 
 #include "reference/elements.h"
 
+bool compare_is_sort(const struct ggml_tensor *node) {
+    return node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
+}
+
 static int by_value(const void *a, const void *b) {
     return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
@@ -34,7 +38,7 @@ static bool rows_are_equal(const struct ggml_tensor *node, int64_t row, const vo
 }
 
 double compare_error(const struct ggml_tensor *node, const void *actual, const void *before) {
-    const bool is_sorted = node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
+    const bool is_sorted = compare_is_sort(node);
     const int64_t width = node->ne[0];
     if (width <= 0) {
         return 0;

@@ -4,6 +4,9 @@
 #include "base/support.h"
 #include "ggml.h"
 
+// Whether its result is columns of its source, for which more than one answer can be right.
+bool compare_is_sort(const struct ggml_tensor *node);
+
 // The NMSE of `actual` from the node's own data; infinite if it is not finite where that is. Both have the
 // node's layout, and so does `before`, which is what the bytes held until then. Rows that both left alone and
 // NaN in the reference do not count. Sorted columns go by their values, since ties may fall either way.
