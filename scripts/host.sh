@@ -11,17 +11,18 @@ v0.4.0) package=node-llama-cpp@3.21.1 package_sha256=7a231d6bafa14142a1cbed9893d
 *) die "LLAMA_CPP_RELEASE is '$release'; it takes v0.9.0 or v0.4.0, and LLAMA_CPP_SOURCE takes a checkout of any other" ;;
 esac
 
+# A build run path would be padded with an empty entry, which the loader reads as the current folder.
 options=(
     -DCMAKE_BUILD_TYPE=Release -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_RPC=ON
     -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF
-    -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON "-DCMAKE_BUILD_RPATH=\$ORIGIN"
+    -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "-DCMAKE_INSTALL_RPATH=\$ORIGIN"
 )
 if [[ $(uname -m) == x86_64 ]]; then
     options+=(-DGGML_AVX2=ON)
 fi
 targets=(
     ggml-cpu ggml-rpc ggml-rpc-server test-backend-ops test-llama-archs llama-cli llama-completion
-    llama-server llama-bench llama-batched-bench llama-perplexity llama-quantize
+    llama-server llama-bench llama-batched-bench llama-perplexity llama-quantize llama-imatrix
 )
 recipe="${options[*]} ${targets[*]}"
 
