@@ -12,7 +12,8 @@
 #define CACHE_IN_HOME ""
 
 os_function *os_vulkan_entry_point(struct error *error) {
-    HMODULE loader = LoadLibraryA("vulkan-1.dll");
+    // The default search would try the current folder too.
+    HMODULE loader = LoadLibraryExA("vulkan-1.dll", NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
     os_function *function = loader ? (os_function *)GetProcAddress(loader, "vkGetInstanceProcAddr") : NULL;
     if (!function) {
         error_set(error, "the Vulkan loader, vulkan-1.dll, is missing (error %lu); install your GPU's driver",

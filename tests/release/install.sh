@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # install.sh archive|clone: Scoria, installed outside the checkout and then moved, runs the default model.
 source "$(dirname "$0")/../host/common.sh"
+source "$(dirname "$0")/run_paths.sh"
 
 model=$(default_model)
 case ${1:-} in
@@ -20,10 +21,7 @@ prefix="$scratch/moved here"
 mv "$scratch/installed" "$prefix"
 cd "$scratch"
 
-echo "no file looks for libraries outside the prefix"
-find "$prefix/bin" "$prefix/lib" -type f -exec readelf --dynamic {} + >"$output"
-prints 'R.*PATH.*\[[$]ORIGIN'
-never_prints 'R.*PATH.*(\[|:)/'
+check_run_paths "$prefix"
 
 echo "the manual page names every option and setting"
 succeeds "$prefix/bin/scoria" check --help
