@@ -57,6 +57,28 @@ static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role 
     return result;
 }
 
+// A driver that runs out of address space may report success, with what mmap returned as the address.
+static bool is_real_address(uint64_t address, uint64_t bytes) {
+    return address != 0 && address <= UINT64_MAX - bytes - GPU_BUFFER_SLACK_BYTES;
+}
+
+// Drivers promise less alignment than kernels want, so the usable part starts a little way in.
+static VkResult find_start(struct gpu_buffer *buffer, enum gpu_memory_role role, uint64_t bytes) {
+    const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                            .buffer = buffer->handle};
+    const uint64_t address = buffer->device->vk.GetBufferDeviceAddress(buffer->device->handle, &info);
+    if (!is_real_address(address, bytes) ||
+        (role == GPU_MEMORY_HOST && !is_real_address((uintptr_t)buffer->mapping, bytes))) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
+    buffer->range = (struct range){round_up(address, GPU_BUFFER_ALIGNMENT), bytes};
+    buffer->start = buffer->range.address - address;
+    if (buffer->mapping) {
+        buffer->mapping = (uint8_t *)buffer->mapping + buffer->start;
+    }
+    return VK_SUCCESS;
+}
+
 static VkResult create_objects(struct gpu_buffer *buffer, enum gpu_memory_role role, uint64_t bytes) {
     struct gpu_device *device = buffer->device;
     const VkBufferCreateInfo info = {
@@ -76,19 +98,7 @@ static VkResult create_objects(struct gpu_buffer *buffer, enum gpu_memory_role r
     if (result == VK_SUCCESS && role == GPU_MEMORY_HOST) {
         result = device->vk.MapMemory(device->handle, buffer->memory, 0, VK_WHOLE_SIZE, 0, &buffer->mapping);
     }
-    return result;
-}
-
-// Drivers promise less alignment than kernels want, so the usable part starts a little way in.
-static void align_start(struct gpu_buffer *buffer, uint64_t bytes) {
-    const VkBufferDeviceAddressInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                            .buffer = buffer->handle};
-    const uint64_t address = buffer->device->vk.GetBufferDeviceAddress(buffer->device->handle, &info);
-    buffer->range = (struct range){round_up(address, GPU_BUFFER_ALIGNMENT), bytes};
-    buffer->start = buffer->range.address - address;
-    if (buffer->mapping) {
-        buffer->mapping = (uint8_t *)buffer->mapping + buffer->start;
-    }
+    return result == VK_SUCCESS ? find_start(buffer, role, bytes) : result;
 }
 
 static bool count_against_limit(struct gpu_buffer *buffer, uint64_t bytes, struct error *error) {
@@ -122,10 +132,14 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
         error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name,
                   cause.text);
         buffer_release(buffer);
+        device->failed_allocations++;
         return NULL;
     }
-    align_start(buffer, bytes);
     return buffer;
+}
+
+uint64_t gpu_failed_allocations(const struct gpu_device *device) {
+    return device->failed_allocations;
 }
 
 void buffer_release(struct gpu_buffer *buffer) {

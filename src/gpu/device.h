@@ -16,6 +16,12 @@ struct gpu_limits {
     uint64_t allocation_bytes;
 };
 
+// How a model's tensors are best shared out among buffers.
+struct gpu_packing {
+    uint64_t buffer_bytes;   // only a single tensor should need a larger buffer
+    uint64_t stranded_bytes; // the most free memory that buffers of this size cannot fill
+};
+
 // One cooperative-matrix product: [m,k] f16 times [k,n] f16, summed in f32. Each side is 8 or 16.
 struct gpu_matrix_shape {
     uint32_t m, n, k;
@@ -30,6 +36,7 @@ struct gpu_traits {
     enum gpu_tier tier;
     struct gpu_matrix_shape matrix; // set on GPU_TIER_COOPMAT
     struct gpu_limits limits;
+    struct gpu_packing packing;
     struct error unusable; // set when Scoria cannot run on it
 };
 

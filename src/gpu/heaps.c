@@ -5,6 +5,9 @@
 #define COHERENT VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 #define CACHED VK_MEMORY_PROPERTY_HOST_CACHED_BIT
 #define BEST_SCORE 4
+// Memory of several heaps is filled with at least this many buffers, of at most this size.
+#define PACKED_BUFFERS 32
+#define MOST_PACKED_BYTES (1024 * MIB)
 
 static uint32_t largest_local_heap(const VkPhysicalDeviceMemoryProperties *memory) {
     uint32_t largest = 0;
@@ -52,17 +55,36 @@ uint32_t heaps_rank_types(const VkPhysicalDeviceMemoryProperties *memory, enum g
     return count;
 }
 
+// A bit for each heap that device buffers may use.
+static uint32_t usable_heaps(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind) {
+    uint32_t heaps = 0;
+    for (uint32_t type = 0; type < memory->memoryTypeCount; type++) {
+        heaps |= (uint32_t)(score(memory, kind, GPU_MEMORY_DEVICE, type) > 0)
+                 << memory->memoryTypes[type].heapIndex;
+    }
+    return heaps;
+}
+
+struct gpu_packing heaps_plan_packing(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
+                                      uint64_t allocation_bytes) {
+    uint64_t free_bytes = 0, total_bytes = 0;
+    heaps_measure(memory, kind, (uint64_t[VK_MAX_MEMORY_HEAPS]){0}, &free_bytes, &total_bytes);
+    const uint64_t heap_count = (uint64_t)__builtin_popcount(usable_heaps(memory, kind));
+    if (heap_count <= 1) {
+        return (struct gpu_packing){.buffer_bytes = allocation_bytes};
+    }
+    const uint64_t bytes =
+        min_u64(min_u64(total_bytes / PACKED_BUFFERS, MOST_PACKED_BYTES), allocation_bytes);
+    return (struct gpu_packing){bytes, (heap_count - 1) * bytes};
+}
+
 void heaps_measure(const VkPhysicalDeviceMemoryProperties *memory, enum gpu_kind kind,
                    const uint64_t available[VK_MAX_MEMORY_HEAPS], uint64_t *free_bytes,
                    uint64_t *total_bytes) {
-    uint32_t types[VK_MAX_MEMORY_TYPES];
-    const uint32_t count = heaps_rank_types(memory, kind, GPU_MEMORY_DEVICE, UINT32_MAX, types);
-    uint32_t counted_heaps = 0;
+    const uint32_t heaps = usable_heaps(memory, kind);
     *free_bytes = *total_bytes = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        const uint32_t heap = memory->memoryTypes[types[i]].heapIndex;
-        if (!(counted_heaps >> heap & 1)) {
-            counted_heaps |= 1U << heap;
+    for (uint32_t heap = 0; heap < memory->memoryHeapCount; heap++) {
+        if (heaps >> heap & 1) {
             *total_bytes += memory->memoryHeaps[heap].size;
             *free_bytes += min_u64(available[heap], memory->memoryHeaps[heap].size);
         }

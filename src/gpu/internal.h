@@ -42,6 +42,7 @@ struct gpu_device {
     struct rejected *_Atomic rejected;
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
+    atomic_uint_fast64_t failed_allocations;
 };
 
 struct gpu_buffer {

@@ -5,16 +5,29 @@
 
 // A sleeping thread wakes tens of microseconds late, which a decoded token would feel.
 #define POLL_SECONDS 0.02
+#define INDEX_REPORT_BYTES 16
 
-bool queue_fail(struct queue *queue, const struct error *cause) {
+// Returns whether this failure is the first.
+static bool latch(struct queue *queue, const struct error *cause) {
     pthread_mutex_lock(&queue->lock);
-    if (!queue->failed) {
+    const bool is_first = !queue->failed;
+    if (is_first) {
         queue->failure = *cause;
         queue->failed = true;
-        log_line(LOG_ERROR, "%s: %s", queue->device->traits.name, cause->text);
     }
     pthread_mutex_unlock(&queue->lock);
+    return is_first;
+}
+
+bool queue_fail(struct queue *queue, const struct error *cause) {
+    if (latch(queue, cause)) {
+        log_line(LOG_ERROR, "%s: %s", queue->device->traits.name, cause->text);
+    }
     return false;
+}
+
+void gpu_fail(struct gpu_device *device, const struct error *cause) {
+    latch(device->queue, cause);
 }
 
 static bool check(struct queue *queue, VkResult result, const char *action) {
@@ -38,7 +51,12 @@ static bool create_objects(struct queue *queue, struct error *error) {
     queue->stamps = ok ? stamps_create(device, queue->pool, error) : NULL;
     queue->staging =
         queue->stamps ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
-    return queue->staging != NULL;
+    queue->index_report =
+        queue->staging ? gpu_buffer_create(device, GPU_MEMORY_HOST, INDEX_REPORT_BYTES, error) : NULL;
+    if (queue->index_report) {
+        memset(queue->index_report->mapping, 0, INDEX_REPORT_BYTES);
+    }
+    return queue->index_report != NULL;
 }
 
 struct queue *queue_create(struct gpu_device *device, struct error *error) {
@@ -68,6 +86,7 @@ void queue_destroy(struct queue *queue) {
     device->vk.DestroyCommandPool(device->handle, queue->pool, NULL);
     device->vk.DestroySemaphore(device->handle, queue->timeline, NULL);
     buffer_release(queue->staging);
+    buffer_release(queue->index_report);
     stamps_destroy(queue->stamps);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
@@ -127,6 +146,16 @@ static bool poll_until(struct queue *queue, gpu_ticket ticket) {
     return reached >= ticket;
 }
 
+uint64_t gpu_index_report_address(const struct gpu_device *device) {
+    return device->queue->index_report->range.address;
+}
+
+static bool check_indices(const struct queue *queue, struct error *error) {
+    const volatile int32_t *report = queue->index_report->mapping;
+    return !report[0] || error_set(error, "index %d is out of range: the tensor has %d rows or experts",
+                                   (int)report[1], (int)report[2]);
+}
+
 // It waits after a failure too, since earlier work may still be using what the caller is about to free.
 bool gpu_wait(struct gpu_device *device, gpu_ticket ticket) {
     struct queue *queue = device->queue;
@@ -143,7 +172,7 @@ bool gpu_wait(struct gpu_device *device, gpu_ticket ticket) {
     }
     struct error cause;
     cause.text[0] = '\0';
-    if (!queue->failed && !stamps_check(queue->stamps, ticket, &cause)) {
+    if (!queue->failed && !(stamps_check(queue->stamps, ticket, &cause) && check_indices(queue, &cause))) {
         queue_fail(queue, &cause);
     }
     queue->completed = ticket; // a race can only lower it, which costs a needless wait

@@ -16,7 +16,7 @@ typedef uint64_t gpu_ticket;
 
 // `data` may be reused as soon as this returns.
 void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes);
-// Waits for the data. On failure `data` is filled with 0xff, which reads as NaN, and never left stale.
+// Waits for the data. On failure `data` holds nothing of use.
 bool gpu_download(void *data, struct gpu_span source, uint64_t bytes);
 // Both buffers belong to one device.
 void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes);
@@ -30,3 +30,9 @@ bool gpu_settle(struct gpu_device *device);
 
 // Returns false and gives the cause if the queue has failed.
 bool gpu_check(struct gpu_device *device, struct error *error);
+// Latches a failure of a layer above, after which the device's memory does not hold what its user expects.
+void gpu_fail(struct gpu_device *device, const struct error *cause);
+
+// Where a kernel reports an index that is out of range, as four words: 1, the index, its bound and 0. The
+// next wait latches that as a failure.
+uint64_t gpu_index_report_address(const struct gpu_device *device);

@@ -21,6 +21,7 @@ struct queue {
     VkSemaphore timeline;
     VkCommandPool pool;
     struct gpu_buffer *staging; // BATCH_COUNT parts
+    struct gpu_buffer *index_report;
     struct stamps *stamps;
     atomic_uint_fast64_t completed;
     atomic_bool failed;

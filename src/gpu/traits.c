@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gpu/features.h"
+#include "gpu/heaps.h"
 #include "gpu/internal.h"
 
 #define MAX_LISTED 256 // matrix shapes or queue families
@@ -214,6 +215,7 @@ void device_inspect(struct gpu_device *device) {
     read_properties(device, extensions.pci, &all);
     describe(traits, &all, extensions.pci);
     read_limits(device, &all);
+    traits->packing = heaps_plan_packing(&device->memory, traits->kind, traits->limits.allocation_bytes);
     check_features(device, extensions);
     check_subgroups(traits, &all);
     if (!choose_queue_family(device)) {

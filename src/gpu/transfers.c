@@ -118,9 +118,6 @@ bool gpu_download(void *data, struct gpu_span source, uint64_t bytes) {
         memcpy((uint8_t *)data + done, span_mapping(staging), piece);
     }
     pthread_mutex_unlock(&queue->lock);
-    if (queue->failed) {
-        memset(data, 0xff, bytes);
-    }
     return !queue->failed;
 }
 

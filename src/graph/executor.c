@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/os.h"
 #include "graph/audit.h"
+#include "graph/fallback.h"
+#include "graph/fingerprint.h"
 #include "graph/profile.h"
 #include "graph/signature.h"
 #include "graph/verify.h"
@@ -20,7 +22,8 @@ struct recording {
     struct gpu_program *program; // NULL for a free slot
     struct profile *profile;
     struct signature signature;
-    uint64_t uid, last_used;
+    struct fingerprint fingerprint; // of the graph that ran it last
+    uint64_t last_used;
     size_t step_count;
 };
 
@@ -39,6 +42,7 @@ struct executor {
 static void forget(struct executor *executor, struct recording *recording) {
     gpu_program_destroy(recording->program);
     profile_print_and_destroy(recording->profile);
+    fingerprint_finish(&recording->fingerprint);
     executor->recorded_steps -= recording->step_count;
     *recording = (struct recording){0};
 }
@@ -70,24 +74,27 @@ static struct recording *free_slot(struct executor *executor, size_t step_count)
     }
 }
 
-static struct recording *find(struct executor *executor, const struct graph *graph,
-                              struct signature *signature) {
-    struct recording *const end = executor->recordings + MAX_RECORDINGS;
-    for (struct recording *slot = executor->recordings; graph->uid && slot < end; slot++) {
-        if (slot->uid == graph->uid) {
-            return slot;
-        }
-    }
-    *signature = signature_of(graph);
-    for (struct recording *slot = executor->recordings; slot < end; slot++) {
-        if (slot->program && memcmp(&slot->signature, signature, sizeof *signature) == 0) {
+static struct recording *find_unchanged(struct executor *executor, const struct graph *graph) {
+    for (struct recording *slot = executor->recordings; slot < executor->recordings + MAX_RECORDINGS;
+         slot++) {
+        if (fingerprint_matches(&slot->fingerprint, graph)) {
             return slot;
         }
     }
     return NULL;
 }
 
-static bool plan_steps(struct executor *executor, const struct graph *graph, struct plan *plan,
+static struct recording *find_equal(struct executor *executor, struct signature signature) {
+    for (struct recording *slot = executor->recordings; slot < executor->recordings + MAX_RECORDINGS;
+         slot++) {
+        if (slot->program && memcmp(&slot->signature, &signature, sizeof signature) == 0) {
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+static bool build_plan(struct executor *executor, const struct graph *graph, struct plan *plan,
                        struct error *error) {
     const struct scratch before = executor->scratch;
     const uint64_t bytes_before = scratch_bytes(&before);
@@ -96,6 +103,27 @@ static bool plan_steps(struct executor *executor, const struct graph *graph, str
         scratch_bytes(&executor->scratch) != bytes_before) {
         forget_all(executor);
     }
+    return built;
+}
+
+// Gives back all of the stream's memory, and plans with no more than the graph needs.
+static bool build_minimal_plan(struct executor *executor, const struct graph *graph, struct plan *plan,
+                               struct error *error) {
+    forget_all(executor);
+    scratch_finish(&executor->scratch);
+    executor->scratch.is_minimal = true;
+    *error = (struct error){0};
+    const bool built = build_plan(executor, graph, plan, error);
+    executor->scratch.is_minimal = false;
+    return built;
+}
+
+static bool plan_steps(struct executor *executor, const struct graph *graph, struct plan *plan,
+                       struct error *error) {
+    const uint64_t failed_before = gpu_failed_allocations(executor->device);
+    const bool built = build_plan(executor, graph, plan, error) ||
+                       (gpu_failed_allocations(executor->device) > failed_before &&
+                        build_minimal_plan(executor, graph, plan, error));
     const struct settings *settings = gpu_device_settings(executor->device);
     return built && waves_order(plan, settings->serial || settings->verify, error);
 }
@@ -146,36 +174,37 @@ static bool profile_run(struct executor *executor, struct recording *recording, 
            (!*path || profile_trace_run(recording->profile, path, executor->number, error));
 }
 
+static bool replay(struct executor *executor, struct recording *recording, struct error *error) {
+    recording->last_used = ++executor->clock;
+    return gpu_program_run(recording->program, error) &&
+           (!recording->profile || profile_run(executor, recording, error));
+}
+
 // A declined node fails it before anything has run.
 static bool run_on_device(struct executor *executor, const struct graph *graph, struct error *error) {
     const struct settings *settings = gpu_device_settings(executor->device);
     if (settings->audit || settings->verify) {
         return run_stepwise(executor, graph, error);
     }
-    struct signature signature = {{0}};
-    struct recording *recording = settings->serial ? NULL : find(executor, graph, &signature);
+    struct recording *recording = settings->serial ? NULL : find_unchanged(executor, graph);
+    if (recording) {
+        return replay(executor, recording, error);
+    }
+    const struct signature signature = signature_of(graph);
+    recording = settings->serial ? NULL : find_equal(executor, signature);
     recording = recording ? recording : record(executor, graph, signature, error);
-    if (!recording) {
+    if (!recording || !replay(executor, recording, error)) {
         return false;
     }
-    recording->uid = graph->uid;
-    recording->last_used = ++executor->clock;
-    return gpu_program_run(recording->program, error) &&
-           (!recording->profile || profile_run(executor, recording, error));
+    fingerprint_take(&recording->fingerprint, graph); // while the device works
+    return true;
 }
 
 static bool run_on_cpu(struct executor *executor, const struct graph *graph, const struct ggml_tensor *node,
                        const struct planner *declined, struct error *error) {
-    const struct memory_map map = {executor->device, graph};
-    struct mirrored_node mirror = {0};
     struct error cause = {0};
-    const bool ok = !declined->has_unknown_mode && (unsigned)node->op < GGML_OP_COUNT &&
-                    open_cpu(executor, &cause) && mirror_init(&mirror, &map, node, NULL, 0, &cause) &&
-                    cpu_compute(executor->cpu, &mirror.node, &cause);
-    if (ok) {
-        gpu_upload(memory_map_find(&map, node), mirror.node.data, ggml_nbytes(node));
-    }
-    mirror_finish(&mirror);
+    const bool ok = !declined->has_unknown_mode && open_cpu(executor, &cause) &&
+                    fallback_compute(executor->device, graph, node, executor->cpu, &cause);
     if (ok && !executor->warned_of[node->op]) {
         executor->warned_of[node->op] = true;
         log_line(LOG_WARNING, "%s '%s' is declined, so it and others like it run on the CPU: %s",
@@ -194,7 +223,8 @@ static int next_declined(struct planner *planner, const struct graph *graph, int
     return node;
 }
 
-// An RPC server runs graphs without asking what the device accepts.
+// An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
+// a node that writes into the device's memory.
 bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
     if (run_on_device(executor, graph, error)) {
         return true;

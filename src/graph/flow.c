@@ -70,5 +70,5 @@ bool flow_escapes(const struct flow *flow, int node) {
         graph->use_count(graph, node) != reader_count) {
         return true;
     }
-    return graph->is_observed && flow->readers[flow->first_reader[node + 1] - 1] == graph->node_count - 1;
+    return flow->readers[flow->first_reader[node + 1] - 1] == graph->node_count - 1;
 }

@@ -16,5 +16,6 @@ void flow_finish(struct flow *flow);
 
 // -1 for a tensor that is not a node of the graph.
 int flow_index_of(const struct flow *flow, const struct ggml_tensor *tensor);
-// Whether anything but this graph's nodes may read the node's result.
+// Whether anything but this graph's nodes may read the node's result. That includes the last node's sources:
+// an evaluation callback reads them, and behind RPC or a meta backend nothing tells that there is one.
 bool flow_escapes(const struct flow *flow, int node);

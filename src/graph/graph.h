@@ -7,9 +7,7 @@
 struct graph {
     struct ggml_tensor *const *nodes;
     int node_count;
-    uint64_t uid; // equal and not 0: the same graph as before
-    // Under an evaluation callback, which may read the last node's sources as well as its result.
-    bool is_observed;
+    uint64_t uid; // 0 for none; ggml does not renew it when nodes are changed or the graph is cleared
     const void *host_graph;
     int first_node; // in the host's graph
     // How often the node is a source in the whole graph, of which this may be one split.

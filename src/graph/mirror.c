@@ -20,7 +20,7 @@ void *mirror_download(const struct memory_map *map, const struct ggml_tensor *te
     return NULL;
 }
 
-static struct ggml_tensor detached(const struct ggml_tensor *tensor, void *data) {
+struct ggml_tensor mirror_detach(const struct ggml_tensor *tensor, void *data) {
     struct ggml_tensor copy = *tensor;
     copy.buffer = NULL;
     copy.view_src = NULL;
@@ -44,14 +44,14 @@ static void *find_computed(const struct ggml_tensor *source, const struct mirror
 bool mirror_init(struct mirrored_node *mirror, const struct memory_map *map, const struct ggml_tensor *node,
                  const struct mirrored_node *earlier, size_t earlier_count, struct error *error) {
     void *result = mirror_download(map, node, error);
-    *mirror = (struct mirrored_node){node, detached(node, result), .blocks[GGML_MAX_SRC] = result};
+    *mirror = (struct mirrored_node){node, mirror_detach(node, result), .blocks[GGML_MAX_SRC] = result};
     bool ok = result != NULL;
     for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
         const struct ggml_tensor *source = node->src[slot];
         if (source) {
             void *data = find_computed(source, earlier, earlier_count);
             mirror->blocks[slot] = data ? NULL : mirror_download(map, source, error);
-            mirror->sources[slot] = detached(source, data ? data : mirror->blocks[slot]);
+            mirror->sources[slot] = mirror_detach(source, data ? data : mirror->blocks[slot]);
             mirror->node.src[slot] = &mirror->sources[slot];
             ok = mirror->sources[slot].data != NULL;
         }

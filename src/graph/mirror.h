@@ -30,3 +30,5 @@ void *mirror_copy_result(const struct mirrored_node *mirror, struct error *error
 
 // The tensor's bytes, gaps included. The caller frees them.
 void *mirror_download(const struct memory_map *map, const struct ggml_tensor *tensor, struct error *error);
+// A tensor of the same layout and op, with its bytes at `data` and in no buffer.
+struct ggml_tensor mirror_detach(const struct ggml_tensor *tensor, void *data);

@@ -36,15 +36,23 @@ static bool emit_nodes(struct planner *planner, struct fuser *fuser, struct erro
     return true;
 }
 
+static bool replace_scratch(struct scratch *scratch, struct gpu_device *device, uint64_t reserve,
+                            uint64_t bytes, struct error *error) {
+    gpu_buffer_destroy(scratch->buffer);
+    scratch->buffer = gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, error);
+    scratch->node_reserve = scratch->buffer ? reserve : 0;
+    return scratch->buffer != NULL;
+}
+
+// Room for several nodes only saves barriers, so room for one will do.
 static bool grow_scratch(struct scratch *scratch, struct gpu_device *device, uint64_t node_bytes,
                          struct error *error) {
     const uint64_t reserve =
         min_u64(max_u64(power_of_two_at_least(node_bytes), MIN_NODE_RESERVE), SCRATCH_NODE_BYTES);
-    gpu_buffer_destroy(scratch->buffer);
-    scratch->buffer =
-        gpu_buffer_create(device, GPU_MEMORY_DEVICE, min_u64(RING_NODES * reserve, MAX_SCRATCH_BYTES), error);
-    scratch->node_reserve = scratch->buffer ? reserve : 0;
-    return scratch->buffer != NULL;
+    const uint64_t ring_bytes = min_u64(RING_NODES * reserve, MAX_SCRATCH_BYTES);
+    return (!scratch->is_minimal &&
+            replace_scratch(scratch, device, reserve, ring_bytes, &(struct error){0})) ||
+           replace_scratch(scratch, device, node_bytes, node_bytes, error);
 }
 
 // Starts again when a kernel fails its self-test, and when scratch has to grow.
@@ -99,9 +107,10 @@ static bool emit_graph(struct plan *plan, struct gpu_device *device, struct scra
 bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph,
                 struct scratch *scratch, struct error *error) {
     *plan = (struct plan){0};
-    const bool ok = check_resident(device, graph, error) &&
-                    relocation_init(&plan->relocation, device, graph, &scratch->ring, error) &&
-                    emit_graph(plan, device, scratch, error);
+    const bool ok =
+        check_resident(device, graph, error) &&
+        relocation_init(&plan->relocation, device, graph, &scratch->ring, !scratch->is_minimal, error) &&
+        emit_graph(plan, device, scratch, error);
     if (!ok) {
         plan_finish(plan);
     }

@@ -7,11 +7,12 @@
 #define MAX_SCRATCH_BYTES (2 * SCRATCH_NODE_BYTES)
 #define PLAN_MOST_SCRATCH_BYTES (MAX_SCRATCH_BYTES + RELOCATION_RING_BYTES)
 
-// The memory that plans use beside the graph's own. It grows to what they need and never shrinks.
+// The memory that plans use beside the graph's own. It grows to what they need.
 struct scratch {
     struct gpu_buffer *buffer; // behind planner_scratch
     uint64_t node_reserve;
     struct gpu_buffer *ring; // of graph/relocate.h
+    bool is_minimal;         // while set, plans take no memory that only makes them faster
 };
 
 uint64_t scratch_bytes(const struct scratch *scratch);

@@ -50,7 +50,7 @@ static bool is_overwritten(const struct graph *graph, int node, int last_use) {
 }
 
 struct ring {
-    uint64_t head, extent;
+    uint64_t capacity, head, extent;
     struct owner alive[MAX_ALIVE];
     size_t alive_count;
 };
@@ -65,7 +65,7 @@ static void drop_dead(struct ring *ring, int node) {
 
 // Fails if the bytes at the head still belong to a tensor. The head then moves past it for the next try.
 static bool take_home(struct ring *ring, struct owner *owner, uint64_t bytes) {
-    const struct range home = {ring->head + bytes <= RELOCATION_RING_BYTES ? ring->head : 0, bytes};
+    const struct range home = {ring->head + bytes <= ring->capacity ? ring->head : 0, bytes};
     for (const struct owner *other = ring->alive; other < ring->alive + ring->alive_count; other++) {
         if (ranges_overlap(other->home, home)) {
             ring->head = other->home.address + other->home.bytes;
@@ -80,8 +80,9 @@ static bool take_home(struct ring *ring, struct owner *owner, uint64_t bytes) {
 }
 
 // Returns how much of the ring is used.
-static uint64_t choose_homes(const struct graph *graph, struct owner *owners, int *last_uses) {
-    struct ring ring = {0};
+static uint64_t choose_homes(const struct graph *graph, struct owner *owners, uint64_t capacity,
+                             int *last_uses) {
+    struct ring ring = {.capacity = capacity};
     for (int node = 0; node < graph->node_count; node++) {
         struct owner *owner = &owners[node];
         const uint64_t bytes = round_up(ggml_nbytes(graph->nodes[node]), GPU_BUFFER_ALIGNMENT);
@@ -89,7 +90,8 @@ static uint64_t choose_homes(const struct graph *graph, struct owner *owners, in
         const bool is_unseen = has_own_bytes(graph->nodes[node]) && !owner->is_pinned &&
                                owner->last_use > node && is_overwritten(graph, node, owner->last_use);
         last_uses[node] = is_unseen ? owner->last_use : -1;
-        if (is_unseen && bytes <= RELOCATION_TENSOR_BYTES) {
+        owner->moves = false;
+        if (is_unseen && bytes <= min_u64(RELOCATION_TENSOR_BYTES, capacity)) {
             drop_dead(&ring, node);
             for (size_t tries = ring.alive_count + 1; tries && !owner->moves && ring.alive_count < MAX_ALIVE;
                  tries--) {
@@ -100,14 +102,18 @@ static uint64_t choose_homes(const struct graph *graph, struct owner *owners, in
     return ring.extent;
 }
 
-static bool fit_ring(struct gpu_buffer **ring, struct gpu_device *device, uint64_t bytes,
-                     struct error *error) {
-    if (bytes <= (*ring ? gpu_buffer_range(*ring).bytes : 0)) {
-        return true;
+static uint64_t capacity_of(const struct gpu_buffer *ring) {
+    return ring ? gpu_buffer_range(ring).bytes : 0;
+}
+
+static bool grow_ring(struct gpu_buffer **ring, struct gpu_device *device, uint64_t bytes) {
+    struct gpu_buffer *larger =
+        gpu_buffer_create(device, GPU_MEMORY_DEVICE, power_of_two_at_least(bytes), &(struct error){0});
+    if (larger) {
+        gpu_buffer_destroy(*ring);
+        *ring = larger;
     }
-    gpu_buffer_destroy(*ring);
-    *ring = gpu_buffer_create(device, GPU_MEMORY_DEVICE, power_of_two_at_least(bytes), error);
-    return *ring != NULL;
+    return larger != NULL;
 }
 
 static struct ggml_tensor *copy_of(struct relocation *relocation, const struct flow *flow,
@@ -134,9 +140,9 @@ static void copy_nodes(struct relocation *relocation, const struct flow *flow, c
 }
 
 bool relocation_init(struct relocation *relocation, struct gpu_device *device, const struct graph *graph,
-                     struct gpu_buffer **ring, struct error *error) {
+                     struct gpu_buffer **ring, bool may_grow, struct error *error) {
     *relocation = (struct relocation){.graph = *graph};
-    if (graph->is_observed || gpu_device_settings(device)->serial) {
+    if (gpu_device_settings(device)->serial) {
         return true;
     }
     const size_t count = (size_t)graph->node_count + 1;
@@ -152,13 +158,14 @@ bool relocation_init(struct relocation *relocation, struct gpu_device *device, c
         return error_set(error, "out of host memory");
     }
     find_uses(&flow, owners);
-    const bool ok = fit_ring(ring, device, choose_homes(graph, owners, relocation->last_uses), error);
-    if (ok) {
-        copy_nodes(relocation, &flow, owners, *ring);
+    const uint64_t wanted = choose_homes(graph, owners, RELOCATION_RING_BYTES, relocation->last_uses);
+    if (wanted > capacity_of(*ring) && !(may_grow && grow_ring(ring, device, wanted))) {
+        choose_homes(graph, owners, capacity_of(*ring), relocation->last_uses);
     }
+    copy_nodes(relocation, &flow, owners, *ring);
     flow_finish(&flow);
     free(owners);
-    return ok;
+    return true;
 }
 
 void relocation_finish(struct relocation *relocation) {

@@ -17,7 +17,8 @@ struct relocation {
     int *last_uses; // of each node's bytes; -1 if they may be seen after the graph
 };
 
-// If *ring is NULL or too small it is replaced, which voids earlier plans.
+// With `may_grow`, a ring that is NULL or too small is replaced, which voids earlier plans. Results for which
+// the ring has no room stay where they are.
 bool relocation_init(struct relocation *relocation, struct gpu_device *device, const struct graph *graph,
-                     struct gpu_buffer **ring, struct error *error);
+                     struct gpu_buffer **ring, bool may_grow, struct error *error);
 void relocation_finish(struct relocation *relocation);

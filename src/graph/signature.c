@@ -10,7 +10,7 @@ static void sign(struct signature *signature, uint64_t word) {
 // Addresses alone do not tell which node feeds which, since memory is reused. Where a source lies in the
 // host's memory, relative to its reader, does.
 struct signature signature_of(const struct graph *graph) {
-    struct signature signature = {{(uint64_t)graph->node_count, graph->is_observed}};
+    struct signature signature = {{(uint64_t)graph->node_count}};
     for (int i = 0; i < graph->node_count; i++) {
         const struct ggml_tensor *node = graph->nodes[i];
         uint64_t words[NODE_WORDS / 2];

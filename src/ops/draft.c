@@ -1,5 +1,6 @@
 #include "ops/draft.h"
 
+#include "ops/modes.h"
 #include "ops/table.h"
 
 struct planner draft_dry_planner(struct gpu_device *device) {
@@ -61,7 +62,7 @@ static bool end_node(struct planner *planner, bool planned) {
     return planned && !error_is_set(&planner->reason);
 }
 
-bool draft_node(struct planner *planner, const struct ggml_tensor *tensor) {
+static bool run_planner(struct planner *planner, const struct ggml_tensor *tensor) {
     begin_node(planner, tensor, NULL);
     if (tensor_is_plain_view(tensor)) {
         return true;
@@ -77,6 +78,19 @@ bool draft_node(struct planner *planner, const struct ggml_tensor *tensor) {
     const bool planned = check_layouts(planner, tensor) && plan(planner, &node);
     planner->has_unknown_mode |= planned && !node_check_all_read(&node, &planner->reason);
     return end_node(planner, planned);
+}
+
+// A planner stops at its first objection, and may not have come to the node's mode.
+bool draft_node(struct planner *planner, const struct ggml_tensor *tensor) {
+    if (run_planner(planner, tensor)) {
+        return true;
+    }
+    struct error mode = {0};
+    if (!planner->has_unknown_mode && !modes_check(tensor, &mode)) {
+        planner->has_unknown_mode = true;
+        planner->reason = mode;
+    }
+    return false;
 }
 
 bool draft_fusion(struct planner *planner, op_planner *rule, const struct ggml_tensor *root,

@@ -36,6 +36,7 @@ struct scratch_ring {
 struct planner {
     struct gpu_device *device;
     bool keeps_steps;
+    bool wants_self_tests; // though it has no node
     struct error reason;
     bool has_unknown_mode; // is the reason
     struct step *steps;    // the caller frees them

@@ -13,6 +13,10 @@ uint32_t planner_threads(const struct planner *planner, uint64_t wanted) {
     return (uint32_t)min_u64(max_u64(wanted, limits->subgroup_size), limits->threads);
 }
 
+uint64_t planner_index_report(const struct planner *planner) {
+    return planner->keeps_steps ? gpu_index_report_address(planner->device) : 0;
+}
+
 bool planner_decline(struct planner *planner, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -41,6 +41,9 @@ const struct gpu_traits *planner_traits(const struct planner *planner);
 // `wanted`, a power of two, brought between one subgroup and the device's largest workgroup.
 uint32_t planner_threads(const struct planner *planner, uint64_t wanted);
 
+// For the argument that a kernel passes to report_index (ops/index_report.glsl).
+uint64_t planner_index_report(const struct planner *planner);
+
 // Returns false.
 bool planner_decline(struct planner *planner, const char *format, ...) PRINTF_LIKE(2);
 // For a value of a word that this op does not know. Such a node is not left to the CPU either, which may

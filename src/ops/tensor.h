@@ -53,11 +53,14 @@ static inline uint64_t tensor_hash_layout(uint64_t hash, const struct ggml_tenso
     return hash;
 }
 
-// ggml_op_desc, which reads past its tables for a mode that ggml does not know.
+// ggml_op_desc, which reads past its tables for an op or a mode that ggml does not know.
 static inline const char *tensor_op_name(const struct ggml_tensor *tensor) {
     const uint32_t mode = (uint32_t)tensor->op_params[0];
     const bool is_unknown = (tensor->op == GGML_OP_UNARY && mode >= GGML_UNARY_OP_COUNT) ||
                             (tensor->op == GGML_OP_GLU && mode >= GGML_GLU_OP_COUNT);
+    if ((unsigned)tensor->op >= GGML_OP_COUNT) {
+        return "an unknown op";
+    }
     return is_unknown ? ggml_op_name(tensor->op) : ggml_op_desc(tensor);
 }
 

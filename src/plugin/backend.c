@@ -4,18 +4,13 @@
 #include "graph/fuse.h"
 #include "plugin/plugin.h"
 
-// A download into pinned memory that has not been waited for.
-struct pending_download {
-    void *data;
-    size_t bytes;
-};
-
 struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
     struct gpu_device *gpu;
     struct executor *executor;
-    struct pending_download pending[16];
-    size_t pending_count;
+    bool has_computed;
+    bool awaits_download;   // into pinned memory, where its caller will read it unasked
+    bool has_fresh_failure; // the last graph failed on a healthy device, and its status says so
 };
 
 static struct backend *backend_of(ggml_backend_t backend) {
@@ -26,23 +21,21 @@ static const char *get_name(ggml_backend_t backend) {
     return device_of(backend->device)->name;
 }
 
-// This cannot return a status, so after a failure the results read as NaN, never as the last token's.
+// ggml_backend_graph_compute synchronizes before it returns a graph's status, so a failure that is in that
+// status passes here once.
 static void synchronize(ggml_backend_t self) {
     struct backend *backend = backend_of(self);
-    const bool finished = gpu_settle(backend->gpu);
-    for (size_t i = 0; !finished && i < backend->pending_count; i++) {
-        const struct pending_download *download = &backend->pending[i];
-        if (pinned_span(backend->gpu, download->data, download->bytes).buffer) {
-            memset(download->data, 0xff, download->bytes);
-        }
+    const bool is_in_status = backend->has_fresh_failure && !backend->awaits_download;
+    backend->has_fresh_failure = backend->awaits_download = false;
+    if (!gpu_settle(backend->gpu) && !is_in_status) {
+        device_stop_if_failed(self->device);
     }
-    backend->pending_count = 0;
 }
 
-static void free_backend(ggml_backend_t backend) {
-    synchronize(backend);
-    executor_destroy(backend_of(backend)->executor);
-    free(backend);
+static void free_backend(ggml_backend_t self) {
+    gpu_settle(backend_of(self)->gpu);
+    executor_destroy(backend_of(self)->executor);
+    free(self);
 }
 
 static void set_tensor_async(ggml_backend_t self, struct ggml_tensor *tensor, const void *data, size_t offset,
@@ -52,6 +45,7 @@ static void set_tensor_async(ggml_backend_t self, struct ggml_tensor *tensor, co
     const struct gpu_span source = pinned_span(gpu, data, bytes);
     if (target.buffer && source.buffer) {
         gpu_copy(target, source, bytes);
+        device_stop_if_failed(self->device);
     } else {
         ggml_backend_tensor_set(tensor, data, offset, bytes);
     }
@@ -66,34 +60,40 @@ static void get_tensor_async(ggml_backend_t self, const struct ggml_tensor *tens
         ggml_backend_tensor_get(tensor, data, offset, bytes);
         return;
     }
-    if (backend->pending_count == COUNT_OF(backend->pending)) {
-        synchronize(self);
-    }
-    backend->pending[backend->pending_count++] = (struct pending_download){data, bytes};
+    backend->awaits_download = true;
     gpu_copy(target, source, bytes);
 }
 
 static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t target_backend,
                              const struct ggml_tensor *source, struct ggml_tensor *target) {
     (void)source_backend;
-    return tensor_copy_within(backend_of(target_backend)->gpu, source, target);
+    return tensor_copy_within(target_backend->device, source, target);
 }
 
+// llama.cpp drops the status of a K-shift and of an optimiser step, so every failure is latched as well.
 static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *host_graph) {
+    struct backend *backend = backend_of(self);
     const struct graph graph = host_graph_wrap(host_graph);
     struct error error = {0};
-    if (!executor_run(backend_of(self)->executor, &graph, &error)) {
-        log_line(LOG_ERROR, "%s: %s", get_name(self), error.text);
-        return GGML_STATUS_FAILED;
+    backend->has_computed = true;
+    device_of(self->device)->allocates_state_update = false;
+    if (gpu_check(backend->gpu, &error) && executor_run(backend->executor, &graph, &error)) {
+        return GGML_STATUS_SUCCESS;
     }
-    return GGML_STATUS_SUCCESS;
+    log_line(LOG_ERROR, "%s: %s", get_name(self), error.text);
+    backend->has_fresh_failure = gpu_check(backend->gpu, &error);
+    gpu_fail(backend->gpu, &error);
+    return GGML_STATUS_FAILED;
 }
 
-// Keeps the allocator from laying a fusion's result, or a node that it passes, over one of its inputs.
+// The scheduler calls this for each split, and then allocates the whole graph. Lifetimes keep the allocator
+// from laying a fusion's result, or a node that it passes, over one of its inputs.
 static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *host_graph,
                            struct ggml_backend_graph_optimize_params *parameters) {
-    struct graph graph = host_graph_wrap(host_graph);
-    graph.is_observed = false;
+    if (backend_of(self)->has_computed && host_graph_only_updates_state(host_graph)) {
+        device_of(self->device)->allocates_state_update = true;
+    }
+    const struct graph graph = host_graph_wrap(host_graph);
     struct fuser fuser;
     if (parameters && fuser_init(&fuser, backend_of(self)->gpu, &graph, false)) {
         fuser_list_lifetimes(&fuser, parameters->add_alloc_dep, parameters->user_data);

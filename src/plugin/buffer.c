@@ -29,6 +29,7 @@ struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tens
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
                           size_t offset, size_t bytes) {
     gpu_fill(tensor_span(gpu_of(buffer), tensor, offset), value, bytes);
+    device_stop_if_failed(buffer->buft->device);
 }
 
 static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
@@ -43,31 +44,36 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     } else {
         gpu_upload(target, data, bytes);
     }
+    device_stop_if_failed(buffer->buft->device);
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
                        size_t offset, size_t bytes) {
     gpu_download(data, tensor_span(gpu_of(buffer), tensor, offset), bytes);
+    device_stop_if_failed(buffer->buft->device);
 }
 
-bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source,
+bool tensor_copy_within(ggml_backend_dev_t device, const struct ggml_tensor *source,
                         struct ggml_tensor *target) {
+    const struct gpu_device *gpu = device_of(device)->gpu;
     const struct gpu_span from = tensor_span(gpu, source, 0);
     const struct gpu_span to = tensor_span(gpu, target, 0);
     if (!from.buffer || !to.buffer || ranges_overlap(tensor_range(source), tensor_range(target))) {
         return false;
     }
     gpu_copy(to, from, ggml_nbytes(source));
+    device_stop_if_failed(device);
     return true;
 }
 
 static bool cpy_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *source,
                        struct ggml_tensor *target) {
-    return tensor_copy_within(gpu_of(buffer), source, target);
+    return tensor_copy_within(buffer->buft->device, source, target);
 }
 
 static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
     gpu_fill((struct gpu_span){buffer->context, 0}, value, buffer->size);
+    device_stop_if_failed(buffer->buft->device);
 }
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
@@ -77,6 +83,11 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
         gpu_device_open(gpu, &error) ? gpu_buffer_create(gpu, GPU_MEMORY_DEVICE, bytes, &error) : NULL;
     if (!memory) {
         log_line(LOG_ERROR, "%s", error.text);
+        if (device_of(type->device)->allocates_state_update) {
+            struct error cause = {0};
+            error_set(&cause, "an update of the cache was lost: %s", error.text);
+            gpu_fail(gpu, &cause);
+        }
         return NULL;
     }
     const struct ggml_backend_buffer_i interface = {.free_buffer = free_buffer,
@@ -99,7 +110,7 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 }
 
 static size_t get_max_size(ggml_backend_buffer_type_t type) {
-    return gpu_device_traits(device_of(type->device)->gpu)->limits.allocation_bytes;
+    return gpu_device_traits(device_of(type->device)->gpu)->packing.buffer_bytes;
 }
 
 void buffer_type_init(struct device *device) {

@@ -19,12 +19,22 @@ static const char *get_description(ggml_backend_dev_t device) {
     return traits_of(device)->name;
 }
 
+void device_stop_if_failed(ggml_backend_dev_t device) {
+    struct error cause;
+    cause.text[0] = '\0';
+    if (!gpu_check(device_of(device)->gpu, &cause)) {
+        GGML_ABORT("scoria: %s has failed, so the program stops: %s", get_name(device), cause.text);
+    }
+}
+
 static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *total_bytes) {
     uint64_t available = 0;
     uint64_t total = 0;
     gpu_device_memory(device_of(device)->gpu, &available, &total);
     // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's.
-    *free_bytes = available - min_u64(available, PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES);
+    const uint64_t kept_back =
+        PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES + traits_of(device)->packing.stranded_bytes;
+    *free_bytes = available - min_u64(available, kept_back);
     *total_bytes = total;
 }
 
@@ -36,12 +46,14 @@ static enum ggml_backend_dev_type get_type(ggml_backend_dev_t device) {
 
 static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
     const char *pci_address = traits_of(device)->pci_address;
+    // A mapped model file would hold the weights a second time in the RAM that the device needs.
+    const bool shares_ram = traits_of(device)->kind == GPU_INTEGRATED;
     *props = (struct ggml_backend_dev_props){
         .name = get_name(device),
         .description = get_description(device),
         .type = get_type(device),
         .device_id = *pci_address ? pci_address : NULL,
-        .caps = {.async = true, .host_buffer = true, .events = true, .mmap_support = true}};
+        .caps = {.async = true, .host_buffer = true, .events = true, .mmap_support = !shares_ram}};
     get_memory(device, &props->memory_free, &props->memory_total);
 }
 
@@ -53,13 +65,28 @@ static ggml_backend_buffer_type_t get_host_buffer_type(ggml_backend_dev_t device
     return &device_of(device)->host_buffer_type;
 }
 
+static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct error *reason) {
+    static atomic_bool warned_of[GGML_OP_COUNT + 1];
+    if (!atomic_exchange(&warned_of[min_u64((unsigned)node->op, GGML_OP_COUNT)], true)) {
+        log_line(LOG_WARNING,
+                 "%s '%s' is declined, and the CPU may ignore its mode and give a wrong result: %s",
+                 tensor_op_name(node), node->name, reason->text);
+    }
+}
+
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
     struct planner planner = draft_dry_planner(device_of(device)->gpu);
     if (draft_node(&planner, op)) {
         return true;
     }
     log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, planner.reason.text);
-    return false;
+    if (planner.has_unknown_mode) {
+        warn_of_unknown_mode(op, &planner.reason);
+        return false;
+    }
+    // The scheduler cannot move a node that writes into a tensor of this device, and would abort. The
+    // executor has the CPU compute it.
+    return op->view_src && tensor_span(device_of(device)->gpu, op, 0).buffer;
 }
 
 static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t type) {
@@ -82,8 +109,8 @@ static void event_free(ggml_backend_dev_t device, ggml_backend_event_t event) {
 
 static void event_synchronize(ggml_backend_dev_t device, ggml_backend_event_t event) {
     const gpu_ticket ticket = event_of(event)->ticket;
-    if (ticket) {
-        gpu_wait(device_of(device)->gpu, ticket);
+    if (ticket && !gpu_wait(device_of(device)->gpu, ticket)) {
+        device_stop_if_failed(device);
     }
 }
 

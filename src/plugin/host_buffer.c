@@ -2,6 +2,11 @@
 #include "base/log.h"
 #include "plugin/plugin.h"
 
+// On an integrated GPU pinned memory comes out of the heaps that hold the tensors, and llama.cpp does not
+// count it against them. A graph's inputs and outputs are below this size; weights that stay on the CPU are
+// not.
+#define MOST_SHARED_PINNED_BYTES (64 * MIB)
+
 struct pinned {
     struct gpu_device *gpu;
     struct gpu_buffer *memory;
@@ -38,9 +43,16 @@ static void free_buffer(ggml_backend_buffer_t buffer) {
     free(pinned);
 }
 
+static ggml_backend_buffer_t alloc_pageable(size_t bytes) {
+    return ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), bytes);
+}
+
 // Pinning only makes transfers faster, so where it fails the buffer is pageable.
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
     struct gpu_device *gpu = device_of(type->device)->gpu;
+    if (gpu_device_traits(gpu)->kind == GPU_INTEGRATED && bytes > MOST_SHARED_PINNED_BYTES) {
+        return alloc_pageable(bytes);
+    }
     struct error error = {0};
     struct pinned *pinned = malloc(sizeof *pinned);
     struct gpu_buffer *memory = pinned && gpu_device_open(gpu, &error)
@@ -49,7 +61,7 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
     if (!memory) {
         free(pinned);
         log_line(LOG_DEBUG, "using pageable memory: %s", error.text);
-        return ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), bytes);
+        return alloc_pageable(bytes);
     }
     pthread_mutex_lock(&pinned_lock);
     *pinned = (struct pinned){gpu, memory, pinned_list};

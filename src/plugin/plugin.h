@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "ggml-backend-impl.h"
 #include "gpu/queue.h"
@@ -13,6 +14,9 @@ struct device {
     struct ggml_backend_buffer_type buffer_type, host_buffer_type;
     struct gpu_device *gpu;
     char name[20], host_buffer_name[24];
+    // The graph that is being allocated only updates state, as a K-shift does. If its buffer does not fit,
+    // llama.cpp carries on without the update.
+    atomic_bool allocates_state_update;
 };
 
 static inline struct device *device_of(ggml_backend_dev_t device) {
@@ -34,6 +38,8 @@ OS_EXPORT int ggml_backend_score(void);
 
 // device.c
 void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_device *gpu, size_t index);
+// For the calls that cannot return a status: stops the process through ggml_abort, with the cause.
+void device_stop_if_failed(ggml_backend_dev_t device);
 
 // offload.c: whether a node whose weights are in host memory is worth uploading them for.
 bool offload_op(ggml_backend_dev_t device, const struct ggml_tensor *node);
@@ -43,7 +49,7 @@ void buffer_type_init(struct device *device);
 // Where a tensor's byte at `offset` is. The span has no buffer unless the tensor is in this GPU's memory.
 struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset);
 // Queues the copy if both tensors are in this GPU's memory.
-bool tensor_copy_within(const struct gpu_device *gpu, const struct ggml_tensor *source,
+bool tensor_copy_within(ggml_backend_dev_t device, const struct ggml_tensor *source,
                         struct ggml_tensor *target);
 
 // host_buffer.c
@@ -56,3 +62,5 @@ ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters)
 
 // host_graph.c
 struct graph host_graph_wrap(const struct ggml_cgraph *host_graph);
+// Whether the split ends by writing into a tensor that exists already, and its whole graph has no output.
+bool host_graph_only_updates_state(const struct ggml_cgraph *split);

@@ -1,0 +1,8 @@
+// The sources, op_params words and modes that ggml defines for each op, implemented here or not. A node with
+// any other comes from a newer ggml or a fork, and the CPU backend would ignore the difference.
+#pragma once
+
+#include "ops/node.h"
+
+// Fails, naming the op, slot or word, unless the node uses only what ggml defines.
+bool modes_check(const struct ggml_tensor *node, struct error *reason);
