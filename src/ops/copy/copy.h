@@ -18,6 +18,7 @@ SHARED_STRUCT(set_rows_arguments) {
     walk shape; // the source's
     strided target, source;
     repeating indices; // [1, rows, planes, batches]
+    u64 index_report;
     u32 target_rows;
     u32 padding;
 };

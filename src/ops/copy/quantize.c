@@ -38,6 +38,7 @@ void quantization_emit(struct planner *planner, const struct quantization *quant
     quantize_arguments arguments = {.target = view_strided(target),
                                     .source = view_strided(source),
                                     .element_stride = quantization->element_stride,
+                                    .index_report = planner_index_report(planner),
                                     .target_rows = target->extent[1]};
     const uint64_t *stride = arguments.source.stride;
     const bool loads_quads =

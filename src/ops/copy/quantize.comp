@@ -178,5 +178,7 @@ void main() {
                                                          : round_to_even_steps();
     if (index.y < args.target_rows) {
         store_block(address_of(args.target, index), block);
+    } else {
+        report_index(args.index_report, index.y, args.target_rows);
     }
 }

@@ -20,6 +20,7 @@ SHARED_STRUCT(quantize_arguments) {
     strided target, source; // dimension 0 counts blocks
     repeating indices;      // as in set_rows_arguments
     u64 element_stride;     // within a block of the source
+    u64 index_report;
     u32 target_rows;
     u32 padding;
 };

@@ -1,3 +1,5 @@
+#include "ops/index_report.glsl"
+
 // An entry of the index tensor of SET_ROWS. A negative or huge one comes out too large for any tensor.
 uint load_row_index(u64 address, bool is_64_bit) {
     if (is_64_bit) {

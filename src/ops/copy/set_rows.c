@@ -53,6 +53,7 @@ bool plan_set_rows(struct planner *planner, struct node *node) {
     set_rows_arguments arguments = {.target = view_strided(&views[1]),
                                     .source = view_strided(&views[0]),
                                     .indices = repeating_of(&index_view),
+                                    .index_report = planner_index_report(planner),
                                     .target_rows = target->ne[1]};
     struct dispatch dispatch = {
         .kernel = {&shader_set_rows,

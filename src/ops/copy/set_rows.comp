@@ -1,5 +1,5 @@
 #version 460
-// Writes each source row to the target row that its index names, or nowhere if that is out of range.
+// Writes each source row to the target row that its index names.
 #include "ops/copy/copy.h"
 #define ARGUMENTS set_rows_arguments
 #include "ops/kernel.glsl"
@@ -21,5 +21,7 @@ void main() {
     if (index.y < args.target_rows) {
         store_element_bits(TARGET_TYPE, WIDTH, address_of(args.target, index),
                            convert_element_bits(SOURCE_TYPE, TARGET_TYPE, bits));
+    } else {
+        report_index(args.index_report, index.y, args.target_rows);
     }
 }

@@ -48,7 +48,7 @@ void main() {
     barrier();
 
     const uint id = IDS_ARE_GIVEN ? given_id : rank_experts(RANKS_LOGITS ? logit : score + bias);
-    float weight = THREAD < args.used && id < args.experts ? scores[id] : 0;
+    float weight = THREAD >= args.used ? 0 : id < args.experts ? scores[id] : NOT_A_NUMBER;
     if (IDS_ARE_GIVEN && THREAD < args.used) {
         store_f32(args.gathered + slot_offset, weight);
     }

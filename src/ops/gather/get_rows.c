@@ -7,8 +7,12 @@
 
 bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const struct ggml_tensor *indices,
                  struct range result) {
+    // Integers are moved as the bits of f32.
+    const bool integers = table->type == GGML_TYPE_I32;
+    struct ggml_tensor as_floats = *table;
+    as_floats.type = integers ? GGML_TYPE_F32 : table->type;
     struct format format;
-    if (!weights_format(planner, table, &format)) {
+    if (!weights_format(planner, &as_floats, &format)) {
         return false;
     }
     const int64_t *rows = indices ? indices->ne : table->ne + 1;
@@ -20,6 +24,7 @@ bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const
                                           .indices = tensor_strided(indices),
                                           .result = result.address,
                                           .codebook = format.codebook,
+                                          .index_report = integers ? planner_index_report(planner) : 0,
                                           .depth = (u32)depth,
                                           .table_rows = (u32)table->ne[1],
                                           .index_extent = {(u32)rows[0], (u32)rows[1]},
@@ -44,15 +49,14 @@ bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const
 bool plan_get_rows(struct planner *planner, struct node *node) {
     const struct ggml_tensor *result = node->tensor;
     const struct ggml_tensor *indices = node_source(node, 1);
-    struct ggml_tensor table = *node_source(node, 0);
-    const bool integers = table.type == GGML_TYPE_I32;
-    table.type = integers ? GGML_TYPE_F32 : table.type;
+    const struct ggml_tensor *table = node_source(node, 0);
+    const bool integers = table->type == GGML_TYPE_I32;
     if (!planner_require_type(planner, indices, GGML_TYPE_I32, "the index list") ||
         !planner_require_type(planner, result, integers ? GGML_TYPE_I32 : GGML_TYPE_F32, "the result")) {
         return false;
     }
-    if (!ggml_is_contiguous(result) || ggml_is_empty(&table)) {
+    if (!ggml_is_contiguous(result) || ggml_is_empty(table)) {
         return planner_decline(planner, "the result is not contiguous, or the table is empty");
     }
-    return decode_rows(planner, &table, indices, tensor_range(result));
+    return decode_rows(planner, table, indices, tensor_range(result));
 }

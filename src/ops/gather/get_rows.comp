@@ -3,6 +3,7 @@
 #include "ops/gather/get_rows.h"
 #define ARGUMENTS get_rows_arguments
 #include "ops/kernel.glsl"
+#include "ops/index_report.glsl"
 #define CODEBOOK args.codebook
 #include "formats/format.glsl"
 
@@ -37,6 +38,9 @@ void main() {
     const u64 target = args.result + u64(row) * args.depth * 4;
 
 #ifdef ELEMENT_BYTES
+    if (!valid && args.index_report != 0) {
+        report_index(args.index_report, index, args.table_rows);
+    }
     const uvec4 chunk = load_chunk(source, piece, args.depth);
     [[unroll]] for (uint quad = 0; quad < WORD_ELEMENTS; quad++) {
         // Words are moved as they are: they may be integers.

@@ -8,6 +8,7 @@ SHARED_STRUCT(get_rows_arguments) {
     strided indices; // [A, B, C]; at address 0, every row in order
     u64 result;      // [depth, A, B, C], packed
     u64 codebook;
+    u64 index_report; // for a table of integers, which have no NaN; otherwise 0
     u32 depth, table_rows;
     u32 index_extent[2]; // A and B
     u32 row_count;       // A * B * C

@@ -8,6 +8,7 @@
 #include "ops/activation.h"
 #include "ops/fusion.h"
 #include "ops/matmul/problem.h"
+#include "ops/norm/prescale.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -128,8 +129,9 @@ static bool absorb_norm(struct planner *planner, const struct ggml_tensor *norme
     }
     struct node rows = {.tensor = node_source(norm, 0)};
     wave->arguments.norm_epsilon = node_float(norm, 0);
-    return rows.tensor->op == GGML_OP_RESHAPE && node_source(&rows, 0) == streams &&
-           ggml_is_matrix(rows.tensor) && rows.tensor->ne[1] == streams->ne[2];
+    return norm_can_prescale(wave->arguments.norm_epsilon) && rows.tensor->op == GGML_OP_RESHAPE &&
+           node_source(&rows, 0) == streams && ggml_is_matrix(rows.tensor) &&
+           rows.tensor->ne[1] == streams->ne[2];
 }
 
 static void emit(struct planner *planner, struct wave *wave, const struct gpu_shader *shader,

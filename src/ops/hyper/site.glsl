@@ -3,6 +3,7 @@
 #define ARGUMENTS site_arguments
 #include "ops/kernel.glsl"
 #include "ops/hyper/sinkhorn.glsl"
+#include "ops/norm/prescale.h"
 
 #define TOKEN GROUP.z
 

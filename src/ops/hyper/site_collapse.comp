@@ -17,7 +17,7 @@ void main() {
         totals[THREAD] = total;
     }
     barrier();
-    const float inverse_norm = inversesqrt(totals[HYPER_MIXES] / (HYPER_STREAMS * args.width) + args.norm_epsilon);
+    const float inverse_norm = inverse_rms(totals[HYPER_MIXES] / (HYPER_STREAMS * args.width), args.norm_epsilon);
     const vec4 gates = gates_of(vec4(totals[0], totals[1], totals[2], totals[3]) * inverse_norm);
     if (GROUP.x == 0 && THREAD < HYPER_MIXES) {
         store_f32(args.mixes + (TOKEN * HYPER_MIXES + THREAD) * 4, totals[THREAD] * inverse_norm);

@@ -53,7 +53,8 @@ void main() {
         const uint run = run_of(own, quad / 4);
         const vec4 values = slice[run / 2][run % 2 * 4 + quad % 4];
         products += values * unit_quad(weights, quad / 4, quad % 4);
-        squares += values * values;
+        precise vec4 small = values * NORM_PRESCALE;
+        squares += small * small;
     }
     unit_sums[row][own] = dot(products, vec4(1));
     if (row == 0) {

@@ -98,7 +98,8 @@ static bool run_trial(struct planner *planner, const void *context, int candidat
                                     .narrowing = trial->narrowing};
     struct method method;
     if (!candidate_method(planner, &problem, candidate, &method) ||
-        (candidate != FIRST_TILED && !is_plausible(trial, &method))) {
+        (candidate != FIRST_TILED && !is_plausible(trial, &method)) ||
+        !method_is_trusted(planner, &problem, &method)) {
         return false;
     }
     if (problem.ids) {

@@ -25,6 +25,10 @@ struct work {
     struct range splits;
 };
 
+static bool is_whole(const struct work *work, const struct piece *piece) {
+    return piece->groups == work->groups && piece->tokens == work->tokens;
+}
+
 static uint64_t count_tiles(const struct work *work, uint64_t tokens) {
     return tokens * work->results_a_token / work->method->block_tokens +
            (uint64_t)work->problem->weights->ne[2] + 1;
@@ -47,6 +51,7 @@ static void set_routing(const struct work *work, const struct piece *piece, prod
     arguments->id_stride[0] = ids->nb[0];
     arguments->id_stride[1] = ids->nb[1];
     arguments->tiles = work->routing.range.address;
+    arguments->index_report = planner_index_report(work->planner);
     arguments->pairs_offset = (u32)(TILE_BYTES * count_tiles(work, piece->tokens));
     arguments->used = (u32)work->results_a_token;
     arguments->input_slots = (u32)work->inputs_a_token;
@@ -101,6 +106,7 @@ static void group_by_expert(const struct work *work, const product_arguments *pr
                                          .id_stride = {product->id_stride[0], product->id_stride[1]},
                                          .tiles = product->tiles,
                                          .pairs = product->tiles + product->pairs_offset,
+                                         .index_report = product->index_report,
                                          .used = product->used,
                                          .tokens = product->tokens,
                                          .experts = product->experts,
@@ -196,7 +202,7 @@ static struct derived take_scratch(struct planner *planner, bool shareable, cons
 static void take_workspace(struct work *work, const struct piece *largest) {
     const struct problem *problem = work->problem;
     const struct method *method = work->method;
-    const bool whole = largest->groups == work->groups && largest->tokens == work->tokens;
+    const bool whole = is_whole(work, largest);
     const uint64_t tokens = largest->groups * largest->tokens;
     if (!method->reads_feed) {
         work->columns = take_scratch(work->planner, whole && !problem->input_is_elided, problem->input,
@@ -232,6 +238,13 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
     const struct piece largest = {.groups = min_u64(max_u64(fitting / work.tokens, 1), work.groups),
                                   .tokens =
                                       min_u64(min_u64(round_up(even_share, 256), fitting), work.tokens)};
+    // One piece's results would spoil what the next recomputes the norm from, so pieces read the norm's own.
+    struct problem without_norm = *problem;
+    without_norm.feed = feed_plain(problem->input);
+    if (!is_whole(&work, &largest) && problem->feed.gain &&
+        feed_reads(&problem->feed, tensor_range(problem->result))) {
+        work.problem = &without_norm;
+    }
     take_workspace(&work, &largest);
     for (uint64_t group = 0; group < work.groups; group += largest.groups) {
         for (uint64_t token = 0; token < work.tokens; token += largest.tokens) {

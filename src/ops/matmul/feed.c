@@ -1,6 +1,7 @@
 #include "ops/matmul/feed.h"
 
 #include "ops/fusion.h"
+#include "ops/norm/prescale.h"
 #include "ops/notes.h"
 
 // One workgroup holds a normalised column in its registers.
@@ -12,7 +13,8 @@ struct feed feed_plain(const struct ggml_tensor *input) {
 
 static bool can_repeat_norm(const struct note *note, const struct ggml_tensor *input) {
     const int64_t span = note->norm.gain->ne[0], depth = input->ne[0];
-    return ggml_is_contiguous(input) && ggml_nelements(input) == ggml_nelements(note->result) &&
+    return norm_can_prescale(note->epsilon) && ggml_is_contiguous(input) &&
+           ggml_nelements(input) == ggml_nelements(note->result) &&
            (!note->norm.gate || note->function == ACTIVATION_SILU || note->function == ACTIVATION_SIGMOID) &&
            depth <= MAX_NORMALISED_DEPTH && span % 16 == 0 && tensor_rows_aligned(note->norm.gain, 16) &&
            (span == depth || (span <= FEED_SHORT_NORM && depth % span == 0));
@@ -69,6 +71,12 @@ bool feed_absorb_gate(struct planner *planner, const struct ggml_tensor *input, 
     return absorbed && input->type == GGML_TYPE_F32 && feed->values.type == GGML_TYPE_F32 &&
            feed->gates.type == GGML_TYPE_F32 && ggml_are_same_shape(&feed->values, input) &&
            ggml_are_same_shape(&feed->gates, input);
+}
+
+bool feed_reads(const struct feed *feed, struct range bytes) {
+    return ranges_overlap(bytes, tensor_range(&feed->values)) ||
+           ranges_overlap(bytes, tensor_range(feed_gates(feed))) ||
+           ranges_overlap(bytes, tensor_range(feed->gain));
 }
 
 bool feed_is_plain(const struct feed *feed) {

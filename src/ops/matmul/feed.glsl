@@ -1,6 +1,7 @@
 // Computes a column of activations as feed.h describes, four elements to a thread. A run is 16 elements, so four
 // lanes. No result depends on the size of the workgroup, so every kernel that includes this gets the same bits.
 #include "ops/activation.glsl"
+#include "ops/norm/prescale.h"
 
 layout(constant_id = FEED_GLU_CONSTANT) const uint GLU = NO_GLU;
 layout(constant_id = FEED_NORM_CONSTANT) const uint NORM_SPAN = 0;
@@ -27,7 +28,8 @@ uint kept_place(uint quad) {
 // Without the norm's factor, and zero past the end. Branches would keep a thread's loads from overlapping.
 vec4 activation_quad(uint first, out float squares) {
     precise vec4 values = load_values(first);
-    precise float sum = fma(values.x, values.x, values.y * values.y) + fma(values.z, values.z, values.w * values.w);
+    precise vec4 small = values * NORM_PRESCALE;
+    precise float sum = fma(small.x, small.x, small.y * small.y) + fma(small.z, small.z, small.w * small.w);
     squares = sum;
     if (NORM_SPAN > 0) {
         values *= load_f32x4(args.feed.gain + first % max(NORM_SPAN, 1) * 4);
@@ -58,8 +60,8 @@ float norm_factor(uint element) {
             sum += subgroupShuffleXor(sum, distance);
         }
     }
-    precise float mean = fma(sum, 1.0 / 16 / RUNS, args.feed.epsilon);
-    return inversesqrt(mean);
+    precise float mean = sum * (1.0 / 16 / RUNS);
+    return inverse_rms(mean, args.feed.epsilon);
 }
 
 // Fills `kept` with the elements from `start` on. The whole workgroup calls it.

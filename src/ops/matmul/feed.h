@@ -36,6 +36,8 @@ struct feed feed_from_notes(const struct planner *planner, const struct ggml_ten
 // For a fusion: takes over the GLU or the MUL by a SIGMOID that computes the input.
 bool feed_absorb_gate(struct planner *planner, const struct ggml_tensor *input, struct feed *feed);
 
+// The operands of a recomputed norm may be dead to the allocator, and lie under the matmul's result.
+bool feed_reads(const struct feed *feed, struct range bytes);
 bool feed_is_plain(const struct feed *feed);
 // NULL without a GLU.
 const struct ggml_tensor *feed_gates(const struct feed *feed);

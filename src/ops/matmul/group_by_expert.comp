@@ -3,13 +3,18 @@
 #include "ops/matmul/routing.h"
 #define ARGUMENTS routing_arguments
 #include "ops/kernel.glsl"
+#include "ops/index_report.glsl"
 
 layout(constant_id = 0) const uint USED = 1; // a constant, so that a token's loads go together
 
 shared uvec2 subgroup_counts[SUBGROUPS];
 
+uint id_of(uint slot, uint token) {
+    return load_u32(args.ids + slot * args.id_stride[0] + token * args.id_stride[1]);
+}
+
 uint expert_of(uint slot, uint token) {
-    return min(load_u32(args.ids + slot * args.id_stride[0] + token * args.id_stride[1]), args.experts);
+    return min(id_of(slot, token), args.experts);
 }
 
 void main() {
@@ -36,13 +41,16 @@ void main() {
 
     uint place = total.x + before;
     for (uint token = begin; token < end && counts.y > 0; token++) {
-        uint others[USED];
+        uint ids[USED];
         [[unroll]] for (uint slot = 0; slot < USED; slot++) {
-            others[slot] = expert_of(slot, token);
+            ids[slot] = id_of(slot, token);
         }
         [[unroll]] for (uint slot = 0; slot < USED; slot++) {
-            if (others[slot] == expert) {
+            if (min(ids[slot], args.experts) == expert) {
                 store_u32(args.pairs + u64(place++) * 4, slot + USED * token);
+            }
+            if (expert == args.experts && ids[slot] >= args.experts && int(ids[slot]) != -1) {
+                report_index(args.index_report, ids[slot], args.experts);
             }
         }
     }

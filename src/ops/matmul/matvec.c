@@ -84,14 +84,6 @@ static struct method shape_method(const struct planner *planner, const struct pr
                            .splits = 1};
 }
 
-// A norm's source may be dead to the allocator, and lie under the result.
-static bool result_covers_feed(const struct problem *problem) {
-    const struct range result = tensor_range(problem->result);
-    return ranges_overlap(result, tensor_range(&problem->feed.values)) ||
-           ranges_overlap(result, tensor_range(feed_gates(&problem->feed))) ||
-           ranges_overlap(result, tensor_range(problem->feed.gain));
-}
-
 // Lets each workgroup compute its own column, if that fits and pays.
 static bool feed_itself(const struct planner *planner, const struct problem *problem, struct method *method) {
     const uint64_t elements = (uint64_t)problem->input->ne[0] * summed_slots(problem);
@@ -108,7 +100,7 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
     feed_specialise(&problem->feed, kept, &method->kernel);
     return method->block_tokens == 1 && !has_time && workgroups * elements <= MAX_FED_ELEMENTS &&
            ggml_nelements(problem->result) * elements <= MAX_FED_WEIGHTS && kept <= MAX_FED_QUADS &&
-           !result_covers_feed(problem) &&
+           !feed_reads(&problem->feed, tensor_range(problem->result)) &&
            kept * method->kernel.threads * quad_bytes + sum_bytes + 4ULL * summed_slots(problem) + 64 <=
                planner_traits(planner)->limits.shared_bytes;
 }
@@ -117,7 +109,8 @@ static bool feed_itself(const struct planner *planner, const struct problem *pro
 static struct method first_method(const struct planner *planner, const struct problem *problem) {
     const uint64_t logits =
         divide_up((uint64_t)problem->weights->ne[2], planner_traits(planner)->limits.subgroup_size);
-    if (!problem->logits || problem->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS) {
+    if (!problem->logits || problem->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS ||
+        ranges_overlap(tensor_range(problem->logits), tensor_range(problem->result))) {
         return shape_method(planner, problem, 128, 1);
     }
     struct method method = shape_method(planner, problem, PICKING_THREADS, 1);

@@ -5,6 +5,7 @@
 #include "ops/matmul/product.glsl"
 #include "formats/format.glsl"
 #include "ops/experts/pick.glsl"
+#include "ops/index_report.glsl"
 
 layout(constant_id = 4) const uint TEAM = 32; // a power of two
 layout(constant_id = 5) const uint ROWS = 4;  // a power of two
@@ -152,6 +153,9 @@ void main() {
         const uint expert = expert_of(first_column);
         has_matrix = expert < args.experts;
         matrix = matrix_of_expert(has_matrix ? expert : 0);
+        if (!has_matrix && int(expert) != -1) {
+            report_index(args.index_report, expert, args.experts);
+        }
     } else {
         first_column = GROUP.z * args.tokens + COLUMN_BLOCK * TOKENS;
         column_count = min(TOKENS, args.tokens - COLUMN_BLOCK * TOKENS);

@@ -31,7 +31,7 @@ static const struct ggml_tensor *find_logits(const struct planner *planner, cons
     const struct note *note = note_find(planner, NOTE_RANKING, ids);
     const bool fits = note && ids->data == note->result->data && ggml_is_vector(ids) &&
                       ids->nb[0] == sizeof(int32_t) && note->logits->ne[0] == problem->weights->ne[2] &&
-                      ids->ne[0] <= note->logits->ne[0] && !note_reads(note, tensor_range(problem->result));
+                      ids->ne[0] <= note->logits->ne[0];
     return fits ? note->logits : NULL;
 }
 

@@ -1,7 +1,7 @@
 // Groups (slot, token) pairs by expert. `pairs` lists them by expert and then in order; ids that name no
-// expert come last. `tiles` cuts each expert's list into pieces of at most tile_tokens, as (expert, first,
-// count, 0). An expert's tiles start at index first / tile_tokens + expert, which needs no sum over the other
-// experts' tiles; the gaps that this leaves have a count of 0.
+// expert come last, and any of them but -1 is reported. `tiles` cuts each expert's list into pieces of at
+// most tile_tokens, as (expert, first, count, 0). An expert's tiles start at index first / tile_tokens +
+// expert, which needs no sum over the other experts' tiles; the gaps that this leaves have a count of 0.
 #ifndef SCORIA_OPS_ROUTING_H
 #define SCORIA_OPS_ROUTING_H
 
@@ -10,6 +10,7 @@
 SHARED_STRUCT(routing_arguments) {
     u64 ids, id_stride[2]; // [used, tokens]
     u64 tiles, pairs;
+    u64 index_report;
     u32 used, tokens, experts, tile_tokens;
 };
 

@@ -6,6 +6,7 @@
 #include "ops/copy/set_rows.h"
 #include "ops/element.h"
 #include "ops/fusion.h"
+#include "ops/norm/prescale.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -134,6 +135,7 @@ static bool emit(struct planner *planner, const struct rope *rope, struct view r
     arguments.factors = tensor_address(rope->factors);
     arguments.target_rows = tensor_address(target_rows);
     arguments.gain = tensor_address(rope->gain);
+    arguments.index_report = planner_index_report(planner);
     arguments.target_row_count = result.extent[2];
     arguments.heads = source.extent[1];
     struct dispatch dispatch = {
@@ -187,8 +189,8 @@ static bool absorb_norm(struct planner *planner, struct rope *rope) {
     } else {
         return false;
     }
-    return heads->type == GGML_TYPE_F32 && source->type == GGML_TYPE_F32 &&
-           (!rope->gain || is_gain(rope->gain, heads->ne[0]));
+    return norm_can_prescale(rope->arguments.norm_epsilon) && heads->type == GGML_TYPE_F32 &&
+           source->type == GGML_TYPE_F32 && (!rope->gain || is_gain(rope->gain, heads->ne[0]));
 }
 
 bool fuse_norm_rope(struct planner *planner, struct node *node) {

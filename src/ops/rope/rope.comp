@@ -4,6 +4,7 @@
 #define ARGUMENTS rope_arguments
 #include "ops/kernel.glsl"
 #include "ops/copy/row_index.glsl"
+#include "ops/norm/prescale.h"
 #include "ops/trigonometry.glsl"
 #include "ops/walk.glsl"
 
@@ -116,11 +117,12 @@ vec4 sum_along_heads(vec4 own) {
 void normalise(inout vec2 values[ROPE_HEADS_PER_THREAD], vec2 gains, bool has_pair) {
     precise vec4 squares;
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
-        squares[i] = has_pair ? fma(values[i].x, values[i].x, values[i].y * values[i].y) : 0;
+        precise vec2 small = values[i] * NORM_PRESCALE;
+        squares[i] = has_pair ? fma(small.x, small.x, small.y * small.y) : 0;
     }
-    const vec4 factors = inversesqrt(sum_along_heads(squares) / (2 * args.shape.columns) + args.norm_epsilon);
+    const vec4 means = sum_along_heads(squares) / (2 * args.shape.columns);
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
-        values[i] = values[i] * factors[i] * gains;
+        values[i] = values[i] * inverse_rms(means[i], args.norm_epsilon) * gains;
     }
 }
 
@@ -158,5 +160,8 @@ void main() {
         if (has_pair && first_head + i < args.heads && place < args.target_row_count) {
             store_pair(uvec4(column, first_head + i, place, index.w), apart, rotates ? turned : x);
         }
+    }
+    if (TARGET_ROW_BYTES != 0 && place >= args.target_row_count) {
+        report_index(args.index_report, place, args.target_row_count);
     }
 }

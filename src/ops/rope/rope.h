@@ -19,6 +19,7 @@ SHARED_STRUCT(rope_arguments) {
     u64 factors;            // f32 [pairs] that divide the frequencies, or 0
     u64 target_rows;        // where each token goes in dimension 2 of the result, when that is a cache
     u64 gain;               // f32 [head size] that follows the norm, or 0
+    u64 index_report;
     u32 target_row_count;
     u32 heads, pairs;
     u32 offset; // the first rotated element
