@@ -38,17 +38,19 @@ static void print_tier(const struct gpu_traits *traits) {
 static void print_crossover(struct gpu_device *device) {
     const struct gpu_traits *traits = gpu_device_traits(device);
     struct error error = {0};
-    printf("  chunked:  ");
+    uint32_t tokens = 0;
+    // Measuring may log, so it comes before the line begins.
     if (traits->tier != GPU_TIER_COOPMAT) {
-        printf("never, on this tier\n");
+        printf("  chunked:  never, on this tier\n");
     } else if (gpu_device_settings(device)->tuning_off) {
-        printf("never, with SCORIA_TUNING=off\n");
+        printf("  chunked:  never, with SCORIA_TUNING=off\n");
     } else if (traits->kind == GPU_SOFTWARE) {
-        printf("not measured here, which is slow on a software device\n");
-    } else if (!gpu_device_open(device, &error)) {
-        printf("not measured: %s\n", error.text);
+        printf("  chunked:  not measured here, which is slow on a software device\n");
+    } else if (!gpu_device_open(device, &error) ||
+               !delta_crossover(device, CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE, &tokens, &error)) {
+        printf("  chunked:  not measured: %s\n", error.text);
     } else {
-        const uint32_t tokens = delta_crossover(device, CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
+        printf("  chunked:  ");
         if (tokens) {
             printf("from %" PRIu32 " tokens", tokens);
         } else {

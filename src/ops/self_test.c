@@ -25,8 +25,8 @@ static bool is_pending(const struct planner *planner, const struct gpu_kernel *k
 }
 
 bool planner_trusts(struct planner *planner, const struct self_test *test) {
-    // A trial or a self-test has no node, and its results go nowhere.
-    if (!planner->keeps_steps || !planner->node) {
+    // A self-test has no node, and does not ask for further ones.
+    if (!planner->keeps_steps || !(planner->node || planner->wants_self_tests)) {
         return true;
     }
     if (gpu_kernel_is_rejected(planner->device, &test->kernel)) {
@@ -85,11 +85,17 @@ static bool judge(struct gpu_device *device, const struct exam *exam, bool *any_
 bool self_tests_run(struct planner *planner, bool *any_failed, struct error *error) {
     compile_together(planner);
     bool ok = true;
+    for (const struct exam *exam = planner->exams; ok && exam; exam = exam->next) {
+        ok = judge(planner->device, exam, any_failed, error);
+    }
+    self_tests_drop(planner);
+    return ok;
+}
+
+void self_tests_drop(struct planner *planner) {
     while (planner->exams) {
         struct exam *exam = planner->exams;
         planner->exams = exam->next;
-        ok = ok && judge(planner->device, exam, any_failed, error);
         exam_destroy(exam);
     }
-    return ok;
 }

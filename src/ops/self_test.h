@@ -40,3 +40,5 @@ bool planner_trusts(struct planner *planner, const struct self_test *test);
 // Runs the tests that the planner has asked for. A kernel that fails gets a warning and sets `any_failed`.
 // Returns false if the device or the host failed.
 bool self_tests_run(struct planner *planner, bool *any_failed, struct error *error);
+// Forgets them instead.
+void self_tests_drop(struct planner *planner);

@@ -2,25 +2,31 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/log.h"
 #include "base/os.h"
 #include "ops/draft.h"
+#include "ops/self_test.h"
 
-#define MAX_CANDIDATES 64
 #define MAX_ROUNDS 8
 #define ENOUGH_SECONDS 0.05 // for one question, once every candidate has run twice
 // An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
 #define WAKING_SECONDS 0.4
 #define AWAKE_SECONDS 1.5
 
+struct candidate {
+    bool is_excluded;
+    size_t first_step, step_count;
+    double best_seconds;
+};
+
 // The candidates' steps, one after another, in one program so that they compile side by side.
 struct contest {
     const struct tuning_question *question;
     struct planner planner;
-    size_t first_step[MAX_CANDIDATES + 1];
-    double best_seconds[MAX_CANDIDATES];
+    struct candidate *candidates;
 };
 
 static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
@@ -30,29 +36,86 @@ static uint64_t draft_candidates(struct contest *contest) {
     const struct tuning_question *question = contest->question;
     struct planner *planner = &contest->planner;
     uint64_t bytes = 0;
-    for (int candidate = 0; candidate < question->candidate_count; candidate++) {
+    planner->step_count = 0;
+    for (int index = 0; index < question->candidate_count; index++) {
+        struct candidate *candidate = &contest->candidates[index];
         planner->scratch = (struct scratch_ring){.arena = planner->scratch.arena};
         planner->reason.text[0] = '\0';
-        if (question->trial(planner, question->problem, candidate) && !error_is_set(&planner->reason)) {
-            bytes = max_u64(bytes, planner->scratch.head);
+        candidate->first_step = planner->step_count;
+        candidate->is_excluded = candidate->is_excluded ||
+                                 !question->trial(planner, question->problem, index) ||
+                                 error_is_set(&planner->reason);
+        if (candidate->is_excluded) {
+            planner->step_count = candidate->first_step;
         } else {
-            planner->step_count = contest->first_step[candidate];
+            bytes = max_u64(bytes, planner->scratch.head);
         }
-        contest->first_step[candidate + 1] = planner->step_count;
-        contest->best_seconds[candidate] = INFINITY;
+        candidate->step_count = planner->step_count - candidate->first_step;
+        candidate->best_seconds = INFINITY;
     }
     return bytes;
 }
 
-static void score_round(struct contest *contest, const struct gpu_launch_report *reports) {
-    for (int candidate = 0; candidate < contest->question->candidate_count; candidate++) {
-        const size_t first = contest->first_step[candidate];
-        const size_t end = contest->first_step[candidate + 1];
-        double seconds = first < end ? 0 : INFINITY;
-        for (size_t step = first; step < end; step++) {
-            seconds += reports[step].seconds;
+static bool compiles(const struct planner *planner, size_t first_step, size_t step_count,
+                     struct error *error) {
+    struct gpu_program *program =
+        steps_record(planner->device, planner->steps + first_step, step_count, false, error);
+    gpu_program_destroy(program);
+    return program != NULL;
+}
+
+// Excludes the candidates that fail a self-test or do not compile. A miscompiled kernel could win by doing
+// nothing, or hang the device.
+static bool screen(struct contest *contest, struct error *error) {
+    struct planner *planner = &contest->planner;
+    bool any_failed = false;
+    draft_candidates(contest);
+    if (!self_tests_run(planner, &any_failed, error)) {
+        return false;
+    }
+    draft_candidates(contest);
+    const bool all_compile = compiles(planner, 0, planner->step_count, &(struct error){0});
+    for (int index = 0; !all_compile && index < contest->question->candidate_count; index++) {
+        struct candidate *candidate = &contest->candidates[index];
+        struct error cause = {0};
+        if (!candidate->is_excluded &&
+            !compiles(planner, candidate->first_step, candidate->step_count, &cause)) {
+            log_line(LOG_WARNING, "candidate %d of %s is not used: %s", index, contest->question->key,
+                     cause.text);
+            candidate->is_excluded = true;
         }
-        contest->best_seconds[candidate] = fmin(contest->best_seconds[candidate], seconds);
+    }
+    return gpu_check(planner->device, error);
+}
+
+// A candidate that could not be tested for want of memory may be sound, so that fails the whole contest.
+static bool contest_open(struct contest *contest, struct gpu_device *device,
+                         const struct tuning_question *question, struct error *error) {
+    *contest = (struct contest){question, draft_dry_planner(device),
+                                calloc((size_t)question->candidate_count, sizeof *contest->candidates)};
+    contest->planner.keeps_steps = contest->planner.wants_self_tests = true;
+    if (!contest->candidates) {
+        return error_set(error, "out of host memory");
+    }
+    const uint64_t failed_before = gpu_failed_allocations(device);
+    return screen(contest, error) && (gpu_failed_allocations(device) == failed_before ||
+                                      error_set(error, "out of device memory for the self-tests"));
+}
+
+static void contest_close(struct contest *contest) {
+    self_tests_drop(&contest->planner);
+    free(contest->planner.steps);
+    free(contest->candidates);
+}
+
+static void score_round(struct contest *contest, const struct gpu_launch_report *reports) {
+    for (int index = 0; index < contest->question->candidate_count; index++) {
+        struct candidate *candidate = &contest->candidates[index];
+        double seconds = candidate->step_count ? 0 : INFINITY;
+        for (size_t step = 0; step < candidate->step_count; step++) {
+            seconds += reports[candidate->first_step + step].seconds;
+        }
+        candidate->best_seconds = fmin(candidate->best_seconds, seconds);
     }
 }
 
@@ -98,63 +161,82 @@ static bool run_rounds(struct contest *contest, struct gpu_buffer *memory, struc
 }
 
 static int pick_fastest(const struct contest *contest) {
-    const struct tuning_question *question = contest->question;
-    const bool tell = gpu_device_settings(contest->planner.device)->profile;
-    int fastest = question->unmeasured;
-    char times[MAX_CANDIDATES * 16] = "";
-    for (int candidate = 0; candidate < question->candidate_count; candidate++) {
-        if (contest->best_seconds[candidate] < contest->best_seconds[fastest]) {
-            fastest = candidate;
+    int fastest = contest->question->unmeasured;
+    for (int index = 0; index < contest->question->candidate_count; index++) {
+        if (contest->candidates[index].best_seconds < contest->candidates[fastest].best_seconds) {
+            fastest = index;
         }
-        const size_t used = strlen(times);
-        (void)snprintf(times + used, sizeof times - used, " %.1f", 1e6 * contest->best_seconds[candidate]);
-    }
-    if (tell) {
-        (void)fprintf(stderr, "scoria: measured %s: candidate %d of%s us\n", question->key, fastest, times);
     }
     return fastest;
 }
 
+static void print_times(const struct contest *contest, int fastest) {
+    (void)fprintf(stderr, "scoria: measured %s: candidate %d of", contest->question->key, fastest);
+    for (int index = 0; index < contest->question->candidate_count; index++) {
+        (void)fprintf(stderr, " %.1f", 1e6 * contest->candidates[index].best_seconds);
+    }
+    (void)fputs(" us\n", stderr);
+}
+
 // -1 on failure.
-static int measure(struct gpu_device *device, const struct tuning_question *question) {
-    struct error error = {0};
-    struct contest contest = {.question = question, .planner = draft_dry_planner(device)};
+static int measure(struct gpu_device *device, const struct tuning_question *question, struct error *error) {
+    struct contest contest;
     struct gpu_buffer *memory =
-        gpu_buffer_create(device, GPU_MEMORY_DEVICE, draft_candidates(&contest), &error);
+        contest_open(&contest, device, question, error)
+            ? gpu_buffer_create(device, GPU_MEMORY_DEVICE, draft_candidates(&contest), error)
+            : NULL;
     int fastest = -1;
     if (memory) {
-        contest.planner.keeps_steps = true;
         contest.planner.scratch.arena = gpu_buffer_range(memory);
         draft_candidates(&contest);
-        fastest = run_rounds(&contest, memory, &error) ? pick_fastest(&contest) : -1;
+        fastest = run_rounds(&contest, memory, error) ? pick_fastest(&contest) : -1;
     }
-    if (fastest < 0) {
-        log_line(LOG_DEBUG, "could not measure %s: %s", question->key, error.text);
+    if (fastest >= 0 && gpu_device_settings(device)->profile) {
+        print_times(&contest, fastest);
     }
-    free(contest.planner.steps);
+    contest_close(&contest);
     gpu_buffer_destroy(memory);
     return fastest;
 }
 
-int tuning_choose(struct gpu_device *device, const struct tuning_question *question) {
-    if (gpu_device_settings(device)->tuning_off || question->candidate_count > MAX_CANDIDATES) {
-        return question->unmeasured;
-    }
+int tuning_choose(struct gpu_device *device, const struct tuning_question *question, struct error *error) {
     const struct gpu_traits *traits = gpu_device_traits(device);
     pthread_mutex_lock(&one_at_a_time);
     int choice = tuning_cache_find(traits, question->key);
-    if (choice < 0) {
-        choice = measure(device, question);
+    if (choice < 0 || choice >= question->candidate_count) {
+        choice = measure(device, question, error);
         if (choice >= 0) {
             tuning_cache_store(traits, question->key, choice);
         }
     }
     pthread_mutex_unlock(&one_at_a_time);
-    return choice >= 0 && choice < question->candidate_count ? choice : question->unmeasured;
+    return choice;
+}
+
+bool tuning_screen(struct gpu_device *device, const struct tuning_question *question, bool *is_usable,
+                   struct error *error) {
+    struct contest contest;
+    const bool ok = contest_open(&contest, device, question, error);
+    for (int index = 0; ok && index < question->candidate_count; index++) {
+        is_usable[index] = !contest.candidates[index].is_excluded;
+    }
+    contest_close(&contest);
+    return ok;
 }
 
 int planner_choose(struct planner *planner, const struct tuning_question *question) {
     // A trial has no node, and asks no questions of its own.
-    return planner->keeps_steps && planner->node ? tuning_choose(planner->device, question)
-                                                 : question->unmeasured;
+    if (!planner->keeps_steps || !planner->node || gpu_device_settings(planner->device)->tuning_off) {
+        return question->unmeasured;
+    }
+    struct error error = {0};
+    const int choice = tuning_choose(planner->device, question, &error);
+    if (choice >= 0) {
+        return choice;
+    }
+    static atomic_bool has_warned;
+    log_line(atomic_exchange(&has_warned, true) ? LOG_DEBUG : LOG_WARNING,
+             "kernels could not be timed for %s, so it and others like it may be slow: %s", question->key,
+             error.text);
+    return question->unmeasured;
 }

@@ -6,7 +6,7 @@
 
 // Emits one candidate's dispatches for a stand-in of the problem. Every operand must come from
 // planner_scratch, which here is unbounded and holds zeros.
-// Returns false if the candidate cannot run on this device.
+// Returns false if the candidate cannot run on this device, or if planner_trusts refuses its kernel.
 typedef bool tuning_trial(struct planner *planner, const void *problem, int candidate);
 
 struct tuning_question {
@@ -17,7 +17,10 @@ struct tuning_question {
     const void *problem;
 };
 
-// Returns the fastest candidate.
+// Returns the fastest of the candidates that compile and pass their self-tests.
 int planner_choose(struct planner *planner, const struct tuning_question *question);
-// The same outside a graph, on an open device.
-int tuning_choose(struct gpu_device *device, const struct tuning_question *question);
+// The same outside a graph, on an open device. -1 if they cannot be timed.
+int tuning_choose(struct gpu_device *device, const struct tuning_question *question, struct error *error);
+// Tells, for each candidate, whether it would be timed.
+bool tuning_screen(struct gpu_device *device, const struct tuning_question *question, bool *is_usable,
+                   struct error *error);

@@ -108,15 +108,35 @@ void delta_emit(struct planner *planner, const struct delta_problem *problem) {
     }
 }
 
-uint32_t delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size) {
-    uint32_t crossover = 0;
-    for (uint32_t tokens = MOST_MEASURED_TOKENS; tokens > MAX_FIXED_TOKENS; tokens /= 2) {
-        const struct trial trial = {head_size, heads, measured_tokens(tokens), false};
-        const struct tuning_question question = question_about(&trial);
-        if (delta_candidates[tuning_choose(device, &question)].team_columns) {
-            break;
-        }
-        crossover = tokens / 2 + 1;
+static bool can_chunk(struct gpu_device *device, const struct trial *trial, struct error *error) {
+    const struct tuning_question question = question_about(trial);
+    bool is_usable[COUNT_OF(delta_candidates)];
+    if (!tuning_screen(device, &question, is_usable, error)) {
+        return false;
     }
-    return crossover;
+    for (int index = 0; index < delta_candidate_count; index++) {
+        if (is_usable[index] && !delta_candidates[index].team_columns) {
+            return true;
+        }
+    }
+    return error_set(error, "the chunked kernels do not run on this device");
+}
+
+bool delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size, uint32_t *crossover,
+                     struct error *error) {
+    struct trial trial = {head_size, heads, measured_tokens(MOST_MEASURED_TOKENS), false};
+    *crossover = 0;
+    if (!can_chunk(device, &trial, error)) {
+        return false;
+    }
+    for (uint32_t tokens = MOST_MEASURED_TOKENS; tokens > MAX_FIXED_TOKENS; tokens /= 2) {
+        trial.tokens = measured_tokens(tokens);
+        const struct tuning_question question = question_about(&trial);
+        const int fastest = tuning_choose(device, &question, error);
+        if (fastest < 0 || delta_candidates[fastest].team_columns) {
+            return fastest >= 0;
+        }
+        *crossover = tokens / 2 + 1;
+    }
+    return true;
 }

@@ -19,6 +19,7 @@ bool delta_is_trusted(struct planner *planner, const struct delta_problem *probl
 // Emits whichever kernels are fastest.
 void delta_emit(struct planner *planner, const struct delta_problem *problem);
 
-// The fewest tokens from which one sequence with scalar gates runs chunked, or 0 if it never does.
-// Measures whatever is not in the cache.
-uint32_t delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size);
+// Gives the fewest tokens from which one sequence with scalar gates is faster chunked, or 0 if it never is.
+// Measures whatever is not in the cache, and fails if it cannot.
+bool delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size, uint32_t *crossover,
+                     struct error *error);
