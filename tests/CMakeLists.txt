@@ -50,7 +50,8 @@ find_package(Python3 3.11 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
     message(WARNING "Python 3.11 is missing, so some tests are left out; install it with: apt install python3-numpy")
 endif()
-set(bench_environment "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench" "BENCH_BUILD=${PROJECT_BINARY_DIR}")
+set(bench_environment "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${CMAKE_CURRENT_SOURCE_DIR}/support"
+    "BENCH_BUILD=${PROJECT_BINARY_DIR}")
 
 file(GLOB suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
 foreach(suite IN LISTS suites)

@@ -13,3 +13,21 @@ target_link_options(faults-calls PRIVATE
 scoria_add_run(faults-calls COMMAND "${without_cache}" $<TARGET_FILE:faults-calls>)
 
 scoria_add_test(faults-tuning-cache SOURCES test_tuning_cache.c)
+
+scoria_add_test(faults-failures SOURCES test_failures.c bad_driver.c)
+target_link_options(faults-failures PRIVATE LINKER:--wrap=api_load_device)
+
+scoria_add_test(faults-full-device SOURCES test_full_device.c ENVIRONMENT SCORIA_MEMORY_LIMIT=64)
+add_executable(shift-context shift_context.c)
+target_link_libraries(shift-context PRIVATE test-support-model)
+scoria_add_run(faults-shift COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/shift.sh")
+
+add_library(losing-plugin MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c" losing_plugin.c bad_driver.c)
+target_include_directories(losing-plugin PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(losing-plugin PRIVATE scoria-core)
+target_link_options(losing-plugin PRIVATE LINKER:--wrap=api_load_device,--wrap=executor_run)
+if(Python3_FOUND)
+    set(lose_device "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_lost_device.py")
+    scoria_add_run(faults-lost-device COMMAND ${lose_device} ENVIRONMENT ${bench_environment} STRIDE=11)
+    scoria_add_run(faults-lost-device-all COMMAND ${lose_device} LABELS full ENVIRONMENT ${bench_environment} STRIDE=1)
+endif()

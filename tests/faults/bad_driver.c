@@ -1,5 +1,6 @@
 #include "faults/bad_driver.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "gpu/api.h"
@@ -65,7 +66,43 @@ static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t 
     real.CmdDispatch(commands, x, y, z);
 }
 
+static bool is_lost(void) {
+    const int left = bad_driver.losing_call;
+    bad_driver.losing_call -= left > 1;
+    return left == 1;
+}
+
+// The real device finishes first, since a lost one does no more work.
+static VkResult wait_for(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
+    const VkResult result = real.WaitSemaphores(device, info, timeout);
+    return is_lost() ? VK_ERROR_DEVICE_LOST : result;
+}
+
+// Polls are not counted, since their number depends on timing.
+static VkResult poll(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
+    return bad_driver.losing_call == 1 ? VK_ERROR_DEVICE_LOST
+                                       : real.GetSemaphoreCounterValue(device, semaphore, value);
+}
+
+static VkResult event_status(VkDevice device, VkEvent event) {
+    return is_lost() ? VK_ERROR_DEVICE_LOST : real.GetEventStatus(device, event);
+}
+
+static VkResult map(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset, VkDeviceSize bytes,
+                    VkFlags flags, void **data) {
+    const VkResult result = real.MapMemory(device, memory, offset, bytes, flags, data);
+    *data = bad_driver.has_no_address_space ? MAP_FAILED : *data;
+    return result;
+}
+
+static VkDeviceAddress address_of(VkDevice device, const VkBufferDeviceAddressInfo *info) {
+    return bad_driver.has_no_address_space ? UINT64_MAX : real.GetBufferDeviceAddress(device, info);
+}
+
 static VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
+    if (is_lost()) {
+        return VK_ERROR_DEVICE_LOST;
+    }
     VkSubmitInfo info = *infos;
     info.commandBufferCount = bad_driver.doomed_submission-- == 1 ? 0 : info.commandBufferCount;
     return real.QueueSubmit(queue, count, &info, fence);
@@ -81,5 +118,10 @@ void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr look
     api->CreateComputePipelines = create_pipelines;
     api->CmdDispatch = dispatch;
     api->QueueSubmit = submit;
+    api->WaitSemaphores = wait_for;
+    api->GetSemaphoreCounterValue = poll;
+    api->GetEventStatus = event_status;
+    api->MapMemory = map;
+    api->GetBufferDeviceAddress = address_of;
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

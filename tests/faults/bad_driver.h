@@ -13,6 +13,9 @@ struct bad_driver {
     enum compiler_fault fault;
     const struct gpu_shader *victims[4];
     int doomed_submission; // from now on, counting from 1: it signals its end but does nothing
+    // From now on, counting from 1, among the calls that can report it: the device is lost from that call on.
+    _Atomic int losing_call;
+    bool has_no_address_space; // allocations succeed, with what a failed mmap returns as their address
     _Atomic int dispatches;
 };
 

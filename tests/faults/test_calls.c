@@ -5,7 +5,7 @@
 
 #include "faults/saboteur.h"
 #include "ggml-alloc.h"
-#include "plugin/plugin.h"
+#include "support/rig.h"
 #include "support/test.h"
 
 #define COLUMNS 64
@@ -13,13 +13,9 @@
 #define TOKENS 9
 #define RUNS 2 // the second is a replay
 
-static bool cause_was_named;
-
-static void look_for_cause(enum ggml_log_level level, const char *text, void *unused) {
-    (void)unused;
-    cause_was_named |= level >= GGML_LOG_LEVEL_WARN &&
-                       (strstr(text, "out of host memory") || strstr(text, "out of device memory") ||
-                        strstr(text, "the device was lost"));
+static bool names_a_cause(const char *text) {
+    return strstr(text, "out of host memory") || strstr(text, "out of device memory") ||
+           strstr(text, "the device was lost");
 }
 
 static void fill(struct ggml_tensor *tensor, float value) {
@@ -30,69 +26,65 @@ static void fill(struct ggml_tensor *tensor, float value) {
     ggml_backend_tensor_set(tensor, values, 0, ggml_nbytes(tensor));
 }
 
-// Returns whether it was computed. If so it is right, and otherwise the status or NaN says that it is not.
-static bool run(ggml_backend_t backend, struct ggml_cgraph *graph, struct ggml_tensor *input, float value) {
-    fill(input, value);
-    if (ggml_backend_graph_compute(backend, graph) != GGML_STATUS_SUCCESS) {
-        return false;
+struct work {
+    ggml_backend_t backend;
+    struct ggml_cgraph *graph;
+    struct ggml_tensor *weights, *input;
+    int right_runs;
+};
+
+// It ignores the status, as llama.cpp sometimes does: whatever can be read is right.
+static void run(void *argument) {
+    struct work *work = argument;
+    fill(work->weights, 1);
+    for (int value = 1; value <= RUNS; value++) {
+        fill(work->input, (float)value);
+        ggml_backend_graph_compute(work->backend, work->graph);
+        float results[ROWS * TOKENS] = {0};
+        ggml_backend_tensor_get(ggml_graph_node(work->graph, -1), results, 0, sizeof results);
+        for (size_t i = 0; i < COUNT_OF(results); i++) {
+            assert_true(fabsf(results[i] - (float)(2 * COLUMNS * value)) < 0.1F);
+        }
+        work->right_runs++;
     }
-    float results[ROWS * TOKENS] = {0};
-    ggml_backend_tensor_get(ggml_graph_node(graph, -1), results, 0, sizeof results);
-    const bool is_computed = !isnan(results[0]);
-    for (size_t i = 0; i < COUNT_OF(results); i++) {
-        assert_true(is_computed ? fabsf(results[i] - 2 * COLUMNS * value) < 0.1F : isnan(results[i]));
-    }
-    return is_computed;
 }
 
 static bool compute(ggml_backend_t backend) {
     struct ggml_context *context = ggml_init((struct ggml_init_params){.mem_size = MIB, .no_alloc = true});
-    struct ggml_tensor *weights = ggml_new_tensor_2d(context, GGML_TYPE_F32, COLUMNS, ROWS);
-    struct ggml_tensor *input = ggml_new_tensor_2d(context, GGML_TYPE_F32, COLUMNS, TOKENS);
-    struct ggml_cgraph *graph = ggml_new_graph(context);
-    ggml_build_forward_expand(graph, ggml_mul_mat(context, weights, ggml_scale(context, input, 2)));
+    struct work work = {backend, ggml_new_graph(context),
+                        ggml_new_tensor_2d(context, GGML_TYPE_F32, COLUMNS, ROWS),
+                        ggml_new_tensor_2d(context, GGML_TYPE_F32, COLUMNS, TOKENS)};
+    ggml_build_forward_expand(work.graph,
+                              ggml_mul_mat(context, work.weights, ggml_scale(context, work.input, 2)));
     ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, backend);
-    bool ok = buffer != NULL;
-    if (buffer) {
-        fill(weights, 1);
-    }
-    for (int i = 1; buffer && i <= RUNS; i++) {
-        ok &= run(backend, graph, input, (float)i);
-    }
+    const char *stop = buffer ? catch_stop(run, &work) : NULL;
+    assert_true(!stop || names_a_cause(stop));
     ggml_backend_buffer_free(buffer);
     ggml_free(context);
-    return ok;
+    return work.right_runs == RUNS;
 }
 
-// On a device of its own, since a failure stays with the device. Returns whether a call failed.
-static bool try_with_failure(const struct settings *settings, enum victim victim, long spared,
-                             long *noticed) {
+// Returns whether a call failed.
+static bool try_with_failure(enum victim victim, long spared, long *noticed) {
     const long blocks_before = saboteur_live_blocks();
-    struct gpu_instance *instance = gpu_instance_create(settings, &(struct error){0});
-    struct gpu_device *selected[SETTINGS_MAX_DEVICES] = {0};
-    assert_true(instance && gpu_instance_select(instance, selected, &(struct error){0}) > 0);
-    struct device device;
-    device_init(&device, NULL, selected[0], 0);
-
-    cause_was_named = false;
+    struct rig rig;
+    rig_find_device(&rig);
+    log_start();
     saboteur_arm(victim, spared);
-    ggml_backend_t backend = backend_create(&device.ggml, NULL);
-    const bool ok = backend && compute(backend);
-    ggml_backend_free(backend);
-    gpu_instance_destroy(instance);
+    rig.backend = backend_create(&rig.device.ggml, NULL);
+    const bool ok = rig.backend && compute(rig.backend);
+    rig_close(&rig);
     const bool was_struck = saboteur_disarm();
 
-    assert_true(ok || (was_struck && cause_was_named));
+    assert_true(ok || (was_struck && names_a_cause(logged())));
     assert_int_equal(saboteur_live_blocks(), blocks_before);
     *noticed += !ok;
     return was_struck;
 }
 
 static void fail_each_in_turn(enum victim victim) {
-    struct settings settings;
-    assert_true(settings_read(&settings, &(struct error){0}));
     long noticed = 0;
-    for (long spared = 0; try_with_failure(&settings, victim, spared, &noticed); spared++) {
+    for (long spared = 0; try_with_failure(victim, spared, &noticed); spared++) {
     }
     assert_true(noticed >= 10);
 }
@@ -108,8 +100,7 @@ static void any_vulkan_call_may_fail(void **state) {
 }
 
 int main(void) {
-    ggml_backend_init(); // sends Scoria's log to ggml's
-    ggml_log_set(look_for_cause, NULL);
+    log_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(any_vulkan_call_may_fail),

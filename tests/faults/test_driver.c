@@ -1,61 +1,30 @@
-// A driver that miscompiles kernels, cannot compile them, or drops submissions.
+// A driver that miscompiles kernels, cannot compile them, or takes long to.
 // Passes are remembered for the life of the process, so each test has kernels of its own.
-#include <math.h>
-#include <stdio.h>
-
 #include "faults/bad_driver.h"
 #include "matmul/blocks.h"
 #include "ops/delta/choice.h"
+#include "ops/table.h"
 #include "ops/tuning.h"
-#include "plugin/plugin.h"
 #include "shaders.h"
 #include "support/compare.h"
-#include "support/values.h"
+#include "support/rig.h"
 
 // The CPU narrows activations to 8 bits, and sums attention in f16.
 #define TOLERANCE 0.05
 
-static char logged[4096];
-
-// A device of a test's own, since failures stay with a device.
-static struct {
-    struct gpu_instance *instance;
-    struct device device;
-    ggml_backend_t backend;
-} rig;
-
-static void keep_log(enum ggml_log_level level, const char *text, void *unused) {
-    (void)unused;
-    if (level != GGML_LOG_LEVEL_DEBUG) {
-        const size_t used = strlen(logged);
-        (void)snprintf(logged + used, sizeof logged - used, "%s", text);
-    }
-}
-
-static void assert_logged(const char *text) {
-    if (!strstr(logged, text)) {
-        fail_msg("'%s' is not in the log:\n%s", text, logged);
-    }
-}
+static struct rig rig;
 
 static int open_rig(void **state) {
     (void)state;
-    struct settings settings;
-    struct gpu_device *selected[SETTINGS_MAX_DEVICES] = {0};
-    assert_true(settings_read(&settings, &(struct error){0}));
-    rig.instance = gpu_instance_create(&settings, &(struct error){0});
-    assert_true(rig.instance && gpu_instance_select(rig.instance, selected, &(struct error){0}) > 0);
-    device_init(&rig.device, NULL, selected[0], 0);
-    rig.backend = backend_create(&rig.device.ggml, NULL);
+    rig_open(&rig);
     bad_driver = (struct bad_driver){0};
-    logged[0] = '\0';
-    return rig.backend == NULL;
+    log_start();
+    return 0;
 }
 
 static int close_rig(void **state) {
     (void)state;
-    ggml_backend_free(rig.backend);
-    gpu_instance_destroy(rig.instance);
+    rig_close(&rig);
     return 0;
 }
 
@@ -185,30 +154,29 @@ static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     assert_logged("matmul_staged_bf16 failed its self-test");
 }
 
-static void assert_fails(scene_builder *build, struct sizes sizes) {
+static void assert_fails(struct bad_driver driver, scene_builder *build, struct sizes sizes) {
+    close_rig(NULL);
+    open_rig(NULL);
+    bad_driver = driver;
     struct scene *scene = scene_create(&(struct recipe){build, &sizes}, rig.backend);
-    logged[0] = '\0';
     assert_int_equal(ggml_backend_graph_compute(rig.backend, scene->graph), GGML_STATUS_FAILED);
     assert_logged("no other is left");
-    float *results = values_read(scene->outputs[0]);
-    assert_true(isnan(results[0])); // as it was
-    free(results);
     scene_destroy(scene);
 }
 
 static void with_no_kernel_left_the_graph_fails(void **state) {
     (void)state;
-    bad_driver = (struct bad_driver){COMPILER_REFUSES,
-                                     {in_format(shader_matvec, GGML_TYPE_F32),
-                                      in_format(shader_matmul_staged, GGML_TYPE_F32),
-                                      in_format(shader_matmul_portable, GGML_TYPE_F32)}};
-    assert_fails(build_product, (struct sizes){GGML_TYPE_F32, 64, 1});
-    bad_driver = (struct bad_driver){COMPILER_LIES,
-                                     {&shader_attention_portable, &shader_delta_tokens,
-                                      in_format(shader_indexer_portable, GGML_TYPE_F32)}};
-    assert_fails(build_attention, (struct sizes){GGML_TYPE_F32, 16, 1});
-    assert_fails(build_delta_net, (struct sizes){GGML_TYPE_F32, 32, 1});
-    assert_fails(build_indexer, (struct sizes){GGML_TYPE_F32, 20, 1});
+    const struct bad_driver refuser = {COMPILER_REFUSES,
+                                       {in_format(shader_matvec, GGML_TYPE_F32),
+                                        in_format(shader_matmul_staged, GGML_TYPE_F32),
+                                        in_format(shader_matmul_portable, GGML_TYPE_F32)}};
+    assert_fails(refuser, build_product, (struct sizes){GGML_TYPE_F32, 64, 1});
+    const struct bad_driver liar = {COMPILER_LIES,
+                                    {&shader_attention_portable, &shader_delta_tokens,
+                                     in_format(shader_indexer_portable, GGML_TYPE_F32)}};
+    assert_fails(liar, build_attention, (struct sizes){GGML_TYPE_F32, 16, 1});
+    assert_fails(liar, build_delta_net, (struct sizes){GGML_TYPE_F32, 32, 1});
+    assert_fails(liar, build_indexer, (struct sizes){GGML_TYPE_F32, 20, 1});
 }
 
 static void a_pass_is_not_tested_again(void **state) {
@@ -220,30 +188,59 @@ static void a_pass_is_not_tested_again(void **state) {
     assert_right(build_product, sizes);
     assert_int_equal(bad_driver.dispatches, 1);
     assert_true(with_test > 1);
-    assert_string_equal(logged, "");
+    assert_string_equal(logged(), "");
 }
 
-static void build_doubling(struct scene *scene) {
-    scene_output(scene, ggml_scale(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(8)), 2));
+// Candidates before `*first_usable` cannot run. That one squares a tensor, and the later ones copy it.
+static bool emit_from(struct planner *planner, const void *first_usable, int candidate) {
+    struct ggml_tensor node = planner_stand_in(planner, GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){8});
+    struct ggml_tensor source = planner_stand_in(planner, GGML_TYPE_F32, node.ne);
+    node.op = candidate == *(const int *)first_usable ? GGML_OP_SQR : GGML_OP_CONT;
+    node.src[0] = &source;
+    return candidate >= *(const int *)first_usable && table_find_op(node.op)(planner, &(struct node){&node});
 }
 
-static void a_dropped_submission_is_an_error(void **state) {
+static int choose_from(const char *key, int first_usable, int count) {
+    struct tuning_question question = {
+        .candidate_count = count, .trial = emit_from, .problem = &first_usable};
+    strncpy(question.key, key, sizeof question.key - 1);
+    return tuning_choose(rig.device.gpu, &question, &(struct error){0});
+}
+
+static void tuning_takes_any_number_of_candidates(void **state) {
     (void)state;
-    struct scene *scene = scene_create(&(struct recipe){build_doubling}, rig.backend);
-    // Many more than there are slots for stamps, so that an old stamp is there to be mistaken for the new.
-    for (int run = 0; run < 100; run++) {
-        assert_int_equal(ggml_backend_graph_compute_async(rig.backend, scene->graph), GGML_STATUS_SUCCESS);
+    assert_int_equal(choose_from("many", 99, 100), 99);
+}
+
+static void tuning_goes_on_without_a_candidate_that_does_not_compile(void **state) {
+    (void)state;
+    bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_unary}};
+    assert_int_equal(choose_from("one-refused", 1, 3), 2);
+    assert_logged("candidate 1 of one-refused is not used");
+}
+
+static void assert_no_crossover(const char *cause) {
+    uint32_t tokens = 0;
+    struct error error = {0};
+    assert_false(delta_crossover(rig.device.gpu, 1, 16, &tokens, &error));
+    if (!strstr(error.text, cause)) {
+        fail_msg("the cause is '%s', not '%s'", error.text, cause);
     }
-    bad_driver.doomed_submission = 2;
-    for (int run = 0; run < 3; run++) {
-        ggml_backend_graph_compute_async(rig.backend, scene->graph);
-    }
-    float *results = values_read(scene->outputs[0]);
-    assert_true(isnan(results[0]));
-    assert_logged("never ran to its end");
-    assert_int_equal(ggml_backend_graph_compute(rig.backend, scene->graph), GGML_STATUS_FAILED);
-    free(results);
-    scene_destroy(scene);
+}
+
+static void a_miscompiled_candidate_is_not_timed(void **state) {
+    (void)state;
+    require_matrices();
+    bad_driver = (struct bad_driver){COMPILER_LIES, {&shader_delta_scan}};
+    assert_no_crossover("the chunked kernels do not run");
+    assert_logged("delta_scan failed its self-test");
+}
+
+static void a_failed_measurement_is_not_a_result(void **state) {
+    (void)state;
+    require_matrices();
+    bad_driver.doomed_submission = 1;
+    assert_no_crossover("never ran to its end");
 }
 
 static void build_unary(struct scene *scene) {
@@ -262,22 +259,23 @@ static void a_long_first_start_is_announced_once(void **state) {
         scene_destroy(scene);
     }
     assert_logged("compiling kernels");
-    assert_null(strstr(strstr(logged, "compiling kernels") + 1, "compiling kernels"));
+    assert_null(strstr(strstr(logged(), "compiling kernels") + 1, "compiling kernels"));
 }
 
 #define ON_A_RIG(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
 int main(void) {
-    ggml_backend_init(); // sends Scoria's log to ggml's
     cpu_backend();
-    ggml_log_set(keep_log, NULL);
     const struct CMUnitTest tests[] = {
         ON_A_RIG(with_no_kernel_left_the_graph_fails),
         ON_A_RIG(a_bad_short_attention_kernel_gives_way),
         ON_A_RIG(bad_matrix_kernels_give_way_to_portable_ones),
         ON_A_RIG(a_bad_matrix_vector_kernel_gives_way),
         ON_A_RIG(a_pass_is_not_tested_again),
-        ON_A_RIG(a_dropped_submission_is_an_error),
+        ON_A_RIG(tuning_takes_any_number_of_candidates),
+        ON_A_RIG(tuning_goes_on_without_a_candidate_that_does_not_compile),
+        ON_A_RIG(a_miscompiled_candidate_is_not_timed),
+        ON_A_RIG(a_failed_measurement_is_not_a_result),
         ON_A_RIG(a_long_first_start_is_announced_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

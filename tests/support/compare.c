@@ -25,8 +25,8 @@ bool value_is_close(double actual, double expected, double allowed) {
     return fabs(actual - expected) <= allowed;
 }
 
-static bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_tensor *reference,
-                          double tolerance, struct error *difference) {
+bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_tensor *reference, double tolerance,
+                   struct error *difference) {
     const int64_t count = ggml_nelements(reference);
     assert_int_equal(ggml_nelements(tensor), count);
     float *actual = values_read(tensor), *expected = values_read(reference);
@@ -61,7 +61,7 @@ static void assert_scenes_agree(const struct scene *scene, const struct scene *r
     struct error difference = {0};
     if (!scenes_agree(scene, reference, tolerance, &difference)) {
         fail_msg("seed %llu, ending in %s: %s", (unsigned long long)scene->seed,
-                 ggml_op_desc(ggml_graph_node(scene->graph, -1)), difference.text);
+                 ggml_op_desc(ggml_graph_node(scene->graph, -2)), difference.text);
     }
 }
 

@@ -15,6 +15,8 @@
 // NaN is close only to NaN, and an infinity only to itself.
 bool value_is_close(double actual, double expected, double allowed);
 // If they do not, `difference` names the first element that is off.
+bool tensors_agree(const struct ggml_tensor *tensor, const struct ggml_tensor *reference, double tolerance,
+                   struct error *difference);
 bool scenes_agree(const struct scene *actual, const struct scene *expected, double tolerance,
                   struct error *difference);
 // Computes both.

@@ -124,6 +124,9 @@ struct scene *scene_create(const struct recipe *recipe, ggml_backend_t backend) 
     scene->graph = ggml_new_graph_custom(scene->context, MAX_NODES, false);
     recipe->build(scene);
     assert_true(scene->output_count > 0);
+    // The last node's sources are always written, which would keep a fusion from ending there.
+    struct ggml_tensor *spare = ggml_new_tensor_1d(scene->context, GGML_TYPE_F32, 1);
+    ggml_build_forward_expand(scene->graph, ggml_view_1d(scene->context, spare, 1, 0));
     allocate(scene, backend == cpu_backend() ? ALLOCATE_APART : recipe->allocation);
     scene_fill(scene, recipe->seed);
     return scene;

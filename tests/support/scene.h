@@ -79,7 +79,7 @@ void scene_set_values(struct scene *scene, const float *values);
 // Adds the tensor to the graph and to what is compared. For a view, that is all of the tensor behind it.
 void scene_output(struct scene *scene, struct ggml_tensor *tensor);
 
-// Builds and allocates the scene, and fills its inputs.
+// Builds and allocates the scene, and fills its inputs. The graph ends in one more node, an idle view.
 struct scene *scene_create(const struct recipe *recipe, ggml_backend_t backend);
 void scene_destroy(struct scene *scene);
 // Starts again with other input contents, in the same memory.

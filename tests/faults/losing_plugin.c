@@ -1,0 +1,20 @@
+// Makes a plug-in whose device is lost on request. Once the file that LOSE_DEVICE_AT names exists, the next
+// graph reads from it the number of the Vulkan call at which that happens.
+#include <stdio.h>
+
+#include "faults/bad_driver.h"
+#include "graph/executor.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+bool __real_executor_run(struct executor *executor, const struct graph *graph, struct error *error);
+
+bool __wrap_executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+    FILE *file = bad_driver.losing_call ? NULL : fopen(getenv("LOSE_DEVICE_AT"), "r");
+    if (file) {
+        char number[16] = "";
+        bad_driver.losing_call = fgets(number, sizeof number, file) ? (int)strtol(number, NULL, 10) : 0;
+        (void)fclose(file);
+    }
+    return __real_executor_run(executor, graph, error);
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
