@@ -2,16 +2,17 @@
 #include <string.h>
 
 #include "support/compare.h"
+#include "support/rig.h"
+#include "support/values.h"
 
 #define ROUNDS 3
 
-static int warnings;
-static char last_line[512];
-
-static void keep_line(enum ggml_log_level level, const char *text, void *unused) {
-    (void)unused;
-    warnings += level == GGML_LOG_LEVEL_WARN;
-    strncpy(last_line, text, sizeof last_line - 1);
+static int count_logged(const char *text) {
+    int count = 0;
+    for (const char *at = strstr(logged(), text); at; at = strstr(at + 1, text)) {
+        count++;
+    }
+    return count;
 }
 
 static struct ggml_tensor *pooled(struct scene *scene, struct ggml_tensor *rows) {
@@ -42,31 +43,115 @@ static void declined_nodes_run_on_the_cpu_with_one_warning(void **state) {
         }
         scene_destroy(scene);
     }
-    assert_int_equal(warnings, 1);
+    assert_int_equal(count_logged("\n"), 1);
+    assert_logged("run on the CPU");
 }
 
+static struct ggml_tensor *given(struct scene *scene, int64_t count, const float *values) {
+    struct ggml_tensor *tensor = scene_input(scene, GGML_TYPE_F32, SHAPE(count));
+    scene_set_values(scene, values);
+    return tensor;
+}
+
+static struct ggml_tensor *trained(struct scene *scene) {
+    static const float weights[] = {1, 2, 3, 4};
+    struct ggml_tensor *tensor = given(scene, 4, weights);
+    ggml_set_param(tensor);
+    return tensor;
+}
+
+static void build_sgd_step(struct scene *scene) {
+    static const float gradients[] = {1, 1, 1, 1}, rate_and_decay[] = {0.5F, 0};
+    struct ggml_tensor *weights = trained(scene), *gradient = given(scene, 4, gradients);
+    scene_output(scene,
+                 ggml_opt_step_sgd(scene->context, weights, gradient, given(scene, 2, rate_and_decay)));
+}
+
+// It writes the weights and both moments.
+static void build_adamw_step(struct scene *scene) {
+    static const float settings[] = {0.1F, 0.9F, 0.999F, 1e-8F, 0.01F, 10, 1000};
+    struct ggml_tensor *weights = trained(scene), *operands[3];
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
+        operands[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(4));
+        scene_set_range(scene, 0.5F, 1);
+        scene_output(scene, operands[i]);
+    }
+    scene_output(scene, ggml_opt_step_adamw(scene->context, weights, operands[0], operands[1], operands[2],
+                                            given(scene, COUNT_OF(settings), settings)));
+}
+
+// The scheduler gets the scene with all its tensors in the device's memory, as a model's weights are.
+static struct scene *run_on_resident_tensors(const struct recipe *recipe, bool is_scheduled) {
+    struct scene *scene = scene_create(recipe, scoria_backend());
+    ggml_backend_t backends[] = {scoria_backend(), cpu_backend()};
+    scene->scheduler =
+        is_scheduled ? ggml_backend_sched_new(backends, NULL, COUNT_OF(backends), 1024, false, true) : NULL;
+    scene_compute(scene);
+    return scene;
+}
+
+static void an_optimiser_step_changes_its_sources(void **state) {
+    (void)state;
+    for (int is_scheduled = 0; is_scheduled <= 1; is_scheduled++) {
+        struct scene *scene = run_on_resident_tensors(&(struct recipe){build_sgd_step}, is_scheduled);
+        float *weights = values_read(scene->inputs[0].tensor);
+        assert_memory_equal(weights, ((float[]){0.5F, 1.5F, 2.5F, 3.5F}), 4 * sizeof(float));
+        free(weights);
+        scene_destroy(scene);
+
+        const struct recipe adamw = {build_adamw_step};
+        scene = run_on_resident_tensors(&adamw, is_scheduled);
+        assert_scene_matches_cpu(scene, &adamw, EXACT);
+        scene_destroy(scene);
+    }
+}
+
+enum strange_node { ACCEPTED_OP, DECLINED_FOR_ITS_TYPE, MISSING_OP, UNKNOWN_POOLING, STRANGE_NODES };
+
 static void build_with_unknown_mode(struct scene *scene) {
-    struct ggml_tensor *node = ggml_sqr(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(8)));
-    node->op_params[3] = 1;
+    const enum strange_node kind = *(const enum strange_node *)scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *x =
+        scene_input(scene, kind == DECLINED_FOR_ITS_TYPE ? GGML_TYPE_F16 : GGML_TYPE_F32, SHAPE(8, 2));
+    struct ggml_tensor *node = kind == ACCEPTED_OP             ? ggml_sqr(context, x)
+                               : kind == DECLINED_FOR_ITS_TYPE ? ggml_sum(context, x)
+                               : kind == MISSING_OP ? ggml_silu_back(context, x, x)
+                                                    : ggml_pool_1d(context, x, GGML_OP_POOL_AVG, 2, 2, 0);
+    assert_int_equal(ggml_backend_supports_op(scene->backend, node), kind == ACCEPTED_OP);
+    node->op_params[kind == UNKNOWN_POOLING ? 0 : 3] = GGML_OP_POOL_COUNT;
     scene_output(scene, node);
 }
 
-// The CPU would ignore the mode.
-static void an_unknown_mode_fails_the_graph(void **state) {
+// The CPU would ignore the mode. The scheduler is warned, once; a graph that was not scheduled fails.
+static void an_unknown_mode_never_passes_in_silence(void **state) {
     (void)state;
-    struct scene *scene = scene_create(&(struct recipe){build_with_unknown_mode}, scoria_backend());
-    assert_int_equal(ggml_backend_graph_compute(scene->backend, scene->graph), GGML_STATUS_FAILED);
-    assert_non_null(strstr(last_line, "op_params word 3 is set"));
-    scene_destroy(scene);
+    for (enum strange_node kind = ACCEPTED_OP; kind < STRANGE_NODES; kind++) {
+        const char *reason = kind == UNKNOWN_POOLING ? "op_params word 0 is 2" : "op_params word 3 is set";
+        struct rig rig;
+        rig_open(&rig);
+        log_start();
+        struct scene *scene = scene_create(&(struct recipe){build_with_unknown_mode, &kind}, rig.backend);
+        assert_false(ggml_backend_supports_op(rig.backend, scene->outputs[0]));
+        assert_false(ggml_backend_supports_op(rig.backend, scene->outputs[0]));
+        assert_int_equal(count_logged("the CPU may ignore its mode"), 1);
+        assert_logged(reason);
+
+        log_start();
+        assert_int_equal(ggml_backend_graph_compute(rig.backend, scene->graph), GGML_STATUS_FAILED);
+        assert_logged(reason);
+        scene_destroy(scene);
+        rig_close(&rig);
+    }
 }
 
 int main(void) {
     cpu_backend();
     scoria_backend();
-    ggml_log_set(keep_line, NULL);
+    log_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(declined_nodes_run_on_the_cpu_with_one_warning),
-        cmocka_unit_test(an_unknown_mode_fails_the_graph),
+        cmocka_unit_test(an_optimiser_step_changes_its_sources),
+        cmocka_unit_test(an_unknown_mode_never_passes_in_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 // Each fusion where it must apply and where it must not. Either way the results are the CPU's.
 #include <math.h>
 
+#include "ggml-impl.h"
 #include "ops/node.h"
 #include "support/compare.h"
 
@@ -391,7 +392,7 @@ static void a_result_is_not_fused_over_its_input(void **state) {
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         const struct recipe recipe = {build_trial, &(struct trial){pattern, .tokens = 3}};
         struct scene *scene = scene_create(&recipe, scoria_backend());
-        struct ggml_tensor *result = ggml_graph_node(scene->graph, -1);
+        struct ggml_tensor *result = ggml_graph_node(scene->graph, -2);
         if (result->view_src) {
             scene_destroy(scene); // a cache never moves
             continue;
@@ -414,6 +415,61 @@ static void a_node_in_an_unknown_mode_is_not_absorbed(void **state) {
             *unused_word = 0;
         }
         scene_destroy(scene);
+    }
+}
+
+// Ends the graph after this many nodes that run, and returns the last. NULL if there are fewer.
+static const struct ggml_tensor *cut_after(struct scene *scene, int count) {
+    for (int node = 0; node < scene->graph->n_nodes; node++) {
+        if (node_runs(scene->graph->nodes[node]) && --count == 0) {
+            scene->graph->n_nodes = node + 1;
+            return scene->graph->nodes[node];
+        }
+    }
+    return NULL;
+}
+
+// The CPU backend fuses too, but not when it has one node at a time.
+static void compute_node_by_node(const struct scene *scene) {
+    for (int node = 0; node < scene->graph->n_nodes; node++) {
+        struct ggml_cgraph one = *scene->graph;
+        one.nodes += node;
+        one.n_nodes = 1;
+        assert_int_equal(ggml_backend_graph_compute(scene->backend, &one), GGML_STATUS_SUCCESS);
+    }
+}
+
+// An RPC server and a meta backend pass on the nodes up to one that an evaluation callback wants, in a graph
+// that looks like any other. Returns false if the pattern has fewer nodes.
+static bool observe_after(const struct pattern *pattern, int count) {
+    const struct recipe recipe = {build_trial, &(struct trial){pattern, 3}, .seed = 3};
+    struct scene *scene = scene_create(&recipe, scoria_backend()),
+                 *reference = scene_create(&recipe, cpu_backend());
+    const struct ggml_tensor *last = cut_after(scene, count), *expected = cut_after(reference, count);
+    if (last) {
+        scene_compute(scene);
+        compute_node_by_node(reference);
+    }
+    for (int slot = 0; last && slot < GGML_MAX_SRC; slot++) {
+        struct error difference = {0};
+        if (last->src[slot] &&
+            !tensors_agree(last->src[slot], expected->src[slot], F32_ROUNDING, &difference)) {
+            fail_msg("%s, cut after %d nodes: %s", pattern->fusion, count, difference.text);
+        }
+    }
+    scene_destroy(scene);
+    scene_destroy(reference);
+    return last != NULL;
+}
+
+static void the_last_nodes_sources_are_written(void **state) {
+    (void)state;
+    for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
+        int count = 1;
+        while (observe_after(pattern, count)) {
+            count++;
+        }
+        assert_true(count > 2);
     }
 }
 
@@ -443,6 +499,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_pattern_becomes_one_dispatch),
         cmocka_unit_test(an_intermediate_that_is_needed_is_written),
+        cmocka_unit_test(the_last_nodes_sources_are_written),
         cmocka_unit_test(an_operand_that_is_used_twice_is_written),
         cmocka_unit_test(a_read_is_not_moved_past_a_write),
         cmocka_unit_test(a_result_is_not_fused_over_its_input),

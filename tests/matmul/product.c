@@ -107,7 +107,7 @@ struct operands {
 static struct expectation expect(const struct product *product, const struct operands *operands,
                                  int64_t column, int64_t row) {
     const int64_t matrix = product->used ? (int64_t)operands->ids[column] : column / product->tokens;
-    if (product->used && (matrix < 0 || matrix >= product->matrices)) {
+    if (product->used && matrix == -1) {
         return (struct expectation){0, 0};
     }
     const int64_t input_column = product->used && product->shares_input ? column / product->used : column;

@@ -1,5 +1,5 @@
 // One MUL_MAT or MUL_MAT_ID as a scene, judged against sums in double precision. The CPU would not do as the
-// reference: it narrows activations too, and aborts on an id that names no expert.
+// reference: it narrows activations too.
 #pragma once
 
 #include "support/compare.h"

@@ -15,6 +15,7 @@ struct block {
     enum ggml_type type;
     int64_t tokens;
     enum obstacle obstacle;
+    float magnitude; // of the values that are normalised; 0 for 1
 };
 
 // The first tokens of one input, so that a token is the same in every batch.
@@ -32,6 +33,10 @@ static struct ggml_tensor *build_source(struct scene *scene, enum source source)
     struct ggml_context *context = scene->context;
     const int64_t span = source == NORM || source == SIGMOID_GATE ? DEPTH : HEAD;
     struct ggml_tensor *x = tokens_of(scene, span);
+    const float magnitude = ((const struct block *)scene->parameters)->magnitude;
+    if (magnitude != 0) {
+        scene_set_range(scene, -magnitude, magnitude);
+    }
     if (source != SIGMOID_GATE) {
         struct ggml_tensor *gain = scene_input(scene, GGML_TYPE_F32, SHAPE(span));
         x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), gain);
@@ -71,6 +76,17 @@ static void each_feed_matches_the_cpu(void **state) {
             assert_matches_cpu(&(struct recipe){build_block, &block, 1, ALLOCATE_REUSING},
                                tolerance_of(&block));
         }
+    }
+}
+
+// Each square fits in f32, and their sum does not.
+static void a_recomputed_norm_does_not_overflow(void **state) {
+    (void)state;
+    const int64_t token_counts[] = {1, 3, MAX_TOKENS};
+    for (size_t i = 0; i < 2 * COUNT_OF(token_counts); i++) {
+        const struct block block = {i % 2 ? NORM : NORM_BY_HEAD, GGML_TYPE_F16, token_counts[i / 2],
+                                    .magnitude = 1.5e19F};
+        assert_matches_cpu(&(struct recipe){build_block, &block}, HALF_ERROR);
     }
 }
 
@@ -127,6 +143,33 @@ static void a_result_may_lie_over_the_source_of_its_norm(void **state) {
     scene_destroy(scene);
 }
 
+// The prepared columns of this many tokens do not fit in one node's scratch.
+#define TOKENS_IN_PIECES 70000
+#define SHORT_DEPTH 16
+
+static void build_long_block(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH, 2 * TOKENS_IN_PIECES));
+    struct ggml_tensor *x = ggml_view_2d(context, all, SHORT_DEPTH, TOKENS_IN_PIECES, all->nb[1], 0);
+    x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F),
+                 scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH)));
+    x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH, 2 * SHORT_DEPTH)), x);
+    ggml_prec_set_src(x, GGML_PREC_F32, 1);
+    scene_output(scene, x);
+}
+
+// The first piece's results then cover the source of the second piece's norm.
+static void so_may_a_result_that_is_computed_in_pieces(void **state) {
+    (void)state;
+    const struct recipe recipe = {build_long_block};
+    struct scene *scene = scene_create(&recipe, scoria_backend());
+    scene->outputs[0]->data = scene->inputs[0].tensor->data;
+    assert_true(scene_dispatch_count(scene) >= 5);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
+    scene_destroy(scene);
+}
+
 static void build_two_blocks(struct scene *scene) {
     struct ggml_context *context = scene->context;
     struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH));
@@ -153,10 +196,12 @@ static void a_norm_that_nobody_can_see_is_dropped(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_feed_matches_the_cpu),
+        cmocka_unit_test(a_recomputed_norm_does_not_overflow),
         cmocka_unit_test(one_token_does_not_wait_for_its_norm),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
         cmocka_unit_test(a_norm_is_not_repeated_after_its_tensors_change),
         cmocka_unit_test(a_result_may_lie_over_the_source_of_its_norm),
+        cmocka_unit_test(so_may_a_result_that_is_computed_in_pieces),
         cmocka_unit_test(a_norm_that_nobody_can_see_is_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -49,11 +49,6 @@ static void id_minus_one_gives_a_zero_row(void **state) {
     assert_ids((const float[]){-1}, 1);
 }
 
-static void ids_out_of_range_give_zero_rows(void **state) {
-    (void)state;
-    assert_ids((const float[]){5, 1, -2, 0x1p30F, -0x1p31F, 4, 65536}, 7);
-}
-
 static void all_tokens_on_one_expert(void **state) {
     (void)state;
     assert_ids((const float[]){0}, 1);
@@ -214,7 +209,6 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_expert_used),
         cmocka_unit_test(id_minus_one_gives_a_zero_row),
-        cmocka_unit_test(ids_out_of_range_give_zero_rows),
         cmocka_unit_test(all_tokens_on_one_expert),
         cmocka_unit_test(strided_operands),
         cmocka_unit_test(any_number_of_experts),

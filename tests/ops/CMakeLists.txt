@@ -1,6 +1,7 @@
 scoria_add_test(ops-layouts SOURCES test_layouts.c)
 scoria_add_test(ops-declines SOURCES test_declines.c)
 scoria_add_test(ops-extremes SOURCES test_extremes.c)
+scoria_add_test(ops-indices SOURCES test_indices.c)
 scoria_add_test(ops-quantize SOURCES test_quantize.c)
 scoria_add_test(ops-empty SOURCES test_empty.c ENVIRONMENT SCORIA_TEST=audit)
 

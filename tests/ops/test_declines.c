@@ -1,5 +1,6 @@
 // What a planner does not read, it must decline: a mode that ggml adds later is never computed as the old
 // one.
+#include "ops/modes.h"
 #include "ops/table.h"
 #include "support/compare.h"
 
@@ -198,6 +199,23 @@ static void every_op_has_an_accepted_sample(void **state) {
     }
 }
 
+// Otherwise a node that is declined for its type would fail an RPC server's graph, and not run on the CPU.
+static void every_op_and_sample_has_known_modes(void **state) {
+    (void)state;
+    struct error reason = {0};
+    for (enum ggml_op op = 0; op < GGML_OP_COUNT; op++) {
+        const struct ggml_tensor node = {.op = op};
+        if (!tensor_is_plain_view(&node) && !modes_check(&node, &reason)) {
+            fail_msg("%s: %s", ggml_op_name(op), reason.text);
+        }
+    }
+    for (const struct sample *sample = samples; sample < samples + sample_count; sample++) {
+        if (!modes_check(sample->node, &reason)) {
+            fail_msg("%s: %s", ggml_op_desc(sample->node), reason.text);
+        }
+    }
+}
+
 static void an_unused_source_is_declined(void **state) {
     (void)state;
     struct ggml_tensor *strangers[] = {floats(4, 1, 1), integers(256, 1)};
@@ -266,6 +284,7 @@ static void an_unknown_mode_is_declined(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_has_an_accepted_sample),
+        cmocka_unit_test(every_op_and_sample_has_known_modes),
         cmocka_unit_test(an_unused_source_is_declined),
         cmocka_unit_test(an_unused_word_is_declined),
         cmocka_unit_test(an_unknown_mode_is_declined),

@@ -128,22 +128,92 @@ static void soft_max_survives_masks_and_huge_logits(void **state) {
     assert_seeds_match_cpu(build_masked_soft_max, &(float){1e30F}, 2, F32_ROUNDING);
 }
 
-static void build_stray_rows(struct scene *scene) {
-    // 2^32 would pass for row 0 if only its lower half were read.
-    static const float indices[] = {-1, 2, 1, 4294967296.0F}, rows[] = {1, 2, 3, 4}, before[] = {7, 7, 7, 7};
-    struct ggml_tensor *whole = given(scene, GGML_TYPE_F32, SHAPE(1, 4), before);
-    struct ggml_tensor *target = ggml_view_2d(scene->context, whole, 1, 2, sizeof(float), sizeof(float));
-    struct ggml_tensor *source = given(scene, GGML_TYPE_F32, SHAPE(1, 4), rows);
-    scene_output(
-        scene, ggml_set_rows(scene->context, target, source, given(scene, GGML_TYPE_I64, SHAPE(4), indices)));
+struct scaled_row {
+    struct ggml_tensor *(*norm)(struct ggml_context *context, struct ggml_tensor *x, float epsilon);
+    int64_t columns;
+    float magnitude, epsilon;
+};
+
+// Values of one magnitude and alternating signs.
+static void build_scaled_row(struct scene *scene) {
+    static float values[20000];
+    const struct scaled_row *row = scene->parameters;
+    for (int64_t i = 0; i < row->columns; i++) {
+        values[i] = i % 2 ? -row->magnitude : row->magnitude;
+    }
+    scene_output(scene, row->norm(scene->context, given(scene, GGML_TYPE_F32, SHAPE(row->columns), values),
+                                  row->epsilon));
 }
 
-static void a_row_index_out_of_range_writes_nothing(void **state) {
+static void norms_hold_where_the_squares_leave_f32(void **state) {
     (void)state;
-    static const float expected[] = {7, 7, 3, 7};
-    float *actual = run(build_stray_rows, NULL, scoria_backend());
-    assert_memory_equal(actual, expected, sizeof expected);
-    free(actual);
+    static const struct {
+        float magnitude, epsilon;
+    } scales[] = {{1.5e19F, 1e-6F}, {1.5e19F, 0}, {1e30F, 1e-6F}, {1e-21F, 0}, {1e-35F, 0}};
+    static const struct scaled_row rows[] = {{ggml_rms_norm, 4}, {ggml_rms_norm, 20000},
+                                             {ggml_norm, 4},     {ggml_norm, 20000},
+                                             {ggml_l2_norm, 4},  {ggml_l2_norm, 20000}};
+    for (size_t i = 0; i < COUNT_OF(rows) * COUNT_OF(scales); i++) {
+        struct scaled_row row = rows[i / COUNT_OF(scales)];
+        row.magnitude = scales[i % COUNT_OF(scales)].magnitude;
+        row.epsilon = scales[i % COUNT_OF(scales)].epsilon;
+        const double expected = row.norm == ggml_l2_norm ? 1 / sqrt((double)row.columns) : 1;
+        float *actual = run(build_scaled_row, &row, scoria_backend());
+        for (int64_t column = 0; column < row.columns; column++) {
+            if (!value_is_close(column % 2 ? -actual[column] : actual[column], expected, 1e-5 * expected)) {
+                fail_msg("case %zu: column %lld is %g, not of size %g", i, (long long)column, actual[column],
+                         expected);
+            }
+        }
+        free(actual);
+    }
+}
+
+static void build_normed_rope(struct scene *scene) {
+    const float magnitude = *(const float *)scene->parameters;
+    struct ggml_tensor *heads = scene_input(scene, GGML_TYPE_F32, SHAPE(64, 2, 3));
+    scene_set_range(scene, -magnitude, magnitude);
+    heads = ggml_rms_norm(scene->context, heads, magnitude > 1 ? 1e-6F : 0);
+    struct ggml_tensor *positions = scene_input(scene, GGML_TYPE_I32, SHAPE(3));
+    scene_set_range(scene, 0, 9);
+    scene_output(scene, ggml_rope(scene->context, heads, positions, 64, GGML_ROPE_TYPE_NEOX));
+}
+
+static void so_does_the_norm_before_a_rope(void **state) {
+    (void)state;
+    assert_seeds_match_cpu(build_normed_rope, &(float){1.5e19F}, 1, F32_ROUNDING);
+    assert_seeds_match_cpu(build_normed_rope, &(float){1e-16F}, 1, F32_ROUNDING);
+}
+
+#define MOST_TERMS 150000
+
+// Like a sampler's probabilities: a few large ones, many that the sum hardly feels, and zeros.
+static void build_running_sum(struct scene *scene) {
+    static float terms[MOST_TERMS];
+    const int64_t count = *(const int64_t *)scene->parameters;
+    for (int64_t i = 0; i < count; i++) {
+        terms[i] = random_flag(&scene->random) ? 0 : expf(random_float(&scene->random, -24, 0));
+    }
+    scene_output(scene, ggml_cumsum(scene->context, given(scene, GGML_TYPE_F32, SHAPE(count), terms)));
+}
+
+static void a_running_sum_never_falls_and_a_zero_leaves_it(void **state) {
+    (void)state;
+    static const int64_t counts[] = {1000, 50000, MOST_TERMS};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        struct scene *scene = scene_create(&(struct recipe){build_running_sum, &counts[i]}, scoria_backend());
+        scene_compute(scene);
+        float *terms = values_read(scene->inputs[0].tensor), *sums = values_read(scene->outputs[0]);
+        double exact = terms[0];
+        for (int64_t at = 1; at < counts[i]; at++) {
+            exact += terms[at];
+            assert_true(terms[at] == 0 ? sums[at] == sums[at - 1] : sums[at] >= sums[at - 1]);
+            assert_true(value_is_close(sums[at], exact, F32_ROUNDING * exact));
+        }
+        free(terms);
+        free(sums);
+        scene_destroy(scene);
+    }
 }
 
 static void build_stray_experts(struct scene *scene) {
@@ -227,7 +297,9 @@ int main(void) {
         cmocka_unit_test(narrowing_rounds_to_nearest_even),
         cmocka_unit_test(rope_is_accurate_far_into_a_context),
         cmocka_unit_test(soft_max_survives_masks_and_huge_logits),
-        cmocka_unit_test(a_row_index_out_of_range_writes_nothing),
+        cmocka_unit_test(norms_hold_where_the_squares_leave_f32),
+        cmocka_unit_test(so_does_the_norm_before_a_rope),
+        cmocka_unit_test(a_running_sum_never_falls_and_a_zero_leaves_it),
         cmocka_unit_test(only_minus_one_stands_for_no_expert),
         cmocka_unit_test(sorting_keeps_ties_in_column_order),
         cmocka_unit_test(a_token_gets_the_same_bits_in_any_batch),
