@@ -10,11 +10,19 @@ target_link_libraries(rival-backend PRIVATE host::ggml)
 add_library(load-backends MODULE load_backends.c)
 target_link_libraries(load-backends PRIVATE host::ggml)
 
+foreach(module flush_log slow_log)
+    string(REPLACE _ - target ${module})
+    add_library(${target} MODULE ${module}.c)
+    target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+    set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET default)
+endforeach()
+
 add_executable(invalid-vulkan-call invalid_vulkan_call.c)
 target_link_libraries(invalid-vulkan-call PRIVATE scoria-core)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 scoria_add_run(host-validation COMMAND ${here}/validation.sh)
+scoria_add_run(host-logger COMMAND ${here}/logger.sh)
 scoria_add_run(host-command COMMAND ${here}/command.sh)
 scoria_add_run(host-loading COMMAND ${here}/loading.sh)
 scoria_add_run(host-accepted COMMAND ${here}/accepted.sh)
@@ -40,3 +48,7 @@ foreach(width 4 16)
     scoria_add_run(host-ops-width-${width} COMMAND ${here}/ops.sh wide
         LABELS full ENVIRONMENT ${subgroups_of_${width}})
 endforeach()
+if(Python3_FOUND)
+    scoria_add_run(host-imatrix COMMAND "${Python3_EXECUTABLE}" -B ${here}/test_imatrix.py
+        LABELS full ENVIRONMENT ${bench_environment})
+endif()

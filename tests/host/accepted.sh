@@ -4,6 +4,7 @@
 source "$(dirname "$0")/common.sh"
 
 accepted_cases | cut -d '(' -f 1 | LC_ALL=C sort | uniq -c | awk '{ print $2, $1 }' >"$scratch/now"
+never_prints 'may ignore its mode'
 rm "$output"
 [[ -s $scratch/now ]] || fail "no case is accepted"
 

@@ -16,10 +16,10 @@ fail() {
     exit 1
 }
 
-# exits STATUS COMMAND...: runs the command, and keeps what it printed in $output.
+# exits STATUS COMMAND...: runs the command, and keeps all that it printed in $output.
 exits() {
     local status=0
-    "${@:2}" >"$output" 2>&1 </dev/null || status=$?
+    LD_PRELOAD="$build/tests/host/libflush-log.so ${LD_PRELOAD:-}" "${@:2}" >"$output" 2>&1 </dev/null || status=$?
     [[ $status == "$1" ]] || fail "exit status $status, not $1, from: ${*:2}"
 }
 

@@ -21,7 +21,7 @@ prints ' ggml_backend_init$'
 
 echo "it refuses another ggml, naming both versions and the remedy"
 built_for=$(scoria --version | sed -E 's/.*ggml (.*)\)/\1/')
-succeeds env LD_PRELOAD="$build/tests/host/libother-ggml-version.so" "${bench[@]}"
+LD_PRELOAD=$build/tests/host/libother-ggml-version.so succeeds "${bench[@]}"
 prints "$built_for.*0\.1\.2|0\.1\.2.*$built_for"
 prints 'LLAMA_CPP_SOURCE'
 carries_on_with_the_cpu
@@ -38,7 +38,7 @@ prints "SCORIA_TIER is 'fastest'"
 carries_on_with_the_cpu
 
 echo "scoria run wins over a linked-in backend, unless the user names that"
-with_rival=(env LD_PRELOAD="$build/tests/host/librival-backend.so"
+with_rival=(env LD_PRELOAD="$build/tests/host/libflush-log.so $build/tests/host/librival-backend.so"
     RIVAL_CPU_BACKEND="$build/host/bin/libggml-cpu.so")
 exits 42 "${with_rival[@]}" "${completion[@]}"
 exits 42 "${with_rival[@]}" "${bench[@]}"

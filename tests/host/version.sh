@@ -9,7 +9,7 @@ if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=36 [deepseek4-moe]=104)
     wrong_on_the_cpu='^SUM[(].*permute=.1,0' # it ignores the stride within a row
     test_architecture() {
-        LD_PRELOAD=$build/tests/host/libload-backends.so test-llama-archs --seed 1 --arch "$@"
+        LD_PRELOAD="$build/tests/host/libload-backends.so ${LD_PRELOAD:-}" test-llama-archs --seed 1 --arch "$@"
     }
     device_in_architecture_table() {
         scoria devices | sed -nE 's/^0: ([^ ]+).*/\1/p'
