@@ -9,7 +9,7 @@ install(TARGETS ggml-scoria LIBRARY DESTINATION lib/scoria)
 file(REAL_PATH "${SCORIA_HOST_BIN}" host_programs) # or the link itself would be installed
 install(DIRECTORY "${host_programs}/" DESTINATION lib/scoria/host/bin USE_SOURCE_PERMISSIONS PATTERN "test-*" EXCLUDE)
 install(FILES docs/scoria.1 DESTINATION share/man/man1)
-install(FILES LICENSE README.md DESTINATION share/doc/scoria)
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/scoria)
 install(DIRECTORY docs DESTINATION share/doc/scoria PATTERN scoria.1 EXCLUDE)
 
 # The host's licence, and those of the libraries that are compiled into it.
