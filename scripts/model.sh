@@ -1,0 +1,80 @@
+#!/usr/bin/env bash
+# model.sh HOST_SOURCE NAME TYPE: puts one of the models below into the cache as a GGUF, once, and prints its path.
+# TYPE is f16, or a type of llama-quantize, which must be in the bin/ beside HOST_SOURCE.
+source "$(dirname "$0")/common.sh"
+
+name=$2
+type=$3
+case $name in
+SmolLM2-135M-Instruct)
+    url=https://huggingface.co/HuggingFaceTB/$name/resolve/12fd25f77366fa6b3b4b768ec3050bf629380bac
+    declare -A sha256=(
+        [config.json]=8eb740e8bbe4cff95ea7b4588d17a2432deb16e8075bc5828ff7ba9be94d982a
+        [generation_config.json]=87b916edaaab66b3899b9d0dd0752727dff6666686da0504d89ae0a6e055a013
+        [model.safetensors]=5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c
+        [special_tokens_map.json]=2b7379f3ae813529281a5c602bc5a11c1d4e0a99107aaa597fe936c1e813ca52
+        [tokenizer.json]=9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c
+        [tokenizer_config.json]=4ec77d44f62efeb38d7e044a1db318f6a939438425312dfa333b8382dbad98df
+    )
+    ;;
+granite-3.1-1b-a400m-instruct)
+    url=https://huggingface.co/ibm-granite/$name/resolve/0da7a48b0276d500ce5922fd2b33944091fc6c09
+    declare -A sha256=(
+        [added_tokens.json]=081bdeaf76fc5463cc2e20fbadf17ad9eb569bb5343b120cc64b98840754f96c
+        [config.json]=f1b64813debfabeb9cc20f1a13ed8248da6774fe54e532d19912d4b3f2ab335d
+        [generation_config.json]=df006c64ad35b18712527cb5130a7a13a4d8a7c5c23653feea59be88e2e2a4ca
+        [model.safetensors]=ac02591061f1344027a7e7b11dbb4143f75f166c47dc09b742f5de3ab1dde1d1
+        [special_tokens_map.json]=596d752bf46f5cace1f6826b52ed7d913347a4eea0ecce8ab2f869471ca40369
+        [tokenizer.json]=ed944c0b3d71e2d651a5ba0f8e7b350faff30031c8e3353de70b12b9c1bf5654
+        [tokenizer_config.json]=ab17e0d532ecf47e9d8451939dd81f25dd98c5fba4b6742584549bbf9c1f06b9
+    )
+    ;;
+*) die "there is no model '$name'; there are SmolLM2-135M-Instruct and granite-3.1-1b-a400m-instruct" ;;
+esac
+download=$cache/models/$name
+f16_model=$cache/models/$name-f16.gguf
+model=$cache/models/$name-$type.gguf
+converter=$1/convert_hf_to_gguf.py
+quantiser=$(dirname "$1")/bin/llama-quantize
+
+fetch() {
+    need curl "apt install curl"
+    local file
+    for file in "${!sha256[@]}"; do
+        if ! has_sha256 "$download/$file" "${sha256[$file]}"; then
+            say "downloading $name/$file"
+            curl --fail --location --retry 3 --progress-bar --create-dirs -o "$download/$file" "$url/$file" ||
+                die "could not download $url/$file; MODEL=file.gguf runs a model of your own"
+            has_sha256 "$download/$file" "${sha256[$file]}" ||
+                die "$url/$file does not have the SHA-256 sum ${sha256[$file]}"
+        fi
+    done
+}
+
+convert() {
+    local python log=$download/convert.log
+    python=$("$root/scripts/environment.sh" convert)/bin/python
+    say "converting $name to $f16_model"
+    # -B: Python must leave no bytecode in llama.cpp's source.
+    "$python" -B "$converter" "$download" --outtype f16 --outfile "$download/model.gguf" >"$log" 2>&1 ||
+        die "the conversion failed; see $log"
+    mv "$download/model.gguf" "$f16_model"
+    rm -rf "$download"
+}
+
+quantise() {
+    local log=$model.log
+    say "quantising $name to $model"
+    "$quantiser" "$f16_model" "$model.part" "$type" >"$log" 2>&1 || die "the quantisation failed; see $log"
+    mv "$model.part" "$model"
+    rm "$log"
+}
+
+lock "$download"
+if [[ ! -f $f16_model ]]; then
+    [[ -f $converter ]] || die "$converter is missing; run make first"
+    fetch
+    convert
+fi
+[[ -f $model ]] || quantise
+echo "$model"
