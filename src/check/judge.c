@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "reference/compare.h"
-#include "reference/cpu.h"
 #include "reference/float64.h"
+#include "reference/rounding.h"
 
 // Speculative decoding checks a few tokens at once against what one at a time would give.
 #define MOST_INVARIANT_TOKENS 8
@@ -106,17 +106,20 @@ void judge_result(const struct specimen *specimen, const void *result, ggml_back
             node.src[slot] = &sources[slot];
         }
     }
+    struct rounded_result rounded = {&node, (const char *)result + offset, before + offset,
+                                     compare_tolerance(&node)};
     struct error cause = {0};
-    const bool is_float64 = float64_covers(&node);
-    if (!(is_float64 ? float64_compute(&node, &cause) : cpu_compute(cpu, &node, &cause))) {
-        *outcome = (struct outcome){FAULT_UNCHECKED, .detail = cause};
-    } else {
-        outcome->error = compare_error(&node, (const char *)result + offset, before + offset);
+    bool is_checked = reference_compute(cpu, &node, &cause);
+    if (is_checked) {
+        outcome->error = compare_error(&node, rounded.actual, rounded.before);
+        is_checked = outcome->error <= rounded.tolerance || rounding_find_wrong(cpu, &rounded, 1, &cause);
     }
-    if (!(outcome->error <= compare_tolerance(&node))) {
+    if (!is_checked) {
+        *outcome = (struct outcome){FAULT_UNCHECKED, .detail = cause};
+    } else if (rounded.is_wrong) {
         *outcome = (struct outcome){FAULT_ERROR, outcome->error};
         error_set(&outcome->detail, "NMSE %.3g from %s, above %.0e", outcome->error,
-                  is_float64 ? "float64" : "the CPU", compare_tolerance(&node));
+                  float64_covers(&node) ? "float64" : "the CPU", rounded.tolerance);
     }
     free(expected);
 }

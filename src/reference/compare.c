@@ -37,9 +37,10 @@ static bool rows_are_equal(const struct ggml_tensor *node, int64_t row, const vo
     return memcmp((const char *)a + offset, (const char *)b + offset, bytes) == 0;
 }
 
-double compare_error(const struct ggml_tensor *node, const void *actual, const void *before) {
+double compare_rows(const struct ggml_tensor *node, const void *actual, const void *before, double *errors) {
     const bool is_sorted = compare_is_sort(node);
     const int64_t width = node->ne[0];
+    memset(errors, 0, ggml_nrows(node) * sizeof *errors);
     if (width <= 0) {
         return 0;
     }
@@ -48,7 +49,7 @@ double compare_error(const struct ggml_tensor *node, const void *actual, const v
         return NAN;
     }
     float *found = wanted + width;
-    double error = 0, energy = 0;
+    double energy = 0;
     for (int64_t row = 0; row < ggml_nrows(node); row++) {
         if (rows_are_equal(node, row, node->data, before) && rows_are_equal(node, row, actual, before)) {
             continue;
@@ -62,12 +63,26 @@ double compare_error(const struct ggml_tensor *node, const void *actual, const v
         for (int64_t i = 0; i < width; i++) {
             const double difference =
                 isnan(wanted[i]) || found[i] == wanted[i] ? 0 : (double)found[i] - wanted[i];
-            error += difference * difference;
+            errors[row] += difference * difference;
             energy += isfinite(wanted[i]) ? (double)wanted[i] * wanted[i] : 0;
         }
     }
     free(wanted);
-    return !isfinite(error) ? INFINITY : error == 0 ? 0 : error / energy;
+    return energy;
+}
+
+double compare_error(const struct ggml_tensor *node, const void *actual, const void *before) {
+    double *errors = calloc(ggml_nrows(node) + 1, sizeof *errors);
+    if (!errors) {
+        return NAN;
+    }
+    const double energy = compare_rows(node, actual, before, errors);
+    double error = 0;
+    for (int64_t row = 0; row < ggml_nrows(node); row++) {
+        error += errors[row];
+    }
+    free(errors);
+    return isnan(energy) ? NAN : !isfinite(error) ? INFINITY : error == 0 ? 0 : error / energy;
 }
 
 double compare_tolerance(const struct ggml_tensor *node) {

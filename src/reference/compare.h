@@ -12,6 +12,9 @@ bool compare_is_sort(const struct ggml_tensor *node);
 // NaN in the reference do not count. Sorted columns go by their values, since ties may fall either way.
 // NaN when out of memory.
 double compare_error(const struct ggml_tensor *node, const void *actual, const void *before);
+// The two parts of that NMSE: writes each row's squared error, and returns the sum of the reference's
+// squares.
+double compare_rows(const struct ggml_tensor *node, const void *actual, const void *before, double *errors);
 
 // Of the NMSE. These are test-backend-ops' bounds, and wider only for results that are rounded to few bits.
 double compare_tolerance(const struct ggml_tensor *node);

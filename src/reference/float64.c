@@ -37,6 +37,21 @@ static void locate_column(const struct ggml_tensor *node, const float *ids, int6
     }
 }
 
+// Four sums, so that an addition need not wait for the one before it.
+static double dot_product(const float *a, const float *b, int64_t count) {
+    double sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+        for (int lane = 0; lane < 4; lane++) {
+            sums[lane] += (double)a[i + lane] * b[i + lane];
+        }
+    }
+    for (; i < count; i++) {
+        sums[0] += (double)a[i] * b[i];
+    }
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
 // Weights are decoded a row at a time, since all of them as floats may not fit in memory.
 static bool product(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
     const struct ggml_tensor *weights = node->src[0];
@@ -54,9 +69,8 @@ static bool product(const struct ggml_tensor *node, float *const sources[GGML_MA
                 elements_read_row(weights, weights->data, matrix * rows + row, decoded);
                 decoded_matrix = matrix;
             }
-            for (int64_t i = 0; matrix >= 0 && i < depth; i++) {
-                result[column * rows + row] += (double)decoded[i] * sources[1][input * depth + i];
-            }
+            result[column * rows + row] =
+                matrix < 0 ? 0 : dot_product(decoded, sources[1] + input * depth, depth);
         }
     }
     free(decoded);
