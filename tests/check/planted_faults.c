@@ -31,9 +31,21 @@ static bool round_to_f16(struct planner *planner, const struct ggml_tensor *resu
     return copy(planner, halves, *result) && copy(planner, *result, halves);
 }
 
+// Makes the last token's results 6% too large.
+static bool amplify(struct planner *planner, const struct ggml_tensor *result) {
+    struct ggml_tensor last = *result;
+    last.ne[1] = 1;
+    tensor_set_address(&last, tensor_address(result) + (result->ne[1] - 1) * result->nb[1]);
+    struct ggml_tensor scale = last;
+    scale.op = GGML_OP_SCALE;
+    scale.src[0] = &last;
+    memcpy(scale.op_params, (float[]){1.06F, 0}, 2 * sizeof(float));
+    return plan_unary(planner, &(struct node){&scale});
+}
+
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 op_planner __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net,
-    __real_plan_top_k;
+    __real_plan_top_k, __real_fuse_product_add;
 
 void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
 
@@ -59,7 +71,19 @@ bool __wrap_plan_mul_mat(struct planner *planner, struct node *node) {
         return plan_instead(__real_plan_mul_mat, planner, node, &altered);
     }
     return __real_plan_mul_mat(planner, node) &&
-           (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT || round_to_f16(planner, node->tensor));
+           (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT ||
+            round_to_f16(planner, node->tensor)) &&
+           (!is_planted("gain") || altered.op != GGML_OP_MUL_MAT || amplify(planner, node->tensor));
+}
+
+// Adds the ADD's second source once more.
+bool __wrap_fuse_product_add(struct planner *planner, struct node *node) {
+    if (!__real_fuse_product_add(planner, node)) {
+        return false;
+    }
+    struct ggml_tensor again = *node->tensor, sum = again;
+    again.src[0] = &sum;
+    return !is_planted("double-addend") || plan_binary(planner, &(struct node){&again});
 }
 
 bool __wrap_plan_top_k(struct planner *planner, struct node *node) {

@@ -1,33 +1,42 @@
 #!/usr/bin/env bash
-# SCORIA_VERIFY points at the node that has a planted fault, and at none in a sound run.
+# SCORIA_VERIFY ends the run at the node that has a planted fault, and blames none in a sound run.
 source "$(dirname "$0")/../host/common.sh"
 export SCORIA_VERIFY=1
 
-# blames FAULT OP NAME [TYPE GROUP]
+# blames PROGRAM FAULT OP NAME [TYPE GROUP]
 blames() {
-    succeeds env PLANTED_FAULT="$1" "$build/tests/check/faulty-graph"
-    prints "verify: $2 '$3' of graph 1 is the first to diverge from the CPU: NMSE"
-    prints "^  $2 '$3': ${4:-f32}"
+    ! PLANTED_FAULT=$2 "$build/tests/check/$1" &>"$output" || fail "the status is 0 with the fault $2"
+    prints "^scoria: verify: $3 '$4' of graph 1 diverges from the reference .*: NMSE"
+    prints "^  $3 '$4': ${5:-f32}"
     prints 'verify: 1 results diverged in 1 graphs'
-    prints "^ +1 +1 +[^ ]+  ${5:-$2}\$"
+    prints "^ +1 +1 +[^ ]+  ${6:-$3}\$"
 }
 
-blames raw-gates GATED_DELTA_NET delta
-blames batched-experts MUL_MAT_ID experts
-blames flat-acc ACC window
-blames f16-sums MUL_MAT product
-blames least-picks TOP_K picks i32 'CONT, fused'
+blames faulty-graph raw-gates GATED_DELTA_NET delta
+blames faulty-graph batched-experts MUL_MAT_ID experts
+blames faulty-graph flat-acc ACC window
+blames faulty-graph f16-sums MUL_MAT product
+blames faulty-graph least-picks TOP_K picks i32 'CONT, fused'
 
 succeeds "$build/tests/check/faulty-graph"
 prints 'verify: 0 results diverged'
 prints '  ARGSORT, fused$'
+
+echo "outliers and sums that cancel raise no alarm, and hide no fault"
+succeeds "$build/tests/check/outlier-graph"
+prints 'verify: 0 results diverged'
+prints 'the CPU disagreed with 5 results'
+prints '^ +2 +0 +[^ ]+  ADD, fused$'
+blames outlier-graph gain MUL_MAT product
+! PLANTED_FAULT=double-addend "$build/tests/check/outlier-graph" &>"$output" || fail "the status is 0"
+prints "verify: ADD 'residual' of graph 1 diverges"
 
 # passes TINY_MODEL GROUP
 passes() {
     write_tiny_models "$1"
     succeeds scoria run llama-bench -m "$scratch/$1.gguf" -p 3 -n 2 -r 1 --no-warmup
     prints 'verify: 0 results diverged'
-    never_prints 'is the first to diverge'
+    never_prints 'diverges from'
     prints "^ +[0-9]+ +0 +[^ ]+  $2\$"
 }
 

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# A divergence ends llama.cpp's programs with its report and a status other than 0, the servers too.
+source "$(dirname "$0")/../host/common.sh"
+source "$(dirname "$0")/../host/servers.sh"
+
+model=$(default_model)
+ulimit -c 0
+# The faulty plug-in takes the place of the one that scoria run names.
+faulty=(env SCORIA_VERIFY=1 PLANTED_FAULT=gain "GGML_BACKEND_PATH=$build/tests/check/libfaulty-backend.so"
+    "LD_LIBRARY_PATH=$build/host/bin:${LD_LIBRARY_PATH:-}" GGML_NO_BACKTRACE=1 timeout 600)
+completion=(llama-completion -m "$model" -p Hello -n 2 -c 256 -no-cnv)
+
+# ended_by_divergence PROCESS LOG
+ended_by_divergence() {
+    local status=0 output=$2
+    wait "$1" || status=$?
+    [[ $status != 0 && $status != 124 ]] || fail "the status is $status"
+    prints "scoria: verify: MUL_MAT '.*' of graph 1 diverges from the reference"
+    prints 'verify: 1 results diverged in 1 graphs'
+}
+
+echo "llama-completion, also in its warm-up, whose status it drops"
+for warmup in --no-warmup --warmup; do
+    "${faulty[@]}" "${completion[@]}" $warmup &>"$output" </dev/null &
+    ended_by_divergence $! "$output"
+done
+
+echo "ggml-rpc-server and its client"
+start_server rpc "${faulty[@]}" ggml-rpc-server --device Scoria0
+! "${completion[@]}" --rpc "$endpoint" --device RPC0 &>"$output" </dev/null || fail "the client's status is 0"
+ended_by_divergence "$server" "$scratch/rpc.log"
+
+echo "llama-server, at a request"
+start_server server "${faulty[@]}" llama-server -m "$model" -c 256 --no-warmup
+while kill -0 "$server" 2>/dev/null; do
+    ! curl --silent --fail --noproxy '*' --data '{"prompt": "Hello", "n_predict": 2}' "http://$endpoint/completion" ||
+        fail "the request succeeded"
+    sleep 0.2
+done
+ended_by_divergence "$server" "$scratch/server.log"
