@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <float.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
@@ -30,13 +31,15 @@ static void dismiss(struct worker *worker, struct error *cause) {
     int status = 0;
     kill(worker->process, SIGKILL);
     waitpid(worker->process, &status, 0);
-    char line[200], last_line[200] = "";
+    char *line = NULL, last_line[sizeof cause->text] = "";
+    size_t capacity = 0;
     const bool has_output = fseek(worker->output, 0, SEEK_SET) == 0;
-    while (has_output && fgets(line, sizeof line, worker->output)) {
+    while (has_output && getline(&line, &capacity, worker->output) > 0) {
         if (strspn(line, " \t\n") < strlen(line)) {
             (void)snprintf(last_line, sizeof last_line, ", after: %.*s", (int)strcspn(line, "\n"), line);
         }
     }
+    free(line);
     error_set(cause, "%s%s", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "The process ended",
               last_line);
     (void)fclose(worker->output);
@@ -121,6 +124,7 @@ static void listen_to(const struct pool *pool, struct worker *worker, bool has_n
     if (has_news && channel_receive(worker->channel, &news, sizeof news)) {
         *outcome = news;
         worker->outcome = news.is_provisional ? outcome : NULL;
+        worker->deadline = DBL_MAX;       // the timeout is the device's, and only the reference is left
         if (news.fault == FAULT_STATUS) { // a backend may stay failed
             dismiss(worker, &(struct error){0});
         }
