@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# logits.sh [F16_MODEL]: a real model's predictions on real text, against the CPU backend's with f16 weights.
+# logits.sh [F16_MODEL [QUANTISED_MODEL]]: a real model's predictions on real text, against the CPU backend's with
+# f16 weights. Given a quantised file of the model, it judges that alone.
 source "$(dirname "$0")/common.sh"
 
 model=${1:-$(default_model)}
@@ -35,17 +36,25 @@ check_f16() {
     holds "f16 $*" "$scoria < 0.001"
 }
 
+check_file() {
+    local scoria cpu
+    cpu=$(on_cpu "$1")
+    scoria=$(on_scoria "$1")
+    holds "$(basename "$1" .gguf)" "$scoria <= 1.2 * $cpu"
+}
+
 # check_quantised TYPE [QUANTISER_ARGS...]
 check_quantised() {
-    local scoria cpu file=$scratch/$1.gguf
-    succeeds llama-quantize "${@:2}" "$model" "$file" "$1"
-    cpu=$(on_cpu "$file")
-    scoria=$(on_scoria "$file")
-    holds "$1" "$scoria <= 1.2 * $cpu"
+    succeeds llama-quantize "${@:2}" "$model" "$scratch/$1.gguf" "$1"
+    check_file "$scratch/$1.gguf"
 }
 
 succeeds "${perplexity[@]}" --device none --model "$model"
 
+if [[ -n ${2:-} ]]; then
+    check_file "$2"
+    exit
+fi
 check_f16 --flash-attn on
 # Micro-batches this small take the kernels that decoding takes.
 check_f16 --flash-attn off --ubatch-size 8

@@ -4,6 +4,10 @@ target_link_libraries(models-decoding PRIVATE test-support-model)
 scoria_add_run(models-repeat COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" repeat)
 scoria_add_run(models-memory COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" memory LABELS full)
 
+foreach(part verify check logits)
+    scoria_add_run(models-trained-moe-${part} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/trained_moe.sh" ${part} LABELS full)
+endforeach()
+
 add_executable(models-spread test_spread.c)
 target_link_libraries(models-spread PRIVATE test-support-model)
 
