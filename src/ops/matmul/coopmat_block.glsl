@@ -144,10 +144,7 @@ void store_tiles(uint across) {
 }
 
 void store_sums() {
-    EACH_OF_4(across, TOKEN_TILES, store_tiles(across))
-    if (TOKEN_TILES > 4) {
-        EACH_OF_4(across, TOKEN_TILES - 4, store_tiles(4 + across))
-    }
+    EACH_OF_8(across, TOKEN_TILES, store_tiles(across))
 }
 
 void set_up() {

@@ -43,9 +43,10 @@ void main() {
     [[unroll]] for (uint distance = 1; distance < PARTS; distance *= 2) {
         [[unroll]] for (uint part = 0; part < PARTS; part++) {
             if ((part & distance) == 0) {
-                const vec4 low = quads[part], high = quads[part | distance];
+                const uint partner = (part | distance) % PARTS; // in range also where PARTS is 1 and this is dead
+                const vec4 low = quads[part], high = quads[partner];
                 quads[part] = low + high;
-                quads[part | distance] = low - high;
+                quads[partner] = low - high;
             }
         }
     }

@@ -4,13 +4,18 @@ layout(constant_id = 4) const uint BLOCK_ROWS = 64;
 layout(constant_id = 5) const uint BLOCK_TOKENS = 32;
 layout(constant_id = 6) const uint STEP_UNITS = 1; // of each row, taken at a time
 
-// Runs `statement` for each i below `count`, a constant of at most 4. For large bodies that index registers:
-// drivers ignore [[unroll]] past some size, and the registers then become memory.
+// These run `statement` for each i below `count`, a constant from 1 to 4, or to 8. For large bodies that index
+// registers: drivers ignore [[unroll]] past some size, and the registers then become memory.
+// i is below `count` in the dead copies too: drivers compile those, and RADV crashes on an index out of range.
+#define UNROLLED_COPY(n, i, count, statement) \
+    if (n < (count)) { uint i = n % (count); statement; }
 #define EACH_OF_4(i, count, statement) \
-    { uint i = 0; statement; } \
-    if (count > 1) { uint i = 1; statement; } \
-    if (count > 2) { uint i = 2; statement; } \
-    if (count > 3) { uint i = 3; statement; }
+    UNROLLED_COPY(0, i, count, statement) UNROLLED_COPY(1, i, count, statement) \
+    UNROLLED_COPY(2, i, count, statement) UNROLLED_COPY(3, i, count, statement)
+#define EACH_OF_8(i, count, statement) \
+    EACH_OF_4(i, count, statement) \
+    UNROLLED_COPY(4, i, count, statement) UNROLLED_COPY(5, i, count, statement) \
+    UNROLLED_COPY(6, i, count, statement) UNROLLED_COPY(7, i, count, statement)
 
 struct Block {
     u64 matrix;
