@@ -70,10 +70,11 @@ bool __wrap_plan_mul_mat(struct planner *planner, struct node *node) {
         altered.src[2] = &first_tokens_experts;
         return plan_instead(__real_plan_mul_mat, planner, node, &altered);
     }
+    const bool has_gain = is_planted("gain") || (is_planted("gain-in-prompts") && altered.ne[1] > 2);
     return __real_plan_mul_mat(planner, node) &&
            (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT ||
             round_to_f16(planner, node->tensor)) &&
-           (!is_planted("gain") || altered.op != GGML_OP_MUL_MAT || amplify(planner, node->tensor));
+           (!has_gain || altered.op != GGML_OP_MUL_MAT || amplify(planner, node->tensor));
 }
 
 // Adds the ADD's second source once more.
