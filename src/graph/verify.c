@@ -224,7 +224,7 @@ static void print_nodes(const struct group *group) {
 // The process may stop before the stream is freed, so the table is printed now.
 static bool report_divergence(struct verifier *verifier, const struct group *group, struct error *error) {
     const size_t index = first_off(group);
-    const struct ggml_tensor *node = group->mirrors[index].original;
+    const struct ggml_tensor *node = &group->mirrors[index].node;
     error_set(error,
               "verify: %s '%s' of graph %" PRIu64
               " diverges from the reference by more than rounding explains: NMSE %.3g, above %.0e",

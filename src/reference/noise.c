@@ -30,6 +30,7 @@ static struct precision precision_beside(enum ggml_type type) {
 // Weights and keys get no noise: a relative error in one factor of a term stands for that in the other.
 static struct precision precision_of(const struct ggml_tensor *node, int slot) {
     const struct precision exact = {0};
+    GGML_ASSERT(node->src[0]);
     switch (float64_covers(node) ? node->op : GGML_OP_NONE) {
     case GGML_OP_MUL_MAT:
     case GGML_OP_MUL_MAT_ID: return slot == 1 ? precision_beside(node->src[0]->type) : exact;
@@ -80,12 +81,16 @@ bool noisy_node_init(struct noisy_node *noisy, const struct ggml_tensor *node, u
                      struct error *error) {
     *noisy = (struct noisy_node){*node};
     for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-        const struct precision precision = node->src[slot] ? precision_of(node, slot) : (struct precision){0};
+        const struct ggml_tensor *source = node->src[slot];
+        if (!source) {
+            continue;
+        }
+        const struct precision precision = precision_of(node, slot);
         if (precision.relative_error == 0) {
             continue;
         }
         struct ggml_tensor *copy = noisy->node.src[slot] = &noisy->sources[slot];
-        *copy = contiguous_copy(node->src[slot]);
+        *copy = contiguous_copy(source);
         if (!copy->data) {
             return error_set(error, "out of host memory");
         }
