@@ -39,11 +39,11 @@ echo "a crash or a hang ends that case alone"
 check 1 crash --op SET --cases 4
 prints '^\| SET +\| +2 \| +0 \| +2 \| +2 \|'
 prints 'smallest case .SET:ne3=3.: Aborted, after: .*a planted crash'
-echo "so does a failed graph, and its cause is kept however long the line is"
-absent=$scratch/$(printf 'absent%.0s' {1..20})
-exits 1 env SCORIA_PROFILE="$absent/trace.json" scoria check --op ADD --cases 3 --seed 1 --jobs 1
-prints '^\| ADD +\| +0 \| +(3 \| +2 \| +0|0 \| +2 \| +3) \|'
-prints "smallest case .*cannot write $absent"
 check 1 hang --case SET:ne3=3 --timeout 3
 prints '^\*\*SET: hang\*\*'
 prints 'no answer in 3 s'
+
+echo "so does a failed graph, whose cause is in the report"
+exits 1 env SCORIA_PROFILE="$scratch/absent/trace.json" scoria check --op ADD --cases 3 --seed 1 --jobs 1
+prints '^\| ADD +\| +0 \| +(3 \| +2 \| +0|0 \| +2 \| +3) \|'
+prints 'smallest case .*cannot write .*absent/trace.json'

@@ -111,7 +111,7 @@ bool __wrap_plan_set(struct planner *planner, struct node *node) {
     struct ggml_tensor altered = *node->tensor;
     const bool is_deep = altered.ne[3] > 1;
     if (is_deep && is_planted("crash")) {
-        GGML_ABORT("a planted crash");
+        GGML_ABORT("a planted crash, whose cause takes a long line: %0200d", 0);
     }
     while (is_deep && is_planted("hang")) {
         pause();

@@ -8,7 +8,7 @@ ulimit -c 0
 export PLANTED_FAULT=gain
 # The faulty plug-in takes the place of the one that scoria run names.
 faulty=(env SCORIA_VERIFY=1 "GGML_BACKEND_PATH=$build/tests/check/libfaulty-backend.so"
-    "LD_LIBRARY_PATH=$build/host/bin:${LD_LIBRARY_PATH:-}" GGML_NO_BACKTRACE=1 timeout "${LIMIT:-600}")
+    "LD_LIBRARY_PATH=$build/host/bin:${LD_LIBRARY_PATH:-}" GGML_NO_BACKTRACE=1 timeout 600)
 completion=(llama-completion -m "$model" -p Hello -n 2 -c 256 -no-cnv)
 
 # ended_by_divergence PROCESS LOG
@@ -40,4 +40,5 @@ until "${request[@]}" --output /dev/null "http://$endpoint/health"; do
 done
 ! "${request[@]}" --data '{"prompt": "The capital of France is", "n_predict": 2}' "http://$endpoint/completion" ||
     fail "the request succeeded"
+kill "$server" 2>/dev/null || true # one that has carried on ends with 0
 ended_by_divergence "$server" "$scratch/server.log"
