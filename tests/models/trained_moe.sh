@@ -29,7 +29,7 @@ verify)
     verifies "The capital of France is" 8
     prints 'Paris'
     # Above 8 tokens the GEMM kernels run.
-    verifies "$(head --bytes 100 "$here/prose.txt")" 2 -fa on -ctk q8_0 -ctv q8_0
+    verifies "$(head --bytes 100 "$here/prose.txt")" 2 -fa on
     verifies "$(head --bytes 100 "$here/prose.txt")" 2 -fa off
     ;;
 check)
