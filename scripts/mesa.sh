@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# mesa.sh LINK: unpacks Debian's build of Mesa's AMD and Intel drivers into the cache, once, and links to the folder.
-# mesa.sh --check: only tells whether this machine can.
+# mesa.sh: unpacks Debian's build of Mesa's AMD and Intel drivers into the cache, once.
+# mesa.sh --where: only prints their folder, and fails if this machine cannot fetch them.
 # The folder holds all that the drivers need, down to the C library. Nothing is installed.
 source "$(dirname "$0")/common.sh"
 
@@ -22,7 +22,10 @@ if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release || ! com
 fi
 mirror=$(debian_mirror)
 [[ $mirror ]] || die "apt's sources name no mirror for this release of Debian"
-[[ $1 != --check ]] || exit 0
+if [[ ${1:-} == --where ]]; then
+    echo "$prefix"
+    exit
+fi
 
 lock "$prefix"
 if [[ ! -f $installed || $(<"$installed") != "${packages[*]}" ]]; then
@@ -59,4 +62,3 @@ END
     cp "$prefix"/usr/include/{xf86drm.h,libdrm/drm.h,libdrm/drm_mode.h,drm/xe_drm.h} "$prefix/drm-headers"
     echo "${packages[*]}" >"$installed"
 fi
-ln -sfn "$prefix" "$1"
