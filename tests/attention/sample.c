@@ -57,11 +57,13 @@ static void build(struct scene *scene) {
     scene_output(scene, node);
 }
 
-static float mask_value(enum mask_kind kind, int64_t token, int64_t cell, uint64_t *random) {
+static float mask_value(enum mask_kind kind, const int64_t *ne, int64_t index, uint64_t *random) {
+    const int64_t token = index / ne[0] % ne[1], cell = index % ne[0], position = ne[0] - ne[1] + token;
     const float bias = random_float(random, -1, 1);
     switch (kind) {
     case MASK_RISING: return bias + (float)((cell * (token % 3 + 1)) % 512) / 8;
     case MASK_SPARSE: return random_integer(random, 0, 63) == 0 ? bias : -INFINITY;
+    case MASK_UNIFIED: return cell <= position && cell % 2 == position % 2 ? 0 : -INFINITY;
     default: return token == 2 || cell % 7 == 3 || cell / 128 % 4 == 1 || bias > 0.6F ? -INFINITY : bias;
     }
 }
@@ -70,7 +72,7 @@ static float mask_value(enum mask_kind kind, int64_t token, int64_t cell, uint64
 static float *write_mask(struct scene *scene, enum mask_kind kind, struct ggml_tensor *mask) {
     float *values = values_read(mask);
     for (int64_t i = 0; i < ggml_nelements(mask); i++) {
-        values[i] = mask_value(kind, i / mask->ne[0] % mask->ne[1], i % mask->ne[0], &scene->random);
+        values[i] = mask_value(kind, mask->ne, i, &scene->random);
     }
     values_write(mask, values);
     return values;

@@ -4,9 +4,10 @@
 #include "support/scene.h"
 
 enum mask_kind {
-    MASK_HOLES,  // random biases; dead cells, dead blocks, and token 2 sees nothing
-    MASK_RISING, // later cells score far higher, so a row's largest score keeps moving
-    MASK_SPARSE, // each token sees a few cells of its own
+    MASK_HOLES,   // random biases; dead cells, dead blocks, and token 2 sees nothing
+    MASK_RISING,  // later cells score far higher, so a row's largest score keeps moving
+    MASK_SPARSE,  // each token sees a few cells of its own
+    MASK_UNIFIED, // two causal sequences take turns with the tokens and with the cells
     MASK_NONE,
 };
 

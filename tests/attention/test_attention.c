@@ -1,5 +1,6 @@
 // FLASH_ATTN_EXT against float64. Most samples share one head size, since each other size is another
 // pipeline.
+#include <math.h>
 #include <string.h>
 
 #include "attention/reference.h"
@@ -36,12 +37,18 @@ static bool stays_in_f32(const struct ggml_tensor *node) {
            attention_reads_in_place(values);
 }
 
+// Returns how many results are rightly NaN or infinite.
+static int64_t compute_and_compare(struct scene *scene) {
+    used_short_kernel = false;
+    scene_compute(scene);
+    return assert_matches_reference(scene->outputs[0],
+                                    stays_in_f32(scene->outputs[0]) ? IN_F32 : THROUGH_F16);
+}
+
 // Returns the number of dispatches.
 static size_t check(struct sample sample) {
     struct scene *scene = sample_create(sample);
-    used_short_kernel = false;
-    scene_compute(scene);
-    assert_matches_reference(scene->outputs[0], stays_in_f32(scene->outputs[0]) ? IN_F32 : THROUGH_F16);
+    assert_int_equal(compute_and_compare(scene), 0);
     const size_t dispatches = scene_dispatch_count(scene);
     scene_destroy(scene);
     return dispatches;
@@ -167,6 +174,21 @@ static float *compute_tokens(struct scene *scene, int first, int count) {
     return values_read(&node);
 }
 
+// The scene has 8 tokens. Returns how many results are rightly NaN or infinite.
+static int64_t check_small_batches(struct scene *scene) {
+    const size_t token_floats = scene->outputs[0]->nb[2] / sizeof(float);
+    float *together = compute_tokens(scene, 0, 8);
+    const int64_t non_finite = assert_matches_reference(scene->outputs[0], THROUGH_F16);
+    for (int count = 1; count < 8; count++) {
+        const int first = count * 5 % (9 - count);
+        float *apart = compute_tokens(scene, first, count);
+        assert_memory_equal(apart, together + first * token_floats, count * token_floats * sizeof(float));
+        free(apart);
+    }
+    free(together);
+    return non_finite;
+}
+
 static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
     (void)state;
     static const struct sample samples[] = {
@@ -176,18 +198,131 @@ static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
         {.tokens = 8, .heads = 6, .cells = 512, .mask = MASK_RISING}};
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         struct scene *scene = sample_create(samples[i]);
-        const size_t token_floats = scene->outputs[0]->nb[2] / sizeof(float);
-        float *together = compute_tokens(scene, 0, 8);
-        assert_matches_reference(scene->outputs[0], THROUGH_F16);
-        for (int count = 1; count < 8; count++) {
-            const int first = count * 5 % (9 - count);
-            float *apart = compute_tokens(scene, first, count);
-            assert_memory_equal(apart, together + first * token_floats, count * token_floats * sizeof(float));
-            free(apart);
-        }
-        free(together);
+        assert_int_equal(check_small_batches(scene), 0);
         scene_destroy(scene);
     }
+}
+
+enum { F16_INFINITY = 0x7c00, F16_MINUS_INFINITY = 0xfc00, F16_NAN = 0x7e00 };
+
+// In every head, sets one element of an f16 row, or the scale of that element's block.
+static void plant(struct ggml_tensor *cache, int64_t row, int64_t column, uint16_t bits) {
+    for (int64_t head = 0; head < cache->ne[2]; head++) {
+        const size_t block = column / ggml_blck_size(cache->type) * cache->nb[0];
+        ggml_backend_tensor_set(cache, &bits, head * cache->nb[2] + row * cache->nb[1] + block, sizeof bits);
+    }
+}
+
+// Under MASK_UNIFIED, each sequence sees other columns spoiled, and the last two tokens see the most.
+static void plant_in_values(struct ggml_tensor *values) {
+    const int64_t last_row = values->ne[1] - 1, last_column = values->ne[0] - 1;
+    plant(values, 4, 0, F16_INFINITY);
+    plant(values, last_row - 2, 1, F16_MINUS_INFINITY);
+    plant(values, last_row - 1, last_column, F16_NAN);
+    plant(values, last_row, 2, F16_INFINITY);
+}
+
+static void check_non_finite_values(struct sample sample) {
+    struct scene *scene = sample_create(sample);
+    struct ggml_tensor *node = scene->outputs[0];
+    plant_in_values(node->src[SLOT_VALUES]);
+    assert_int_in_range(compute_and_compare(scene), 1, ggml_nelements(node) - 1);
+    scene_destroy(scene);
+}
+
+#define CHECK_NON_FINITE(...) check_non_finite_values((struct sample){__VA_ARGS__})
+
+static void a_non_finite_value_reaches_only_the_queries_that_see_it(void **state) {
+    (void)state;
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 5);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 20, .sinks = true);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 65, .heads = 8, .cells = 704);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 43, .heads = 6, .batches = 12, .cells = 72);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 7, .cells = 4500);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 200, .value_width = 128, .cells = 264);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 8, .value_width = 72, .cells = 264);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 65, .value_width = 67, .cells = 264);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_type = "q4_0", .value_type = "q8_0");
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 128, .key_type = "q8_0", .value_type = "q4_0");
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_type = "q5_1", .value_type = "iq4_nl", .cells = 264);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 9, .heads = 16, .key_heads = 1, .cells = 256,
+                     .picks = 128);
+}
+
+static void a_non_finite_key_or_query_spoils_only_its_own_rows(void **state) {
+    (void)state;
+    for (int cells = 200; cells <= 600; cells += 400) {
+        struct scene *scene =
+            sample_create((struct sample){.mask = MASK_UNIFIED, .tokens = 6, .cells = cells});
+        struct ggml_tensor *node = scene->outputs[0], *queries = node->src[SLOT_QUERIES];
+        plant(node->src[SLOT_KEYS], cells - 1, 3, F16_NAN);
+        ggml_backend_tensor_set(queries, &(float){NAN}, queries->nb[1], sizeof(float));
+        // All heads of the last token, and one head of the second.
+        assert_int_equal(compute_and_compare(scene), (node->ne[1] + 1) * node->ne[0]);
+        scene_destroy(scene);
+    }
+}
+
+static void a_token_keeps_its_bits_beside_non_finite_values(void **state) {
+    (void)state;
+    for (int cells = 200; cells <= 600; cells += 400) {
+        struct scene *scene =
+            sample_create((struct sample){.mask = MASK_UNIFIED, .tokens = 8, .cells = cells});
+        plant_in_values(scene->outputs[0]->src[SLOT_VALUES]);
+        assert_true(check_small_batches(scene) > 0);
+        scene_destroy(scene);
+    }
+}
+
+static void non_finite_values_in_listed_rows(void **state) {
+    (void)state;
+    require_newer_host();
+    struct scene *scene =
+        sample_create((struct sample){.mask = MASK_UNIFIED, .cache_rows = 500, .cells = 300});
+    struct ggml_tensor *node = scene->outputs[0];
+    float *rows = values_read(node->src[SLOT_CACHE_ROWS]);
+    for (int cell = 280; cell < 300; cell++) {
+        plant(node->src[SLOT_VALUES], (int64_t)fmaxf(rows[cell], 0), cell - 280, F16_INFINITY);
+    }
+    assert_int_in_range(compute_and_compare(scene), 1, ggml_nelements(node) - 1);
+    free(rows);
+    scene_destroy(scene);
+}
+
+// Only the last token sees the last cell.
+static void check_row_past_the_cache(struct sample sample, int32_t row) {
+    struct scene *scene = sample_create(sample);
+    struct ggml_tensor *node = scene->outputs[0], *list = node->src[SLOT_CACHE_ROWS];
+    assert_int_equal(compute_and_compare(scene), 0);
+    float *before = values_read(node);
+    // The last row is finite, so that reading it instead would show.
+    for (int slot = SLOT_KEYS; slot <= SLOT_VALUES; slot++) {
+        for (int64_t column = 0; column < node->src[slot]->ne[0]; column++) {
+            plant(node->src[slot], sample.cache_rows - 1, column, 0);
+        }
+    }
+    ggml_backend_tensor_set(list, &row, ggml_nbytes(list) - sizeof row, sizeof row);
+    scene_compute(scene);
+    float *after = values_read(node);
+    const int64_t unharmed = ggml_nelements(node) - node->ne[0] * node->ne[1];
+    assert_memory_equal(after, before, unharmed * sizeof(float));
+    for (int64_t i = unharmed; i < ggml_nelements(node); i++) {
+        assert_true(isnan(after[i]));
+    }
+    free(before);
+    free(after);
+    scene_destroy(scene);
+}
+
+static void a_listed_row_past_the_cache_gives_nan(void **state) {
+    (void)state;
+    require_newer_host();
+    struct sample sample = {.mask = MASK_UNIFIED, .cache_rows = 5000, .cells = 300};
+    check_row_past_the_cache(sample, sample.cache_rows);
+    sample.cells = 200, sample.soft_cap = 2, sample.sinks = true;
+    check_row_past_the_cache(sample, INT32_MAX);
+    sample.key_type = "q4_1", sample.value_type = "q8_0";
+    check_row_past_the_cache(sample, sample.cache_rows);
 }
 
 static void the_deepest_contexts_fit_their_scratch(void **state) {
@@ -248,6 +383,11 @@ int main(int count, char **arguments) {
         cmocka_unit_test(quantised_caches),
         cmocka_unit_test(values_outside_the_range_of_f16),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),
+        cmocka_unit_test(a_non_finite_value_reaches_only_the_queries_that_see_it),
+        cmocka_unit_test(a_non_finite_key_or_query_spoils_only_its_own_rows),
+        cmocka_unit_test(a_token_keeps_its_bits_beside_non_finite_values),
+        cmocka_unit_test(non_finite_values_in_listed_rows),
+        cmocka_unit_test(a_listed_row_past_the_cache_gives_nan),
         cmocka_unit_test(a_short_context_takes_one_dispatch),
         cmocka_unit_test(the_deepest_contexts_fit_their_scratch),
     };

@@ -24,7 +24,7 @@
 #define CACHE_Q8_0 8
 
 // Bits of a constant: what goes through the list of cache rows.
-#define LISTED_MASK 1 // cells whose row is negative count as masked
+#define LISTED_MASK 1 // a negative row masks its cell; one past the cache gives NaN
 #define LISTED_KEYS 2
 #define LISTED_VALUES 4
 #define LISTED_PICKS 8 // on its own: the list is of each token's picks

@@ -25,7 +25,7 @@ Partial load_partial(uint row, uint split, uint column) {
 // `weight` is exp2(part.top - total.top).
 void add(inout Partial total, Partial part, float weight) {
     total.sum += weight * part.sum;
-    total.weighted += part.sum == 0 ? vec4(0) : weight * part.weighted;
+    total.weighted += is_zero(part.sum) ? vec4(0) : weight * part.weighted;
 }
 
 Partial merge_splits(uint row, uint column, uint first, uint step) {

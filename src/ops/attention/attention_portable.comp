@@ -17,12 +17,16 @@ layout(constant_id = 8) const bool ALIGNED = false; // rows of floats are whole 
 
 const uint BLOCK = THREADS;
 
+// Stands for the weight of a masked cell, since a weight of 0 would not stop a NaN or an infinity.
+const float NO_WEIGHT = -1;
+
 shared vec4 queries[ATTENTION_QUERY_FLOATS / 4]; // [quad][row]
 shared float weights[BLOCK * ROWS];              // [cell][row]
 shared float subgroup_results[SUBGROUPS * ROWS];
 
 float tops[ROWS], sums[ROWS]; // the sums cover this thread's cells
 mat2x4 weighted[ROWS];
+bool masked[ROWS]; // this thread's cell of the current block
 
 // Zero past `width`.
 vec4 load_quad(uint type, u64 row, uint column, uint width) {
@@ -66,7 +70,9 @@ void find_scores(uint cell, out float scores[ROWS]) {
     }
     FOR_ROWS(row) {
         precise float product = (products[row].x + products[row].y) + (products[row].z + products[row].w);
-        scores[row] = capped_score_of(product, unpackHalf2x16(load_mask(token_of(row), cell)).x, mask_factor(row));
+        const float mask = unpackHalf2x16(load_mask(token_of(row), cell)).x;
+        masked[row] = is_masked(mask);
+        scores[row] = capped_score_of(product, mask, mask_factor(row));
     }
 }
 
@@ -95,20 +101,29 @@ void find_weights(float scores[ROWS]) {
         precise const float sum = fma(sums[row], factor, weight);
         sums[row] = sum;
         weighted[row] *= factor;
-        weights[THREAD * ROWS + row] = weight;
+        weights[THREAD * ROWS + row] = masked[row] ? NO_WEIGHT : weight;
     }
     barrier();
+}
+
+void add_cell(uint cell, mat2x4 values) {
+    float cell_weights[ROWS];
+    FOR_ROWS(row) {
+        cell_weights[row] = weights[cell * ROWS + row];
+    }
+    FOR_ROWS(row) {
+        if (floatBitsToUint(cell_weights[row]) != floatBitsToUint(NO_WEIGHT)) {
+            const vec4 weight = vec4(cell_weights[row]);
+            precise const mat2x4 sum = mat2x4(fma(weight, values[0], weighted[row][0]), fma(weight, values[1], weighted[row][1]));
+            weighted[row] = sum;
+        }
+    }
 }
 
 void add_values(uint block, uint octet, uint share, uint shares) {
     for (uint cell = share; cell < BLOCK; cell += shares) {
         if (is_live(block + cell)) {
-            const mat2x4 values = load_octet(VALUE_TYPE, value_address(block + cell), octet, args.value_width);
-            FOR_ROWS(row) {
-                const vec4 weight = vec4(weights[cell * ROWS + row]);
-                precise const mat2x4 sum = mat2x4(fma(weight, values[0], weighted[row][0]), fma(weight, values[1], weighted[row][1]));
-                weighted[row] = sum;
-            }
+            add_cell(cell, load_octet(VALUE_TYPE, value_address(block + cell), octet, args.value_width));
         }
     }
 }

@@ -32,7 +32,7 @@ shared float multiplier;
 mat2x4 query[LANE_OCTETS];
 
 bool attends_to(uint cell) {
-    return cell < tile.cells && masks[cell] != -INFINITY;
+    return cell < tile.cells && !is_masked(masks[cell]);
 }
 
 uint key_octet(uint held) {

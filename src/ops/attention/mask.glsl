@@ -2,6 +2,11 @@
 
 const uint MASKED_PAIR = 0xfc00fc00u; // -infinity twice
 
+// On the bits, since a driver may assume that it never compares an infinity.
+bool is_masked(float mask) {
+    return floatBitsToUint(mask) == 0xff800000u;
+}
+
 // A bit for each cell that is not masked. `unmasked` is the octet XOR MASKED_PAIR, or several of those ORed.
 uint open_bits(uvec4 unmasked) {
     const uvec4 pairs = (min(unmasked & 0xffffu, 1u) | min(unmasked >> 16, 1u) << 1) << uvec4(0, 2, 4, 6);

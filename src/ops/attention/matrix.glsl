@@ -48,6 +48,7 @@ shared float rescales[ROWS], multipliers[ROWS];
 mat2x4 wide_queries[PASSES * KEY_PIECES];
 uvec4 fetched[PIECES * LANE_OCTETS]; // only AHEAD pieces are alive at a time
 uvec2 block_live;                    // a bit for each cell of the current block
+bool second_pass = false;            // see matrix_non_finite.glsl
 SumTile weighted[ROW_TILES * (SLICE / TILE_N)];
 
 struct Row {
@@ -78,6 +79,13 @@ uvec4 narrow(mat2x4 values) {
 }
 
 #include "ops/attention/matrix_pieces.glsl"
+
+// The row and the first column of the i-th four results that this lane stores, of a round of sixteen columns.
+uvec2 result_place(uint round, uint i) {
+    return uvec2((i * SUBGROUP_SIZE + LANE) / 4, SUBGROUP * SLICE + round * 16 + LANE % 4 * 4);
+}
+
+#include "ops/attention/matrix_non_finite.glsl"
 
 void load_queries() {
     FOR(pass, PASSES) {
@@ -219,7 +227,8 @@ void attend_to_block(uint block, uint next_block) {
         const uint word = live_word(rows[0].mask ^ MASKED_PAIR);
         block_live = uvec2(subgroupShuffle(word, 0), subgroupShuffle(word, 4));
     } else {
-        block_live = uvec2(live_cells[block / 32], live_cells[block / 32 + 1]);
+        const uint word = block % ATTENTION_MAX_SPAN / 32;
+        block_live = uvec2(live_cells[word], live_cells[word + 1]);
     }
     barrier();
     FOR(pass, PASSES) {
@@ -253,13 +262,42 @@ void store_rows() {
         }
         subgroup_shared_barrier();
         FOR(i, ROWS * 4 / SUBGROUP_SIZE) {
-            const uint quad = i * SUBGROUP_SIZE + LANE, row = quad / 4;
-            const uint column = SUBGROUP * SLICE + round * 16 + LANE % 4 * 4;
+            const uint quad = i * SUBGROUP_SIZE + LANE, row = result_place(round, i).x, column = result_place(round, i).y;
             const u64 address = target_address(row) + column * 4;
             if (row < tile.rows && column < VALUE_WIDTH) {
                 store_f32x4(address, uintBitsToFloat(areas[OWN_AREA + quad]) * multipliers[row]);
             }
         }
+    }
+}
+
+void clear_sums() {
+    FOR(pass, PASSES) {
+        rows[pass].top = NO_TOP;
+        rows[pass].sum = 0;
+    }
+    FOR(i, weighted.length()) {
+        weighted[i] = SumTile(0);
+    }
+}
+
+// With picks a tile is one token's, so a cell is live only if all its rows see it.
+bool start_second_pass() {
+    if (PICKED || second_pass || sums_are_finite()) {
+        return false;
+    }
+    second_pass = true;
+    clear_sums();
+    return true;
+}
+
+// A second pass starts on the masked cells past the end, only to fetch the first block. Fetching it from anywhere else
+// would keep more addresses in registers.
+void attend_to_span() {
+    for (uint block = 0; block < tile.cells || start_second_pass();) {
+        const uint next_block = block < tile.cells ? next_live_block(block + BLOCK, BLOCK) : 0;
+        attend_to_block(block, next_block);
+        block = next_block;
     }
 }
 
@@ -272,20 +310,19 @@ void main() {
     }
     find_live_cells(BLOCK);
     start_rows();
-    FOR(i, weighted.length()) {
-        weighted[i] = SumTile(0);
-    }
+    clear_sums();
     barrier();
 
     const bool any_live = next_live_block(0, BLOCK) < tile.cells;
-    for (uint block = any_live ? 0 : tile.cells; block < tile.cells;) {
-        const uint next_block = next_live_block(block + BLOCK, BLOCK);
-        attend_to_block(block, next_block);
-        block = next_block;
+    if (any_live) {
+        attend_to_span();
     }
     finish_rows();
     barrier();
     if (any_live || args.splits == 1) {
         store_rows();
+    }
+    if (second_pass) {
+        restore_non_finite_values();
     }
 }

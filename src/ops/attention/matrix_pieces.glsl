@@ -51,6 +51,21 @@ uvec4 octet_as_f16(uint type, uvec4 raw, uint octet) {
     return pairs;
 }
 
+// The top bit of each f16 of a pair that is NaN or infinite.
+#define NON_FINITE_BITS(pairs) ((((pairs) & 0x7c007c00u) + 0x04000400u) & 0x80008000u)
+
+uint staged_value_index(uint i) {
+    return OWN_AREA + value_place(i).x * VALUE_STRIDE + LANE % (STRIP / 8);
+}
+
+// Each lane takes the octets that it has staged itself.
+void zero_non_finite_values() {
+    [[dont_unroll]] for (uint i = 0; i < LANE_OCTETS; i++) {
+        const uvec4 pairs = areas[staged_value_index(i)];
+        areas[staged_value_index(i)] = pairs & ~((NON_FINITE_BITS(pairs) >> 15) * 0xffffu);
+    }
+}
+
 // Also fetches the piece that is AHEAD of this one. The values of a dead cell become zeros, since their weight
 // of 0 would not stop a NaN; its keys only reach scores that are discarded.
 void stage_piece(uint piece, uint block, uint next_block) {
@@ -64,10 +79,12 @@ void stage_piece(uint piece, uint block, uint next_block) {
             const uvec2 place = value_place(i);
             const uint cell = first_cell_of_values(piece) + place.x;
             const uint live = (cell < 32 ? block_live.x : block_live.y) >> (cell % 32) & 1;
-            areas[OWN_AREA + place.x * VALUE_STRIDE + LANE % (STRIP / 8)] =
-                octet_as_f16(VALUE_TYPE, raw, place.y) & (0 - live);
+            areas[staged_value_index(i)] = octet_as_f16(VALUE_TYPE, raw, place.y) & (0 - live);
         }
     }
     fetch_piece((piece + AHEAD) % PIECES, piece + AHEAD < PIECES ? block : next_block);
+    if (piece >= KEY_PIECES && second_pass) {
+        zero_non_finite_values();
+    }
     subgroup_shared_barrier();
 }

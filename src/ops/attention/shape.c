@@ -31,6 +31,9 @@ struct tiling {
 };
 
 _Static_assert(CACHE_Q4_0 == GGML_TYPE_Q4_0 && CACHE_Q8_0 == GGML_TYPE_Q8_0, "cache types are ggml's");
+_Static_assert(MAX_TILE_ROWS <= 64 &&
+                   ATTENTION_MAX_VALUE_WIDTH <= 1LL * ATTENTION_SUBGROUPS * ATTENTION_PIECE_OCTETS,
+               "matrix_non_finite.glsl keeps two bits for each row in an octet for each column");
 
 bool attention_reads_in_place(const struct ggml_tensor *cache) {
     if (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) {
@@ -96,7 +99,8 @@ static bool matrix_tile_fits(const struct gpu_traits *traits, const struct atten
                              uint32_t rows) {
     const uint32_t row_octets = key_pieces(problem) * 8 + 1 + ATTENTION_BLOCK / 8 + 1;
     const uint32_t octets = rows * row_octets + ATTENTION_SUBGROUPS * area_octets(problem, rows);
-    return octets * 16 + rows * 8 + ATTENTION_MAX_SPAN / 8 <= traits->limits.shared_bytes &&
+    return octets * 16 + rows * 8 + ATTENTION_SUBGROUPS * 4 + ATTENTION_MAX_SPAN / 8 <=
+               traits->limits.shared_bytes &&
            sum_words(traits, problem, rows) <= MAX_SUM_WORDS;
 }
 

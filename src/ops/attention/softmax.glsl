@@ -3,12 +3,17 @@
 const float LOG2_E = 1.4426950408889634;
 const float NO_TOP = -3.4e38; // finite, so that a difference of tops is never NaN
 
+// On the bits, since a driver may assume that it never compares a NaN.
+bool is_zero(float sum) {
+    return floatBitsToUint(sum) << 1 == 0;
+}
+
 // What turns a row's weighted values into its result. A row with no cell gets 0.
 float normaliser(uint head, float top, float sum) {
     if (args.sinks != 0) {
         sum += exp2(load_f32(args.sinks + head * 4) * LOG2_E - top);
     }
-    return sum == 0 ? 0 : 1 / sum;
+    return is_zero(sum) ? 0 : 1 / sum;
 }
 
 // Those of the four columns from `column` on that the row has.

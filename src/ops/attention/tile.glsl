@@ -76,7 +76,7 @@ u64 query_address(uint row) {
     return head_address(args.queries, head_of(row), tile.batch) + token_of(row) * args.queries.row_stride;
 }
 
-// `cell` counts within the span. One past the end, or listed as padding, gives some row that exists.
+// `cell` counts within the span. One past the end, or listed outside the cache, gives some row that exists.
 uint cache_row(uint operand, uint cell) {
     cell = min(cell, tile.cells - 1);
     if (PICKED) {
@@ -98,12 +98,16 @@ u64 mask_address(uint token, uint cell) {
     return tile.mask + (PICKED ? 0 : token) * args.mask.row_stride + cell * 2;
 }
 
-// The bits of an f16. Cells past the end are masked.
+// The bits of an f16. Cells past the end are masked. An open cell whose listed row is past the cache gets NaN,
+// which its score carries into the whole result row.
 uint load_mask(uint token, uint cell) {
-    if (cell >= tile.cells || ((LISTED & LISTED_MASK) != 0 && load_i32(tile.cache_rows + cell * 4) < 0)) {
-        return MASKED_PAIR >> 16;
+    const uint MASKED = MASKED_PAIR >> 16, F16_NAN = 0x7e00;
+    const int row = (LISTED & LISTED_MASK) != 0 && cell < tile.cells ? load_i32(tile.cache_rows + cell * 4) : 0;
+    if (cell >= tile.cells || row < 0) {
+        return MASKED;
     }
-    return args.mask.address == 0 ? 0 : load_u16(mask_address(token, cell));
+    const uint mask = args.mask.address == 0 ? 0 : load_u16(mask_address(token, cell));
+    return uint(row) > args.last_cache_row && mask != MASKED ? F16_NAN : mask;
 }
 
 // The same for eight cells from a multiple of eight.
@@ -180,7 +184,7 @@ float soft_capped(float product, float scale) {
 // A masked cell's product may be anything.
 float score_of(float product, float scale, float mask, float factor) {
     precise const float score = fma(product, scale, mask * factor);
-    return mask == -INFINITY ? -INFINITY : score;
+    return is_masked(mask) ? -INFINITY : score;
 }
 
 float capped_score_of(float product, float mask, float factor) {

@@ -1,0 +1,88 @@
+// A tile's rows share their values, and a masked cell's weight of 0 times a NaN or an infinity is NaN. So a workgroup
+// whose sums are not all finite takes a second pass over its span, with zeros for such values. That gives every row the
+// bits that it would have alone. Then the NaN and infinities go back into the columns of just the rows that see them.
+
+shared bool subgroup_is_finite[ATTENTION_SUBGROUPS];
+
+// For the whole workgroup. Weights and values are f16, so the sum of finite sums cannot overflow.
+bool sums_are_finite() {
+    SumTile tiles = SumTile(0);
+    FOR(i, weighted.length()) {
+        tiles += weighted[i];
+    }
+    float total = 0;
+    FOR(i, tiles.length()) {
+        total += tiles[i];
+    }
+    const bool finite = subgroupAll((floatBitsToUint(total) & 0x7f800000u) != 0x7f800000u);
+    if (LANE == 0) {
+        subgroup_is_finite[SUBGROUP] = finite;
+    }
+    barrier();
+    return subgroupAll(subgroup_is_finite[LANE % ATTENTION_SUBGROUPS]);
+}
+
+// A bit for each of a tile's rows, of which there are at most 64.
+uvec2 rows_that_see(uint cell) {
+    uvec2 seeing = uvec2(0);
+    [[dont_unroll]] for (uint row = 0; row < tile.rows; row++) {
+        const uint bit = load_mask(token_of(row), cell) != MASKED_PAIR >> 16 ? 1u << row % 32 : 0;
+        seeing |= row < 32 ? uvec2(bit, 0) : uvec2(0, bit);
+    }
+    return seeing;
+}
+
+// Here areas[column] holds the rows that see +infinity in xy, and those that see -infinity in zw. NaN counts as both.
+void mark_column(uint column, uint value, uvec2 seeing) {
+    const uvec4 marks = uvec4(value != 0xfc00u ? seeing : uvec2(0), value != 0x7c00u ? seeing : uvec2(0));
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        if (marks[i] != 0) {
+            atomicOr(areas[column][i], marks[i]);
+        }
+    }
+}
+
+void mark_columns_of(uint cell) {
+    const uvec2 seeing = rows_that_see(cell);
+    [[dont_unroll]] for (uint octet = 0; octet < VALUE_WIDTH / 8; octet++) {
+        const uvec4 pairs = octet_as_f16(VALUE_TYPE, fetch_octet(VALUE_TYPE, value_address(cell), octet, 0), octet);
+        const uvec4 non_finite = NON_FINITE_BITS(pairs);
+        [[dont_unroll]] for (uint i = 0; i < 8 && non_finite != uvec4(0); i++) {
+            if ((non_finite[i / 2] >> (i % 2 * 16) & 0xffffu) != 0) {
+                mark_column(octet * 8 + i, pairs[i / 2] >> (i % 2 * 16) & 0xffffu, seeing);
+            }
+        }
+    }
+}
+
+void restore_result(uint row, uint column) {
+    const uvec4 marks = areas[column];
+    const uvec2 signs = (row < 32 ? marks.xz : marks.yw) >> (row % 32) & 1;
+    if (signs != uvec2(0)) {
+        const float value = signs.y == 0 ? INFINITY : signs.x == 0 ? -INFINITY : NOT_A_NUMBER;
+        store_f32(target_address(row) + column * 4, value * multipliers[row]);
+    }
+}
+
+// Follows store_rows, and a lane replaces only what it has stored itself. The areas have an octet for each column.
+void restore_non_finite_values() {
+    barrier();
+    [[dont_unroll]] for (uint column = THREAD; column < VALUE_WIDTH; column += THREADS) {
+        areas[column] = uvec4(0);
+    }
+    barrier();
+    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
+        if (is_live(cell)) {
+            mark_columns_of(cell);
+        }
+    }
+    barrier();
+    [[dont_unroll]] for (uint round = 0; round < SLICE / 16; round++) {
+        [[dont_unroll]] for (uint i = 0; i < ROWS * 16 / SUBGROUP_SIZE; i++) {
+            const uvec2 place = result_place(round, i / 4);
+            if (place.x < tile.rows && place.y < VALUE_WIDTH) {
+                restore_result(place.x, place.y + i % 4);
+            }
+        }
+    }
+}
