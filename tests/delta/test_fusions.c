@@ -1,5 +1,8 @@
 // GATED_DELTA_NET among the nodes that llama.cpp's models put around it, and graphs that only look like that.
+#include <math.h>
+
 #include "support/compare.h"
+#include "support/values.h"
 
 #define SIZE 16
 #define HEADS 4
@@ -17,6 +20,8 @@ enum oddity {
     TARGET_STRADDLES_ROWS,
     NORMED,
     NORMED_UNEQUALLY,
+    NORMED_FROM_LARGE_ROWS, // each square is finite in f32, and their sum is not
+    NORMED_WITHOUT_EPSILON,
 };
 
 struct layer {
@@ -75,11 +80,13 @@ static void build_layer(struct scene *scene) {
     struct ggml_tensor *vectors[3];
     for (size_t i = 0; i < COUNT_OF(vectors); i++) {
         vectors[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(SIZE, HEADS, layer->tokens, layer->sequences));
-        scene_set_range(scene, -0.4F, 0.4F);
+        const float size = i < 2 && layer->oddity == NORMED_FROM_LARGE_ROWS ? 1.8e19F : 0.4F;
+        scene_set_range(scene, -size, size);
     }
     for (int i = 0; i < 2 && layer->oddity >= NORMED; i++) {
         const float scale = i == 1 && layer->oddity == NORMED_UNEQUALLY ? 0.2F : 0.25F;
-        vectors[i] = ggml_scale(context, ggml_rms_norm(context, vectors[i], 1e-3F), scale);
+        const float epsilon = layer->oddity == NORMED_WITHOUT_EPSILON ? 0 : 1e-3F;
+        vectors[i] = ggml_scale(context, ggml_rms_norm(context, vectors[i], epsilon), scale);
     }
     struct ggml_tensor *gates = build_gates(scene, layer);
     struct ggml_tensor *betas = ggml_unary(
@@ -143,6 +150,38 @@ static void norms_are_fused_if_they_are_alike(void **state) {
     check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, "fuse_delta_gates_copy");
 }
 
+static void fused_norms_do_not_overflow(void **state) {
+    (void)state;
+    check((struct layer){1, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, "fuse_delta_norms_gates_gather_copy");
+    check((struct layer){19, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, "fuse_delta_norms_gates_gather_copy");
+}
+
+static void norms_that_could_underflow_are_left_alone(void **state) {
+    (void)state;
+    check((struct layer){3, 2, 1, .oddity = NORMED_WITHOUT_EPSILON}, "fuse_delta_gates_copy");
+}
+
+static void a_fused_gather_outside_the_cache_gives_nan(void **state) {
+    (void)state;
+    const float rows[] = {CELLS, -1, 1e9F};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const struct layer layer = {3, 1, 1, .rows = {rows[i]}};
+        struct scene *scene = scene_create(&(struct recipe){build_layer, &layer}, scoria_backend());
+        assert_true(scene_uses_fusion(scene, "fuse_delta_gates_gather_copy"));
+        scene_compute(scene);
+        float *cache = values_read(scene->outputs[0]), *outputs = values_read(scene->outputs[1]);
+        for (int64_t n = 0; n < ggml_nelements(scene->outputs[0]); n++) {
+            assert_int_equal(isnan(cache[n]) != 0, n < STATE_FLOATS);
+        }
+        for (int64_t n = 0; n < ggml_nelements(scene->outputs[1]); n++) {
+            assert_true(isnan(outputs[n]));
+        }
+        free(cache);
+        free(outputs);
+        scene_destroy(scene);
+    }
+}
+
 static void other_gates_are_left_alone(void **state) {
     (void)state;
     check((struct layer){HEADS, 1, 1, .oddity = BIAS_FOR_EACH_TOKEN}, "fuse_delta_gather_copy");
@@ -160,6 +199,9 @@ int main(void) {
         cmocka_unit_test(one_sequence_is_updated_in_the_cache),
         cmocka_unit_test(the_gather_stays_where_states_could_race),
         cmocka_unit_test(norms_are_fused_if_they_are_alike),
+        cmocka_unit_test(fused_norms_do_not_overflow),
+        cmocka_unit_test(norms_that_could_underflow_are_left_alone),
+        cmocka_unit_test(a_fused_gather_outside_the_cache_gives_nan),
         cmocka_unit_test(other_gates_are_left_alone),
         cmocka_unit_test(snapshots_stay_in_a_result_that_is_an_output),
     };

@@ -55,7 +55,7 @@ vec4 apply_decays(uint count) {
         EACH(i, FETCHED_TOKENS) {
             const uint t = n * FETCHED_TOKENS + i;
             const uint row = min(t, count - 1);
-            const vec4 step = PER_CHANNEL ? block_decays[row][THREAD % QUADS] : vec4(block_gates[row].y);
+            const vec4 step = PER_CHANNEL ? block_decays[PER_CHANNEL ? row : 0][THREAD % QUADS] : vec4(block_gates[row].y);
             decays *= t < count ? step : vec4(1);
             own_decays = i == THREAD / QUADS ? decays : own_decays;
         }

@@ -5,6 +5,8 @@
 #include "ops/table.h"
 
 #define MAX_READERS 4
+// With a smaller epsilon, squares that underflow in the fused norm could change its result.
+#define LEAST_NORM_EPSILON 1e-28F
 
 enum part { GATES = 1, GATHER = 2, COPY = 4, NORMS = 8 };
 
@@ -76,8 +78,8 @@ static bool absorb_norm(struct planner *planner, const struct ggml_tensor **vect
     *vectors = node_source(norm, 0);
     *epsilon = node_float(norm, 0);
     *scale = node_float(scaled, 0);
-    return node_float(scaled, 1) == 0 && (*vectors)->type == GGML_TYPE_F32 &&
-           (*vectors)->nb[0] == sizeof(float);
+    return node_float(scaled, 1) == 0 && *epsilon >= LEAST_NORM_EPSILON &&
+           (*vectors)->type == GGML_TYPE_F32 && (*vectors)->nb[0] == sizeof(float);
 }
 
 static bool absorb_norms(struct planner *planner, struct delta_operands *operands) {

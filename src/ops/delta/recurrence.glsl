@@ -15,6 +15,7 @@ const uint SLICE_QUADS = QUADS / TEAM_LANES;
 const uint ROW_QUADS = QUADS + 4; // padded against bank conflicts
 shared vec4 block_queries[BLOCK][ROW_QUADS];
 shared vec4 block_keys[BLOCK][ROW_QUADS];
+// A branch that a constant switches off is still compiled, so its indices too must stay within an unused array.
 shared vec4 block_decays[PER_CHANNEL ? BLOCK : 1][QUADS];
 shared vec2 block_gates[BLOCK]; // beta, and the decay of a scalar gate
 
@@ -81,15 +82,27 @@ const uint PART_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE;
 const uint ROW_PARTS = QUADS / PART_LANES;
 shared vec2 part_squares[ROW_PARTS > 1 ? FETCHED_QUADS * SUBGROUPS : 1];
 
+uint part_index(uint n, uint subgroup) {
+    return ROW_PARTS > 1 ? n * SUBGROUPS + subgroup : 0;
+}
+
+// Dividing before the sum keeps it finite whenever each square is, as on ggml's CPU, which sums in double.
+// fusions.c sees to it that the epsilon swamps whatever underflows.
+float share_of_mean_square(vec4 values) {
+    precise vec4 shares = values * (1.0 / HEAD_SIZE);
+    precise float sum = fma(shares.x, values.x, fma(shares.y, values.y, fma(shares.z, values.z, shares.w * values.w)));
+    return sum;
+}
+
 void normalise_fetched() {
-    precise vec2 squares[FETCHED_QUADS]; // of the query and the key
+    precise vec2 squares[FETCHED_QUADS]; // the mean squares of the query and the key
     [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
-        squares[n] = vec2(quad_sum(fetched.queries[n] * fetched.queries[n]), quad_sum(fetched.keys[n] * fetched.keys[n]));
+        squares[n] = vec2(share_of_mean_square(fetched.queries[n]), share_of_mean_square(fetched.keys[n]));
         [[unroll]] for (uint distance = 1; distance < PART_LANES; distance *= 2) {
             squares[n] += subgroupShuffleXor(squares[n], distance);
         }
         if (ROW_PARTS > 1 && LANE == 0) {
-            part_squares[n * SUBGROUPS + SUBGROUP] = squares[n];
+            part_squares[part_index(n, SUBGROUP)] = squares[n];
         }
     }
     if (ROW_PARTS > 1) {
@@ -99,10 +112,10 @@ void normalise_fetched() {
         if (ROW_PARTS > 1) {
             squares[n] = vec2(0);
             [[unroll]] for (uint part = 0; part < ROW_PARTS; part++) {
-                squares[n] += part_squares[n * SUBGROUPS + SUBGROUP / ROW_PARTS * ROW_PARTS + part];
+                squares[n] += part_squares[part_index(n, SUBGROUP / ROW_PARTS * ROW_PARTS + part)];
             }
         }
-        precise vec2 factors = args.norm_scale * inversesqrt(squares[n] / HEAD_SIZE + args.norm_epsilon);
+        precise vec2 factors = args.norm_scale * inversesqrt(squares[n] + args.norm_epsilon);
         fetched.queries[n] *= factors.x;
         fetched.keys[n] *= factors.y;
     }
@@ -124,7 +137,7 @@ void stage_block(uint count) {
                 [[unroll]] for (uint i = 0; i < 4; i++) {
                     decays[i] = decay_of(fetched.gates[n][i], fetched.gate_bias[i], fetched.gate_scale);
                 }
-                block_decays[token][quad] = decays;
+                block_decays[PER_CHANNEL ? token : 0][quad] = decays;
             }
         }
     }
@@ -147,7 +160,7 @@ void read_token(uint token) {
     current.decay = block_gates[token].y;
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
         current.key[n] = block_keys[token][slice_quad(n)];
-        current.decays[n] = PER_CHANNEL ? block_decays[token][slice_quad(n)] : vec4(current.decay);
+        current.decays[n] = PER_CHANNEL ? block_decays[PER_CHANNEL ? token : 0][slice_quad(n)] : vec4(current.decay);
     }
     [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
         current.query[n] = block_queries[token][slice_quad(n)];
