@@ -5,6 +5,7 @@ scoria_add_run(delta-convolution-audit COMMAND $<TARGET_FILE:delta-convolution> 
 scoria_add_test(delta-window SOURCES test_window.c)
 
 scoria_add_test(delta-kernels SOURCES test_kernels.c sample.c spy.c)
+scoria_add_run(delta-kernels-audit COMMAND $<TARGET_FILE:delta-kernels> LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(delta-kernels-full COMMAND $<TARGET_FILE:delta-kernels> full LABELS full)
 
 add_executable(delta-model test_model.c spy.c)

@@ -90,12 +90,16 @@ struct sample sample_make(struct sample_kind kind) {
 
     sample.expected =
         calloc(delta_output_count(sizes) + sizes->snapshots * delta_snapshot_count(sizes), sizeof(double));
-    delta_reference(sizes,
-                    &(struct delta_inputs){sample.queries, sample.keys, sample.values, sample.gates,
-                                           sample.betas, sample.states, sample.rows, sample.gate_bias,
-                                           sample.gate_scale},
-                    sample.expected);
+    sample_update_expected(&sample);
     return sample;
+}
+
+void sample_update_expected(struct sample *sample) {
+    delta_reference(&sample->sizes,
+                    &(struct delta_inputs){sample->queries, sample->keys, sample->values, sample->gates,
+                                           sample->betas, sample->states, sample->rows, sample->gate_bias,
+                                           sample->gate_scale},
+                    sample->expected);
 }
 
 void sample_free(struct sample *sample) {

@@ -33,6 +33,8 @@ struct sample {
 };
 
 struct sample sample_make(struct sample_kind kind);
+// After a test has changed the inputs.
+void sample_update_expected(struct sample *sample);
 void sample_free(struct sample *sample);
 
 // Both return the error, and fail the test if it passes the tolerance.

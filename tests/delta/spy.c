@@ -6,10 +6,15 @@
 #include "shaders.h"
 
 static int forced_candidate;
+static bool drops_redo;
 static struct spy_counts counts;
 
 void spy_force(int candidate) {
     forced_candidate = candidate;
+}
+
+void spy_drop_redo(bool drops) {
+    drops_redo = drops;
 }
 
 struct spy_counts spy_take_counts(void) {
@@ -22,10 +27,14 @@ struct spy_counts spy_take_counts(void) {
 void __real_planner_emit(struct planner *planner, const struct dispatch *dispatch);
 
 void __wrap_planner_emit(struct planner *planner, const struct dispatch *dispatch) {
+    const delta_arguments *arguments = dispatch->arguments;
     const bool token_by_token = dispatch->kernel.shader == &shader_delta_tokens;
-    if (planner->keeps_steps && planner->node &&
+    const bool is_redo = token_by_token && (arguments->modes & DELTA_REDO);
+    if (is_redo && drops_redo) {
+        return;
+    }
+    if (planner->keeps_steps && planner->node && !is_redo &&
         (token_by_token || dispatch->kernel.shader == &shader_delta_scan)) {
-        const delta_arguments *arguments = dispatch->arguments;
         counts.token_by_token += token_by_token;
         counts.chunked += !token_by_token;
         counts.with_raw_gates += (arguments->modes & DELTA_RAW_GATE) != 0;

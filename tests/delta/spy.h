@@ -1,10 +1,15 @@
 // Steers and watches the delta net's planner. The linker routes planner_choose and planner_emit through here.
 #pragma once
 
+#include <stdbool.h>
+
 // Every later plan takes this one of delta_candidates. A backend keeps the plans that it has made.
 void spy_force(int candidate);
 
-// Counts of the dispatches that carry a state, since the last call to spy_take_counts.
+// Later plans leave out the dispatch that redoes flagged columns, whose final state then stays unwritten.
+void spy_drop_redo(bool drops);
+
+// Counts of the dispatches that carry a state, since the last call to spy_take_counts. A redo is not counted.
 struct spy_counts {
     int token_by_token, chunked;
     int with_raw_gates, with_rows;

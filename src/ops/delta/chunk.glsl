@@ -16,10 +16,11 @@ float largest_of(vec4 values) {
     return max(max(values.x, values.y), max(values.z, values.w));
 }
 
-// The power of two in whose units `magnitude` is just under MOST_UNITS, near the top of f16's range.
+// The power of two in whose units `magnitude` is just under MOST_UNITS, near the top of f16's range. It is at least
+// 2^-102, so that f16's last place, 2^-24 units, also covers what has underflowed in f32.
 const float MOST_UNITS = 32768;
 float unit_for(float magnitude) {
-    return uintBitsToFloat((max(floatBitsToUint(magnitude) >> 23, 15) - 14) << 23);
+    return uintBitsToFloat((max(floatBitsToUint(magnitude) >> 23, 39) - 14) << 23);
 }
 
 float inverse_of_unit(float unit) {

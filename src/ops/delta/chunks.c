@@ -1,4 +1,5 @@
-// Dispatches of the chunked kernels: a preparation, parallel over tokens, and then a scan.
+// Dispatches of the chunked kernels: a preparation, parallel over tokens, then a scan, and then the
+// token-by-token kernel for the columns that the scan could not compute accurately.
 #include "ops/delta/chunk.h"
 #include "ops/delta/problem.h"
 #include "shaders.h"
@@ -14,6 +15,16 @@ static uint64_t chunk_bytes(const struct delta_problem *problem) {
     return (uint64_t)(CHUNK_BYTES(problem->head_size)) * problem->arguments.heads * problem->sequences;
 }
 
+static uint64_t redo_flag_bytes(const struct delta_problem *problem) {
+    return sizeof(uint32_t) * problem->head_size / DELTA_FLAG_COLUMNS * problem->arguments.heads *
+           problem->sequences;
+}
+
+// An area holds a piece's chunks, and then its flags.
+static uint64_t area_bytes(const struct delta_problem *problem, uint64_t chunks) {
+    return chunks * chunk_bytes(problem) + redo_flag_bytes(problem);
+}
+
 static uint64_t prepare_shared_bytes(const struct delta_problem *problem, uint64_t subgroup_size) {
     const uint64_t quads = problem->head_size / 4;
     const uint64_t decay_rows = problem->per_channel ? CHUNK_TOKENS : 1;
@@ -25,7 +36,8 @@ static uint64_t prepare_shared_bytes(const struct delta_problem *problem, uint64
 static uint64_t scan_shared_bytes(const struct delta_problem *problem, struct delta_scan_shape shape) {
     const uint64_t narrowed_band = (uint64_t)problem->head_size / shape.bands * (shape.columns / 8 + 1);
     const uint64_t matrix = (uint64_t)CHUNK_TOKENS * (shape.columns / 4 + 2);
-    return QUAD_BYTES * (max_u64(narrowed_band, matrix) * 2 * shape.bands + 2 * matrix) + SMALL_SHARED_BYTES;
+    return QUAD_BYTES * (max_u64(narrowed_band, matrix) * 2 * shape.bands + 2 * matrix) +
+           2 * sizeof(uint32_t) * (shape.columns + CHUNK_TOKENS) + SMALL_SHARED_BYTES;
 }
 
 // A small head has room for fewer columns and bands.
@@ -38,7 +50,8 @@ bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_prob
                         struct delta_scan_shape shape) {
     const struct gpu_limits *limits = &traits->limits;
     shape = fit_shape(problem, shape);
-    return traits->tier == GPU_TIER_COOPMAT && problem->aligned && chunk_bytes(problem) <= PIECE_BYTES &&
+    return traits->tier == GPU_TIER_COOPMAT && limits->subgroup_size >= DELTA_TEAM_LANES &&
+           problem->aligned && area_bytes(problem, 1) <= PIECE_BYTES &&
            shape.bands * limits->subgroup_size <= limits->threads &&
            max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <=
                limits->shared_bytes;
@@ -83,7 +96,7 @@ static void emit_scan(struct planner *planner, const struct delta_problem *piece
                      .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
                      WITH_ARGUMENTS(piece->arguments),
                      .reads = {chunks, piece->values, piece->rows, piece->states},
-                     .writes = {piece->outputs, piece->snapshots},
+                     .writes = {piece->outputs, piece->snapshots, piece->redo_flags},
                      .bytes = 2 * (chunks.bytes + delta_state_bytes(piece) * piece->sequences),
                      .flops = 3 * delta_flops(piece),
                  });
@@ -92,21 +105,27 @@ static void emit_scan(struct planner *planner, const struct delta_problem *piece
 void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
                        struct delta_scan_shape shape) {
     const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
-    const uint64_t most_chunks =
-        min_u64(PIECE_BYTES / chunk_bytes(problem), DELTA_PIECE_TOKENS / CHUNK_TOKENS);
+    const uint64_t most_chunks = min_u64((PIECE_BYTES - redo_flag_bytes(problem)) / chunk_bytes(problem),
+                                         DELTA_PIECE_TOKENS / CHUNK_TOKENS);
     const uint64_t pieces = divide_up(all_chunks, most_chunks);
     const uint64_t piece_chunks = divide_up(all_chunks, pieces);
     const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;
     struct range areas[2];
     for (uint32_t index = 0, first = 0; first < end; index++, first += piece_tokens) {
         if (index < COUNT_OF(areas)) {
-            areas[index] = planner_scratch(planner, piece_chunks * chunk_bytes(problem));
+            areas[index] = planner_scratch(planner, area_bytes(problem, piece_chunks));
         }
-        const struct range chunks = areas[index % COUNT_OF(areas)];
+        const struct range chunks = {areas[index % COUNT_OF(areas)].address,
+                                     piece_chunks * chunk_bytes(problem)};
         struct delta_problem piece =
             delta_piece(problem, first, (uint32_t)min_u64(first + piece_tokens, end));
         piece.arguments.chunks = chunks.address;
+        piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(problem)};
+        piece.arguments.redo_flags = piece.redo_flags.address;
         emit_prepare(planner, &piece, chunks);
         emit_scan(planner, &piece, chunks, fit_shape(problem, shape));
+        if (!problem->skips_redo) {
+            delta_emit_redo(planner, &piece);
+        }
     }
 }

@@ -14,6 +14,10 @@
 #define DELTA_NORMS 8U    // queries and keys are RMS_NORM(row, norm_epsilon) * norm_scale
 // Queries, keys and values are the newest samples of a convolution; see convolution.glsl.
 #define DELTA_CONVOLVES 16U
+#define DELTA_REDO 32U // delta_tokens takes only the columns that the scan has flagged
+
+// Value columns that share one of `redo_flags`.
+#define DELTA_FLAG_COLUMNS 16
 
 // Packed f32 rows of one head's size. Strides are in bytes, and a sequence spans less than 4 GiB.
 SHARED_STRUCT(delta_vectors) {
@@ -33,6 +37,7 @@ SHARED_STRUCT(delta_arguments) {
     u64 states, state_stride;
     u64 snapshots, snapshot_stride, slot_stride; // slot s is the state s tokens before the end of the run
     u64 chunks;                                  // what the preparation kernel leaves for the scan
+    u64 redo_flags;                              // u32 [head size / DELTA_FLAG_COLUMNS, heads, sequences]
     u64 samples;                                 // [channels, sequences]; queries, keys and values lie in it
     u64 history;                                 // [3, channels, sequences]
     u64 filters;                                 // [4, channels]

@@ -1,6 +1,7 @@
 // Carries a state through the prepared chunks; chunk.h gives the three products. A workgroup takes COLUMNS
 // value columns of one head, and each subgroup keeps a band of their key channels in f32 accumulators.
 // Operands are fetched into registers a chunk ahead, so the serial chain touches only shared memory.
+// A workgroup that cannot vouch for its results leaves its state as it was, and flags its columns for delta_tokens.
 #version 460
 #include "ops/delta/delta.h"
 #define ARGUMENTS delta_arguments
@@ -36,19 +37,22 @@ const uint MATRIX_SIZE = CHUNK_TOKENS * QUAD_PITCH;
 const uint REGION = 2 * (BAND * STATE_PITCH > MATRIX_SIZE ? BAND * STATE_PITCH : MATRIX_SIZE);
 
 // A region for each subgroup: first its band in two f16 parts, then its terms of `keys S` and `queries S`.
+// At the end it holds the band in f32, for check_final_state.
 shared uvec4 exchange[SUBGROUPS * REGION];
 shared uvec2 residuals[2 * MATRIX_SIZE]; // R in two f16 parts
 shared uvec4 mixed[MATRIX_SIZE];         // mixing R
-shared vec2 bands[SUBGROUPS];            // the unit of a subgroup's terms, and its share of a bound on R
+shared float band_units[SUBGROUPS];      // of a subgroup's terms
+shared float residual_units[SUBGROUPS];  // for a subgroup's quads of R
 
 SumTile state[BAND_ROWS][TILE_COLUMNS];
 LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
 LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], next_writes[BAND_ROWS][TOKEN_STEPS][2];
 LeftTile mixing[TOKEN_ROWS][TOKEN_STEPS][2], next_mixing[TOKEN_ROWS][TOKEN_STEPS][2];
 SumTile channel_decays[BAND_ROWS], next_channel_decays[BAND_ROWS];
-float decay, next_decay, state_unit, value_unit;
+float decay, next_decay, state_unit, own_residual_unit;
 vec4 units, next_units; // of keys, queries, writes and mixing
 vec4 values[THREAD_QUADS], next_values[THREAD_QUADS];
+vec4 recalled[THREAD_QUADS];        // `keys S`
 vec4 pending_outputs[THREAD_QUADS]; // `queries S`, waiting for `mixing R`
 
 // Outputs are dealt from the last thread down: with more threads than quads, other threads do them.
@@ -66,6 +70,12 @@ uint column_of(uint quad) {
 uint place_of(uint quad) {
     return token_of(quad) * QUAD_PITCH + quad % ROW_QUADS;
 }
+
+uint tile_place(uint m, uint n) {
+    return m * TILE_M * QUAD_PITCH + n * TILE_N / 4;
+}
+
+#include "ops/delta/accuracy.glsl"
 
 // The product of two split operands, without low times low.
 SumTile multiply_add(LeftTile left[2], RightTile right[2], SumTile sum) {
@@ -142,6 +152,9 @@ void load_state() {
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         coopMatLoad(state[m][n], state_tile(address, m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
         state[m][n] += SumTile(poison);
+        [[unroll]] for (int i = 0; i < state[m][n].length(); i++) {
+            note_input(vec4(state[m][n][i]));
+        }
     }
 }
 
@@ -176,6 +189,9 @@ void narrow_state() {
         largest = max(largest, tile_largest);
     }
     adapt_unit(state_unit, largest);
+    if (LANE == 0) {
+        band_units[SUBGROUP] = state_unit;
+    }
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         const SumTile scaled = state[m][n] * inverse_of_unit(state_unit);
         SumTile high = scaled;
@@ -186,10 +202,6 @@ void narrow_state() {
         coopMatStore(NarrowTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
                      ROW_MAJOR);
     }
-}
-
-uint tile_place(uint m, uint n) {
-    return m * TILE_M * QUAD_PITCH + n * TILE_N / 4;
 }
 
 // Replaces the narrowed band with its terms of `keys S` and `queries S`.
@@ -214,41 +226,57 @@ void recall() {
     }
 }
 
-// A bound on R serves to scale it, and unlike its maximum needs no barrier of its own.
-void describe_band(float key_unit) {
-    float largest = 0;
-    EACH(n, THREAD_QUADS) {
-        largest = max(largest, largest_of(values[n]));
-    }
-    adapt_unit(value_unit, largest);
-    const float bound = MOST_UNITS * value_unit + BAND * (MOST_UNITS * key_unit) * (MOST_UNITS * state_unit);
-    if (LANE == 0) {
-        bands[SUBGROUP] = vec2(state_unit, bound);
-    }
-}
-
 vec4 sum_of_bands(uint place) {
     vec4 sum = vec4(0);
     EACH(band, SUBGROUPS) {
-        sum += bands[band].x * uintBitsToFloat(exchange[band * REGION + place]);
+        sum += band_units[band] * uintBitsToFloat(exchange[band * REGION + place]);
     }
     return sum;
 }
 
-// Returns the unit that R is stored in.
-float narrow_residuals(float key_unit) {
-    float bound = 0;
+// What the error of a product with the state is proportional to, when the other operand's unit is 1.
+float recall_scale() {
+    float unit = 0;
     EACH(band, SUBGROUPS) {
-        bound += bands[band].y;
+        unit = max(unit, band_units[band]);
     }
-    const float unit = unit_for(bound);
+    return RECALL_ERROR * MOST_UNITS * unit;
+}
+
+// Where the terms of R cancel, the token-by-token form loses as much. So R is scaled and judged by their sizes.
+vec4 residual_size(uint n) {
+    return abs(values[n]) + abs(recalled[n]);
+}
+
+void find_residuals(float key_unit) {
+    float largest = 0;
+    EACH(n, THREAD_QUADS) {
+        if (RESIDUAL_QUAD(n) < CHUNK_QUADS) {
+            recalled[n] = key_unit * sum_of_bands(place_of(RESIDUAL_QUAD(n)));
+            largest = max(largest, largest_of(residual_size(n)));
+        }
+    }
+    adapt_unit(own_residual_unit, largest);
+    if (LANE == 0) {
+        residual_units[SUBGROUP] = own_residual_unit;
+    }
+}
+
+// Returns the unit that R is stored in. `recall_unit` is that of the error in `keys S`.
+float narrow_residuals(uint first, float recall_unit) {
+    float unit = 0;
+    EACH(subgroup, SUBGROUPS) {
+        unit = max(unit, residual_units[subgroup]);
+    }
     EACH(n, THREAD_QUADS) {
         if (RESIDUAL_QUAD(n) < CHUNK_QUADS) {
             const uint place = place_of(RESIDUAL_QUAD(n));
             uvec2 high, low;
-            split_quad((values[n] - key_unit * sum_of_bands(place)) * inverse_of_unit(unit), high, low);
+            split_quad((values[n] - recalled[n]) * inverse_of_unit(unit), high, low);
             residuals[place] = high;
             residuals[place + MATRIX_SIZE] = low;
+            note_input(values[n]);
+            check_precision(RESIDUALS, first, RESIDUAL_QUAD(n), residual_size(n), unit + recall_unit);
         }
     }
     return unit;
@@ -257,18 +285,20 @@ float narrow_residuals(float key_unit) {
 void begin_outputs(float query_unit) {
     EACH(n, THREAD_QUADS) {
         if (OUTPUT_QUAD(n) < CHUNK_QUADS) {
-            pending_outputs[n] =
-                query_unit * inversesqrt(float(HEAD_SIZE)) * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n)));
+            pending_outputs[n] = query_unit * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n)));
         }
     }
 }
 
-void finish_outputs(uint first, float mixed_unit) {
+// `error_unit` is that of the error in both terms together.
+void finish_outputs(uint first, float mixed_unit, float error_unit) {
     EACH(n, THREAD_QUADS) {
         const uint quad = OUTPUT_QUAD(n);
         if (quad < CHUNK_QUADS && first + token_of(quad) < args.tokens) {
-            store_f32x4(output_address(first + token_of(quad), column_of(quad)),
-                        pending_outputs[n] + mixed_unit * uintBitsToFloat(mixed[place_of(quad)]));
+            const vec4 outputs = pending_outputs[n] + mixed_unit * uintBitsToFloat(mixed[place_of(quad)]);
+            store_f32x4(output_address(first + token_of(quad), column_of(quad)), outputs);
+            check_finite(outputs);
+            check_precision(OUTPUTS, first, quad, abs(outputs), error_unit);
         }
     }
 }
@@ -303,31 +333,47 @@ void update(float written_unit) {
 void main() {
     u64 chunk = chunk_address(0);
     fetch_operands(0, chunk);
+    begin_checks();
     load_state();
 
-    state_unit = value_unit = unit_for(0);
-    float mixed_unit = 0;
+    state_unit = own_residual_unit = unit_for(0);
+    float mixed_unit = 0, output_error_unit = 0, state_error_unit = 0;
     uint first = 0;
     for (; first < args.tokens; first += CHUNK_TOKENS) {
         narrow_state();
         take_operands();
-        describe_band(units.x);
         recall();
         chunk += first + CHUNK_TOKENS < args.tokens ? CHUNK_BYTES(HEAD_SIZE) : 0;
         fetch_operands(first + CHUNK_TOKENS, chunk);
         barrier();
 
-        const float residual_unit = narrow_residuals(units.x);
+        find_residuals(units.x);
         if (first > 0) {
-            finish_outputs(first - CHUNK_TOKENS, mixed_unit);
+            finish_outputs(first - CHUNK_TOKENS, mixed_unit, output_error_unit);
         }
-        begin_outputs(units.y);
+        const float query_unit = units.y * inversesqrt(float(HEAD_SIZE)), state_scale = recall_scale();
+        begin_outputs(query_unit);
+        barrier();
+
+        const float residual_unit = narrow_residuals(first, units.x * state_scale);
         barrier();
 
         update(units.z * residual_unit);
         mixed_unit = units.w * residual_unit;
+        output_error_unit = MOST_UNITS * mixed_unit + query_unit * state_scale;
+        state_error_unit = max(state_error_unit * (PER_CHANNEL ? 1 : decay),
+                               MOST_UNITS * units.z * (residual_unit + units.x * state_scale));
+        check_unit(min(units.z, units.w) * residual_unit);
     }
-    store_state();
+    check_final_state(first, state_error_unit);
     barrier();
-    finish_outputs(first - CHUNK_TOKENS, mixed_unit);
+    finish_outputs(first - CHUNK_TOKENS, mixed_unit, output_error_unit);
+
+    const bool redo = must_redo();
+    if (THREAD < COLUMNS / DELTA_FLAG_COLUMNS) {
+        store_u32(redo_flag_address(GROUP.x * COLUMNS + THREAD * DELTA_FLAG_COLUMNS), uint(redo));
+    }
+    if (!redo) {
+        store_state();
+    }
 }

@@ -98,6 +98,9 @@ void run_block(uint first, uint count) {
 }
 
 void main() {
+    if (has_mode(DELTA_REDO) && load_u32(redo_flag_address(GROUP.x * COLUMNS)) == 0) {
+        return;
+    }
     begin_fetching();
     fetch_block(0);
     fetch_values(0);

@@ -61,6 +61,10 @@ u64 initial_state_address(out float poison) {
     return args.states + min(row, args.state_count - 1) * args.state_stride;
 }
 
+u64 redo_flag_address(uint column) {
+    return args.redo_flags + 4 * u64(((SEQUENCE * args.heads + HEAD) * HEAD_SIZE + column) / DELTA_FLAG_COLUMNS);
+}
+
 u64 snapshot_address(uint slot) {
     return args.snapshots + slot * args.slot_stride + SEQUENCE * args.snapshot_stride;
 }

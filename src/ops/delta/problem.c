@@ -24,6 +24,7 @@ static void fill_unused_addresses(delta_arguments *arguments) {
     if (!(arguments->modes & DELTA_ROWS)) {
         arguments->rows = arguments->betas;
     }
+    arguments->redo_flags = arguments->outputs;
 }
 
 struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t first, uint32_t end) {

@@ -11,10 +11,12 @@ struct delta_problem {
     delta_arguments arguments; // for all of the tokens
     uint32_t head_size, sequences;
     bool per_channel;
-    bool aligned; // every row starts at a multiple of 16 bytes
+    bool aligned;    // every row starts at a multiple of 16 bytes
+    bool skips_redo; // in the self-test, where it would cover up for a miscompiled scan
     struct range queries, keys, values, gates, betas, gate_bias, gate_scale, rows, states;
     struct range history, filters;
     struct range outputs, snapshots;
+    struct range redo_flags; // of a piece that is chunked
 };
 
 // The bytes of one sequence's state, over all heads.
@@ -38,6 +40,10 @@ struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint3
 // Emits the token-by-token kernel for tokens from `first` on.
 void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns);
+// Emits it for the columns that the scan of this piece has flagged. Subgroups have at least DELTA_TEAM_LANES
+// lanes.
+void delta_emit_redo(struct planner *planner, const struct delta_problem *piece);
+#define DELTA_REDO_TEAM_COLUMNS 1
 
 // A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
 struct delta_scan_shape {

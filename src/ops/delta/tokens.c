@@ -24,7 +24,7 @@ static void emit_piece(struct planner *planner, const struct delta_problem *piec
             WITH_ARGUMENTS(*arguments),
             .reads = {piece->queries, piece->keys, piece->values, piece->gates, piece->betas,
                       piece->gate_bias, piece->gate_scale, piece->rows, piece->states, piece->history,
-                      piece->filters},
+                      piece->filters, piece->redo_flags},
             .writes = {piece->outputs, piece->snapshots},
             .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
             .flops = delta_flops(piece),
@@ -39,4 +39,13 @@ void delta_emit_tokens(struct planner *planner, const struct delta_problem *prob
             delta_piece(problem, first, (uint32_t)min_u64(first + DELTA_PIECE_TOKENS, tokens));
         emit_piece(planner, &piece, team_columns);
     }
+}
+
+_Static_assert(THREADS / DELTA_TEAM_LANES * DELTA_REDO_TEAM_COLUMNS == DELTA_FLAG_COLUMNS,
+               "a workgroup redoes the columns of one flag");
+
+void delta_emit_redo(struct planner *planner, const struct delta_problem *piece) {
+    struct delta_problem redo = *piece;
+    redo.arguments.modes |= DELTA_REDO;
+    emit_piece(planner, &redo, DELTA_REDO_TEAM_COLUMNS);
 }

@@ -23,6 +23,7 @@ static void emit(struct planner *planner, struct node *node, const void *context
     }
     struct delta_problem problem = delta_problem_of(&operands);
     problem.aligned = subject->aligned;
+    problem.skips_redo = true;
     if (subject->candidate->team_columns) {
         delta_emit_tokens(planner, &problem, 0, subject->candidate->team_columns);
     } else {
@@ -30,8 +31,8 @@ static void emit(struct planner *planner, struct node *node, const void *context
     }
 }
 
-bool delta_is_trusted(struct planner *planner, const struct delta_problem *problem,
-                      const struct delta_candidate *candidate) {
+static bool passes(struct planner *planner, const struct delta_problem *problem,
+                   const struct delta_candidate *candidate) {
     const int64_t size = problem->head_size;
     const float reach = 1.5F / sqrtf((float)size); // of a key's elements, for a length near 1
     return planner_trusts(
@@ -50,4 +51,12 @@ bool delta_is_trusted(struct planner *planner, const struct delta_problem *probl
                      .result.ne = {size * HEADS, TOKENS + size},
                      .emit = emit,
                      .context = &(struct subject){candidate, problem->aligned}});
+}
+
+// The chunked kernels need the token-by-token one as well.
+bool delta_is_trusted(struct planner *planner, const struct delta_problem *problem,
+                      const struct delta_candidate *candidate) {
+    const struct delta_candidate redo = {.team_columns = DELTA_REDO_TEAM_COLUMNS};
+    return passes(planner, problem, candidate) &&
+           (candidate->team_columns || passes(planner, problem, &redo));
 }
