@@ -83,6 +83,9 @@ static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *h
     log_line(LOG_ERROR, "%s: %s", get_name(self), error.text);
     backend->has_fresh_failure = gpu_check(backend->gpu, &error);
     gpu_fail(backend->gpu, &error);
+    if (gpu_device_settings(backend->gpu)->verify) { // llama-server would carry on, and could end with 0
+        device_stop_if_failed(self->device);
+    }
     return GGML_STATUS_FAILED;
 }
 
