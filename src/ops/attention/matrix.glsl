@@ -291,16 +291,6 @@ bool start_second_pass() {
     return true;
 }
 
-// A second pass starts on the masked cells past the end, only to fetch the first block. Fetching it from anywhere else
-// would keep more addresses in registers.
-void attend_to_span() {
-    for (uint block = 0; block < tile.cells || start_second_pass();) {
-        const uint next_block = block < tile.cells ? next_live_block(block + BLOCK, BLOCK) : 0;
-        attend_to_block(block, next_block);
-        block = next_block;
-    }
-}
-
 void main() {
     find_tile();
     // No load waits for the mask: the first block is taken on trust, since a short context is all latency.
@@ -313,9 +303,14 @@ void main() {
     clear_sums();
     barrier();
 
+    // A second pass starts on the masked cells past the end, only to fetch the first block. Fetching it from anywhere
+    // else would keep more addresses in registers.
+    // The loop is under no condition: there NVIDIA's compiler puts its arrays in memory, and it takes 2.5 times as long.
     const bool any_live = next_live_block(0, BLOCK) < tile.cells;
-    if (any_live) {
-        attend_to_span();
+    for (uint block = any_live ? 0 : tile.cells; block < tile.cells || start_second_pass();) {
+        const uint next_block = block < tile.cells ? next_live_block(block + BLOCK, BLOCK) : 0;
+        attend_to_block(block, next_block);
+        block = next_block;
     }
     finish_rows();
     barrier();
