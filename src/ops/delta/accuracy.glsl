@@ -28,7 +28,8 @@ void begin_checks() {
     if (THREAD == 0) {
         findings = 0;
     }
-    for (uint i = THREAD; i < 2 * LINES; i += THREADS) {
+    EACH(n, (2 * LINES + THREADS - 1) / THREADS) {
+        const uint i = min(n * THREADS + THREAD, 2 * LINES - 1);
         small_counts[i / LINES][i % LINES] = 0;
     }
 }
@@ -48,10 +49,12 @@ void check_unit(float unit) {
     imprecise = imprecise || floatBitsToUint(unit) < (127u - 110) << 23;
 }
 
-void count_small(uint matrix, uint first, uint line, uint whole) {
-    atomicMax(small_counts[matrix][line], first);
-    const uint count = atomicAdd(small_counts[matrix][line], 1) + 1 - first;
-    imprecise = imprecise || count == whole;
+void count_if(bool is_small, uint matrix, uint first, uint line, uint whole) {
+    if (is_small) {
+        atomicMax(small_counts[matrix][line], first);
+        const uint count = atomicAdd(small_counts[matrix][line], 1) + 1 - first;
+        imprecise = imprecise || count == whole;
+    }
 }
 
 // `sizes` are the magnitudes of a quad of the chunk at `first`. Their error is about f16's last place in `unit`.
@@ -67,14 +70,12 @@ void check_precision(uint matrix, uint first, uint quad, vec4 sizes, float unit)
         return;
     }
     const bvec4 small = lessThan(bits, uvec4(least));
-    if (all(small)) {
-        count_small(matrix, first, COLUMNS + token_of(quad), ROW_QUADS);
-    }
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        if (small[i]) {
-            count_small(matrix, first, 4 * (quad % ROW_QUADS) + i, min(CHUNK_TOKENS, args.tokens - first));
-        }
-    }
+    const uint column = 4 * (quad % ROW_QUADS), tokens = min(CHUNK_TOKENS, args.tokens - first);
+    count_if(all(small), matrix, first, COLUMNS + token_of(quad), ROW_QUADS);
+    count_if(small.x, matrix, first, column, tokens);
+    count_if(small.y, matrix, first, column + 1, tokens);
+    count_if(small.z, matrix, first, column + 2, tokens);
+    count_if(small.w, matrix, first, column + 3, tokens);
 }
 
 // Magnitudes are compared as integers, where NaN is the largest. `first` is past the last chunk's first token.
@@ -84,7 +85,8 @@ void check_final_state(uint first, float unit) {
         coopMatStore(state[m][n], exchange, band + tile_place(m, n), QUAD_PITCH, ROW_MAJOR);
     }
     subgroup_shared_barrier();
-    for (uint channel = LANE; channel < BAND; channel += SUBGROUP_SIZE) {
+    EACH(n, (BAND + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {
+        const uint channel = min(n * SUBGROUP_SIZE + LANE, BAND - 1);
         uvec4 largest = uvec4(0);
         EACH(quad, ROW_QUADS) {
             largest = max(largest, exchange[band + channel * QUAD_PITCH + quad] & 0x7fffffffu);
@@ -92,14 +94,13 @@ void check_final_state(uint first, float unit) {
         check_finite(uintBitsToFloat(largest));
         imprecise = imprecise || all(lessThan(largest, uvec4(least)));
     }
-    for (uint column = LANE; column < COLUMNS; column += SUBGROUP_SIZE) {
+    EACH(n, (COLUMNS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {
+        const uint own = n * SUBGROUP_SIZE + LANE, column = min(own, COLUMNS - 1);
         uint largest = 0;
         EACH(channel, BAND) {
             largest = max(largest, exchange[band + channel * QUAD_PITCH + column / 4][column % 4] & 0x7fffffffu);
         }
-        if (largest < least) {
-            count_small(RESIDUALS, first, column, SUBGROUPS);
-        }
+        count_if(own < COLUMNS && largest < least, RESIDUALS, first, column, SUBGROUPS);
     }
 }
 

@@ -1,6 +1,8 @@
 // Carries a state through the prepared chunks; chunk.h gives the three products. A workgroup takes COLUMNS
 // value columns of one head, and each subgroup keeps a band of their key channels in f32 accumulators.
 // Operands are fetched into registers a chunk ahead, so the serial chain touches only shared memory.
+// No loop is under a condition that differs between lanes: after one, NVIDIA's compiler tracks the active lanes
+// through the whole kernel, which then takes twice as long.
 // A workgroup that cannot vouch for its results leaves its state as it was, and flags its columns for delta_tokens.
 #version 460
 #include "ops/delta/delta.h"
@@ -251,10 +253,8 @@ vec4 residual_size(uint n) {
 void find_residuals(float key_unit) {
     float largest = 0;
     EACH(n, THREAD_QUADS) {
-        if (RESIDUAL_QUAD(n) < CHUNK_QUADS) {
-            recalled[n] = key_unit * sum_of_bands(place_of(RESIDUAL_QUAD(n)));
-            largest = max(largest, largest_of(residual_size(n)));
-        }
+        recalled[n] = key_unit * sum_of_bands(place_of(RESIDUAL_QUAD(n) % CHUNK_QUADS));
+        largest = max(largest, largest_of(residual_size(n)));
     }
     adapt_unit(own_residual_unit, largest);
     if (LANE == 0) {
@@ -284,9 +284,7 @@ float narrow_residuals(uint first, float recall_unit) {
 
 void begin_outputs(float query_unit) {
     EACH(n, THREAD_QUADS) {
-        if (OUTPUT_QUAD(n) < CHUNK_QUADS) {
-            pending_outputs[n] = query_unit * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n)));
-        }
+        pending_outputs[n] = query_unit * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n) % CHUNK_QUADS));
     }
 }
 
@@ -373,7 +371,7 @@ void main() {
     if (THREAD < COLUMNS / DELTA_FLAG_COLUMNS) {
         store_u32(redo_flag_address(GROUP.x * COLUMNS + THREAD * DELTA_FLAG_COLUMNS), uint(redo));
     }
-    if (!redo) {
+    if (subgroupAll(!redo)) {
         store_state();
     }
 }
