@@ -1,4 +1,4 @@
-// A fused RMS norm has one pass over its values, so it scales them by a power of two before it squares them.
+// A fused RMS norm scales its values by a power of two before it squares them, at once or after an overflow.
 // That changes no bit of the result, and the sum then holds for values up to 2^76, where ggml's CPU stops at
 // 2^64.
 #ifndef SCORIA_OPS_NORM_PRESCALE_H
