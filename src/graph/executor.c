@@ -74,10 +74,12 @@ static struct recording *free_slot(struct executor *executor, size_t step_count)
     }
 }
 
-static struct recording *find_unchanged(struct executor *executor, const struct graph *graph) {
+static struct recording *find_unchanged(struct executor *executor, const struct graph *graph,
+                                        enum fingerprint_match *match) {
     for (struct recording *slot = executor->recordings; slot < executor->recordings + MAX_RECORDINGS;
          slot++) {
-        if (fingerprint_matches(&slot->fingerprint, graph)) {
+        *match = fingerprint_compare(&slot->fingerprint, graph);
+        if (*match != FINGERPRINT_DIFFERS) {
             return slot;
         }
     }
@@ -186,17 +188,15 @@ static bool run_on_device(struct executor *executor, const struct graph *graph, 
     if (settings->audit || settings->verify) {
         return run_stepwise(executor, graph, error);
     }
-    struct recording *recording = settings->serial ? NULL : find_unchanged(executor, graph);
-    if (recording) {
-        return replay(executor, recording, error);
-    }
     const struct signature signature = signature_of(graph);
-    recording = settings->serial ? NULL : find_equal(executor, signature);
+    struct recording *recording = settings->serial ? NULL : find_equal(executor, signature);
     recording = recording ? recording : record(executor, graph, signature, error);
     if (!recording || !replay(executor, recording, error)) {
         return false;
     }
-    fingerprint_take(&recording->fingerprint, graph); // while the device works
+    if (!settings->serial) {
+        fingerprint_take(&recording->fingerprint, graph); // while the device works
+    }
     return true;
 }
 
@@ -225,7 +225,7 @@ static int next_declined(struct planner *planner, const struct graph *graph, int
 
 // An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
 // a node that writes into the device's memory.
-bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+static bool run_anywhere(struct executor *executor, const struct graph *graph, struct error *error) {
     if (run_on_device(executor, graph, error)) {
         return true;
     }
@@ -242,6 +242,18 @@ bool executor_run(struct executor *executor, const struct graph *graph, struct e
              (end == graph->node_count || run_on_cpu(executor, graph, graph->nodes[end], &planner, error));
     }
     return ok && gpu_check(executor->device, error);
+}
+
+bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+    enum fingerprint_match match = FINGERPRINT_DIFFERS;
+    struct recording *recording = find_unchanged(executor, graph, &match);
+    if (!recording) {
+        return run_anywhere(executor, graph, error);
+    }
+    return replay(executor, recording, error) &&
+           (match == FINGERPRINT_MATCHES || fingerprint_confirm(&recording->fingerprint, graph) ||
+            error_set(error, "a tensor's op, sources, layout or address changed after the scheduler had "
+                             "allocated its graph; call ggml_backend_sched_reset after such a change"));
 }
 
 struct executor *executor_create(struct gpu_device *device) {

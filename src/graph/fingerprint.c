@@ -2,112 +2,126 @@
 
 #include "graph/flow.h"
 
+// Comparing this many nodes takes about 5 us.
+#define FEW_NODES 256
+// A program that edits its graph for each run never gets this far.
+#define TRUSTED_MATCHES 2
+
+#define PREFETCHED_TENSORS 8
+#define CACHE_LINE_BYTES 64
+
 // All that a plan depends on lies before a tensor's name.
-#define TENSOR_WORDS (offsetof(struct ggml_tensor, name) / sizeof(uint64_t))
-_Static_assert(TENSOR_WORDS % 4 == 0 &&
-                   offsetof(struct ggml_tensor, data) < offsetof(struct ggml_tensor, name),
+#define TENSOR_BYTES offsetof(struct ggml_tensor, name)
+_Static_assert(TENSOR_BYTES % 16 == 0 && offsetof(struct ggml_tensor, data) < TENSOR_BYTES,
                "ggml_tensor has another layout");
 
-#define KEY(word) (0x9e3779b97f4a7c15ULL * (2 * (word) + 1))
+#define KEY(at) (0x9e3779b97f4a7c15ULL * ((at) + 1))
 
-// Every decoded token waits for this, so it is an NH hash, whose multiplications do not depend on each other.
-static uint64_t hash_in_words(struct ggml_tensor *const *tensors, size_t count) {
+// Of the same bytes of each tensor. It is an NH hash, whose multiplications do not depend on each other.
+static inline uint64_t hash_fields(struct ggml_tensor *const *tensors, size_t count, size_t offset,
+                                   size_t bytes) {
     __extension__ typedef unsigned __int128 wide;
     uint64_t hash = 0;
     for (size_t i = 0; i < count; i++) {
-        const char *bytes = (const char *)tensors[i];
-        wide sum = (uintptr_t)bytes;
-#pragma GCC unroll 32
-        for (size_t word = 0; word < TENSOR_WORDS; word += 2) {
-            uint64_t first = 0, second = 0;
-            memcpy(&first, bytes + word * sizeof first, sizeof first);
-            memcpy(&second, bytes + (word + 1) * sizeof second, sizeof second);
-            sum += (wide)(first + KEY(word)) * (second + KEY(word + 1));
+        const char *ahead = (const char *)tensors[min_u64(i + PREFETCHED_TENSORS, count - 1)] + offset;
+        for (size_t at = 0; at <= bytes; at += CACHE_LINE_BYTES) {
+            __builtin_prefetch(ahead + at);
+        }
+        wide sum = (uintptr_t)tensors[i];
+#pragma GCC unroll 16
+        for (size_t at = 0; at < bytes; at += 16) {
+            uint64_t words[2];
+            memcpy(words, (const char *)tensors[i] + offset + at, sizeof words);
+            sum += (wide)(words[0] + KEY(at)) * (words[1] + KEY(at + 8));
         }
         hash = hash_mix(hash_mix(hash, (uint64_t)sum), (uint64_t)(sum >> 64));
     }
     return hash;
 }
 
-// On Windows GCC does not align the stack for AVX.
-#if defined(__x86_64__) && !defined(_WIN32)
-#include <immintrin.h>
-
-#define TENSOR_VECTORS (TENSOR_WORDS / 4)
-#define PREFETCHED_TENSORS 8
-
-// The same kind of hash on halves of words, in half the time. It is then bound by the L2 cache.
-__attribute__((target("avx2"))) static uint64_t hash_in_vectors(struct ggml_tensor *const *tensors,
-                                                                size_t count) {
-    __m256i keys[TENSOR_VECTORS], lanes = {0};
-    for (size_t word = 0; word < TENSOR_WORDS; word++) {
-        keys[word / 4][word % 4] = (long long)KEY(word);
-    }
-    for (size_t i = 0; i < count; i++) {
-        const __m256i *vectors = (const __m256i *)tensors[i];
-        const __m256i *ahead = (const __m256i *)tensors[min_u64(i + PREFETCHED_TENSORS, count - 1)];
-        __m256i sums = _mm256_set1_epi64x((intptr_t)vectors);
-#pragma GCC unroll 8
-        for (size_t at = 0; at < TENSOR_VECTORS; at++) {
-            if (at % 2 == 0) {
-                __builtin_prefetch(ahead + at);
-            }
-            const __m256i halves = _mm256_add_epi32(_mm256_loadu_si256(vectors + at), keys[at]);
-            sums = _mm256_add_epi64(sums, _mm256_mul_epu32(halves, _mm256_srli_epi64(halves, 32)));
-        }
-        __builtin_prefetch(ahead + TENSOR_VECTORS);
-        lanes = _mm256_add_epi64(lanes, sums);
-        lanes = _mm256_add_epi64(lanes, _mm256_slli_epi64(lanes, 13));
-        lanes = _mm256_xor_si256(lanes, _mm256_srli_epi64(lanes, 29));
-    }
-    return hash_mix(hash_mix(hash_mix(hash_mix(0, lanes[0]), lanes[1]), lanes[2]), lanes[3]);
-}
-
 static uint64_t hash_tensors(struct ggml_tensor *const *tensors, size_t count) {
-    return __builtin_cpu_supports("avx2") ? hash_in_vectors(tensors, count) : hash_in_words(tensors, count);
+    return hash_fields(tensors, count, 0, TENSOR_BYTES);
 }
-#else
-#define hash_tensors hash_in_words
-#endif
 
-void fingerprint_take(struct fingerprint *fingerprint, const struct graph *graph) {
-    fingerprint_finish(fingerprint);
-    struct flow flow;
-    if (!graph->uid || !flow_init(&flow, graph)) {
-        return;
+static uint64_t hash_parameters(const struct tensor_list *nodes) {
+    return hash_fields(nodes->tensors, nodes->count, offsetof(struct ggml_tensor, op_params),
+                       GGML_MAX_OP_PARAMS);
+}
+
+static bool may_read_parameters(const struct ggml_tensor *node) {
+    switch (node->op) {
+    case GGML_OP_ADD:
+    case GGML_OP_MUL:
+    case GGML_OP_DIV:
+    case GGML_OP_CPY:
+    case GGML_OP_CONT:
+    case GGML_OP_GET_ROWS:
+    case GGML_OP_SET_ROWS: return false;
+    default: return node_runs(node);
     }
-    size_t capacity = 0;
-    bool ok = true;
-    for (int node = 0; ok && node < graph->node_count; node++) {
+}
+
+static bool append(struct tensor_list *list, struct ggml_tensor *tensor) {
+    struct ggml_tensor **tensors = (struct ggml_tensor **)array_make_room((void *)list->tensors, list->count,
+                                                                          &list->capacity, sizeof *tensors);
+    if (tensors) {
+        list->tensors = tensors;
+        tensors[list->count++] = tensor;
+    }
+    return tensors != NULL;
+}
+
+static bool list_tensors(struct fingerprint *fingerprint, const struct graph *graph) {
+    struct flow flow;
+    bool ok = flow_init(&flow, graph);
+    for (int i = 0; ok && i < graph->node_count; i++) {
+        struct ggml_tensor *node = graph->nodes[i];
+        ok = !may_read_parameters(node) || append(&fingerprint->parameterised, node);
         for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
-            struct ggml_tensor *source = graph->nodes[node]->src[slot];
-            if (!source || flow_index_of(&flow, source) >= 0) {
-                continue;
-            }
-            struct ggml_tensor **inputs = (struct ggml_tensor **)array_make_room(
-                (void *)fingerprint->inputs, fingerprint->input_count, &capacity, sizeof *inputs);
-            ok = inputs != NULL;
-            if (ok) {
-                fingerprint->inputs = inputs;
-                inputs[fingerprint->input_count++] = source;
-            }
+            struct ggml_tensor *source = node->src[slot];
+            ok = !source || flow_index_of(&flow, source) >= 0 || append(&fingerprint->inputs, source);
         }
     }
     flow_finish(&flow);
-    fingerprint->uid = ok ? graph->uid : 0;
-    fingerprint->node_count = graph->node_count;
-    fingerprint->nodes_hash = hash_tensors(graph->nodes, (size_t)graph->node_count);
-    fingerprint->inputs_hash = hash_tensors(fingerprint->inputs, fingerprint->input_count);
+    return ok;
+}
+
+void fingerprint_take(struct fingerprint *fingerprint, const struct graph *graph) {
+    fingerprint_finish(fingerprint);
+    if (graph->uid && list_tensors(fingerprint, graph)) {
+        fingerprint->uid = graph->uid;
+        fingerprint->node_count = graph->node_count;
+        fingerprint->nodes_hash = hash_tensors(graph->nodes, (size_t)graph->node_count);
+        fingerprint->inputs_hash = hash_tensors(fingerprint->inputs.tensors, fingerprint->inputs.count);
+        fingerprint->parameters_hash = hash_parameters(&fingerprint->parameterised);
+    }
 }
 
 // The nodes come first: only if they still point to the inputs are those known to be alive.
-bool fingerprint_matches(const struct fingerprint *fingerprint, const struct graph *graph) {
-    return graph->uid && fingerprint->uid == graph->uid && fingerprint->node_count == graph->node_count &&
-           fingerprint->nodes_hash == hash_tensors(graph->nodes, (size_t)graph->node_count) &&
-           fingerprint->inputs_hash == hash_tensors(fingerprint->inputs, fingerprint->input_count);
+bool fingerprint_confirm(const struct fingerprint *fingerprint, const struct graph *graph) {
+    return fingerprint->nodes_hash == hash_tensors(graph->nodes, (size_t)graph->node_count) &&
+           fingerprint->inputs_hash == hash_tensors(fingerprint->inputs.tensors, fingerprint->inputs.count);
+}
+
+enum fingerprint_match fingerprint_compare(struct fingerprint *fingerprint, const struct graph *graph) {
+    if (!graph->uid || fingerprint->uid != graph->uid || fingerprint->node_count != graph->node_count) {
+        return FINGERPRINT_DIFFERS;
+    }
+    const bool is_trusted =
+        graph->is_split && graph->node_count > FEW_NODES && fingerprint->whole_matches >= TRUSTED_MATCHES;
+    if (is_trusted && fingerprint->parameters_hash == hash_parameters(&fingerprint->parameterised)) {
+        return FINGERPRINT_AWAITS_CONFIRMATION;
+    }
+    if (is_trusted || !fingerprint_confirm(fingerprint, graph)) {
+        fingerprint->uid = 0; // the graph's later runs are another recording's
+        return FINGERPRINT_DIFFERS;
+    }
+    fingerprint->whole_matches++;
+    return FINGERPRINT_MATCHES;
 }
 
 void fingerprint_finish(struct fingerprint *fingerprint) {
-    free((void *)fingerprint->inputs);
+    free((void *)fingerprint->inputs.tensors);
+    free((void *)fingerprint->parameterised.tensors);
     *fingerprint = (struct fingerprint){0};
 }

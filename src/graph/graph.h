@@ -7,7 +7,8 @@
 struct graph {
     struct ggml_tensor *const *nodes;
     int node_count;
-    uint64_t uid; // 0 for none; ggml does not renew it when nodes are changed or the graph is cleared
+    uint64_t uid;  // 0 for none; ggml does not renew it when nodes are changed or the graph is cleared
+    bool is_split; // of a scheduler: under one uid it always has the same nodes
     const void *host_graph;
     int first_node; // in the host's graph
     // How often the node is a source in the whole graph, of which this may be one split.

@@ -15,6 +15,7 @@ struct graph host_graph_wrap(const struct ggml_cgraph *host_graph) {
     return (struct graph){.nodes = host_graph->nodes,
                           .node_count = host_graph->n_nodes,
                           .uid = host_graph->uid,
+                          .is_split = host_graph->size == 0,
                           .host_graph = host_graph,
                           .use_count = use_count,
                           .buffer_of = buffer_of};

@@ -128,6 +128,28 @@ static void a_failed_graph_is_latched(void **state) {
     }
 }
 
+static void build_long_chain(struct scene *built) {
+    struct ggml_tensor *x = scene_input(built, GGML_TYPE_F32, SHAPE(ELEMENTS));
+    for (int i = 0; i < 300; i++) {
+        x = ggml_neg(built->context, x);
+    }
+    scene_output(built, x);
+}
+
+// A large split that keeps coming back is compared while it runs, so its old plan has run by then.
+static void a_late_edit_of_a_large_split_fails_it(void **state) {
+    (void)state;
+    struct scene *chain =
+        scene_create(&(struct recipe){build_long_chain, .allocation = ALLOCATE_SCHEDULED}, rig.backend);
+    for (int run = 0; run < 5; run++) {
+        scene_compute(chain);
+    }
+    chain->outputs[0]->src[0] = chain->inputs[0].tensor;
+    assert_int_equal(ggml_backend_sched_graph_compute(chain->scheduler, chain->graph), GGML_STATUS_FAILED);
+    assert_stops(read_result, NULL, "call ggml_backend_sched_reset");
+    scene_destroy(chain);
+}
+
 static void a_buffer_without_an_address_is_refused(void **state) {
     (void)state;
     bad_driver.has_no_address_space = true;
@@ -151,6 +173,7 @@ int main(void) {
         ON_A_RIG(a_lost_submission_is_a_status_and_then_a_stop),
         ON_A_RIG(a_dropped_submission_stops_the_read),
         ON_A_RIG(a_failed_graph_is_latched),
+        ON_A_RIG(a_late_edit_of_a_large_split_fails_it),
         ON_A_RIG(a_buffer_without_an_address_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -156,6 +156,38 @@ static void an_edited_graph_is_planned_again(void **state) {
     assert_edits_are_seen(ALLOCATE_SCHEDULED);
 }
 
+#define LONG_CHAIN 300
+
+static void build_long_chain(struct scene *scene) {
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
+    scene_output(scene, x);
+    for (int i = 0; i < LONG_CHAIN; i++) {
+        x = ggml_scale(scene->context, x, -1);
+    }
+    scene_output(scene, x);
+}
+
+// Parameters may change at any run, and anything else at each run.
+static void a_large_edited_graph_is_planned_again(void **state) {
+    (void)state;
+    const struct recipe recipe = {build_long_chain, .allocation = ALLOCATE_SCHEDULED};
+    struct scene *scenes[] = {scene_create(&recipe, scoria_backend()), scene_create(&recipe, cpu_backend())};
+    for (int run = 0; run < 10; run++) {
+        for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+            struct ggml_tensor *scale = ggml_graph_node(scenes[i]->graph, LONG_CHAIN - run - 1);
+            if (run < 3) {
+                scale->op = GGML_OP_SQR;
+                scale->op_params[0] = 0;
+            } else if (run == 8) {
+                scale->op_params[1] = scale->op_params[0];
+            }
+        }
+        assert_same_results(scenes[0], scenes[1], F32_ROUNDING);
+    }
+    scene_destroy(scenes[0]);
+    scene_destroy(scenes[1]);
+}
+
 static void build_two_scalings(struct scene *scene) {
     struct ggml_tensor *one = scene_input(scene, GGML_TYPE_F32, SHAPE(1));
     scene_set_range(scene, 1, 1);
@@ -188,6 +220,7 @@ int main(void) {
         cmocka_unit_test(random_graphs_match_the_cpu),
         cmocka_unit_test(a_replay_sees_new_contents),
         cmocka_unit_test(an_edited_graph_is_planned_again),
+        cmocka_unit_test(a_large_edited_graph_is_planned_again),
         cmocka_unit_test(a_rebuilt_graph_is_planned_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
