@@ -46,14 +46,15 @@ vec4 activation_quad(uint first, out float squares) {
     return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(args.depth)));
 }
 
-// For a span whose sum has overflowed. Prescaling every sum would slow a decoded token by 2%.
-float prescaled_norm_factor(uint first) {
+// Sums a span again if its sum has overflowed. Prescaling every sum would slow a decoded token by 2%.
+// The vote keeps drivers from unrolling the loop, and a jump over that much code would miss the instruction cache.
+float prescaled_squares(bool overflows, uint first) {
     precise float sum = 0;
-    [[dont_unroll]] for (uint i = 0; i < NORM_SPAN; i += 4) {
+    for (uint i = 0; subgroupAny(overflows && i < NORM_SPAN); i += 4) {
         precise vec4 small = load_values(first + i) * NORM_PRESCALE;
         sum += sum_of_squares(small);
     }
-    return inverse_rms(sum / max(NORM_SPAN, 1), args.feed.epsilon);
+    return sum;
 }
 
 // Of the span that holds this element.
@@ -73,13 +74,10 @@ float norm_factor(uint element) {
             sum += subgroupShuffleXor(sum, distance);
         }
     }
-    precise float mean = fma(sum, 1.0 / 16 / RUNS, args.feed.epsilon);
-    float factor = inversesqrt(mean);
     const bool overflows = floatBitsToUint(sum) == 0x7f800000u;
-    if (subgroupAny(overflows)) {
-        const float prescaled = prescaled_norm_factor(16 * first_run);
-        factor = overflows ? prescaled : factor;
-    }
+    const float prescaled = prescaled_squares(overflows, 16 * first_run), scale = overflows ? NORM_PRESCALE : 1;
+    precise float mean = fma(overflows ? prescaled : sum, 1.0 / 16 / RUNS, args.feed.epsilon * (scale * scale));
+    precise float factor = inversesqrt(mean) * scale;
     return factor;
 }
 
