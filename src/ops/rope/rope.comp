@@ -60,14 +60,23 @@ float step_down(float position, uint steps) {
     return angle;
 }
 
-vec2 rotation_of(uint pair, uint token) {
+struct Turn {
+    uint steps;
+    int position;
+    float factor;
+};
+
+// Under no branch, so that these loads go out together with the values'.
+Turn load_turn(uint pair, uint token) {
     const uint tokens = args.shape.extent2.value;
     uint which, steps;
     choose_position(pair, which, steps);
-    const float factor = args.factors != 0 ? load_f32(args.factors + pair * 4ul) : 1;
-    const float position = load_i32(args.positions + (u64(which) * tokens + token) * 4);
+    return Turn(steps, load_i32(args.positions + (u64(which) * tokens + token) * 4),
+                args.factors != 0 && pair < args.pairs ? load_f32(args.factors + pair * 4ul) : 1);
+}
 
-    precise const float unscaled = step_down(position, steps) / factor;
+vec2 rotation_of(uint pair, Turn turn) {
+    precise const float unscaled = step_down(turn.position, turn.steps) / turn.factor;
     const float blend = (1 - clamp((pair - args.ramp_start) / args.ramp_length, 0, 1)) * args.extrapolation;
     precise const float angle = args.position_scale * unscaled * (1 - blend) + unscaled * blend;
     return cosine_and_sine(angle) * vec2(args.cosine_scale, args.sine_scale);
@@ -141,6 +150,7 @@ void main() {
     const bool rotates = pair < args.pairs, is_split = rotates && !PAIRS_ARE_NEIGHBOURS;
     const uint column = is_split ? args.offset + pair : 2 * index.x, apart = is_split ? args.pairs : 1;
 
+    const Turn turn = load_turn(rotates ? pair : 0, token);
     vec2 values[ROPE_HEADS_PER_THREAD];
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
         values[i] = load_pair(uvec4(column, min(first_head + i, args.heads - 1), token, index.w), apart);
@@ -149,7 +159,7 @@ void main() {
     const uint place = TARGET_ROW_BYTES == 0 ? token : load_row_index(row_entry, TARGET_ROW_BYTES == 8);
     const u64 gain = args.gain + column * 4ul;
     const vec2 gains = NORM_THREADS > 0 && args.gain != 0 ? vec2(load_f32(gain), load_f32(gain + apart * 4)) : vec2(1);
-    const vec2 rotation = rotates ? rotation_of(pair, token) : vec2(1, 0);
+    const vec2 rotation = rotates ? rotation_of(pair, turn) : vec2(1, 0);
     if (NORM_THREADS > 0) {
         normalise(values, gains, has_pair);
     }
