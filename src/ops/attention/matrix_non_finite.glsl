@@ -46,7 +46,7 @@ void mark_columns_of(uint cell) {
     const uvec2 seeing = rows_that_see(cell);
     [[dont_unroll]] for (uint octet = 0; octet < VALUE_WIDTH / 8; octet++) {
         const uvec4 pairs = octet_as_f16(VALUE_TYPE, fetch_octet(VALUE_TYPE, value_address(cell), octet, 0), octet);
-        const uvec4 non_finite = NON_FINITE_BITS(pairs);
+        const uvec4 non_finite = non_finite_bits(pairs, true);
         [[dont_unroll]] for (uint i = 0; i < 8 && non_finite != uvec4(0); i++) {
             if ((non_finite[i / 2] >> (i % 2 * 16) & 0xffffu) != 0) {
                 mark_column(octet * 8 + i, pairs[i / 2] >> (i % 2 * 16) & 0xffffu, seeing);

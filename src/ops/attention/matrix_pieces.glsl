@@ -51,18 +51,24 @@ uvec4 octet_as_f16(uint type, uvec4 raw, uint octet) {
     return pairs;
 }
 
-// The top bit of each f16 of a pair that is NaN or infinite.
-#define NON_FINITE_BITS(pairs) ((((pairs) & 0x7c007c00u) + 0x04000400u) & 0x80008000u)
+// The top bit of each f16 that is NaN or infinite; no bits unless it `applies`.
+uvec4 non_finite_bits(uvec4 pairs, bool applies) {
+    return ((pairs & 0x7c007c00u) + (applies ? 0x04000400u : 0)) & 0x80008000u;
+}
 
 uint staged_value_index(uint i) {
     return OWN_AREA + value_place(i).x * VALUE_STRIDE + LANE % (STRIP / 8);
 }
 
-// Each lane takes the octets that it has staged itself.
+uvec4 without_non_finite(uvec4 pairs, bool applies) {
+    return pairs & ~((non_finite_bits(pairs, applies) >> 15) * 0xffffu);
+}
+
+// For f16 values, after a lane has staged them. Beside dequantising, the branch around this would cost more than
+// masking every octet does.
 void zero_non_finite_values() {
     [[dont_unroll]] for (uint i = 0; i < LANE_OCTETS; i++) {
-        const uvec4 pairs = areas[staged_value_index(i)];
-        areas[staged_value_index(i)] = pairs & ~((NON_FINITE_BITS(pairs) >> 15) * 0xffffu);
+        areas[staged_value_index(i)] = without_non_finite(areas[staged_value_index(i)], true);
     }
 }
 
@@ -79,11 +85,13 @@ void stage_piece(uint piece, uint block, uint next_block) {
             const uvec2 place = value_place(i);
             const uint cell = first_cell_of_values(piece) + place.x;
             const uint live = (cell < 32 ? block_live.x : block_live.y) >> (cell % 32) & 1;
-            areas[staged_value_index(i)] = octet_as_f16(VALUE_TYPE, raw, place.y) & (0 - live);
+            const uvec4 pairs = octet_as_f16(VALUE_TYPE, raw, place.y);
+            areas[staged_value_index(i)] =
+                (is_quantised(VALUE_TYPE) ? without_non_finite(pairs, second_pass) : pairs) & (0 - live);
         }
     }
     fetch_piece((piece + AHEAD) % PIECES, piece + AHEAD < PIECES ? block : next_block);
-    if (piece >= KEY_PIECES && second_pass) {
+    if (piece >= KEY_PIECES && !is_quantised(VALUE_TYPE) && second_pass) {
         zero_non_finite_values();
     }
     subgroup_shared_barrier();
