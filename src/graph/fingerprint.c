@@ -25,7 +25,7 @@ static inline uint64_t hash_fields(struct ggml_tensor *const *tensors, size_t co
     for (size_t i = 0; i < count; i++) {
         const char *ahead = (const char *)tensors[min_u64(i + PREFETCHED_TENSORS, count - 1)] + offset;
         for (size_t at = 0; at <= bytes; at += CACHE_LINE_BYTES) {
-            __builtin_prefetch(ahead + at);
+            __builtin_prefetch(ahead + at, 0, 0); // non-temporal, or llama.cpp would find its cache emptied
         }
         wide sum = (uintptr_t)tensors[i];
 #pragma GCC unroll 16
