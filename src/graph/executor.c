@@ -247,7 +247,7 @@ static bool run_anywhere(struct executor *executor, const struct graph *graph, s
 bool executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
     enum fingerprint_match match = FINGERPRINT_DIFFERS;
     struct recording *recording = find_unchanged(executor, graph, &match);
-    if (!recording) {
+    if (match == FINGERPRINT_DIFFERS) {
         return run_anywhere(executor, graph, error);
     }
     return replay(executor, recording, error) &&

@@ -9,7 +9,8 @@
 bool __real_executor_run(struct executor *executor, const struct graph *graph, struct error *error);
 
 bool __wrap_executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
-    FILE *file = bad_driver.losing_call ? NULL : fopen(getenv("LOSE_DEVICE_AT"), "r");
+    const char *path = getenv("LOSE_DEVICE_AT");
+    FILE *file = path && !bad_driver.losing_call ? fopen(path, "r") : NULL;
     if (file) {
         char number[16] = "";
         bad_driver.losing_call = fgets(number, sizeof number, file) ? (int)strtol(number, NULL, 10) : 0;

@@ -1,4 +1,4 @@
-"""llama.cpp's programs on a device that is lost at each Vulkan call in turn: at every STRIDE-th, for speed."""
+"""llama.cpp's programs on a device that is lost at each Vulkan call in turn, or at every STRIDE-th."""
 
 import http.client
 import io

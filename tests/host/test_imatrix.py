@@ -58,7 +58,9 @@ class ImportanceMatrix(unittest.TestCase):
         self.assertRegex(self.rig.log.getvalue(), r"offloaded (\d+)/\1 layers")
         self.assertEqual(sums.keys(), self.expected.keys())
         self.assertIn("blk.0.ffn_down.weight", sums)
-        errors = {name: np.sum((sums[name] - cpu) ** 2) / np.sum(cpu**2) for name, cpu in self.expected.items()}
+        errors = {
+            name: np.sum((sums[name] - cpu) ** 2) / np.sum(cpu**2) for name, cpu in self.expected.items()
+        }
         print(f"{len(sums)} matrices, worst NMSE {max(errors.values()):.2g}")
         self.assertEqual([name for name, error in errors.items() if not error < TOLERANCE], [])
 

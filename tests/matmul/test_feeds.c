@@ -144,8 +144,8 @@ static void a_result_may_lie_over_the_source_of_its_norm(void **state) {
 }
 
 // The prepared columns of this many tokens do not fit in one node's scratch.
-#define TOKENS_IN_PIECES 70000
-#define SHORT_DEPTH 16
+#define TOKENS_IN_PIECES 70000LL
+#define SHORT_DEPTH 16LL
 
 static void build_long_block(struct scene *scene) {
     struct ggml_context *context = scene->context;

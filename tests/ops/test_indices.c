@@ -92,8 +92,8 @@ static void only_minus_one_skips_an_expert(void **state) {
     (void)state;
     static const int ids[] = {BOUND, 9, -2, INT32_MIN};
     for (size_t i = 0; i < 2 * COUNT_OF(ids); i++) {
-        assert_fails((struct stray){build_experts, GGML_TYPE_F16, i % 2 ? MOST_TOKENS : 1, (float)ids[i / 2]},
-                     ids[i / 2]);
+        const int id = ids[i / 2];
+        assert_fails((struct stray){build_experts, GGML_TYPE_F16, i % 2 ? MOST_TOKENS : 1, (float)id}, id);
     }
 }
 
