@@ -25,15 +25,12 @@ uint kept_place(uint quad) {
     return 4 * (quad * COLUMN_THREADS + COLUMN_THREAD);
 }
 
-float sum_of_squares(vec4 values) {
-    precise float sum = fma(values.x, values.x, values.y * values.y) + fma(values.z, values.z, values.w * values.w);
-    return sum;
-}
-
 // Without the norm's factor, and zero past the end. Branches would keep a thread's loads from overlapping.
 vec4 activation_quad(uint first, out float squares) {
     precise vec4 values = load_values(first);
-    squares = sum_of_squares(values);
+    precise vec4 small = values * NORM_PRESCALE;
+    precise float sum = fma(small.x, small.x, fma(small.y, small.y, fma(small.z, small.z, small.w * small.w)));
+    squares = sum;
     if (NORM_SPAN > 0) {
         values *= load_f32x4(args.feed.gain + first % max(NORM_SPAN, 1) * 4);
     }
@@ -46,23 +43,12 @@ vec4 activation_quad(uint first, out float squares) {
     return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(args.depth)));
 }
 
-// Sums a span again if its sum has overflowed. Prescaling every sum would slow a decoded token by 2%.
-// The vote keeps drivers from unrolling the loop, and a jump over that much code would miss the instruction cache.
-float prescaled_squares(bool overflows, uint first) {
-    precise float sum = 0;
-    for (uint i = 0; subgroupAny(overflows && i < NORM_SPAN); i += 4) {
-        precise vec4 small = load_values(first + i) * NORM_PRESCALE;
-        sum += sum_of_squares(small);
-    }
-    return sum;
-}
-
 // Of the span that holds this element.
 float norm_factor(uint element) {
     const uint RUNS = NORM_SPAN > 0 ? NORM_SPAN / 16 : 1;
-    const uint first_run = NORM_SPAN <= FEED_SHORT_NORM ? min(element, args.depth - 1) / 16 / RUNS * RUNS : 0;
     precise float sum = 0;
     if (NORM_SPAN <= FEED_SHORT_NORM) {
+        const uint first_run = min(element, args.depth - 1) / 16 / RUNS * RUNS;
         [[unroll]] for (uint run = 0; run < RUNS; run++) {
             sum += run_squares[first_run + run];
         }
@@ -74,11 +60,8 @@ float norm_factor(uint element) {
             sum += subgroupShuffleXor(sum, distance);
         }
     }
-    const bool overflows = floatBitsToUint(sum) == 0x7f800000u;
-    const float prescaled = prescaled_squares(overflows, 16 * first_run), scale = overflows ? NORM_PRESCALE : 1;
-    precise float mean = fma(overflows ? prescaled : sum, 1.0 / 16 / RUNS, args.feed.epsilon * (scale * scale));
-    precise float factor = inversesqrt(mean) * scale;
-    return factor;
+    precise float mean = sum * (1.0 / 16 / RUNS);
+    return inverse_rms(mean, args.feed.epsilon);
 }
 
 // Fills `kept` with the elements from `start` on. The whole workgroup calls it.

@@ -1,6 +1,6 @@
-// A fused RMS norm scales its values by a power of two before it squares them, at once or after an overflow.
+// A fused RMS norm has one pass over its values, so it scales them by a power of two before it squares them.
 // That changes no bit of the result, and the sum then holds for values up to 2^76, where ggml's CPU stops at
-// 2^64.
+// 2^64. Summing again only after an overflow is slower: a decode kernel is too short for the branch.
 #ifndef SCORIA_OPS_NORM_PRESCALE_H
 #define SCORIA_OPS_NORM_PRESCALE_H
 
