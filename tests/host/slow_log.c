@@ -6,7 +6,7 @@
 
 int fflush(FILE *stream) {
     if (gettid() != getpid()) {
-        usleep(10000);
+        usleep(200000); // far longer than a program takes to end
     }
     return ((int (*)(FILE *))dlsym(RTLD_NEXT, "fflush"))(stream);
 }
