@@ -1,6 +1,7 @@
 #include "graph/fingerprint.h"
 
 #include "graph/flow.h"
+#include "ops/modes.h"
 
 // Comparing this many nodes takes about 5 us.
 #define FEW_NODES 256
@@ -48,19 +49,6 @@ static uint64_t hash_parameters(const struct tensor_list *nodes) {
                        GGML_MAX_OP_PARAMS);
 }
 
-static bool may_read_parameters(const struct ggml_tensor *node) {
-    switch (node->op) {
-    case GGML_OP_ADD:
-    case GGML_OP_MUL:
-    case GGML_OP_DIV:
-    case GGML_OP_CPY:
-    case GGML_OP_CONT:
-    case GGML_OP_GET_ROWS:
-    case GGML_OP_SET_ROWS: return false;
-    default: return node_runs(node);
-    }
-}
-
 static bool append(struct tensor_list *list, struct ggml_tensor *tensor) {
     struct ggml_tensor **tensors = (struct ggml_tensor **)array_make_room((void *)list->tensors, list->count,
                                                                           &list->capacity, sizeof *tensors);
@@ -76,7 +64,8 @@ static bool list_tensors(struct fingerprint *fingerprint, const struct graph *gr
     bool ok = flow_init(&flow, graph);
     for (int i = 0; ok && i < graph->node_count; i++) {
         struct ggml_tensor *node = graph->nodes[i];
-        ok = !may_read_parameters(node) || append(&fingerprint->parameterised, node);
+        ok =
+            !(node_runs(node) && modes_has_parameters(node->op)) || append(&fingerprint->parameterised, node);
         for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
             struct ggml_tensor *source = node->src[slot];
             ok = !source || flow_index_of(&flow, source) >= 0 || append(&fingerprint->inputs, source);

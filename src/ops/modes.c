@@ -81,3 +81,7 @@ bool modes_check(const struct ggml_tensor *node, struct error *reason) {
     const struct node defined = {node, (uint32_t)BELOW(op->sources), (uint32_t)BELOW(op->words)};
     return node_check_all_read(&defined, reason);
 }
+
+bool modes_has_parameters(enum ggml_op op) {
+    return (unsigned)op < GGML_OP_COUNT && modes[op].words > 0;
+}

@@ -6,3 +6,5 @@
 
 // Fails, naming the op, slot or word, unless the node uses only what ggml defines.
 bool modes_check(const struct ggml_tensor *node, struct error *reason);
+// Whether ggml defines any op_params word for the op.
+bool modes_has_parameters(enum ggml_op op);
