@@ -4,14 +4,16 @@ scoria_add_test(delta-convolution SOURCES test_convolution.c)
 scoria_add_run(delta-convolution-audit COMMAND $<TARGET_FILE:delta-convolution> ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_test(delta-window SOURCES test_window.c)
 
-scoria_add_test(delta-kernels SOURCES test_kernels.c sample.c spy.c)
+scoria_add_test(delta-kernels SOURCES test_kernels.c run.c sample.c spy.c)
 scoria_add_run(delta-kernels-audit COMMAND $<TARGET_FILE:delta-kernels> LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(delta-kernels-full COMMAND $<TARGET_FILE:delta-kernels> full LABELS full)
+scoria_add_test(delta-redo SOURCES test_redo.c run.c sample.c spy.c)
+scoria_add_run(delta-redo-audit COMMAND $<TARGET_FILE:delta-redo> LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 
 add_executable(delta-model test_model.c spy.c)
 target_link_libraries(delta-model PRIVATE test-support-model)
 scoria_add_run(delta-model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model.sh")
 
-foreach(program delta-kernels delta-model)
+foreach(program delta-kernels delta-redo delta-model)
     target_link_options(${program} PRIVATE LINKER:--wrap=planner_choose,--wrap=planner_emit)
 endforeach()
