@@ -19,6 +19,7 @@ _Static_assert(TENSOR_BYTES % 16 == 0 && offsetof(struct ggml_tensor, data) < TE
 #define KEY(at) (0x9e3779b97f4a7c15ULL * ((at) + 1))
 
 // Of the same bytes of each tensor. It is an NH hash, whose multiplications do not depend on each other.
+// Its prefetches are non-temporal, so that it does not evict llama.cpp's own data from the L2 cache.
 static inline uint64_t hash_fields(struct ggml_tensor *const *tensors, size_t count, size_t offset,
                                    size_t bytes) {
     __extension__ typedef unsigned __int128 wide;
@@ -26,7 +27,7 @@ static inline uint64_t hash_fields(struct ggml_tensor *const *tensors, size_t co
     for (size_t i = 0; i < count; i++) {
         const char *ahead = (const char *)tensors[min_u64(i + PREFETCHED_TENSORS, count - 1)] + offset;
         for (size_t at = 0; at <= bytes; at += CACHE_LINE_BYTES) {
-            __builtin_prefetch(ahead + at, 0, 0); // non-temporal, or llama.cpp would find its cache emptied
+            __builtin_prefetch(ahead + at, 0, 0);
         }
         wide sum = (uintptr_t)tensors[i];
 #pragma GCC unroll 16

@@ -305,7 +305,7 @@ void main() {
 
     // A second pass starts on the masked cells past the end, only to fetch the first block. Fetching it from anywhere
     // else would keep more addresses in registers.
-    // The loop is under no condition: there NVIDIA's compiler puts its arrays in memory, and it takes 2.5 times as long.
+    // Inside an `if`, NVIDIA's compiler would keep this loop's arrays in local memory, at 2.5 times the cost.
     const bool any_live = next_live_block(0, BLOCK) < tile.cells;
     for (uint block = any_live ? 0 : tile.cells; block < tile.cells || start_second_pass();) {
         const uint next_block = block < tile.cells ? next_live_block(block + BLOCK, BLOCK) : 0;
