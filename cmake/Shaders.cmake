@@ -1,5 +1,5 @@
 # Compiles src/ops/*/NAME.comp to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
-# A shader that includes formats/format.glsl is compiled once for each weight format in src/formats/list.h,
+# A shader that includes kernel/formats/format.glsl is compiled once for each weight format in src/kernel/formats/list.h,
 # and `shader_NAME` is then an array in that list's order.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
 find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin") # glslc can write invalid code, which crashes drivers
@@ -26,20 +26,20 @@ macro(scoria_compile_shader source name)
 endmacro()
 
 function(scoria_embed_shaders target)
-    set(format_list "${PROJECT_SOURCE_DIR}/src/formats/list.h")
+    set(format_list "${PROJECT_SOURCE_DIR}/src/kernel/formats/list.h")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${format_list}")
     file(READ "${format_list}" formats)
     string(REGEX MATCHALL "X\\([A-Za-z0-9_]+" formats "${formats}")
     list(TRANSFORM formats REPLACE "X\\(" "")
     foreach(format ${formats})
-        file(CONFIGURE OUTPUT "${shader_folder}/${format}/chosen_format.glsl" CONTENT "#include \"formats/${format}.glsl\"\n")
+        file(CONFIGURE OUTPUT "${shader_folder}/${format}/chosen_format.glsl" CONTENT "#include \"kernel/formats/${format}.glsl\"\n")
     endforeach()
-    include("${PROJECT_SOURCE_DIR}/src/formats/nibble_tables.cmake")
+    include("${PROJECT_SOURCE_DIR}/src/kernel/formats/nibble_tables.cmake")
 
     file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp")
     foreach(source ${sources})
         get_filename_component(stem "${source}" NAME_WE)
-        file(STRINGS "${source}" reads_weights REGEX "#include \"formats/format.glsl\"")
+        file(STRINGS "${source}" reads_weights REGEX "#include \"kernel/formats/format.glsl\"")
         set(entries "")
         if(reads_weights)
             foreach(format ${formats})
@@ -57,7 +57,7 @@ function(scoria_embed_shaders target)
     configure_file("${PROJECT_SOURCE_DIR}/cmake/shaders.c.in" "${shader_folder}/shaders.c" @ONLY)
     set_source_files_properties("${shader_folder}/shaders.c" PROPERTIES OBJECT_DEPENDS "${binaries}")
 
-    file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*" "${PROJECT_SOURCE_DIR}/src/formats/*")
+    file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*" "${PROJECT_SOURCE_DIR}/src/kernel/*")
     add_custom_command(OUTPUT "${shader_folder}/build_id.c" DEPENDS ${kernel_sources} COMMENT "Hashing the kernels"
         COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${kernel_sources}" "-DOUTPUT=${shader_folder}/build_id.c"
                 -P "${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake" VERBATIM)

@@ -167,9 +167,9 @@ static void format_command(const struct options *options, bool with_selection, c
 static void find_driver(const char *description, char *driver, size_t bytes) {
     struct gpu_instance *instance = gpu_instance_create(&(struct settings){0}, &(struct error){0});
     for (size_t i = 0; instance && !*driver && i < gpu_instance_device_count(instance); i++) {
-        const struct gpu_traits *traits = gpu_device_traits(gpu_instance_device(instance, i));
-        if (strstr(description, traits->name)) {
-            (void)snprintf(driver, bytes, "%s", traits->driver);
+        const struct gpu_caps *caps = gpu_device_caps(gpu_instance_device(instance, i));
+        if (strstr(description, caps->name)) {
+            (void)snprintf(driver, bytes, "%s", caps->driver);
         }
     }
     if (instance) {

@@ -27,24 +27,24 @@ static bool print_name_in_llama(const struct machine *machine, const struct gpu_
     return false;
 }
 
-static void print_tier(const struct gpu_traits *traits) {
-    printf("  tier:     %s", gpu_tier_name(traits->tier));
-    if (traits->tier == GPU_TIER_COOPMAT) {
-        printf(" %" PRIu32 "x%" PRIu32 "x%" PRIu32, traits->matrix.m, traits->matrix.n, traits->matrix.k);
+static void print_tier(const struct gpu_caps *caps) {
+    printf("  tier:     %s", gpu_tier_name(caps->tier));
+    if (caps->tier == GPU_TIER_COOPMAT) {
+        printf(" %" PRIu32 "x%" PRIu32 "x%" PRIu32, caps->matrix.m, caps->matrix.n, caps->matrix.k);
     }
-    printf(", subgroups of %" PRIu32 "\n", traits->limits.subgroup_size);
+    printf(", subgroups of %" PRIu32 "\n", caps->limits.subgroup_size);
 }
 
 static void print_crossover(struct gpu_device *device) {
-    const struct gpu_traits *traits = gpu_device_traits(device);
+    const struct gpu_caps *caps = gpu_device_caps(device);
     struct error error = {0};
     uint32_t tokens = 0;
     // Measuring may log, so it comes before the line begins.
-    if (traits->tier != GPU_TIER_COOPMAT) {
+    if (caps->tier != GPU_TIER_COOPMAT) {
         printf("  chunked:  never, on this tier\n");
     } else if (gpu_device_settings(device)->tuning_off) {
         printf("  chunked:  never, with SCORIA_TUNING=off\n");
-    } else if (traits->kind == GPU_SOFTWARE) {
+    } else if (caps->kind == GPU_SOFTWARE) {
         printf("  chunked:  not measured here, which is slow on a software device\n");
     } else if (!gpu_device_open(device, &error) ||
                !delta_crossover(device, CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE, &tokens, &error)) {
@@ -62,13 +62,13 @@ static void print_crossover(struct gpu_device *device) {
 
 static void print_device(const struct machine *machine, size_t index) {
     struct gpu_device *device = gpu_instance_device(machine->instance, index);
-    const struct gpu_traits *traits = gpu_device_traits(device);
-    printf("%zu: %s\n", index, traits->name);
-    printf("  type:     %s%s%s\n", kind_names[traits->kind], *traits->pci_address ? " at " : "",
-           traits->pci_address);
-    printf("  driver:   %s\n", traits->driver);
-    if (error_is_set(&traits->unusable)) {
-        printf("  unusable: %s\n", traits->unusable.text);
+    const struct gpu_caps *caps = gpu_device_caps(device);
+    printf("%zu: %s\n", index, caps->name);
+    printf("  type:     %s%s%s\n", kind_names[caps->kind], *caps->pci_address ? " at " : "",
+           caps->pci_address);
+    printf("  driver:   %s\n", caps->driver);
+    if (error_is_set(&caps->unusable)) {
+        printf("  unusable: %s\n", caps->unusable.text);
         return;
     }
 
@@ -76,7 +76,7 @@ static void print_device(const struct machine *machine, size_t index) {
     uint64_t total_bytes = 0;
     gpu_device_memory(device, &free_bytes, &total_bytes);
     printf("  memory:   %" PRIu64 " MiB, %" PRIu64 " MiB free\n", total_bytes / MIB, free_bytes / MIB);
-    print_tier(traits);
+    print_tier(caps);
     if (print_name_in_llama(machine, device, index)) {
         print_crossover(device);
     }

@@ -92,11 +92,11 @@ static bool name_plugin(struct error *error) {
 // As in llama.cpp's own default, an integrated GPU would only slow a discrete one down.
 static bool is_outclassed(const struct machine *machine, size_t index) {
     if (machine->settings.device_choice != DEVICES_HARDWARE ||
-        gpu_device_traits(machine->offered[index])->kind == GPU_DISCRETE) {
+        gpu_device_caps(machine->offered[index])->kind == GPU_DISCRETE) {
         return false;
     }
     for (size_t i = 0; i < machine->offered_count; i++) {
-        if (gpu_device_traits(machine->offered[i])->kind == GPU_DISCRETE) {
+        if (gpu_device_caps(machine->offered[i])->kind == GPU_DISCRETE) {
             return true;
         }
     }

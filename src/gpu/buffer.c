@@ -16,7 +16,7 @@ void gpu_device_memory(struct gpu_device *device, uint64_t *free_bytes, uint64_t
         const uint64_t used = max_u64(budget.heapUsage[heap], device->heap_bytes_used[heap]);
         available[heap] = limit - min_u64(used, limit);
     }
-    heaps_measure(&device->memory, device->traits.kind, available, free_bytes, total_bytes);
+    heaps_measure(&device->memory, device->caps.kind, available, free_bytes, total_bytes);
     const uint64_t limit = device->instance->settings.memory_limit;
     if (limit) {
         *free_bytes = min_u64(*free_bytes, limit - min_u64(device->device_bytes_used, limit));
@@ -30,7 +30,7 @@ static VkResult allocate_memory(struct gpu_buffer *buffer, enum gpu_memory_role 
     device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
     uint32_t types[VK_MAX_MEMORY_TYPES];
     const uint32_t count =
-        heaps_rank_types(&device->memory, device->traits.kind, role, needs.memoryTypeBits, types);
+        heaps_rank_types(&device->memory, device->caps.kind, role, needs.memoryTypeBits, types);
 
     VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
     for (uint32_t i = 0; i < count && result != VK_SUCCESS; i++) {
@@ -114,10 +114,10 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
                                      struct error *error) {
     const char *place = role == GPU_MEMORY_HOST ? "pinned host" : "device";
     const double mebibytes = (double)bytes / (double)MIB;
-    if (bytes > device->traits.limits.allocation_bytes) {
+    if (bytes > device->caps.limits.allocation_bytes) {
         error_set(error, "%.0f MiB of %s memory is more than the %.0f MiB that %s allocates at once",
-                  mebibytes, place, (double)device->traits.limits.allocation_bytes / (double)MIB,
-                  device->traits.name);
+                  mebibytes, place, (double)device->caps.limits.allocation_bytes / (double)MIB,
+                  device->caps.name);
         return NULL;
     }
     struct gpu_buffer *buffer = calloc(1, sizeof *buffer);
@@ -129,8 +129,7 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
     struct error cause = {0};
     if (!count_against_limit(buffer, role == GPU_MEMORY_DEVICE ? bytes : 0, &cause) ||
         !api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
-        error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->traits.name,
-                  cause.text);
+        error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->caps.name, cause.text);
         buffer_release(buffer);
         device->failed_allocations++;
         return NULL;

@@ -2,8 +2,8 @@
 #include "gpu/features.h"
 #include "gpu/internal.h"
 
-const struct gpu_traits *gpu_device_traits(const struct gpu_device *device) {
-    return &device->traits;
+const struct gpu_caps *gpu_device_caps(const struct gpu_device *device) {
+    return &device->caps;
 }
 
 const struct settings *gpu_device_settings(const struct gpu_device *device) {
@@ -15,7 +15,7 @@ const char *gpu_tier_name(enum gpu_tier tier) {
 }
 
 static bool create_handle(struct gpu_device *device, struct error *error) {
-    const bool matrix = device->traits.tier == GPU_TIER_COOPMAT;
+    const bool matrix = device->caps.tier == GPU_TIER_COOPMAT;
     const char *extensions[2];
     uint32_t extension_count = 0;
     struct features features;
@@ -55,8 +55,8 @@ static bool create_handle(struct gpu_device *device, struct error *error) {
 }
 
 static bool open_unlocked(struct gpu_device *device, struct error *error) {
-    if (error_is_set(&device->traits.unusable)) {
-        return error_set(error, "%s is unusable: %s", device->traits.name, device->traits.unusable.text);
+    if (error_is_set(&device->caps.unusable)) {
+        return error_set(error, "%s is unusable: %s", device->caps.name, device->caps.unusable.text);
     }
     if (!create_handle(device, error)) {
         return false;

@@ -27,7 +27,7 @@ struct gpu_matrix_shape {
     uint32_t m, n, k;
 };
 
-struct gpu_traits {
+struct gpu_caps {
     char name[256];
     char driver[520];
     char pci_address[16]; // empty when unknown
@@ -57,7 +57,7 @@ struct gpu_device *gpu_instance_device(const struct gpu_instance *instance, size
 size_t gpu_instance_select(const struct gpu_instance *instance,
                            struct gpu_device *selected[SETTINGS_MAX_DEVICES], struct error *error);
 
-const struct gpu_traits *gpu_device_traits(const struct gpu_device *device);
+const struct gpu_caps *gpu_device_caps(const struct gpu_device *device);
 const struct settings *gpu_device_settings(const struct gpu_device *device);
 const char *gpu_tier_name(enum gpu_tier tier);
 

@@ -115,19 +115,18 @@ static size_t select_listed(const struct gpu_instance *instance, struct gpu_devi
                              instance->device_count);
         }
         selected[i] = instance->listed[i];
-        const struct gpu_traits *traits = &selected[i]->traits;
-        if (error_is_set(&traits->unusable)) {
-            return error_set(error, "%s is unusable: %s", traits->name, traits->unusable.text);
+        const struct gpu_caps *caps = &selected[i]->caps;
+        if (error_is_set(&caps->unusable)) {
+            return error_set(error, "%s is unusable: %s", caps->name, caps->unusable.text);
         }
     }
     return settings->listed_device_count;
 }
 
 // One card can be listed once for each installed driver.
-static bool is_selected_card(struct gpu_device *const *selected, size_t count,
-                             const struct gpu_traits *traits) {
+static bool is_selected_card(struct gpu_device *const *selected, size_t count, const struct gpu_caps *caps) {
     for (size_t i = 0; i < count; i++) {
-        if (traits->pci_address[0] && strcmp(selected[i]->traits.pci_address, traits->pci_address) == 0) {
+        if (caps->pci_address[0] && strcmp(selected[i]->caps.pci_address, caps->pci_address) == 0) {
             return true;
         }
     }
@@ -144,13 +143,13 @@ size_t gpu_instance_select(const struct gpu_instance *instance,
     size_t count = 0;
     bool passed_over_software = false;
     for (size_t i = 0; i < instance->device_count && count < SETTINGS_MAX_DEVICES; i++) {
-        const struct gpu_traits *traits = &instance->devices[i].traits;
-        const bool software = traits->kind == GPU_SOFTWARE;
+        const struct gpu_caps *caps = &instance->devices[i].caps;
+        const bool software = caps->kind == GPU_SOFTWARE;
         if (choice != DEVICES_ALL && software != (choice == DEVICES_SOFTWARE)) {
             passed_over_software |= software;
-        } else if (error_is_set(&traits->unusable)) {
-            error_set(&reason, "%s is unusable: %s", traits->name, traits->unusable.text);
-        } else if (!is_selected_card(selected, count, traits)) {
+        } else if (error_is_set(&caps->unusable)) {
+            error_set(&reason, "%s is unusable: %s", caps->name, caps->unusable.text);
+        } else if (!is_selected_card(selected, count, caps)) {
             selected[count++] = &instance->devices[i];
         }
     }

@@ -26,7 +26,7 @@ struct device_options {
 struct gpu_device {
     struct gpu_instance *instance;
     VkPhysicalDevice physical;
-    struct gpu_traits traits;
+    struct gpu_caps caps;
     struct device_options options;
     VkPhysicalDeviceMemoryProperties memory;
     uint32_t queue_family;
@@ -63,7 +63,7 @@ struct gpu_buffer {
 // The push constants of every shader start with the first workgroup of the piece being launched.
 #define PUSH_HEADER_BYTES 16
 
-// traits.c: fills in the traits, options, memory and queue fields.
+// caps.c: fills in the caps, options, memory and queue fields.
 void device_inspect(struct gpu_device *device);
 
 // device.c
@@ -82,16 +82,16 @@ void rejected_release(struct gpu_device *device);
 struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
 // One submission, after any gathered transfers.
-gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands);
+gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands);
 
-// stamps.c: proof that submissions ran.
-#define STAMP_SLOTS 16 // and so the most submissions in flight
-struct stamps *stamps_create(struct gpu_device *device, VkCommandPool pool, struct error *error);
-void stamps_destroy(struct stamps *stamps);
-// To go last in this submission. The one STAMP_SLOTS before it must have been checked.
-VkCommandBuffer stamps_commands(const struct stamps *stamps, gpu_ticket ticket);
+// markers.c: proof that submissions ran.
+#define MARKER_SLOTS 16 // and so the most submissions in flight
+struct markers *markers_create(struct gpu_device *device, VkCommandPool pool, struct error *error);
+void markers_destroy(struct markers *markers);
+// To go last in this submission. The one MARKER_SLOTS before it must have been checked.
+VkCommandBuffer markers_commands(const struct markers *markers, gpu_timeline_value timeline_value);
 // Of every submission up to this one, which the driver says is done.
-bool stamps_check(struct stamps *stamps, gpu_ticket ticket, struct error *error);
+bool markers_check(struct markers *markers, gpu_timeline_value timeline_value, struct error *error);
 
 // commands.c
 bool commands_create_pool(struct gpu_device *device, VkCommandPool *pool, struct error *error);
@@ -117,5 +117,5 @@ bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *l
                         struct pipeline *pipelines, struct error *error);
 
 static inline bool launch_is_indirect(const struct gpu_device *device, const struct gpu_launch *launch) {
-    return PUSH_HEADER_BYTES + launch->argument_bytes > device->traits.limits.push_bytes;
+    return PUSH_HEADER_BYTES + launch->argument_bytes > device->caps.limits.push_bytes;
 }

@@ -42,7 +42,7 @@ struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct e
         error_set(error, "out of host memory");
         return NULL;
     }
-    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, device->traits.limits.push_bytes};
+    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, device->caps.limits.push_bytes};
     const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                              .pushConstantRangeCount = 1,
                                              .pPushConstantRanges = &push};
@@ -103,7 +103,7 @@ static uint32_t count_registers(struct gpu_device *device, VkPipeline pipeline) 
 
 static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entry, VkShaderModule module) {
     struct gpu_device *device = cache->device;
-    uint32_t values[GPU_MAX_CONSTANTS + 2] = {entry->kernel.threads, device->traits.limits.subgroup_size};
+    uint32_t values[GPU_MAX_CONSTANTS + 2] = {entry->kernel.threads, device->caps.limits.subgroup_size};
     VkSpecializationMapEntry map[COUNT_OF(values)] = {{GPU_CONSTANT_THREADS, 0, 4},
                                                       {GPU_CONSTANT_SUBGROUP_SIZE, 4, 4}};
     for (uint32_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
@@ -113,7 +113,7 @@ static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entr
     const VkSpecializationInfo constants = {COUNT_OF(map), map, sizeof values, values};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo width = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-        .requiredSubgroupSize = device->traits.limits.subgroup_size};
+        .requiredSubgroupSize = device->caps.limits.subgroup_size};
     const VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = device->options.pipeline_statistics ? VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR : 0,
@@ -152,7 +152,7 @@ static void compile_entry(void *context, size_t index) {
     struct pipeline_cache *cache = backlog->cache;
     if (os_seconds() - backlog->started > QUIET_SECONDS && !atomic_exchange(&cache->announced, true)) {
         log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
-                 cache->device->traits.name);
+                 cache->device->caps.name);
     }
     compile(cache, backlog->entries[index]);
 }

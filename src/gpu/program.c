@@ -16,7 +16,7 @@ struct gpu_program {
     size_t launch_count;
     struct gpu_buffer *arguments; // a slot for each launch; only if some do not fit in push constants
     VkQueryPool timestamps;       // before and after each launch; only if timed
-    gpu_ticket last_run;
+    gpu_timeline_value last_run;
 };
 
 struct recorder {
@@ -27,10 +27,10 @@ struct recorder {
     double budget_seconds, spent_seconds;
 };
 
-static double estimate_seconds(const struct gpu_traits *traits, const struct gpu_launch *launch) {
-    const bool discrete = traits->kind == GPU_DISCRETE;
+static double estimate_seconds(const struct gpu_caps *caps, const struct gpu_launch *launch) {
+    const bool discrete = caps->kind == GPU_DISCRETE;
     const double bytes_per_second = discrete ? 50e9 : 10e9;
-    const double flops_per_second = (discrete ? 500e9 : 100e9) * (traits->tier == GPU_TIER_COOPMAT ? 8 : 1);
+    const double flops_per_second = (discrete ? 500e9 : 100e9) * (caps->tier == GPU_TIER_COOPMAT ? 8 : 1);
     return (double)launch->bytes / bytes_per_second + (double)launch->flops / flops_per_second;
 }
 
@@ -92,7 +92,7 @@ static double count_groups(const uint32_t groups[3]) {
 // axis.
 static void choose_piece(const struct recorder *recorder, const struct gpu_launch *launch,
                          double group_seconds, uint32_t piece[3]) {
-    const struct gpu_limits *limits = &recorder->program->device->traits.limits;
+    const struct gpu_limits *limits = &recorder->program->device->caps.limits;
     for (int axis = 0; axis < 3; axis++) {
         piece[axis] = (uint32_t)min_u64(launch->grid[axis], limits->groups[axis]);
     }
@@ -107,7 +107,7 @@ static void choose_piece(const struct recorder *recorder, const struct gpu_launc
 static bool record_grid(struct recorder *recorder, size_t index, const struct gpu_launch *launch) {
     const uint32_t *grid = launch->grid;
     const double group_seconds =
-        estimate_seconds(&recorder->program->device->traits, launch) / count_groups(grid);
+        estimate_seconds(&recorder->program->device->caps, launch) / count_groups(grid);
     uint32_t piece[3];
     choose_piece(recorder, launch, group_seconds, piece);
     for (uint64_t z = 0; z < grid[2]; z += piece[2]) {
@@ -185,7 +185,7 @@ static bool upload_indirect_arguments(struct gpu_program *program, const struct 
 static bool create_timestamps(struct gpu_program *program, struct error *error) {
     struct gpu_device *device = program->device;
     if (!device->tick_mask) {
-        return error_set(error, "%s cannot time its work", device->traits.name);
+        return error_set(error, "%s cannot time its work", device->caps.name);
     }
     const VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                         .queryType = VK_QUERY_TYPE_TIMESTAMP,

@@ -27,7 +27,12 @@ struct gpu_kernel {
     const struct gpu_shader *shader;
     uint32_t threads; // a multiple of the subgroup size
     uint32_t constants[GPU_MAX_CONSTANTS];
+    const char *variant; // names it in profiles and messages; NULL for the shader's own name
 };
+
+static inline const char *gpu_kernel_name(const struct gpu_kernel *kernel) {
+    return kernel->variant ? kernel->variant : kernel->shader->name;
+}
 
 // Mixes in all but the shader.
 static inline uint64_t gpu_kernel_hash(uint64_t hash, const struct gpu_kernel *kernel) {

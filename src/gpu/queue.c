@@ -21,7 +21,7 @@ static bool latch(struct queue *queue, const struct error *cause) {
 
 bool queue_fail(struct queue *queue, const struct error *cause) {
     if (latch(queue, cause)) {
-        log_line(LOG_ERROR, "%s: %s", queue->device->traits.name, cause->text);
+        log_line(LOG_ERROR, "%s: %s", queue->device->caps.name, cause->text);
     }
     return false;
 }
@@ -48,9 +48,10 @@ static bool create_objects(struct queue *queue, struct error *error) {
     for (size_t i = 0; ok && i < BATCH_COUNT; i++) {
         ok = commands_allocate(device, queue->pool, &queue->batches[i].commands, error);
     }
-    queue->stamps = ok ? stamps_create(device, queue->pool, error) : NULL;
-    queue->staging =
-        queue->stamps ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error) : NULL;
+    queue->markers = ok ? markers_create(device, queue->pool, error) : NULL;
+    queue->staging = queue->markers
+                         ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error)
+                         : NULL;
     queue->index_report =
         queue->staging ? gpu_buffer_create(device, GPU_MEMORY_HOST, INDEX_REPORT_BYTES, error) : NULL;
     if (queue->index_report) {
@@ -87,31 +88,31 @@ void queue_destroy(struct queue *queue) {
     device->vk.DestroySemaphore(device->handle, queue->timeline, NULL);
     buffer_release(queue->staging);
     buffer_release(queue->index_report);
-    stamps_destroy(queue->stamps);
+    markers_destroy(queue->markers);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
 }
 
-gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands) {
+gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands) {
     const struct device_api *vk = &queue->device->vk;
     VkCommandBuffer list[3];
     uint32_t count = 0;
     pthread_mutex_lock(&queue->lock);
-    const gpu_ticket next = queue->submitted + 1;
+    const gpu_timeline_value next = queue->submitted + 1;
     if (queue->gathering) {
         struct batch *batch = &queue->batches[queue->batch];
         commands_full_barrier(queue->device, batch->commands);
         check(queue, vk->EndCommandBuffer(batch->commands), "recording transfers");
         list[count++] = batch->commands;
-        batch->ticket = next;
+        batch->timeline_value = next;
         queue->gathering = false;
     }
     if (commands) {
         list[count++] = commands;
     }
     if (count) {
-        gpu_wait(queue->device, next - min_u64(next, STAMP_SLOTS));
-        list[count++] = stamps_commands(queue->stamps, next);
+        gpu_wait(queue->device, next - min_u64(next, MARKER_SLOTS));
+        list[count++] = markers_commands(queue->markers, next);
     }
     const VkTimelineSemaphoreSubmitInfo timeline = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                                     .signalSemaphoreValueCount = 1,
@@ -126,24 +127,24 @@ gpu_ticket queue_submit(struct queue *queue, VkCommandBuffer commands) {
         check(queue, vk->QueueSubmit(queue->handle, 1, &info, VK_NULL_HANDLE), "submitting work")) {
         queue->submitted = next;
     }
-    const gpu_ticket ticket = queue->submitted;
+    const gpu_timeline_value timeline_value = queue->submitted;
     pthread_mutex_unlock(&queue->lock);
-    return ticket;
+    return timeline_value;
 }
 
-gpu_ticket gpu_flush(struct gpu_device *device) {
+gpu_timeline_value gpu_flush(struct gpu_device *device) {
     return queue_submit(device->queue, VK_NULL_HANDLE);
 }
 
-static bool poll_until(struct queue *queue, gpu_ticket ticket) {
+static bool poll_until(struct queue *queue, gpu_timeline_value timeline_value) {
     struct gpu_device *device = queue->device;
     const double deadline = os_seconds() + POLL_SECONDS;
     uint64_t reached = 0;
-    while (reached < ticket && os_seconds() < deadline &&
+    while (reached < timeline_value && os_seconds() < deadline &&
            check(queue, device->vk.GetSemaphoreCounterValue(device->handle, queue->timeline, &reached),
                  "waiting for the device")) {
     }
-    return reached >= ticket;
+    return reached >= timeline_value;
 }
 
 uint64_t gpu_index_report_address(const struct gpu_device *device) {
@@ -157,25 +158,26 @@ static bool check_indices(const struct queue *queue, struct error *error) {
 }
 
 // It waits after a failure too, since earlier work may still be using what the caller is about to free.
-bool gpu_wait(struct gpu_device *device, gpu_ticket ticket) {
+bool gpu_wait(struct gpu_device *device, gpu_timeline_value timeline_value) {
     struct queue *queue = device->queue;
-    if (ticket <= queue->completed) {
+    if (timeline_value <= queue->completed) {
         return !queue->failed;
     }
     const VkSemaphoreWaitInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                       .semaphoreCount = 1,
                                       .pSemaphores = &queue->timeline,
-                                      .pValues = &ticket};
+                                      .pValues = &timeline_value};
     // Polling would take a core from a software device.
-    if (device->traits.kind == GPU_SOFTWARE || !poll_until(queue, ticket)) {
+    if (device->caps.kind == GPU_SOFTWARE || !poll_until(queue, timeline_value)) {
         check(queue, device->vk.WaitSemaphores(device->handle, &info, UINT64_MAX), "waiting for the device");
     }
     struct error cause;
     cause.text[0] = '\0';
-    if (!queue->failed && !(stamps_check(queue->stamps, ticket, &cause) && check_indices(queue, &cause))) {
+    if (!queue->failed &&
+        !(markers_check(queue->markers, timeline_value, &cause) && check_indices(queue, &cause))) {
         queue_fail(queue, &cause);
     }
-    queue->completed = ticket; // a race can only lower it, which costs a needless wait
+    queue->completed = timeline_value; // a race can only lower it, which costs a needless wait
     return !queue->failed;
 }
 
@@ -186,9 +188,9 @@ bool gpu_finish(struct gpu_device *device) {
 bool gpu_settle(struct gpu_device *device) {
     struct queue *queue = device->queue;
     pthread_mutex_lock(&queue->lock);
-    const gpu_ticket ticket = queue->only_uploads ? queue->submitted : gpu_flush(device);
+    const gpu_timeline_value timeline_value = queue->only_uploads ? queue->submitted : gpu_flush(device);
     pthread_mutex_unlock(&queue->lock);
-    return gpu_wait(device, ticket);
+    return gpu_wait(device, timeline_value);
 }
 
 bool gpu_check(struct gpu_device *device, struct error *error) {

@@ -12,7 +12,7 @@ struct gpu_span {
 };
 
 // Names everything queued up to some moment.
-typedef uint64_t gpu_ticket;
+typedef uint64_t gpu_timeline_value;
 
 // `data` may be reused as soon as this returns.
 void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes);
@@ -22,8 +22,8 @@ bool gpu_download(void *data, struct gpu_span source, uint64_t bytes);
 void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes);
 void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
 
-gpu_ticket gpu_flush(struct gpu_device *device);
-bool gpu_wait(struct gpu_device *device, gpu_ticket ticket);
+gpu_timeline_value gpu_flush(struct gpu_device *device);
+bool gpu_wait(struct gpu_device *device, gpu_timeline_value timeline_value);
 bool gpu_finish(struct gpu_device *device);
 // The same as far as anyone can tell, but uploads alone are left to travel with the next submission.
 bool gpu_settle(struct gpu_device *device);

@@ -12,7 +12,7 @@
 // Transfers that are submitted together.
 struct batch {
     VkCommandBuffer commands;
-    gpu_ticket ticket; // of its last submission
+    gpu_timeline_value timeline_value; // of its last submission
 };
 
 struct queue {
@@ -22,13 +22,13 @@ struct queue {
     VkCommandPool pool;
     struct gpu_buffer *staging; // BATCH_COUNT parts
     struct gpu_buffer *index_report;
-    struct stamps *stamps;
+    struct markers *markers;
     atomic_uint_fast64_t completed;
     atomic_bool failed;
 
     pthread_mutex_t lock; // recursive; guards the rest
     struct error failure;
-    gpu_ticket submitted;
+    gpu_timeline_value submitted;
     struct batch batches[BATCH_COUNT];
     size_t batch;
     bool gathering;

@@ -21,7 +21,7 @@ static bool gather(struct queue *queue, uint64_t staging_bytes) {
     queue->staged_bytes = 0;
     queue->only_uploads = true;
     queue->unordered_count = 0;
-    queue->gathering = gpu_wait(queue->device, batch->ticket) &&
+    queue->gathering = gpu_wait(queue->device, batch->timeline_value) &&
                        (commands_begin(queue->device, batch->commands,
                                        VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, &cause) ||
                         queue_fail(queue, &cause));

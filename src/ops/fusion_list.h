@@ -39,6 +39,5 @@
     X(GET_ROWS, fuse_router_with_ids) \
     X(CONT, fuse_pool_of_halves) \
     X(CONT, fuse_pool) \
-    X(CONT, fuse_result_in_order) \
     /* end of the fusions */
 // clang-format on

@@ -1,22 +1,22 @@
-// Finds the planner of an op, and lists the fusions.
+// Finds the lowering of an op, and the fusion rules that may have it at their root.
 #pragma once
 
+#include "kernel/builder.h"
 #include "ops/fusion_list.h"
 #include "ops/op_list.h"
-#include "ops/planner.h"
 
-#define DECLARE_PLANNER(op, planner) op_planner planner;
-OPS(DECLARE_PLANNER)
-FUSIONS(DECLARE_PLANNER)
+#define DECLARE_LOWERING(op, function) lowering function;
+OPS(DECLARE_LOWERING)
+FUSIONS(DECLARE_LOWERING)
 
 struct fusion_rule {
     const char *name;
-    enum ggml_op root;
-    op_planner *plan;
+    enum op root;
+    lowering *lower;
 };
 
 // NULL for an op that is not implemented.
-op_planner *table_find_op(enum ggml_op op);
+lowering *table_find_op(enum op op);
 
 // In order of preference, ending with an all-zero entry.
 extern const struct fusion_rule table_fusions[];

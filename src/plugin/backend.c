@@ -1,8 +1,8 @@
 // ggml's stream interface. All streams of a GPU share its one ordered queue.
 #include "base/log.h"
-#include "graph/executor.h"
 #include "graph/fuse.h"
 #include "plugin/plugin.h"
+#include "runtime/executor.h"
 
 struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
@@ -105,7 +105,7 @@ static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *host_graph,
 }
 
 static void event_record(ggml_backend_t self, ggml_backend_event_t event) {
-    event_of(event)->ticket = gpu_flush(backend_of(self)->gpu);
+    event_of(event)->timeline_value = gpu_flush(backend_of(self)->gpu);
 }
 
 static void event_wait(ggml_backend_t self, ggml_backend_event_t event) {

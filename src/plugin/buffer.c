@@ -110,7 +110,7 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 }
 
 static size_t get_max_size(ggml_backend_buffer_type_t type) {
-    return gpu_device_traits(device_of(type->device)->gpu)->packing.buffer_bytes;
+    return gpu_device_caps(device_of(type->device)->gpu)->packing.buffer_bytes;
 }
 
 void buffer_type_init(struct device *device) {

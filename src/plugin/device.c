@@ -7,8 +7,8 @@
 
 #define SELF_TEST_ROOM_BYTES (32 * MIB)
 
-static const struct gpu_traits *traits_of(ggml_backend_dev_t device) {
-    return gpu_device_traits(device_of(device)->gpu);
+static const struct gpu_caps *caps_of(ggml_backend_dev_t device) {
+    return gpu_device_caps(device_of(device)->gpu);
 }
 
 static const char *get_name(ggml_backend_dev_t device) {
@@ -16,7 +16,7 @@ static const char *get_name(ggml_backend_dev_t device) {
 }
 
 static const char *get_description(ggml_backend_dev_t device) {
-    return traits_of(device)->name;
+    return caps_of(device)->name;
 }
 
 void device_stop_if_failed(ggml_backend_dev_t device) {
@@ -33,21 +33,21 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
     gpu_device_memory(device_of(device)->gpu, &available, &total);
     // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's.
     const uint64_t kept_back =
-        PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES + traits_of(device)->packing.stranded_bytes;
+        PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES + caps_of(device)->packing.stranded_bytes;
     *free_bytes = available - min_u64(available, kept_back);
     *total_bytes = total;
 }
 
 // A software device is listed only on request, and then has to be a GPU for llama.cpp to use it.
 static enum ggml_backend_dev_type get_type(ggml_backend_dev_t device) {
-    return traits_of(device)->kind == GPU_INTEGRATED ? GGML_BACKEND_DEVICE_TYPE_IGPU
-                                                     : GGML_BACKEND_DEVICE_TYPE_GPU;
+    return caps_of(device)->kind == GPU_INTEGRATED ? GGML_BACKEND_DEVICE_TYPE_IGPU
+                                                   : GGML_BACKEND_DEVICE_TYPE_GPU;
 }
 
 static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *props) {
-    const char *pci_address = traits_of(device)->pci_address;
+    const char *pci_address = caps_of(device)->pci_address;
     // A mapped model file would hold the weights a second time in the RAM that the device needs.
-    const bool shares_ram = traits_of(device)->kind == GPU_INTEGRATED;
+    const bool shares_ram = caps_of(device)->kind == GPU_INTEGRATED;
     *props = (struct ggml_backend_dev_props){
         .name = get_name(device),
         .description = get_description(device),
@@ -75,13 +75,13 @@ static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct er
 }
 
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
-    struct planner planner = draft_dry_planner(device_of(device)->gpu);
-    if (draft_node(&planner, op)) {
+    struct builder builder = draft_dry_planner(device_of(device)->gpu);
+    if (draft_node(&builder, op)) {
         return true;
     }
-    log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, planner.reason.text);
-    if (planner.has_unknown_mode) {
-        warn_of_unknown_mode(op, &planner.reason);
+    log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, builder.reason.text);
+    if (builder.has_unknown_mode) {
+        warn_of_unknown_mode(op, &builder.reason);
         return false;
     }
     // The scheduler cannot move a node that writes into a tensor of this device, and would abort. The
@@ -108,8 +108,8 @@ static void event_free(ggml_backend_dev_t device, ggml_backend_event_t event) {
 }
 
 static void event_synchronize(ggml_backend_dev_t device, ggml_backend_event_t event) {
-    const gpu_ticket ticket = event_of(event)->ticket;
-    if (ticket && !gpu_wait(device_of(device)->gpu, ticket)) {
+    const gpu_timeline_value timeline_value = event_of(event)->timeline_value;
+    if (timeline_value && !gpu_wait(device_of(device)->gpu, timeline_value)) {
         device_stop_if_failed(device);
     }
 }

@@ -50,7 +50,7 @@ static ggml_backend_buffer_t alloc_pageable(size_t bytes) {
 // Pinning only makes transfers faster, so where it fails the buffer is pageable.
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
     struct gpu_device *gpu = device_of(type->device)->gpu;
-    if (gpu_device_traits(gpu)->kind == GPU_INTEGRATED && bytes > MOST_SHARED_PINNED_BYTES) {
+    if (gpu_device_caps(gpu)->kind == GPU_INTEGRATED && bytes > MOST_SHARED_PINNED_BYTES) {
         return alloc_pageable(bytes);
     }
     struct error error = {0};

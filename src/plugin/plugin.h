@@ -25,7 +25,7 @@ static inline struct device *device_of(ggml_backend_dev_t device) {
 
 struct event {
     struct ggml_backend_event ggml;
-    gpu_ticket ticket; // of the work before its last recording; 0 if there was none
+    gpu_timeline_value timeline_value; // of the work before its last recording; 0 if there was none
 };
 
 static inline struct event *event_of(ggml_backend_event_t event) {

@@ -50,10 +50,10 @@ static void find_devices(void) {
         return;
     }
     for (size_t i = 0; i < device_count; i++) {
-        const struct gpu_traits *traits = gpu_device_traits(selected[i]);
+        const struct gpu_caps *caps = gpu_device_caps(selected[i]);
         device_init(&devices[i], &registry, selected[i], i);
-        log_line(LOG_INFO, "%s is %s, on the %s tier", devices[i].name, traits->name,
-                 gpu_tier_name(traits->tier));
+        log_line(LOG_INFO, "%s is %s, on the %s tier", devices[i].name, caps->name,
+                 gpu_tier_name(caps->tier));
     }
 }
 

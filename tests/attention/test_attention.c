@@ -19,19 +19,19 @@
 static bool forbids_short_kernel, used_short_kernel;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-bool __real_attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+bool __real_attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
                                   struct attention_shape *shape);
 
-bool __wrap_attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+bool __wrap_attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
                                   struct attention_shape *shape) {
-    used_short_kernel = !forbids_short_kernel && __real_attention_short_shape(traits, problem, shape);
+    used_short_kernel = !forbids_short_kernel && __real_attention_short_shape(caps, problem, shape);
     return used_short_kernel;
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
 
 static bool stays_in_f32(const struct ggml_tensor *node) {
     const struct ggml_tensor *keys = node->src[SLOT_KEYS], *values = node->src[SLOT_VALUES];
-    const bool portable = gpu_device_traits(scoria_gpu())->tier == GPU_TIER_PORTABLE ||
+    const bool portable = gpu_device_caps(scoria_gpu())->tier == GPU_TIER_PORTABLE ||
                           keys->type == GGML_TYPE_F32 || keys->type == GGML_TYPE_BF16;
     return (portable || used_short_kernel) && attention_reads_in_place(keys) &&
            attention_reads_in_place(values);
@@ -335,8 +335,7 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
             struct ggml_tensor *queries = ggml_new_tensor_3d(context, GGML_TYPE_F32, 512, tokens, 128);
             struct ggml_tensor *node = ggml_flash_attn_ext(context, queries, cache, cache, NULL, 1, 0, 0);
             // Within Vulkan's minimums, the largest queries cannot be allocated at all.
-            const bool fits =
-                ggml_nbytes(queries) <= gpu_device_traits(scoria_gpu())->limits.allocation_bytes;
+            const bool fits = ggml_nbytes(queries) <= gpu_device_caps(scoria_gpu())->limits.allocation_bytes;
             assert_int_equal(ggml_backend_supports_op(scoria_backend(), node), fits);
         }
     }

@@ -1,4 +1,4 @@
-// Steers and watches the delta net's planner. The linker routes planner_choose and planner_emit through here.
+// Steers and watches the delta net's planner. The linker routes builder_choose and builder_emit through here.
 #pragma once
 
 #include <stdbool.h>

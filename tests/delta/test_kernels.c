@@ -31,7 +31,7 @@ static void forcing_a_candidate_runs_its_kernels(void **state) {
     struct sample sample = sample_make((struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 20}});
     for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
         const bool chunked = !delta_candidates[candidate].team_columns &&
-                             gpu_device_traits(scoria_gpu())->tier == GPU_TIER_COOPMAT;
+                             gpu_device_caps(scoria_gpu())->tier == GPU_TIER_COOPMAT;
         free(run_sample(&sample, PACKED, candidate));
         const struct spy_counts counts = spy_take_counts();
         assert_int_equal(counts.chunked > 0, chunked);

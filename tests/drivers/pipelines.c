@@ -8,8 +8,8 @@
 
 #include "ggml-alloc.h"
 #include "gpu/api.h"
-#include "ops/self_test.h"
-#include "ops/tuning.h"
+#include "select/self_test.h"
+#include "select/tuning.h"
 #include "support/backends.h"
 #include "support/test.h"
 
@@ -106,14 +106,14 @@ void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr look
     api->GetSemaphoreCounterValue = timeline_is_ahead;
 }
 
-int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
-    (void)planner;
+int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
+    (void)builder;
     variant_count = question->candidate_count > variant_count ? question->candidate_count : variant_count;
     return variant % question->candidate_count;
 }
 
-bool __wrap_planner_trusts(struct planner *planner, const struct self_test *test) {
-    (void)planner, (void)test;
+bool __wrap_planner_trusts(struct builder *builder, const struct self_test *test) {
+    (void)builder, (void)test;
     return true;
 }
 
@@ -126,10 +126,10 @@ bool __wrap_tile_layout_of(struct gpu_device *device, struct tile_layout *layout
 
 void pipelines_start(const struct known_gpu *expected) {
     gpu = expected;
-    const struct gpu_traits *traits = gpu_device_traits(scoria_gpu());
-    printf("%s, %s\n", traits->name, traits->driver);
-    assert_non_null(strstr(traits->name, gpu->device_name));
-    assert_int_equal(traits->tier == GPU_TIER_COOPMAT, gpu->has_matrices);
+    const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
+    printf("%s, %s\n", caps->name, caps->driver);
+    assert_non_null(strstr(caps->name, gpu->device_name));
+    assert_int_equal(caps->tier == GPU_TIER_COOPMAT, gpu->has_matrices);
 }
 
 struct ggml_context *pipelines_context(void) {

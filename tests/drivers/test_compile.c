@@ -5,7 +5,7 @@
 
 #include "drivers/graphs.h"
 #include "drivers/pipelines.h"
-#include "formats/list.h"
+#include "kernel/formats/list.h"
 #include "support/test.h"
 
 #define PROMPT 512

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "faults/bad_driver.h"
-#include "graph/executor.h"
+#include "runtime/executor.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 bool __real_executor_run(struct executor *executor, const struct graph *graph, struct error *error);

@@ -4,7 +4,7 @@
 #include "matmul/blocks.h"
 #include "ops/delta/choice.h"
 #include "ops/table.h"
-#include "ops/tuning.h"
+#include "select/tuning.h"
 #include "shaders.h"
 #include "support/compare.h"
 #include "support/rig.h"
@@ -29,7 +29,7 @@ static int close_rig(void **state) {
 }
 
 static void require_matrices(void) {
-    if (gpu_device_traits(rig.device.gpu)->tier != GPU_TIER_COOPMAT) {
+    if (gpu_device_caps(rig.device.gpu)->tier != GPU_TIER_COOPMAT) {
         skip();
     }
 }
@@ -98,8 +98,8 @@ static void build_delta_net(struct scene *scene) {
 
 // The delta net is chunked wherever it may be.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
-int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
-    (void)planner;
+int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
+    (void)builder;
     return strstr(question->key, "delta") ? delta_candidate_count - 1 : question->unmeasured;
 }
 
@@ -139,7 +139,7 @@ static void a_bad_short_attention_kernel_gives_way(void **state) {
 static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     (void)state;
     require_matrices();
-    const bool is_software = gpu_device_traits(rig.device.gpu)->kind == GPU_SOFTWARE;
+    const bool is_software = gpu_device_caps(rig.device.gpu)->kind == GPU_SOFTWARE;
     assert_replaced(in_format(shader_matmul_staged, GGML_TYPE_F16), build_product,
                     (struct sizes){GGML_TYPE_F16, 96, 20});
     assert_replaced(is_software ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
@@ -192,12 +192,12 @@ static void a_pass_is_not_tested_again(void **state) {
 }
 
 // Candidates before `*first_usable` cannot run. That one squares a tensor, and the later ones copy it.
-static bool emit_from(struct planner *planner, const void *first_usable, int candidate) {
-    struct ggml_tensor node = planner_stand_in(planner, GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){8});
-    struct ggml_tensor source = planner_stand_in(planner, GGML_TYPE_F32, node.ne);
+static bool emit_from(struct builder *builder, const void *first_usable, int candidate) {
+    struct ggml_tensor node = builder_temporary_value(builder, GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){8});
+    struct ggml_tensor source = builder_temporary_value(builder, GGML_TYPE_F32, node.ne);
     node.op = candidate == *(const int *)first_usable ? GGML_OP_SQR : GGML_OP_CONT;
     node.src[0] = &source;
-    return candidate >= *(const int *)first_usable && table_find_op(node.op)(planner, &(struct node){&node});
+    return candidate >= *(const int *)first_usable && table_find_op(node.op)(builder, &(struct node){&node});
 }
 
 static int choose_from(const char *key, int first_usable, int count) {

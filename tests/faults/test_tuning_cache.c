@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "ops/tuning_cache.h"
+#include "select/tuning_cache.h"
 #include "support/test.h"
 
 #define KEYS 12
 #define ROUNDS 300
 #define FILE_BYTES 1024
 
-static const struct gpu_traits traits = {.identity = 1};
+static const struct gpu_caps caps = {.identity = 1};
 
 // Some keys are the start of others.
 static const char *key_of(int choice, char key[TUNING_KEY_BYTES]) {
@@ -26,9 +26,9 @@ static int look_up_all(void) {
     int known = 0;
     for (int choice = 0; choice < KEYS; choice++) {
         char key[TUNING_KEY_BYTES];
-        const int found = tuning_cache_find(&traits, key_of(choice, key));
+        const int found = tuning_cache_find(&caps, key_of(choice, key));
         if (found < 0) {
-            tuning_cache_store(&traits, key, choice);
+            tuning_cache_store(&caps, key, choice);
         } else if (found != choice) {
             return KEYS + 1;
         }

@@ -1,7 +1,7 @@
 // The audit mode must catch a dispatch that leaves out one of its ranges. These tests plant such faults.
 #include <string.h>
 
-#include "graph/audit.h"
+#include "debug/audit.h"
 #include "graph/waves.h"
 #include "plugin/plugin.h"
 #include "support/compare.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ggml-impl.h"
-#include "ops/node.h"
+#include "kernel/node.h"
 #include "support/compare.h"
 
 #define COLUMNS 32

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "ops/tuning.h"
 #include "reference/error_measure.h"
+#include "select/tuning.h"
 #include "support/compare.h"
 #include "support/values.h"
 
@@ -24,8 +24,8 @@ struct problem {
 static int forced_shape, shape_count;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
-int __wrap_planner_choose(struct planner *planner, const struct tuning_question *question) {
-    (void)planner;
+int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
+    (void)builder;
     shape_count = question->candidate_count;
     return forced_shape;
 }
@@ -105,8 +105,7 @@ static float *checked_scores(const struct problem *p) {
         }
     }
     const double error = relative_squared_error(scores, expected, count);
-    if (!(error <=
-          (gpu_device_traits(scoria_gpu())->tier == GPU_TIER_COOPMAT ? MATRIX_NMSE : PORTABLE_NMSE))) {
+    if (!(error <= (gpu_device_caps(scoria_gpu())->tier == GPU_TIER_COOPMAT ? MATRIX_NMSE : PORTABLE_NMSE))) {
         fail_msg("%s keys, %lld heads, %lld tokens: NMSE %g", ggml_type_name(p->type), (long long)p->heads,
                  (long long)p->tokens, error);
     }

@@ -1,7 +1,7 @@
 // Every weight format, and random weights in it.
 #pragma once
 
-#include "formats/list.h"
+#include "kernel/formats/list.h"
 #include "reference/blocks.h"
 
 #define FORMAT_TYPE(stem, type) GGML_TYPE_##type,

@@ -8,21 +8,21 @@ static struct {
 } forced;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-struct method __real_method_choose(struct planner *planner, const struct problem *problem);
+struct method __real_method_choose(struct builder *builder, const struct problem *problem);
 
-struct method __wrap_method_choose(struct planner *planner, const struct problem *problem) {
+struct method __wrap_method_choose(struct builder *builder, const struct problem *problem) {
     if (!forced.splits) {
-        return __real_method_choose(planner, problem);
+        return __real_method_choose(builder, problem);
     }
     if (forced.shape == FORCED_MATVEC) {
-        forced.method = method_matvec(planner, problem);
-    } else if (!method_tiled(planner, problem, forced.shape, &forced.method)) {
-        forced.method = method_matvec(planner, problem);
-        planner_decline(planner, "the device cannot run tile shape %d", forced.shape);
+        forced.method = method_matvec(builder, problem);
+    } else if (!method_tiled(builder, problem, forced.shape, &forced.method)) {
+        forced.method = method_matvec(builder, problem);
+        builder_decline(builder, "the device cannot run tile shape %d", forced.shape);
     }
     forced.method.splits = forced.splits;
-    assert_true(method_is_trusted(planner, problem, &forced.method));
-    forced.ran |= planner->keeps_steps;
+    assert_true(method_is_trusted(builder, problem, &forced.method));
+    forced.ran |= builder->keeps_steps;
     return forced.method;
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
@@ -33,11 +33,11 @@ static void force(int shape, uint32_t splits) {
     forced.ran = false;
 }
 
-bool draft_forced(struct planner *planner, const struct ggml_tensor *node, int shape, uint32_t splits,
+bool draft_forced(struct builder *builder, const struct ggml_tensor *node, int shape, uint32_t splits,
                   struct method *method) {
-    *planner = draft_dry_planner(scoria_gpu());
+    *builder = draft_dry_planner(scoria_gpu());
     force(shape, splits);
-    const bool accepted = draft_node(planner, node);
+    const bool accepted = draft_node(builder, node);
     *method = forced.method;
     force(0, 0);
     return accepted;
@@ -45,8 +45,8 @@ bool draft_forced(struct planner *planner, const struct ggml_tensor *node, int s
 
 bool find_method(const struct product *product, int shape, struct method *method) {
     struct scene *scene = product_scene(product, scoria_backend());
-    struct planner planner;
-    const bool accepted = draft_forced(&planner, product_node(scene), shape, 1, method);
+    struct builder builder;
+    const bool accepted = draft_forced(&builder, product_node(scene), shape, 1, method);
     scene_destroy(scene);
     return accepted;
 }

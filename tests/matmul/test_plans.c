@@ -37,7 +37,7 @@ static struct ggml_tensor *node_of(const struct layer *layer, int64_t tokens) {
 
 // Whose results fit in one allocation.
 static uint64_t most_tokens(const struct layer *layer) {
-    return gpu_device_traits(scoria_gpu())->limits.allocation_bytes / ggml_nbytes(node_of(layer, 1));
+    return gpu_device_caps(scoria_gpu())->limits.allocation_bytes / ggml_nbytes(node_of(layer, 1));
 }
 
 // With every method that the device can run, and as many splits as may be chosen.
@@ -47,13 +47,13 @@ static void assert_scratch_fits(const struct ggml_tensor *node) {
         splits *= 2;
     }
     for (int shape = FORCED_MATVEC; shape < method_tile_shape_count(); shape++) {
-        struct planner planner;
+        struct builder builder;
         struct method method;
         const bool accepted =
-            draft_forced(&planner, node, shape, shape == FORCED_MATVEC ? 1 : splits, &method);
+            draft_forced(&builder, node, shape, shape == FORCED_MATVEC ? 1 : splits, &method);
         assert_true(accepted || (shape > 0 && !method.is_tiled));
-        assert_true(planner.scratch.node_peak <= SCRATCH_NODE_BYTES);
-        assert_true(planner.scratch.node_peak > 0 || !method.is_tiled);
+        assert_true(builder.scratch.node_peak <= SCRATCH_NODE_BYTES);
+        assert_true(builder.scratch.node_peak > 0 || !method.is_tiled);
     }
 }
 
@@ -85,13 +85,13 @@ static void production_shapes_fit_in_scratch(void **state) {
 static void experts_beyond_one_allocation_are_declined(void **state) {
     (void)state;
     struct layer layer = {GGML_TYPE_F16, 1 << 20, 16, .used = 1};
-    const uint64_t most_bytes = gpu_device_traits(scoria_gpu())->limits.allocation_bytes;
+    const uint64_t most_bytes = gpu_device_caps(scoria_gpu())->limits.allocation_bytes;
     layer.experts = (int64_t)(most_bytes / (ggml_row_size(layer.type, layer.depth) * layer.rows));
-    struct planner planner = draft_dry_planner(scoria_gpu());
-    assert_true(draft_node(&planner, node_of(&layer, 1)));
+    struct builder builder = draft_dry_planner(scoria_gpu());
+    assert_true(draft_node(&builder, node_of(&layer, 1)));
     layer.experts++;
-    assert_false(draft_node(&planner, node_of(&layer, 1)));
-    assert_non_null(strstr(planner.reason.text, "allocates at once"));
+    assert_false(draft_node(&builder, node_of(&layer, 1)));
+    assert_non_null(strstr(builder.reason.text, "allocates at once"));
 }
 
 // llama.cpp reserves logits for a whole micro-batch, and fails to start if they cannot be allocated.
@@ -99,19 +99,19 @@ static void results_beyond_one_allocation_are_declined(void **state) {
     (void)state;
     const struct layer layer = {GGML_TYPE_Q6_K, 2048, 248320, 1};
     const int64_t tokens = (int64_t)most_tokens(&layer);
-    struct planner planner = draft_dry_planner(scoria_gpu());
-    assert_true(draft_node(&planner, node_of(&layer, tokens)));
+    struct builder builder = draft_dry_planner(scoria_gpu());
+    assert_true(draft_node(&builder, node_of(&layer, tokens)));
     struct ggml_tensor *logits = node_of(&layer, tokens + 1);
-    assert_false(draft_node(&planner, logits));
-    assert_non_null(strstr(planner.reason.text, "allocates at once"));
-    assert_false(draft_node(&planner, ggml_argmax(context, logits)));
+    assert_false(draft_node(&builder, logits));
+    assert_non_null(strstr(builder.reason.text, "allocates at once"));
+    assert_false(draft_node(&builder, ggml_argmax(context, logits)));
 }
 
 static uint64_t codebook_of(enum ggml_type type, bool keeps_steps) {
-    struct planner planner = draft_dry_planner(scoria_gpu());
-    planner.keeps_steps = keeps_steps;
+    struct builder builder = draft_dry_planner(scoria_gpu());
+    builder.keeps_steps = keeps_steps;
     struct format format;
-    assert_true(weights_format(&planner, node_of(&(struct layer){type, 256, 1, 1}, 1)->src[0], &format));
+    assert_true(weights_format(&builder, node_of(&(struct layer){type, 256, 1, 1}, 1)->src[0], &format));
     return format.codebook;
 }
 

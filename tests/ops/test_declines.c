@@ -1,7 +1,7 @@
-// What a planner does not read, it must decline: a mode that ggml adds later is never computed as the old
+// What a builder does not read, it must decline: a mode that ggml adds later is never computed as the old
 // one.
-#include "ops/modes.h"
 #include "ops/table.h"
+#include "plugin/modes.h"
 #include "support/compare.h"
 
 #define BIT(index) (1U << (index))

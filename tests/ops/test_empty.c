@@ -1,4 +1,4 @@
-// Nodes whose result has elements though a source has none. A grid axis of 0 counts as 1, so a planner that
+// Nodes whose result has elements though a source has none. A grid axis of 0 counts as 1, so a builder that
 // overlooks this launches a workgroup on bytes that are not its own.
 #include "support/compare.h"
 

@@ -2,7 +2,7 @@
 #ifndef SCORIA_OPS_ALGEBRA_H
 #define SCORIA_OPS_ALGEBRA_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 // The rows of a result that one thread computes together.
 #define OUTER_ROWS 4

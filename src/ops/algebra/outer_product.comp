@@ -2,8 +2,8 @@
 // result[column, row] = the sum over k of left[column, k] * right[row, k]
 #include "ops/algebra/algebra.h"
 #define ARGUMENTS outer_product_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint LEFT_TYPE = ELEMENT_F32;

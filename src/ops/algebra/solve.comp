@@ -3,8 +3,8 @@
 // SOLVE_ROWS rows at a time. Nothing above the diagonal enters a sum.
 #include "ops/algebra/algebra.h"
 #define ARGUMENTS solve_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 // A thread reads back what it wrote, which load_f32 and store_f32 do not allow.
 layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer Solved { float value; };

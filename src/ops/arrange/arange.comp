@@ -2,8 +2,8 @@
 // result = start + step * column
 #include "ops/arrange/arrange.h"
 #define ARGUMENTS arange_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 void main() {
     uvec4 index;

@@ -12,26 +12,26 @@ enum { ARANGE_WORD_START, ARANGE_WORD_STOP, ARANGE_WORD_STEP };
 // So that an index plus an offset stays below 2^31.
 #define MOST_SHIFTED_EXTENT (1 << 30)
 
-static bool require_f32(struct planner *planner, struct node *node) {
-    return planner_require_type(planner, node->tensor, GGML_TYPE_F32, "the result") &&
-           planner_require_type(planner, node_source(node, 0), GGML_TYPE_F32, "the source");
+static bool require_f32(struct builder *builder, struct node *node) {
+    return builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") &&
+           builder_require_type(builder, node_source(node, 0), GGML_TYPE_F32, "the source");
 }
 
 // The source's first element lands at `shift`.
-static bool plan_shift(struct planner *planner, struct node *node, const int64_t shift[4], uint32_t edge) {
-    if (!require_f32(planner, node)) {
+static bool lower_shift(struct builder *builder, struct node *node, const int64_t shift[4], uint32_t edge) {
+    if (!require_f32(builder, node)) {
         return false;
     }
     // The kernel needs a source with elements, so one with none gives way to the result, shifted out of
     // reach.
-    const bool is_all_edge = edge == EDGE_ZERO && ggml_is_empty(node_source(node, 0));
-    const struct view result = view_of(node->tensor);
+    const bool is_all_edge = edge == EDGE_ZERO && value_is_empty(node_source(node, 0));
+    const struct view result = view_of(node->result);
     const struct view source = is_all_edge ? result : view_of(node_source(node, 0));
     shift_arguments arguments = {.result = view_strided(&result), .source = repeating_of(&source)};
     for (int dim = 0; dim < 4; dim++) {
         const int64_t period = (int64_t)source.extent[dim];
         if (period == 0 || period > MOST_SHIFTED_EXTENT || result.extent[dim] > MOST_SHIFTED_EXTENT) {
-            return planner_decline(planner, "the source is empty, or a dimension is longer than 2^30");
+            return builder_decline(builder, "the source is empty, or a dimension is longer than 2^30");
         }
         arguments.offset[dim] = is_all_edge         ? period
                                 : edge == EDGE_WRAP ? (period - shift[dim] % period) % period
@@ -42,50 +42,50 @@ static bool plan_shift(struct planner *planner, struct node *node, const int64_t
                                 WITH_ARGUMENTS(arguments),
                                 .reads = {view_range(&source)},
                                 .writes = {view_range(&result)}};
-    arguments.shape = walk_elements(planner, result.extent, width, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, result.extent, width, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }
 
 // Reads the pads before and after the first `dims` dimensions.
-static bool read_pads(struct planner *planner, struct node *node, int dims, int64_t before[4]) {
+static bool read_pads(struct builder *builder, struct node *node, int dims, int64_t before[4]) {
     for (int dim = 0; dim < dims; dim++) {
         before[dim] = node_word(node, 2 * dim);
         if (before[dim] + node_source(node, 0)->ne[dim] + node_word(node, 2 * dim + 1) !=
-            node->tensor->ne[dim]) {
-            return planner_decline(planner, "the pads do not give the result's shape");
+            node->result->ne[dim]) {
+            return builder_decline(builder, "the pads do not give the result's shape");
         }
     }
     return true;
 }
 
-bool plan_pad(struct planner *planner, struct node *node) {
+bool lower_pad(struct builder *builder, struct node *node) {
     const int32_t circular = node_word(node, PAD_WORD_CIRCULAR);
     if (circular != 0 && circular != 1) {
-        return planner_decline_mode(planner, "padding mode", circular);
+        return builder_decline_mode(builder, "padding mode", circular);
     }
     int64_t before[4] = {0};
-    return read_pads(planner, node, 4, before) &&
-           plan_shift(planner, node, before, circular ? EDGE_WRAP : EDGE_ZERO);
+    return read_pads(builder, node, 4, before) &&
+           lower_shift(builder, node, before, circular ? EDGE_WRAP : EDGE_ZERO);
 }
 
-bool plan_pad_reflect(struct planner *planner, struct node *node) {
+bool lower_pad_reflect(struct builder *builder, struct node *node) {
     int64_t before[4] = {0};
-    return read_pads(planner, node, 1, before) && plan_shift(planner, node, before, EDGE_MIRROR);
+    return read_pads(builder, node, 1, before) && lower_shift(builder, node, before, EDGE_MIRROR);
 }
 
-bool plan_roll(struct planner *planner, struct node *node) {
+bool lower_roll(struct builder *builder, struct node *node) {
     const int64_t shift[4] = {node_word(node, 0), node_word(node, 1), node_word(node, 2), node_word(node, 3)};
-    return plan_shift(planner, node, shift, EDGE_WRAP);
+    return lower_shift(builder, node, shift, EDGE_WRAP);
 }
 
 // A source of one row stands for every row.
-static bool plan_band(struct planner *planner, struct node *node, int32_t lowest, int32_t highest,
-                      float elsewhere) {
-    if (!require_f32(planner, node)) {
+static bool lower_band(struct builder *builder, struct node *node, int32_t lowest, int32_t highest,
+                       float elsewhere) {
+    if (!require_f32(builder, node)) {
         return false;
     }
-    const struct view views[] = {view_of(node->tensor), view_of(node_source(node, 0))};
+    const struct view views[] = {view_of(node->result), view_of(node_source(node, 0))};
     band_arguments arguments = {.result = view_strided(&views[0]),
                                 .source = view_strided(&views[1]),
                                 .lowest = lowest,
@@ -96,47 +96,46 @@ static bool plan_band(struct planner *planner, struct node *node, int32_t lowest
                                 WITH_ARGUMENTS(arguments),
                                 .reads = {view_range(&views[1])},
                                 .writes = {view_range(&views[0])}};
-    arguments.shape = walk_elements(planner, views[0].extent, width, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }
 
-bool plan_tri(struct planner *planner, struct node *node) {
+bool lower_tri(struct builder *builder, struct node *node) {
     const int32_t kind = node_word(node, 0);
     switch (kind) {
-    case GGML_TRI_TYPE_LOWER: return plan_band(planner, node, INT32_MIN, -1, 0);
-    case GGML_TRI_TYPE_LOWER_DIAG: return plan_band(planner, node, INT32_MIN, 0, 0);
-    case GGML_TRI_TYPE_UPPER_DIAG: return plan_band(planner, node, 0, INT32_MAX, 0);
-    case GGML_TRI_TYPE_UPPER: return plan_band(planner, node, 1, INT32_MAX, 0);
-    default: return planner_decline_mode(planner, "triangle kind", kind);
+    case GGML_TRI_TYPE_LOWER: return lower_band(builder, node, INT32_MIN, -1, 0);
+    case GGML_TRI_TYPE_LOWER_DIAG: return lower_band(builder, node, INT32_MIN, 0, 0);
+    case GGML_TRI_TYPE_UPPER_DIAG: return lower_band(builder, node, 0, INT32_MAX, 0);
+    case GGML_TRI_TYPE_UPPER: return lower_band(builder, node, 1, INT32_MAX, 0);
+    default: return builder_decline_mode(builder, "triangle kind", kind);
     }
 }
 
-bool plan_diag(struct planner *planner, struct node *node) {
-    return plan_band(planner, node, 0, 0, 0);
+bool lower_diag(struct builder *builder, struct node *node) {
+    return lower_band(builder, node, 0, 0, 0);
 }
 
-bool plan_diag_mask(struct planner *planner, struct node *node) {
+bool lower_diag_mask(struct builder *builder, struct node *node) {
     const int32_t past = node_word(node, 0);
     if (past < 0) {
-        return planner_decline(planner, "the count of past columns is negative");
+        return builder_decline(builder, "the count of past columns is negative");
     }
-    return plan_band(planner, node, INT32_MIN, past,
-                     node->tensor->op == GGML_OP_DIAG_MASK_INF ? -INFINITY : 0);
+    return lower_band(builder, node, INT32_MIN, past, node->op == OP_DIAG_MASK_INF ? -INFINITY : 0);
 }
 
-bool plan_arange(struct planner *planner, struct node *node) {
-    if (!planner_require_type(planner, node->tensor, GGML_TYPE_F32, "the result")) {
+bool lower_arange(struct builder *builder, struct node *node) {
+    if (!builder_require_type(builder, node->result, GGML_TYPE_F32, "the result")) {
         return false;
     }
     node_ignore_hint(node, ARANGE_WORD_STOP); // it has set the result's length
-    const struct view result = view_of(node->tensor);
+    const struct view result = view_of(node->result);
     arange_arguments arguments = {.result = view_strided(&result),
                                   .start = node_float(node, ARANGE_WORD_START),
                                   .step = node_float(node, ARANGE_WORD_STEP)};
     struct dispatch dispatch = {
         .kernel = {&shader_arange}, WITH_ARGUMENTS(arguments), .writes = {view_range(&result)}};
-    arguments.shape = walk_elements(planner, result.extent, 1, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, result.extent, 1, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }

@@ -2,7 +2,7 @@
 #ifndef SCORIA_OPS_ARRANGE_H
 #define SCORIA_OPS_ARRANGE_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 // What lies beyond the source's edges.
 #define EDGE_ZERO 0

@@ -2,8 +2,8 @@
 // Keeps a band of each matrix's diagonals, and puts a constant elsewhere.
 #include "ops/arrange/arrange.h"
 #define ARGUMENTS band_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 

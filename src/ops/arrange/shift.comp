@@ -2,8 +2,8 @@
 // The source at an offset, with EDGE beyond it. WIDTH is that of the stores alone.
 #include "ops/arrange/arrange.h"
 #define ARGUMENTS shift_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint EDGE = EDGE_ZERO;

@@ -1,65 +1,65 @@
 // Reads and checks a FLASH_ATTN_EXT node.
+#include "kernel/element.h"
 #include "ops/attention/problem.h"
-#include "ops/element.h"
 #include "ops/table.h"
 
 enum { WORD_SCALE, WORD_MAX_BIAS, WORD_SOFT_CAP, HINT_PRECISION, HINT_MOST_LIVE_CELLS };
 
-static bool check_rows(struct planner *planner, const struct ggml_tensor *tensor, const char *role) {
-    return (!ggml_is_empty(tensor) && tensor->nb[0] == ggml_type_size(tensor->type)) ||
-           planner_decline(planner, "the rows of %s are empty or not packed", role);
+static bool check_rows(struct builder *builder, const struct value *tensor, const char *role) {
+    return (!value_is_empty(tensor) && tensor->nb[0] == ggml_type_size(tensor->type)) ||
+           builder_decline(builder, "the rows of %s are empty or not packed", role);
 }
 
-static bool check_cache(struct planner *planner, const struct attention_problem *problem,
-                        const struct ggml_tensor *cache, int64_t widest, const char *role) {
+static bool check_cache(struct builder *builder, const struct attention_problem *problem,
+                        const struct value *cache, int64_t widest, const char *role) {
     if (!cache) {
-        return planner_decline(planner, "%s are missing", role);
+        return builder_decline(builder, "%s are missing", role);
     }
     if (!element_is_float(cache->type) && ggml_blck_size(cache->type) == 1) {
-        return planner_decline(planner, "%s of type %s are not implemented", role,
+        return builder_decline(builder, "%s of type %s are not implemented", role,
                                ggml_type_name(cache->type));
     }
     if (cache->ne[0] > widest) {
-        return planner_decline(planner, "%s are wider than %d", role, (int)widest);
+        return builder_decline(builder, "%s are wider than %d", role, (int)widest);
     }
-    return check_rows(planner, cache, role) &&
+    return check_rows(builder, cache, role) &&
            ((problem->heads % cache->ne[2] == 0 &&
              cache->ne[3] == (problem->cache_rows ? 1 : problem->batches)) ||
-            planner_decline(planner, "the heads or batches of %s do not match the queries", role));
+            builder_decline(builder, "the heads or batches of %s do not match the queries", role));
 }
 
-static bool find_format(struct planner *planner, const struct ggml_tensor *cache, struct format *format) {
-    return element_is_float(cache->type) || weights_format(planner, cache, format);
+static bool find_format(struct builder *builder, const struct value *cache, struct format *format) {
+    return element_is_float(cache->type) || weights_format(builder, cache, format);
 }
 
-static bool check_shapes(struct planner *planner, const struct attention_problem *problem) {
-    const struct ggml_tensor *queries = problem->queries, *keys = problem->keys, *values = problem->values;
+static bool check_shapes(struct builder *builder, const struct attention_problem *problem) {
+    const struct value *queries = problem->queries, *keys = problem->keys, *values = problem->values;
     return (queries->ne[0] == keys->ne[0] && queries->ne[1] == problem->tokens &&
             queries->ne[2] == problem->heads && queries->ne[3] == problem->batches &&
             keys->ne[1] == values->ne[1] && values->ne[0] == problem->result->ne[0] &&
-            ggml_is_contiguous(problem->result)) ||
-           planner_decline(planner, "the queries, keys, values and result do not match");
+            value_is_contiguous(problem->result)) ||
+           builder_decline(builder, "the queries, keys, values and result do not match");
 }
 
-static bool check_cache_rows(struct planner *planner, const struct attention_problem *problem) {
-    const struct ggml_tensor *list = problem->cache_rows;
-    return planner_require_type(planner, list, GGML_TYPE_I32, "the list of cache rows") &&
-           ((ggml_is_contiguous(list) && !ggml_is_empty(list) && ggml_nrows(list) == problem->batches) ||
-            planner_decline(planner, "the list of cache rows is not one packed row for each batch"));
+static bool check_cache_rows(struct builder *builder, const struct attention_problem *problem) {
+    const struct value *list = problem->cache_rows;
+    return builder_require_type(builder, list, GGML_TYPE_I32, "the list of cache rows") &&
+           ((value_is_contiguous(list) && !value_is_empty(list) && value_rows(list) == problem->batches) ||
+            builder_decline(builder, "the list of cache rows is not one packed row for each batch"));
 }
 
-static bool check_mask(struct planner *planner, const struct attention_problem *problem) {
-    const struct ggml_tensor *mask = problem->mask;
-    return planner_require_type(planner, mask, GGML_TYPE_F16, "the mask") &&
-           check_rows(planner, mask, "the mask") &&
+static bool check_mask(struct builder *builder, const struct attention_problem *problem) {
+    const struct value *mask = problem->mask;
+    return builder_require_type(builder, mask, GGML_TYPE_F16, "the mask") &&
+           check_rows(builder, mask, "the mask") &&
            ((mask->ne[0] >= problem->cells && mask->ne[1] >= problem->tokens) ||
-            planner_decline(planner, "the mask does not cover the cells and tokens"));
+            builder_decline(builder, "the mask does not cover the cells and tokens"));
 }
 
-static bool check_sinks(struct planner *planner, const struct attention_problem *problem) {
-    return planner_require_type(planner, problem->sinks, GGML_TYPE_F32, "the sinks") &&
-           ((problem->sinks->ne[0] == problem->heads && ggml_is_contiguous(problem->sinks)) ||
-            planner_decline(planner, "the sinks are not one packed value for each head"));
+static bool check_sinks(struct builder *builder, const struct attention_problem *problem) {
+    return builder_require_type(builder, problem->sinks, GGML_TYPE_F32, "the sinks") &&
+           ((problem->sinks->ne[0] == problem->heads && value_is_contiguous(problem->sinks)) ||
+            builder_decline(builder, "the sinks are not one packed value for each head"));
 }
 
 static uint32_t heads_sharing_all(const struct attention_problem *problem) {
@@ -69,15 +69,15 @@ static uint32_t heads_sharing_all(const struct attention_problem *problem) {
                : 1;
 }
 
-bool plan_attention(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor;
+bool lower_attention(struct builder *builder, struct node *node) {
+    const struct value *result = node->result;
     struct attention_problem problem = {.result = result,
                                         .queries = node_source(node, 0),
                                         .keys = node_source(node, 1),
                                         .values = node_source(node, 2),
                                         .mask = node_source(node, 3),
                                         .sinks = node_source(node, 4),
-                                        .cache_rows = HOST_HAS_NEWER_MODES ? node_source(node, 5) : NULL,
+                                        .cache_rows = node_source(node, 5),
                                         .heads = (uint32_t)result->ne[1],
                                         .tokens = (uint32_t)result->ne[2],
                                         .batches = (uint32_t)result->ne[3],
@@ -86,23 +86,23 @@ bool plan_attention(struct planner *planner, struct node *node) {
                                         .soft_cap = node_float(node, WORD_SOFT_CAP)};
     node_ignore_hint(node, HINT_PRECISION);
     const int32_t picks = node_word(node, HINT_MOST_LIVE_CELLS);
-    if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
-        !planner_require_type(planner, problem.queries, GGML_TYPE_F32, "the query") ||
-        !check_rows(planner, problem.queries, "the queries") ||
-        !check_cache(planner, &problem, problem.keys, ATTENTION_MAX_KEY_WIDTH, "the keys") ||
-        !check_cache(planner, &problem, problem.values, ATTENTION_MAX_VALUE_WIDTH, "the values") ||
-        !find_format(planner, problem.keys, &problem.key_format) ||
-        !find_format(planner, problem.values, &problem.value_format) || !check_shapes(planner, &problem) ||
-        (problem.cache_rows && !check_cache_rows(planner, &problem))) {
+    if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, problem.queries, GGML_TYPE_F32, "the query") ||
+        !check_rows(builder, problem.queries, "the queries") ||
+        !check_cache(builder, &problem, problem.keys, ATTENTION_MAX_KEY_WIDTH, "the keys") ||
+        !check_cache(builder, &problem, problem.values, ATTENTION_MAX_VALUE_WIDTH, "the values") ||
+        !find_format(builder, problem.keys, &problem.key_format) ||
+        !find_format(builder, problem.values, &problem.value_format) || !check_shapes(builder, &problem) ||
+        (problem.cache_rows && !check_cache_rows(builder, &problem))) {
         return false;
     }
     problem.cells = (uint32_t)(problem.cache_rows ? problem.cache_rows->ne[0] : problem.keys->ne[1]);
-    if ((problem.mask && !check_mask(planner, &problem)) ||
-        (problem.sinks && !check_sinks(planner, &problem))) {
+    if ((problem.mask && !check_mask(builder, &problem)) ||
+        (problem.sinks && !check_sinks(builder, &problem))) {
         return false;
     }
     problem.group = heads_sharing_all(&problem);
     problem.picks = attention_suits_picks(&problem, picks) ? (uint32_t)picks : 0;
-    attention_emit(planner, &problem);
+    attention_emit(builder, &problem);
     return true;
 }

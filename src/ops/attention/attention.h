@@ -4,7 +4,7 @@
 #ifndef SCORIA_OPS_ATTENTION_ATTENTION_H
 #define SCORIA_OPS_ATTENTION_ATTENTION_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 #define ATTENTION_MAX_SPAN 8192 // cells; a workgroup keeps one bit for each
 #define ATTENTION_THREADS 128   // in every kernel but the matrix one and the short one

@@ -3,7 +3,7 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_combine_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 #include "ops/attention/softmax.glsl"
 

@@ -3,9 +3,9 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_picks_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #define PREFIX_TYPE uint
-#include "ops/sum/prefix.glsl"
+#include "kernel/glsl/prefix.glsl"
 
 #include "ops/attention/mask.glsl"
 

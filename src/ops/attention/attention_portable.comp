@@ -4,12 +4,12 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 #define UNROLL
 #include "ops/attention/octet.glsl"
 #include "ops/attention/tile.glsl"
-#include "ops/element.glsl"
+#include "kernel/glsl/element.glsl"
 
 layout(constant_id = 8) const bool ALIGNED = false; // rows of floats are whole octets, aligned to 16 bytes
 

@@ -4,14 +4,14 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 #define UNROLL
 #include "ops/attention/octet.glsl"
 #include "ops/attention/tile.glsl"
 
 const uint ROW_THREADS = THREADS;
-#include "ops/reduce.glsl"
+#include "kernel/glsl/reduce.glsl"
 
 layout(constant_id = 8) const uint KEY_OCTETS = 16;
 layout(constant_id = 9) const uint VALUE_OCTETS = 16;

@@ -3,10 +3,10 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_widen_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #define CODEBOOK args.codebook
-#include "formats/format.glsl"
-#include "ops/element.glsl"
+#include "kernel/formats/format.glsl"
+#include "kernel/glsl/element.glsl"
 
 void main() {
     const uint units = args.width / 32, item = GROUP.x * THREADS + THREAD, batch = GROUP.y;

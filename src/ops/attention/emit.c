@@ -8,13 +8,13 @@
 #define PICKING_THREADS 1024
 
 struct cache {
-    const struct ggml_tensor *tensor;
+    const struct value *tensor;
     struct format format;
     struct range widened;
 };
 
 struct job {
-    struct planner *planner;
+    struct builder *builder;
     const struct attention_problem *problem;
     struct attention_shape shape;
     struct cache keys, values;
@@ -32,12 +32,11 @@ struct round {
     uint32_t first_cell, cells;
 };
 
-static attention_operand operand_of(const struct ggml_tensor *tensor, uint32_t first_row,
-                                    uint32_t first_batch) {
+static attention_operand operand_of(const struct value *tensor, uint32_t first_row, uint32_t first_batch) {
     if (!tensor) {
         return (attention_operand){0};
     }
-    return (attention_operand){tensor_address(tensor) + first_row * tensor->nb[1] +
+    return (attention_operand){value_address(tensor) + first_row * tensor->nb[1] +
                                    first_batch % tensor->ne[3] * tensor->nb[3],
                                tensor->nb[1], tensor->nb[2], tensor->ne[3] > 1 ? tensor->nb[3] : 0};
 }
@@ -47,8 +46,8 @@ static uint64_t count_rows(const struct attention_problem *problem, struct part 
 }
 
 static struct range result_range(const struct attention_problem *problem, struct part part) {
-    const struct ggml_tensor *result = problem->result;
-    return (struct range){tensor_address(result) + part.first_batch * result->nb[3] +
+    const struct value *result = problem->result;
+    return (struct range){value_address(result) + part.first_batch * result->nb[3] +
                               part.first_token * result->nb[2],
                           count_rows(problem, part) * result->ne[0] * sizeof(float)};
 }
@@ -64,14 +63,14 @@ static uint32_t room_of(const struct job *job) {
 
 static attention_arguments arguments_of(const struct job *job, struct part part) {
     const struct attention_problem *problem = job->problem;
-    const struct ggml_tensor *keys = problem->keys, *values = problem->values, *mask = problem->mask;
+    const struct value *keys = problem->keys, *values = problem->values, *mask = problem->mask;
     return (attention_arguments){
         .queries = operand_of(problem->queries, part.first_token, part.first_batch),
         .keys = operand_of(keys, 0, part.first_batch),
         .values = operand_of(values, 0, part.first_batch),
         .mask = operand_of(mask, part.first_token, part.first_batch),
         .target = target_range(job, part).address,
-        .sinks = tensor_address(problem->sinks),
+        .sinks = value_address(problem->sinks),
         .cache_rows = problem->picks ? job->picks.address
                                      : operand_of(problem->cache_rows, part.first_batch, 0).address,
         .tokens = part.tokens,
@@ -92,12 +91,12 @@ static attention_arguments arguments_of(const struct job *job, struct part part)
         .soft_cap = problem->soft_cap};
 }
 
-static uint64_t cell_bytes(const struct ggml_tensor *cache) {
+static uint64_t cell_bytes(const struct value *cache) {
     return ggml_row_size(cache->type, cache->ne[0]) * cache->ne[2];
 }
 
 // For one cell of one batch; 0 for a cache that is read in place.
-static uint64_t widened_bytes(const struct ggml_tensor *cache) {
+static uint64_t widened_bytes(const struct value *cache) {
     return attention_reads_in_place(cache) ? 0 : cache->ne[0] * cache->ne[2] * sizeof(ggml_fp16_t);
 }
 
@@ -108,10 +107,10 @@ static uint64_t widened_cell_bytes(const struct attention_problem *problem) {
 // Widens the round's cells if need be, and points `operand` at them. Returns the bytes behind `operand`.
 static struct range provide_cache(const struct job *job, const struct cache *cache, struct round round,
                                   uint64_t cache_rows, attention_operand *operand) {
-    const struct ggml_tensor *tensor = cache->tensor;
+    const struct value *tensor = cache->result;
     const uint64_t stride = widened_bytes(tensor);
     if (stride == 0) {
-        return tensor_range(tensor);
+        return value_range(tensor);
     }
     const attention_widen_arguments arguments = {
         .cache = *operand,
@@ -129,10 +128,10 @@ static struct range provide_cache(const struct job *job, const struct cache *cac
         .kernel = {&shader_attention_widen[cache->format.index], ATTENTION_THREADS},
         .grid = {(uint32_t)divide_up(units, ATTENTION_THREADS), round.part.batches},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(tensor), tensor_range(job->problem->cache_rows)},
+        .reads = {value_range(tensor), value_range(job->problem->cache_rows)},
         .writes = {cache->widened},
         .bytes = (cell_bytes(tensor) + stride) * round.cells * round.part.batches};
-    planner_emit(job->planner, &dispatch);
+    builder_emit(job->builder, &dispatch);
     *operand = arguments.widened;
     operand->address -= round.first_cell * stride;
     return cache->widened;
@@ -153,17 +152,17 @@ static void emit_round(const struct job *job, struct round round) {
                  problem->heads / problem->group * part.batches,
                  (uint32_t)divide_up(round.cells, job->shape.span)},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(problem->queries), keys, values, tensor_range(problem->mask),
-                  tensor_range(problem->sinks), tensor_range(problem->cache_rows), job->picks},
+        .reads = {value_range(problem->queries), keys, values, value_range(problem->mask),
+                  value_range(problem->sinks), value_range(problem->cache_rows), job->picks},
         .writes = {target_range(job, part)},
         .bytes = (cell_bytes(problem->keys) + cell_bytes(problem->values)) * round.cells * part.batches +
                  rows * widths * sizeof(float),
         .flops = 2 * rows * widths * round.cells};
-    planner_emit(job->planner, &dispatch);
+    builder_emit(job->builder, &dispatch);
 }
 
 static void emit_picks(const struct job *job, struct part part) {
-    const struct ggml_tensor *mask = job->problem->mask;
+    const struct value *mask = job->problem->mask;
     const attention_picks_arguments arguments = {.mask = operand_of(mask, part.first_token, part.first_batch),
                                                  .picks = job->picks.address,
                                                  .tokens = part.tokens,
@@ -171,13 +170,13 @@ static void emit_picks(const struct job *job, struct part part) {
                                                  .octets = job->problem->cells / 8,
                                                  .room = room_of(job)};
     const struct dispatch dispatch = {
-        .kernel = {&shader_attention_picks, planner_threads(job->planner, PICKING_THREADS)},
+        .kernel = {&shader_attention_picks, builder_threads(job->builder, PICKING_THREADS)},
         .grid = {part.tokens, part.batches},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(mask)},
+        .reads = {value_range(mask)},
         .writes = {job->picks},
         .bytes = job->problem->cells * sizeof(ggml_fp16_t) * part.tokens * part.batches};
-    planner_emit(job->planner, &dispatch);
+    builder_emit(job->builder, &dispatch);
 }
 
 // With few tokens there are few rows, so threads share a row's spans as well as its columns.
@@ -195,7 +194,7 @@ static void emit_combine(const struct job *job, struct part part) {
     const struct range result = result_range(problem, part);
     const attention_combine_arguments arguments = {.result = result.address,
                                                    .partials = job->partials.address,
-                                                   .sinks = tensor_address(problem->sinks),
+                                                   .sinks = value_address(problem->sinks),
                                                    .rows = (uint32_t)count_rows(problem, part),
                                                    .heads = problem->heads,
                                                    .value_width = (uint32_t)problem->values->ne[0],
@@ -205,9 +204,9 @@ static void emit_combine(const struct job *job, struct part part) {
     const struct dispatch dispatch = {.kernel = {&shader_attention_combine, ATTENTION_THREADS},
                                       .grid = {(uint32_t)divide_up(threads, ATTENTION_THREADS)},
                                       WITH_ARGUMENTS(arguments),
-                                      .reads = {job->partials, tensor_range(problem->sinks)},
+                                      .reads = {job->partials, value_range(problem->sinks)},
                                       .writes = {result}};
-    planner_emit(job->planner, &dispatch);
+    builder_emit(job->builder, &dispatch);
 }
 
 static uint64_t partial_bytes(const struct job *job, struct part part) {
@@ -263,19 +262,19 @@ static void emit_part(const struct job *job, struct part part) {
     }
 }
 
-void attention_emit_shape(struct planner *planner, const struct attention_problem *problem,
+void attention_emit_shape(struct builder *builder, const struct attention_problem *problem,
                           struct attention_shape shape) {
-    struct job job = {.planner = planner,
+    struct job job = {.builder = builder,
                       .problem = problem,
                       .shape = shape,
                       .keys = {problem->keys, problem->key_format},
                       .values = {problem->values, problem->value_format}};
     const struct part largest = largest_part(&job);
     const uint64_t round_cells = (uint64_t)cells_in_a_round(&job, largest) * largest.batches;
-    job.partials = planner_scratch(planner, partial_bytes(&job, largest));
-    job.picks = planner_scratch(planner, picks_bytes(&job, largest));
-    job.keys.widened = planner_scratch(planner, round_cells * widened_bytes(problem->keys));
-    job.values.widened = planner_scratch(planner, round_cells * widened_bytes(problem->values));
+    job.partials = builder_temporary(builder, partial_bytes(&job, largest));
+    job.picks = builder_temporary(builder, picks_bytes(&job, largest));
+    job.keys.widened = builder_temporary(builder, round_cells * widened_bytes(problem->keys));
+    job.values.widened = builder_temporary(builder, round_cells * widened_bytes(problem->values));
     for (uint32_t batch = 0; batch < problem->batches; batch += largest.batches) {
         for (uint32_t token = 0; token < problem->tokens; token += largest.tokens) {
             const uint32_t tokens = (uint32_t)min_u64(largest.tokens, problem->tokens - token);
@@ -284,6 +283,6 @@ void attention_emit_shape(struct planner *planner, const struct attention_proble
     }
 }
 
-void attention_emit(struct planner *planner, const struct attention_problem *problem) {
-    attention_emit_shape(planner, problem, attention_choose_shape(planner, problem, longest_span(problem)));
+void attention_emit(struct builder *builder, const struct attention_problem *problem) {
+    attention_emit_shape(builder, problem, attention_choose_shape(builder, problem, longest_span(problem)));
 }

@@ -8,8 +8,8 @@
 
 #include "ops/attention/attention.h"
 #define ARGUMENTS attention_arguments
-#include "ops/coopmat.glsl"
-#include "ops/kernel.glsl"
+#include "kernel/glsl/coopmat.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 #include "ops/attention/octet.glsl"
 #include "ops/attention/tile.glsl"

@@ -1,8 +1,8 @@
 // Eight neighbours of a cache row, for the types that are read in place. Neighbouring lanes take neighbouring
-// octets, which keeps loads dense where a row is too short for the units of formats/format.glsl.
+// octets, which keeps loads dense where a row is too short for the units of kernel/formats/format.glsl.
 // f16 rows are aligned to 16 bytes. Quantised rows are whole pairs of blocks, and aligned to 4 bytes.
 
-#include "ops/element.h"
+#include "kernel/element.h"
 
 bool is_quantised(uint type) {
     return type == CACHE_Q8_0 || type == CACHE_Q4_0;

@@ -1,16 +1,16 @@
 // A checked FLASH_ATTN_EXT node, and the shape of the work that computes it.
 #pragma once
 
+#include "kernel/weights.h"
 #include "ops/attention/attention.h"
-#include "ops/weights.h"
 
 #define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
 #define ATTENTION_MAX_VALUE_WIDTH (4LL * ATTENTION_THREADS)
 
 struct attention_problem {
-    const struct ggml_tensor *result, *queries, *keys, *values;
-    const struct ggml_tensor *mask, *sinks, *cache_rows; // each may be NULL
-    struct format key_format, value_format;              // of those that are widened
+    const struct value *result, *queries, *keys, *values;
+    const struct value *mask, *sinks, *cache_rows; // each may be NULL
+    struct format key_format, value_format;        // of those that are widened
     uint32_t tokens, heads, batches, cells;
     uint32_t group; // query heads that share their keys, values and mask
     uint32_t picks; // the most cells that a token is said to see; 0 to walk all the cells
@@ -34,8 +34,8 @@ enum attention_constant {
 };
 
 // Whether the kernels read these keys or values where they lie. Any others are first widened to f16.
-bool attention_reads_in_place(const struct ggml_tensor *cache);
-enum ggml_type attention_type_as_read(const struct ggml_tensor *cache);
+bool attention_reads_in_place(const struct value *cache);
+enum ggml_type attention_type_as_read(const struct value *cache);
 
 bool attention_mask_in_octets(const struct attention_problem *problem);
 // The workgroups that `tokens` tokens take for one group of heads and one span.
@@ -45,17 +45,17 @@ bool attention_suits_picks(const struct attention_problem *problem, int32_t pick
 
 // short.c: for operands in aligned octets. False if the problem is too large; sets only the kernel's own
 // constants.
-bool attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+bool attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
                            struct attention_shape *shape);
 
 // `longest_span` is a multiple of ATTENTION_THREADS.
-struct attention_shape attention_choose_shape(struct planner *planner,
+struct attention_shape attention_choose_shape(struct builder *builder,
                                               const struct attention_problem *problem, uint32_t longest_span);
 
-// See ops/self_test.h. `shuffles_cells` if the kernel finds both keys and values through the list of rows.
-bool attention_is_trusted(struct planner *planner, const struct attention_problem *problem,
+// See select/self_test.h. `shuffles_cells` if the kernel finds both keys and values through the list of rows.
+bool attention_is_trusted(struct builder *builder, const struct attention_problem *problem,
                           const struct attention_shape *shape, bool shuffles_cells);
 
-void attention_emit(struct planner *planner, const struct attention_problem *problem);
-void attention_emit_shape(struct planner *planner, const struct attention_problem *problem,
+void attention_emit(struct builder *builder, const struct attention_problem *problem);
+void attention_emit_shape(struct builder *builder, const struct attention_problem *problem,
                           struct attention_shape shape);

@@ -1,6 +1,6 @@
 // Picks the kernel, its tile of rows and its span of cells.
+#include "kernel/element.h"
 #include "ops/attention/problem.h"
-#include "ops/element.h"
 #include "shaders.h"
 
 // Workgroups that it takes to occupy a large GPU, and to keep its memory busy.
@@ -35,24 +35,24 @@ _Static_assert(MAX_TILE_ROWS <= 64 &&
                    ATTENTION_MAX_VALUE_WIDTH <= 1LL * ATTENTION_SUBGROUPS * ATTENTION_PIECE_OCTETS,
                "matrix_non_finite.glsl keeps two bits for each row in an octet for each column");
 
-bool attention_reads_in_place(const struct ggml_tensor *cache) {
+bool attention_reads_in_place(const struct value *cache) {
     if (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) {
-        return cache->ne[0] % 64 == 0 && tensor_rows_aligned(cache, 4);
+        return cache->ne[0] % 64 == 0 && value_rows_aligned(cache, 4);
     }
     return element_is_float(cache->type);
 }
 
-enum ggml_type attention_type_as_read(const struct ggml_tensor *cache) {
+enum ggml_type attention_type_as_read(const struct value *cache) {
     return attention_reads_in_place(cache) ? cache->type : GGML_TYPE_F16;
 }
 
-static bool in_octets(const struct ggml_tensor *tensor) {
-    return ggml_is_quantized(tensor->type) || (tensor->ne[0] % 8 == 0 && tensor_rows_aligned(tensor, 16));
+static bool in_octets(const struct value *tensor) {
+    return ggml_is_quantized(tensor->type) || (tensor->ne[0] % 8 == 0 && value_rows_aligned(tensor, 16));
 }
 
 bool attention_mask_in_octets(const struct attention_problem *problem) {
     return problem->mask && !problem->cache_rows && problem->cells % 8 == 0 &&
-           tensor_rows_aligned(problem->mask, 16);
+           value_rows_aligned(problem->mask, 16);
 }
 
 // Tokens no longer share a tile then, so a small group of heads leaves most of one empty.
@@ -64,7 +64,7 @@ bool attention_suits_picks(const struct attention_problem *problem, int32_t pick
 }
 
 // f32 and bf16 are not: their range is wider than f16's.
-static bool is_fetchable(const struct ggml_tensor *cache) {
+static bool is_fetchable(const struct value *cache) {
     return in_octets(cache) && cache->type != GGML_TYPE_F32 && cache->type != GGML_TYPE_BF16;
 }
 
@@ -90,29 +90,29 @@ static uint32_t area_octets(const struct attention_problem *problem, uint32_t ro
            1;
 }
 
-static uint32_t sum_words(const struct gpu_traits *traits, const struct attention_problem *problem,
+static uint32_t sum_words(const struct gpu_caps *caps, const struct attention_problem *problem,
                           uint32_t rows) {
-    return rows * value_slice(problem) / traits->limits.subgroup_size;
+    return rows * value_slice(problem) / caps->limits.subgroup_size;
 }
 
-static bool matrix_tile_fits(const struct gpu_traits *traits, const struct attention_problem *problem,
+static bool matrix_tile_fits(const struct gpu_caps *caps, const struct attention_problem *problem,
                              uint32_t rows) {
     const uint32_t row_octets = key_pieces(problem) * 8 + 1 + ATTENTION_BLOCK / 8 + 1;
     const uint32_t octets = rows * row_octets + ATTENTION_SUBGROUPS * area_octets(problem, rows);
     return octets * 16 + rows * 8 + ATTENTION_SUBGROUPS * 4 + ATTENTION_MAX_SPAN / 8 <=
-               traits->limits.shared_bytes &&
-           sum_words(traits, problem, rows) <= MAX_SUM_WORDS;
+               caps->limits.shared_bytes &&
+           sum_words(caps, problem, rows) <= MAX_SUM_WORDS;
 }
 
 // `most_rows` is 0 if the matrix kernel cannot take the problem.
-static struct tiling matrix_tiling(const struct gpu_traits *traits, const struct attention_problem *problem) {
-    const uint32_t threads = ATTENTION_SUBGROUPS * traits->limits.subgroup_size;
-    struct tiling tiling = {(uint32_t)max_u64(traits->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
-    if (traits->tier != GPU_TIER_COOPMAT || traits->limits.subgroup_size < 8 ||
-        threads > traits->limits.threads || !operands_in_octets(problem)) {
+static struct tiling matrix_tiling(const struct gpu_caps *caps, const struct attention_problem *problem) {
+    const uint32_t threads = ATTENTION_SUBGROUPS * caps->limits.subgroup_size;
+    struct tiling tiling = {(uint32_t)max_u64(caps->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
+    if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < 8 || threads > caps->limits.threads ||
+        !operands_in_octets(problem)) {
         return tiling;
     }
-    for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(traits, problem, rows);
+    for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(caps, problem, rows);
          rows += tiling.least_rows) {
         tiling.most_rows = rows;
     }
@@ -125,23 +125,22 @@ static struct tiling portable_tiling(const struct attention_problem *problem) {
 
 // The smallest tile waits for memory, so it fetches up to a whole block ahead. The others need only have
 // their values on the way while they multiply keys, and the reverse.
-static uint32_t pieces_ahead(const struct gpu_traits *traits, const struct attention_problem *problem,
+static uint32_t pieces_ahead(const struct gpu_caps *caps, const struct attention_problem *problem,
                              uint32_t rows, bool smallest) {
     const uint64_t keys = key_pieces(problem), values = value_slice(problem) / 16;
-    const uint64_t piece_words = ATTENTION_PIECE_OCTETS * 4 / traits->limits.subgroup_size;
-    const uint64_t room = max_u64(1, (HELD_WORDS - sum_words(traits, problem, rows)) / piece_words);
+    const uint64_t piece_words = ATTENTION_PIECE_OCTETS * 4 / caps->limits.subgroup_size;
+    const uint64_t room = max_u64(1, (HELD_WORDS - sum_words(caps, problem, rows)) / piece_words);
     return (uint32_t)min_u64(room, smallest ? keys + values : max_u64(keys, values));
 }
 
-static struct gpu_kernel matrix_kernel(const struct gpu_traits *traits,
-                                       const struct attention_problem *problem, uint32_t rows,
-                                       bool smallest) {
+static struct gpu_kernel matrix_kernel(const struct gpu_caps *caps, const struct attention_problem *problem,
+                                       uint32_t rows, bool smallest) {
     return (struct gpu_kernel){
-        traits->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
-        ATTENTION_SUBGROUPS * traits->limits.subgroup_size,
-        {MATRIX_SHAPE_CONSTANTS(traits), [ATTENTION_MASK_IN_OCTETS] = attention_mask_in_octets(problem),
+        caps->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
+        ATTENTION_SUBGROUPS * caps->limits.subgroup_size,
+        {MATRIX_SHAPE_CONSTANTS(caps), [ATTENTION_MASK_IN_OCTETS] = attention_mask_in_octets(problem),
          [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
-         [SLICE] = value_slice(problem), [AHEAD] = pieces_ahead(traits, problem, rows, smallest),
+         [SLICE] = value_slice(problem), [AHEAD] = pieces_ahead(caps, problem, rows, smallest),
          [AREA] = area_octets(problem, rows)}};
 }
 
@@ -194,45 +193,44 @@ static uint32_t choose_rows(const struct attention_problem *problem, struct tili
     return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
 }
 
-static struct attention_shape shape_of(const struct gpu_traits *traits,
-                                       const struct attention_problem *problem, struct tiling matrix,
-                                       uint32_t longest_span) {
+static struct attention_shape shape_of(const struct gpu_caps *caps, const struct attention_problem *problem,
+                                       struct tiling matrix, uint32_t longest_span) {
     const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
     const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block), longest_span);
     struct attention_shape shape = {.splits = (uint32_t)divide_up(walked_cells(problem), span)};
     shape.span = (uint32_t)round_up(divide_up(walked_cells(problem), shape.splits), tiling.block);
     shape.rows = choose_rows(problem, tiling, shape.splits);
     shape.kernel = matrix.most_rows
-                       ? matrix_kernel(traits, problem, shape.rows, shape.rows == tiling.least_rows)
+                       ? matrix_kernel(caps, problem, shape.rows, shape.rows == tiling.least_rows)
                        : portable_kernel(problem);
     return shape;
 }
 
 // Completes the kernel's constants, and tests it.
-static bool adopt(struct planner *planner, const struct attention_problem *problem,
+static bool adopt(struct builder *builder, const struct attention_problem *problem,
                   struct attention_shape *shape) {
     const uint32_t listed = listed_operands(problem);
     shape->kernel.constants[ATTENTION_ROWS] = shape->rows;
     shape->kernel.constants[ATTENTION_KEY_TYPE] = attention_type_as_read(problem->keys);
     shape->kernel.constants[ATTENTION_VALUE_TYPE] = attention_type_as_read(problem->values);
     shape->kernel.constants[ATTENTION_LISTED] = listed;
-    return attention_is_trusted(planner, problem, shape,
+    return attention_is_trusted(builder, problem, shape,
                                 listed == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES));
 }
 
-struct attention_shape attention_choose_shape(struct planner *planner,
+struct attention_shape attention_choose_shape(struct builder *builder,
                                               const struct attention_problem *problem,
                                               uint32_t longest_span) {
-    const struct gpu_traits *traits = planner_traits(planner);
+    const struct gpu_caps *caps = builder_caps(builder);
     struct attention_shape shape;
     if (operands_in_octets(problem) && problem->cells <= longest_span &&
-        attention_short_shape(traits, problem, &shape) && adopt(planner, problem, &shape)) {
+        attention_short_shape(caps, problem, &shape) && adopt(builder, problem, &shape)) {
         return shape;
     }
-    shape = shape_of(traits, problem, matrix_tiling(traits, problem), longest_span);
-    if (!adopt(planner, problem, &shape)) {
-        shape = shape_of(traits, problem, (struct tiling){0}, longest_span);
-        adopt(planner, problem, &shape);
+    shape = shape_of(caps, problem, matrix_tiling(caps, problem), longest_span);
+    if (!adopt(builder, problem, &shape)) {
+        shape = shape_of(caps, problem, (struct tiling){0}, longest_span);
+        adopt(builder, problem, &shape);
     }
     return shape;
 }

@@ -13,9 +13,9 @@ static uint64_t shared_bytes(const struct gpu_limits *limits, uint32_t threads) 
 }
 
 // Each row reads its keys and values for itself, which pays only while rows and cells are few.
-bool attention_short_shape(const struct gpu_traits *traits, const struct attention_problem *problem,
+bool attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
                            struct attention_shape *shape) {
-    const struct gpu_limits *limits = &traits->limits;
+    const struct gpu_limits *limits = &caps->limits;
     uint32_t threads = (uint32_t)min_u64(MOST_THREADS, limits->threads);
     while (shared_bytes(limits, threads) > limits->shared_bytes) {
         threads /= 2;

@@ -1,7 +1,7 @@
 // What the kernels share: where a workgroup's rows and cells are, and which cells count.
 // Arithmetic that reaches the result is `precise`, so that a row gets the same bits whatever ROWS is.
 
-#include "ops/activation.glsl"
+#include "kernel/glsl/activation.glsl"
 #include "ops/attention/mask.glsl"
 #include "ops/attention/softmax.glsl"
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/attention/problem.h"
-#include "ops/self_test.h"
+#include "select/self_test.h"
 
 enum { QUERIES, KEYS, VALUES, MASK, SINKS, CACHE_ROWS };
 
@@ -12,16 +12,16 @@ enum { QUERIES, KEYS, VALUES, MASK, SINKS, CACHE_ROWS };
 #define SHUFFLING_STEP 7 // has no factor in common with CELLS
 #define MASKING_STEP 29  // leaves each token more than a span of picks
 
-static void emit(struct planner *planner, struct node *node, const void *context) {
+static void emit(struct builder *builder, struct node *node, const void *context) {
     struct attention_shape shape = *(const struct attention_shape *)context;
     const bool is_picked = shape.kernel.constants[ATTENTION_LISTED] == LISTED_PICKS;
-    const struct attention_problem problem = {.result = node->tensor,
+    const struct attention_problem problem = {.result = node->result,
                                               .queries = node_source(node, QUERIES),
                                               .keys = node_source(node, KEYS),
                                               .values = node_source(node, VALUES),
                                               .mask = node_source(node, MASK),
                                               .cache_rows = node_source(node, CACHE_ROWS),
-                                              .tokens = (uint32_t)node->tensor->ne[2],
+                                              .tokens = (uint32_t)node->result->ne[2],
                                               .heads = HEADS,
                                               .batches = 1,
                                               .cells = CELLS,
@@ -30,18 +30,18 @@ static void emit(struct planner *planner, struct node *node, const void *context
                                               .scale = node_float(node, 0)};
     shape.span = SPAN;
     shape.splits = (uint32_t)divide_up(CELLS, SPAN);
-    attention_emit_shape(planner, &problem, shape);
+    attention_emit_shape(builder, &problem, shape);
 }
 
-bool attention_is_trusted(struct planner *planner, const struct attention_problem *problem,
+bool attention_is_trusted(struct builder *builder, const struct attention_problem *problem,
                           const struct attention_shape *shape, bool shuffles_cells) {
     const int64_t key_width = problem->keys->ne[0], value_width = problem->values->ne[0];
     const int64_t tokens = shape->rows / HEADS + 1;
-    return planner_trusts(
-        planner,
+    return builder_trusts(
+        builder,
         &(struct self_test){
             .kernel = shape->kernel,
-            .op = GGML_OP_FLASH_ATTN_EXT,
+            .op = OP_FLASH_ATTN_EXT,
             .first_word.real = 4 / sqrtf((float)key_width), // so that the cells' weights differ widely
             .sources = {[QUERIES] = {GGML_TYPE_F32, {key_width, tokens, HEADS}},
                         [KEYS] = {attention_type_as_read(problem->keys), {key_width, CELLS}},

@@ -1,8 +1,8 @@
 // CPY, CONT, DUP, REPEAT and CONCAT: ops that move elements and at most change their type.
 #include "ops/copy/copy.h"
 
+#include "kernel/element.h"
 #include "ops/copy/quantize.h"
-#include "ops/element.h"
 #include "ops/gather/get_rows.h"
 #include "ops/table.h"
 #include "shaders.h"
@@ -29,7 +29,7 @@ static void recut(struct view *view, uint64_t unit_bytes) {
 }
 
 // For a copy that keeps the type: leaves units of 1, 2 or 4 bytes, so that all types share three kernels.
-static bool reduce_to_bits(struct planner *planner, struct copy *copy) {
+static bool reduce_to_bits(struct builder *builder, struct copy *copy) {
     for (struct view *view = copy->views; view < copy->views + copy->count; view++) {
         const uint64_t bytes = ggml_type_size(view->type);
         if (bytes == 1 || bytes == 2 || bytes == 4) {
@@ -38,7 +38,7 @@ static bool reduce_to_bits(struct planner *planner, struct copy *copy) {
                    view->extent[0] * bytes <= INT32_MAX) {
             recut(view, 1);
         } else {
-            return planner_decline(planner, "rows of %s must be packed and under 2 GiB",
+            return builder_decline(builder, "rows of %s must be packed and under 2 GiB",
                                    ggml_type_name(view->type));
         }
     }
@@ -97,7 +97,7 @@ static bool arrange_for_tiles(struct copy *copy) {
     return true;
 }
 
-static void emit(struct planner *planner, struct copy copy) {
+static void emit(struct builder *builder, struct copy copy) {
     widen_bits(&copy, 4);
     widen_bits(&copy, 2);
     const bool tiled = arrange_for_tiles(&copy);
@@ -121,14 +121,14 @@ static void emit(struct planner *planner, struct copy copy) {
                                          (ggml_type_size(first->type) + ggml_type_size(target->type))};
     if (tiled) {
         arguments.shape = walk_shape(target->extent);
-        dispatch.kernel.threads = planner_threads(planner, TRANSPOSE_THREADS);
+        dispatch.kernel.threads = builder_threads(builder, TRANSPOSE_THREADS);
         dispatch.grid[0] = divide_up(target->extent[0], TRANSPOSE_TILE);
         dispatch.grid[1] = divide_up(target->extent[1], TRANSPOSE_TILE);
         dispatch.grid[2] = target->extent[2] * target->extent[3];
     } else {
-        arguments.shape = walk_elements(planner, target->extent, width, &dispatch);
+        arguments.shape = walk_elements(builder, target->extent, width, &dispatch);
     }
-    planner_emit(planner, &dispatch);
+    builder_emit(builder, &dispatch);
 }
 
 // Splits the dimensions of two views with equally many elements until they have one shape, keeping the order
@@ -157,124 +157,122 @@ static bool match_shapes(struct view views[2]) {
 }
 
 // For views of one shape.
-static void emit_in_target_order(struct planner *planner, struct view target, struct view source) {
+static void emit_in_target_order(struct builder *builder, struct view target, struct view source) {
     struct copy copy = {{target, source}, .count = 2};
     if (view_elements(&target) <= INT32_MAX) {
         swap_dimensions(&copy, 0, packed_dimension(&target));
     }
     views_coalesce(copy.views, 2);
-    emit(planner, copy);
+    emit(builder, copy);
 }
 
 static bool is_convertible(enum ggml_type type) {
     return element_is_float(type) || type == GGML_TYPE_I32;
 }
 
-static bool plan_quantize(struct planner *planner, const struct ggml_tensor *target,
-                          const struct ggml_tensor *source) {
+static bool lower_quantize(struct builder *builder, const struct value *target, const struct value *source) {
     struct quantization quantization;
-    if (!quantization_prepare(planner, target, source, &quantization)) {
+    if (!quantization_prepare(builder, target, source, &quantization)) {
         return false;
     }
-    if (!ggml_are_same_shape(target, source)) {
+    if (!same_shape(target, source)) {
         struct view views[] = {quantization.target, quantization.source};
         if (!match_shapes(views) || views[0].extent[0] * QUANTIZE_LANES > INT32_MAX) {
-            return planner_decline(planner, "strided tensors of unrelated shapes cannot be quantised");
+            return builder_decline(builder, "strided tensors of unrelated shapes cannot be quantised");
         }
         quantization.target = views[0];
         quantization.source = views[1];
     }
-    quantization_emit(planner, &quantization);
+    quantization_emit(builder, &quantization);
     return true;
 }
 
 // Blocks are decoded into packed f32. Any other target takes a second copy, from scratch.
-static bool plan_dequantize(struct planner *planner, const struct ggml_tensor *target,
-                            const struct ggml_tensor *source) {
-    if (target->type == GGML_TYPE_F32 && ggml_is_contiguous(target)) {
-        return decode_rows(planner, source, NULL, tensor_range(target));
+static bool lower_dequantize(struct builder *builder, const struct value *target,
+                             const struct value *source) {
+    if (target->type == GGML_TYPE_F32 && value_is_contiguous(target)) {
+        return decode_rows(builder, source, NULL, value_range(target));
     }
-    const uint64_t bytes = ggml_nelements(source) * sizeof(float);
-    if (!element_is_float(target->type) || bytes > SCRATCH_NODE_BYTES) {
-        return planner_decline(planner, "%s is converted only to floats, and above %d MiB only to packed f32",
-                               ggml_type_name(source->type), (int)(SCRATCH_NODE_BYTES / MIB));
+    const uint64_t bytes = value_elements(source) * sizeof(float);
+    if (!element_is_float(target->type) || bytes > builder_scratch_limit(builder)) {
+        return builder_decline(builder, "%s is converted only to floats, and above %d MiB only to packed f32",
+                               ggml_type_name(source->type), (int)(builder_scratch_limit(builder) / MIB));
     }
-    const struct range decoded = planner_scratch(planner, bytes);
-    if (!decode_rows(planner, source, NULL, decoded)) {
+    const struct range decoded = builder_temporary(builder, bytes);
+    if (!decode_rows(builder, source, NULL, decoded)) {
         return false;
     }
     const struct view to = view_of(target);
-    emit_in_target_order(planner, to, view_packed(GGML_TYPE_F32, decoded.address, to.extent));
+    emit_in_target_order(builder, to, view_packed(GGML_TYPE_F32, decoded.address, to.extent));
     return true;
 }
 
-bool plan_copy(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *target = node->tensor, *source = node_source(node, 0);
-    if (target->op == GGML_OP_CPY) {
+bool lower_copy(struct builder *builder, struct node *node) {
+    const struct value *target = node->result, *source = node_source(node, 0);
+    if (target->op == OP_CPY) {
         node_source(node, 1); // the target, of which the result is a view
     }
     struct copy copy = {{view_of(target), view_of(source)}, .count = 2};
     if (source->type == target->type) {
-        if (!reduce_to_bits(planner, &copy)) {
+        if (!reduce_to_bits(builder, &copy)) {
             return false;
         }
     } else if (!is_convertible(target->type)) {
-        return plan_quantize(planner, target, source);
+        return lower_quantize(builder, target, source);
     } else if (!is_convertible(source->type)) {
-        return plan_dequantize(planner, target, source);
+        return lower_dequantize(builder, target, source);
     }
     const struct view to = copy.views[0], from = copy.views[1];
     if (memcmp(to.extent, from.extent, sizeof to.extent) == 0) {
-        emit_in_target_order(planner, to, from);
+        emit_in_target_order(builder, to, from);
         return true;
     }
     if (match_shapes(copy.views)) {
-        emit_in_target_order(planner, copy.views[0], copy.views[1]);
+        emit_in_target_order(builder, copy.views[0], copy.views[1]);
         return true;
     }
     // A contiguous array can take either shape.
     const uint64_t bytes = view_elements(&to) * ggml_type_size(to.type);
-    if (bytes > SCRATCH_NODE_BYTES) {
-        return planner_decline(planner,
+    if (bytes > builder_scratch_limit(builder)) {
+        return builder_decline(builder,
                                "a copy between strided tensors of unrelated shapes is limited to %d MiB",
-                               (int)(SCRATCH_NODE_BYTES / MIB));
+                               (int)(builder_scratch_limit(builder) / MIB));
     }
-    const uint64_t between = planner_scratch(planner, bytes).address;
-    emit_in_target_order(planner, view_packed(to.type, between, from.extent), from);
-    emit_in_target_order(planner, to, view_packed(to.type, between, to.extent));
+    const uint64_t between = builder_temporary(builder, bytes).address;
+    emit_in_target_order(builder, view_packed(to.type, between, from.extent), from);
+    emit_in_target_order(builder, to, view_packed(to.type, between, to.extent));
     return true;
 }
 
-bool plan_repeat(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *target = node->tensor, *source = node_source(node, 0);
-    if (!planner_require_type(planner, source, target->type, "the source")) {
+bool lower_repeat(struct builder *builder, struct node *node) {
+    const struct value *target = node->result, *source = node_source(node, 0);
+    if (!builder_require_type(builder, source, target->type, "the source")) {
         return false;
     }
     struct copy copy = {{view_of(target), view_of(source)}, .count = 2};
-    if (!reduce_to_bits(planner, &copy)) {
+    if (!reduce_to_bits(builder, &copy)) {
         return false;
     }
     views_coalesce(copy.views, 2);
-    emit(planner, copy);
+    emit(builder, copy);
     return true;
 }
 
 // One dispatch, because two would interleave their writes and so need a barrier between them.
-bool plan_concat(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *target = node->tensor, *first = node_source(node, 0),
-                             *second = node_source(node, 1);
+bool lower_concat(struct builder *builder, struct node *node) {
+    const struct value *target = node->result, *first = node_source(node, 0), *second = node_source(node, 1);
     const int32_t axis = node_word(node, 0);
-    if (!planner_require_type(planner, first, target->type, "the first operand") ||
-        !planner_require_type(planner, second, target->type, "the second operand")) {
+    if (!builder_require_type(builder, first, target->type, "the first operand") ||
+        !builder_require_type(builder, second, target->type, "the second operand")) {
         return false;
     }
     if (axis < 0 || axis >= GGML_MAX_DIMS || first->ne[axis] + second->ne[axis] != target->ne[axis]) {
-        return planner_decline(planner, "the operands are not joined along axis %d", axis);
+        return builder_decline(builder, "the operands are not joined along axis %d", axis);
     }
     struct copy copy = {{view_of(target), view_of(first), view_of(second)}, .count = 3, .axis = axis};
-    if (!reduce_to_bits(planner, &copy)) {
+    if (!reduce_to_bits(builder, &copy)) {
         return false;
     }
-    emit(planner, copy);
+    emit(builder, copy);
     return true;
 }

@@ -2,7 +2,7 @@
 // Copies, converts, repeats or joins, along the target's rows.
 #include "ops/copy/copy.h"
 #define ARGUMENTS copy_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #include "ops/copy/source.glsl"
 
 layout(constant_id = 2) const uint WIDTH = 1;

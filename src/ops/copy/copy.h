@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_COPY_H
 #define SCORIA_OPS_COPY_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 #define TRANSPOSE_TILE 32
 

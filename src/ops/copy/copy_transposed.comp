@@ -2,7 +2,7 @@
 // Copies a source that is packed along dimension 1 to a target packed along dimension 0, a tile at a time.
 #include "ops/copy/copy.h"
 #define ARGUMENTS copy_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #include "ops/copy/source.glsl"
 
 const uint STEPS = TRANSPOSE_TILE * TRANSPOSE_TILE / THREADS;

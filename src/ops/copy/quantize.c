@@ -1,6 +1,6 @@
 #include "ops/copy/quantize.h"
 
-#include "ops/element.h"
+#include "kernel/element.h"
 #include "shaders.h"
 
 static bool has_quantizer(enum ggml_type type) {
@@ -15,30 +15,30 @@ static bool has_quantizer(enum ggml_type type) {
     }
 }
 
-bool quantization_prepare(struct planner *planner, const struct ggml_tensor *target,
-                          const struct ggml_tensor *source, struct quantization *quantization) {
+bool quantization_prepare(struct builder *builder, const struct value *target, const struct value *source,
+                          struct quantization *quantization) {
     *quantization = (struct quantization){view_of(target), view_of(source), source->nb[0]};
     quantization->source.extent[0] /= QUANTIZE_BLOCK;
     quantization->source.stride[0] *= QUANTIZE_BLOCK;
     if (!element_is_float(source->type) || !has_quantizer(target->type)) {
-        return planner_decline(planner, "%s cannot be converted to %s", ggml_type_name(source->type),
+        return builder_decline(builder, "%s cannot be converted to %s", ggml_type_name(source->type),
                                ggml_type_name(target->type));
     }
     if (source->ne[0] % QUANTIZE_BLOCK != 0 || target->ne[0] % QUANTIZE_BLOCK != 0 ||
-        (target->view_offs | target->nb[0] | target->nb[1] | target->nb[2] | target->nb[3]) % 2 != 0) {
-        return planner_decline(planner, "the rows cut through blocks of %s", ggml_type_name(target->type));
+        (target->offset | target->nb[0] | target->nb[1] | target->nb[2] | target->nb[3]) % 2 != 0) {
+        return builder_decline(builder, "the rows cut through blocks of %s", ggml_type_name(target->type));
     }
     return true;
 }
 
-void quantization_emit(struct planner *planner, const struct quantization *quantization) {
+void quantization_emit(struct builder *builder, const struct quantization *quantization) {
     const struct view *target = &quantization->target, *source = &quantization->source,
                       *indices = quantization->indices;
     const uint64_t element_bytes = ggml_type_size(source->type);
     quantize_arguments arguments = {.target = view_strided(target),
                                     .source = view_strided(source),
                                     .element_stride = quantization->element_stride,
-                                    .index_report = planner_index_report(planner),
+                                    .index_report = builder_index_report(builder),
                                     .target_rows = target->extent[1]};
     const uint64_t *stride = arguments.source.stride;
     const bool loads_quads =
@@ -59,6 +59,6 @@ void quantization_emit(struct planner *planner, const struct quantization *quant
     }
     const uint64_t lanes[4] = {source->extent[0] * QUANTIZE_LANES, source->extent[1], source->extent[2],
                                source->extent[3]};
-    arguments.shape = walk_elements(planner, lanes, 1, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, lanes, 1, &dispatch);
+    builder_emit(builder, &dispatch);
 }

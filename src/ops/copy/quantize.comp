@@ -2,10 +2,10 @@
 // Four lanes share a block. Each holds a quad from both halves, which is one word of a format of nibbles.
 #include "ops/copy/quantize.h"
 #define ARGUMENTS quantize_arguments
-#include "ops/kernel.glsl"
-#include "ops/copy/row_index.glsl"
-#include "ops/divide.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/row_index.glsl"
+#include "kernel/glsl/divide.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = 1) const uint TARGET_TYPE = QUANTIZE_Q8_0;

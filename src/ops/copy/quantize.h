@@ -2,7 +2,7 @@
 #ifndef SCORIA_OPS_QUANTIZE_H
 #define SCORIA_OPS_QUANTIZE_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 #define QUANTIZE_BLOCK 32 // elements
 #define QUANTIZE_LANES 4  // that share a block
@@ -33,9 +33,9 @@ struct quantization {
 };
 
 // Declines unless the source can be rounded into the target's type.
-bool quantization_prepare(struct planner *planner, const struct ggml_tensor *target,
-                          const struct ggml_tensor *source, struct quantization *quantization);
-void quantization_emit(struct planner *planner, const struct quantization *quantization);
+bool quantization_prepare(struct builder *builder, const struct value *target, const struct value *source,
+                          struct quantization *quantization);
+void quantization_emit(struct builder *builder, const struct quantization *quantization);
 #endif
 
 #endif

@@ -2,9 +2,9 @@
 // Writes each source row to the target row that its index names.
 #include "ops/copy/copy.h"
 #define ARGUMENTS set_rows_arguments
-#include "ops/kernel.glsl"
-#include "ops/copy/row_index.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/row_index.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = 1) const uint TARGET_TYPE = ELEMENT_F32;

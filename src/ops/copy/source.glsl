@@ -1,5 +1,5 @@
 // What the two copying kernels share.
-#include "ops/walk.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_I32;
 layout(constant_id = 1) const uint TARGET_TYPE = ELEMENT_I32;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "ops/tuning.h"
+#include "select/tuning.h"
 
 // Beyond these, time grows in proportion for every candidate.
 #define MOST_MEASURED_TOKENS 512
@@ -21,22 +21,21 @@ static uint32_t chunkable_tokens(const struct delta_problem *problem) {
     return problem->arguments.tokens - (problem->arguments.slots - 1);
 }
 
-static bool emit_candidate(struct planner *planner, const struct delta_problem *problem, int index) {
+static bool emit_candidate(struct builder *builder, const struct delta_problem *problem, int index) {
     const struct delta_candidate *candidate = &delta_candidates[index];
-    if ((!candidate->team_columns &&
-         !delta_chunks_apply(planner_traits(planner), problem, candidate->scan)) ||
-        !delta_is_trusted(planner, problem, candidate)) {
+    if ((!candidate->team_columns && !delta_chunks_apply(builder_caps(builder), problem, candidate->scan)) ||
+        !delta_is_trusted(builder, problem, candidate)) {
         return false;
     }
     if (candidate->team_columns) {
-        delta_emit_tokens(planner, problem, 0, candidate->team_columns);
+        delta_emit_tokens(builder, problem, 0, candidate->team_columns);
         return true;
     }
-    if (problem->arguments.slots > 1 && !delta_is_trusted(planner, problem, &delta_candidates[0])) {
+    if (problem->arguments.slots > 1 && !delta_is_trusted(builder, problem, &delta_candidates[0])) {
         return false;
     }
-    delta_emit_chunks(planner, problem, chunkable_tokens(problem), candidate->scan);
-    delta_emit_tokens(planner, problem, chunkable_tokens(problem), 1);
+    delta_emit_chunks(builder, problem, chunkable_tokens(problem), candidate->scan);
+    delta_emit_tokens(builder, problem, chunkable_tokens(problem), 1);
     return true;
 }
 
@@ -46,7 +45,7 @@ struct trial {
     bool per_channel;
 };
 
-static bool emit_trial(struct planner *planner, const void *sizes, int candidate) {
+static bool emit_trial(struct builder *builder, const void *sizes, int candidate) {
     const struct trial *trial = sizes;
     const uint64_t row_bytes = sizeof(float) * trial->head_size;
     const uint64_t token_bytes = row_bytes * trial->heads;
@@ -56,10 +55,10 @@ static bool emit_trial(struct planner *planner, const void *sizes, int candidate
     struct range *tensors[] = {&problem.queries, &problem.keys,  &problem.values,
                                &problem.gates,   &problem.betas, &problem.outputs};
     for (size_t i = 0; i < COUNT_OF(tensors); i++) {
-        *tensors[i] = planner_scratch(planner, tensor_bytes);
+        *tensors[i] = builder_temporary(builder, tensor_bytes);
     }
-    problem.states = planner_scratch(planner, token_bytes * trial->head_size);
-    problem.snapshots = planner_scratch(planner, token_bytes * trial->head_size);
+    problem.states = builder_temporary(builder, token_bytes * trial->head_size);
+    problem.snapshots = builder_temporary(builder, token_bytes * trial->head_size);
     problem.arguments = (delta_arguments){
         .queries = {problem.queries.address, 0, row_bytes, token_bytes},
         .keys = {problem.keys.address, 0, row_bytes, token_bytes},
@@ -77,7 +76,7 @@ static bool emit_trial(struct planner *planner, const void *sizes, int candidate
         .state_count = 1,
         .slots = 1,
     };
-    return emit_candidate(planner, &problem, candidate);
+    return emit_candidate(builder, &problem, candidate);
 }
 
 // One measurement serves the counts between two powers of two, and is taken halfway.
@@ -93,18 +92,18 @@ static struct tuning_question question_about(const struct trial *trial) {
     return question;
 }
 
-void delta_emit(struct planner *planner, const struct delta_problem *problem) {
+void delta_emit(struct builder *builder, const struct delta_problem *problem) {
     int candidate = 0;
     if (chunkable_tokens(problem) > MAX_FIXED_TOKENS) {
         const uint64_t heads = problem->arguments.heads * power_of_two_at_least(problem->sequences);
         const struct trial trial = {problem->head_size, (uint32_t)min_u64(heads, MOST_MEASURED_HEADS),
                                     measured_tokens(chunkable_tokens(problem)), problem->per_channel};
         const struct tuning_question question = question_about(&trial);
-        candidate = planner_choose(planner, &question);
+        candidate = builder_choose(builder, &question);
     }
-    if (!emit_candidate(planner, problem, candidate) && !emit_candidate(planner, problem, 0) &&
-        !emit_candidate(planner, problem, 1)) {
-        delta_emit_tokens(planner, problem, 0, 1); // which fails the graph, and names the kernel
+    if (!emit_candidate(builder, problem, candidate) && !emit_candidate(builder, problem, 0) &&
+        !emit_candidate(builder, problem, 1)) {
+        delta_emit_tokens(builder, problem, 0, 1); // which fails the graph, and names the kernel
     }
 }
 

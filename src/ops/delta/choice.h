@@ -8,16 +8,16 @@ struct delta_candidate {
     struct delta_scan_shape scan; // of the chunked kernels
 };
 
-// In the order that planner_choose numbers them.
+// In the order that builder_choose numbers them.
 extern const struct delta_candidate delta_candidates[];
 extern const int delta_candidate_count;
 
-// trust.c: see ops/self_test.h.
-bool delta_is_trusted(struct planner *planner, const struct delta_problem *problem,
+// trust.c: see select/self_test.h.
+bool delta_is_trusted(struct builder *builder, const struct delta_problem *problem,
                       const struct delta_candidate *candidate);
 
 // Emits whichever kernels are fastest.
-void delta_emit(struct planner *planner, const struct delta_problem *problem);
+void delta_emit(struct builder *builder, const struct delta_problem *problem);
 
 // Gives the fewest tokens from which one sequence with scalar gates is faster chunked, or 0 if it never is.
 // Measures whatever is not in the cache, and fails if it cannot.

@@ -46,28 +46,27 @@ static struct delta_scan_shape fit_shape(const struct delta_problem *problem, st
                                      (uint32_t)min_u64(shape.bands, problem->head_size / CHUNK_TOKENS)};
 }
 
-bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_problem *problem,
+bool delta_chunks_apply(const struct gpu_caps *caps, const struct delta_problem *problem,
                         struct delta_scan_shape shape) {
-    const struct gpu_limits *limits = &traits->limits;
+    const struct gpu_limits *limits = &caps->limits;
     shape = fit_shape(problem, shape);
-    return traits->tier == GPU_TIER_COOPMAT && limits->subgroup_size >= DELTA_TEAM_LANES &&
-           problem->aligned && area_bytes(problem, 1) <= PIECE_BYTES &&
-           shape.bands * limits->subgroup_size <= limits->threads &&
+    return caps->tier == GPU_TIER_COOPMAT && limits->subgroup_size >= DELTA_TEAM_LANES && problem->aligned &&
+           area_bytes(problem, 1) <= PIECE_BYTES && shape.bands * limits->subgroup_size <= limits->threads &&
            max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <=
                limits->shared_bytes;
 }
 
-static void emit_prepare(struct planner *planner, const struct delta_problem *piece, struct range chunks) {
+static void emit_prepare(struct builder *builder, const struct delta_problem *piece, struct range chunks) {
     const delta_arguments *arguments = &piece->arguments;
-    const struct gpu_traits *traits = planner_traits(planner);
-    const uint64_t team_lanes = delta_team_lanes(traits, piece);
-    planner_emit(planner, &(struct dispatch){
+    const struct gpu_caps *caps = builder_caps(builder);
+    const uint64_t team_lanes = delta_team_lanes(caps, piece);
+    builder_emit(builder, &(struct dispatch){
                               .kernel = {&shader_delta_prepare,
-                                         planner_threads(planner, CHUNK_TOKENS * team_lanes),
+                                         builder_threads(builder, CHUNK_TOKENS * team_lanes),
                                          {[3] = piece->head_size,
                                           piece->per_channel,
                                           piece->aligned,
-                                          [7] = traits->kind == GPU_SOFTWARE}},
+                                          [7] = caps->kind == GPU_SOFTWARE}},
                               .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads,
                                        piece->sequences},
                               WITH_ARGUMENTS(*arguments),
@@ -79,20 +78,20 @@ static void emit_prepare(struct planner *planner, const struct delta_problem *pi
                           });
 }
 
-struct gpu_kernel delta_scan_kernel(const struct gpu_traits *traits, const struct delta_problem *problem,
+struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_problem *problem,
                                     struct delta_scan_shape shape) {
     shape = fit_shape(problem, shape);
     return (struct gpu_kernel){&shader_delta_scan,
-                               shape.bands * traits->limits.subgroup_size,
-                               {MATRIX_SHAPE_CONSTANTS(traits), problem->head_size, problem->per_channel,
-                                problem->aligned, shape.columns, traits->kind == GPU_SOFTWARE}};
+                               shape.bands * caps->limits.subgroup_size,
+                               {MATRIX_SHAPE_CONSTANTS(caps), problem->head_size, problem->per_channel,
+                                problem->aligned, shape.columns, caps->kind == GPU_SOFTWARE}};
 }
 
-static void emit_scan(struct planner *planner, const struct delta_problem *piece, struct range chunks,
+static void emit_scan(struct builder *builder, const struct delta_problem *piece, struct range chunks,
                       struct delta_scan_shape shape) {
-    planner_emit(planner,
+    builder_emit(builder,
                  &(struct dispatch){
-                     .kernel = delta_scan_kernel(planner_traits(planner), piece, shape),
+                     .kernel = delta_scan_kernel(builder_caps(builder), piece, shape),
                      .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
                      WITH_ARGUMENTS(piece->arguments),
                      .reads = {chunks, piece->values, piece->rows, piece->states},
@@ -102,7 +101,7 @@ static void emit_scan(struct planner *planner, const struct delta_problem *piece
                  });
 }
 
-void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
+void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
                        struct delta_scan_shape shape) {
     const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
     const uint64_t most_chunks = min_u64((PIECE_BYTES - redo_flag_bytes(problem)) / chunk_bytes(problem),
@@ -113,7 +112,7 @@ void delta_emit_chunks(struct planner *planner, const struct delta_problem *prob
     struct range areas[2];
     for (uint32_t index = 0, first = 0; first < end; index++, first += piece_tokens) {
         if (index < COUNT_OF(areas)) {
-            areas[index] = planner_scratch(planner, area_bytes(problem, piece_chunks));
+            areas[index] = builder_temporary(builder, area_bytes(problem, piece_chunks));
         }
         const struct range chunks = {areas[index % COUNT_OF(areas)].address,
                                      piece_chunks * chunk_bytes(problem)};
@@ -122,10 +121,10 @@ void delta_emit_chunks(struct planner *planner, const struct delta_problem *prob
         piece.arguments.chunks = chunks.address;
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(problem)};
         piece.arguments.redo_flags = piece.redo_flags.address;
-        emit_prepare(planner, &piece, chunks);
-        emit_scan(planner, &piece, chunks, fit_shape(problem, shape));
+        emit_prepare(builder, &piece, chunks);
+        emit_scan(builder, &piece, chunks, fit_shape(problem, shape));
         if (!problem->skips_redo) {
-            delta_emit_redo(planner, &piece);
+            delta_emit_redo(builder, &piece);
         }
     }
 }

@@ -2,7 +2,7 @@
 #ifndef SCORIA_OPS_DELTA_DELTA_H
 #define SCORIA_OPS_DELTA_DELTA_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 // The most lanes that share one value column of a state.
 #define DELTA_TEAM_LANES 8

@@ -5,7 +5,7 @@
 #version 460
 #include "ops/delta/delta.h"
 #define ARGUMENTS delta_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 #include "ops/delta/operands.glsl"
 

@@ -7,9 +7,9 @@
 #version 460
 #include "ops/delta/delta.h"
 #define ARGUMENTS delta_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
-#include "ops/coopmat.glsl"
+#include "kernel/glsl/coopmat.glsl"
 #include "ops/delta/operands.glsl"
 
 #include "ops/delta/chunk.glsl"

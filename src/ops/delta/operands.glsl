@@ -1,6 +1,6 @@
 // Where the delta net's operands are. A workgroup serves one head of one sequence.
 
-#include "ops/activation.glsl"
+#include "kernel/glsl/activation.glsl"
 
 // Constants 0 to 2 are the matrix tile's.
 layout(constant_id = 3) const uint HEAD_SIZE = 128;

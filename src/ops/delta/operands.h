@@ -10,11 +10,11 @@ struct delta_snapshots {
 };
 
 struct delta_operands {
-    const struct ggml_tensor *queries, *keys, *values, *result;
-    const struct ggml_tensor *gates, *betas;
-    const struct ggml_tensor *gate_bias, *gate_scale; // set for raw gates
-    const struct ggml_tensor *states;
-    const struct ggml_tensor *rows; // if set, `states` is a cache and these pick its rows
+    const struct value *queries, *keys, *values, *result;
+    const struct value *gates, *betas;
+    const struct value *gate_bias, *gate_scale; // set for raw gates
+    const struct value *states;
+    const struct value *rows; // if set, `states` is a cache and these pick its rows
     bool per_channel, raw_betas;
     bool has_norms; // of the queries and keys
     float norm_epsilon, norm_scale;
@@ -23,14 +23,14 @@ struct delta_operands {
 };
 
 // Reads and checks a node in any of its forms, or declines.
-bool delta_read_operands(struct planner *planner, struct node *node, struct delta_operands *operands);
+bool delta_read_operands(struct builder *builder, struct node *node, struct delta_operands *operands);
 struct delta_problem delta_problem_of(const struct delta_operands *operands);
 // convolution.c: has the kernel compute its queries, keys and values for itself, if a note says how.
-void delta_take_convolution(const struct planner *planner, const struct delta_operands *operands,
+void delta_take_convolution(const struct builder *builder, const struct delta_operands *operands,
                             struct delta_problem *problem);
-void delta_plan_operands(struct planner *planner, const struct delta_operands *operands);
+void delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.
-bool delta_is_packed(const struct ggml_tensor *tensor, int64_t count);
+bool delta_is_packed(const struct value *tensor, int64_t count);
 // The bytes at the start of the result that hold outputs; the snapshots follow.
 uint64_t delta_output_bytes(const struct delta_operands *operands);

@@ -47,6 +47,6 @@ struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t fir
     return piece;
 }
 
-uint32_t delta_team_lanes(const struct gpu_traits *traits, const struct delta_problem *problem) {
-    return (uint32_t)min_u64(min_u64(DELTA_TEAM_LANES, problem->head_size / 4), traits->limits.subgroup_size);
+uint32_t delta_team_lanes(const struct gpu_caps *caps, const struct delta_problem *problem) {
+    return (uint32_t)min_u64(min_u64(DELTA_TEAM_LANES, problem->head_size / 4), caps->limits.subgroup_size);
 }

@@ -1,8 +1,8 @@
 // A gated delta net as its kernels see it: addresses and sizes, with no tensors left.
 #pragma once
 
+#include "kernel/builder.h"
 #include "ops/delta/delta.h"
-#include "ops/planner.h"
 
 // Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
 #define DELTA_PIECE_TOKENS 1024
@@ -34,15 +34,15 @@ static inline uint64_t delta_flops(const struct delta_problem *problem) {
 struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t first, uint32_t end);
 
 // How many lanes share a value column in recurrence.glsl.
-uint32_t delta_team_lanes(const struct gpu_traits *traits, const struct delta_problem *problem);
+uint32_t delta_team_lanes(const struct gpu_caps *caps, const struct delta_problem *problem);
 
 struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint32_t team_columns);
 // Emits the token-by-token kernel for tokens from `first` on.
-void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
+void delta_emit_tokens(struct builder *builder, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns);
 // Emits it for the columns that the scan of this piece has flagged. Subgroups have at least DELTA_TEAM_LANES
 // lanes.
-void delta_emit_redo(struct planner *planner, const struct delta_problem *piece);
+void delta_emit_redo(struct builder *builder, const struct delta_problem *piece);
 #define DELTA_REDO_TEAM_COLUMNS 1
 
 // A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
@@ -50,10 +50,10 @@ struct delta_scan_shape {
     uint32_t columns, bands;
 };
 
-struct gpu_kernel delta_scan_kernel(const struct gpu_traits *traits, const struct delta_problem *problem,
+struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_problem *problem,
                                     struct delta_scan_shape shape);
-bool delta_chunks_apply(const struct gpu_traits *traits, const struct delta_problem *problem,
+bool delta_chunks_apply(const struct gpu_caps *caps, const struct delta_problem *problem,
                         struct delta_scan_shape shape);
 // Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
-void delta_emit_chunks(struct planner *planner, const struct delta_problem *problem, uint32_t end,
+void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
                        struct delta_scan_shape shape);

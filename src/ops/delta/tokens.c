@@ -11,13 +11,13 @@ struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint3
         {[3] = problem->head_size, problem->per_channel, problem->aligned, team_columns}};
 }
 
-static void emit_piece(struct planner *planner, const struct delta_problem *piece, uint32_t team_columns) {
+static void emit_piece(struct builder *builder, const struct delta_problem *piece, uint32_t team_columns) {
     const delta_arguments *arguments = &piece->arguments;
-    const uint32_t columns = THREADS / delta_team_lanes(planner_traits(planner), piece) * team_columns;
+    const uint32_t columns = THREADS / delta_team_lanes(builder_caps(builder), piece) * team_columns;
     const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
     const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
-    planner_emit(
-        planner,
+    builder_emit(
+        builder,
         &(struct dispatch){
             .kernel = delta_tokens_kernel(piece, team_columns),
             .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
@@ -31,21 +31,21 @@ static void emit_piece(struct planner *planner, const struct delta_problem *piec
         });
 }
 
-void delta_emit_tokens(struct planner *planner, const struct delta_problem *problem, uint32_t first,
+void delta_emit_tokens(struct builder *builder, const struct delta_problem *problem, uint32_t first,
                        uint32_t team_columns) {
     const uint32_t tokens = problem->arguments.tokens;
     for (; first < tokens; first += DELTA_PIECE_TOKENS) {
         const struct delta_problem piece =
             delta_piece(problem, first, (uint32_t)min_u64(first + DELTA_PIECE_TOKENS, tokens));
-        emit_piece(planner, &piece, team_columns);
+        emit_piece(builder, &piece, team_columns);
     }
 }
 
 _Static_assert(THREADS / DELTA_TEAM_LANES * DELTA_REDO_TEAM_COLUMNS == DELTA_FLAG_COLUMNS,
                "a workgroup redoes the columns of one flag");
 
-void delta_emit_redo(struct planner *planner, const struct delta_problem *piece) {
+void delta_emit_redo(struct builder *builder, const struct delta_problem *piece) {
     struct delta_problem redo = *piece;
     redo.arguments.modes |= DELTA_REDO;
-    emit_piece(planner, &redo, DELTA_REDO_TEAM_COLUMNS);
+    emit_piece(builder, &redo, DELTA_REDO_TEAM_COLUMNS);
 }

@@ -5,7 +5,7 @@
 #include "ops/delta/choice.h"
 #include "ops/delta/chunk.h"
 #include "ops/delta/operands.h"
-#include "ops/self_test.h"
+#include "select/self_test.h"
 
 #define HEADS 2
 #define TOKENS (2 * CHUNK_TOKENS + 3)
@@ -15,32 +15,32 @@ struct subject {
     bool aligned;
 };
 
-static void emit(struct planner *planner, struct node *node, const void *context) {
+static void emit(struct builder *builder, struct node *node, const void *context) {
     const struct subject *subject = context;
     struct delta_operands operands;
-    if (!delta_read_operands(planner, node, &operands)) {
+    if (!delta_read_operands(builder, node, &operands)) {
         return;
     }
     struct delta_problem problem = delta_problem_of(&operands);
     problem.aligned = subject->aligned;
     problem.skips_redo = true;
     if (subject->candidate->team_columns) {
-        delta_emit_tokens(planner, &problem, 0, subject->candidate->team_columns);
+        delta_emit_tokens(builder, &problem, 0, subject->candidate->team_columns);
     } else {
-        delta_emit_chunks(planner, &problem, TOKENS, subject->candidate->scan);
+        delta_emit_chunks(builder, &problem, TOKENS, subject->candidate->scan);
     }
 }
 
-static bool passes(struct planner *planner, const struct delta_problem *problem,
+static bool passes(struct builder *builder, const struct delta_problem *problem,
                    const struct delta_candidate *candidate) {
     const int64_t size = problem->head_size;
     const float reach = 1.5F / sqrtf((float)size); // of a key's elements, for a length near 1
-    return planner_trusts(
-        planner, &(struct self_test){
+    return builder_trusts(
+        builder, &(struct self_test){
                      .kernel = candidate->team_columns
                                    ? delta_tokens_kernel(problem, candidate->team_columns)
-                                   : delta_scan_kernel(planner_traits(planner), problem, candidate->scan),
-                     .op = GGML_OP_GATED_DELTA_NET,
+                                   : delta_scan_kernel(builder_caps(builder), problem, candidate->scan),
+                     .op = OP_GATED_DELTA_NET,
                      .first_word.integer = 1,
                      .sources = {{GGML_TYPE_F32, {size, HEADS, TOKENS}},
                                  {GGML_TYPE_F32, {size, HEADS, TOKENS}, -reach, reach},
@@ -54,9 +54,9 @@ static bool passes(struct planner *planner, const struct delta_problem *problem,
 }
 
 // The chunked kernels need the token-by-token one as well.
-bool delta_is_trusted(struct planner *planner, const struct delta_problem *problem,
+bool delta_is_trusted(struct builder *builder, const struct delta_problem *problem,
                       const struct delta_candidate *candidate) {
     const struct delta_candidate redo = {.team_columns = DELTA_REDO_TEAM_COLUMNS};
-    return passes(planner, problem, candidate) &&
-           (candidate->team_columns || passes(planner, problem, &redo));
+    return passes(builder, problem, candidate) &&
+           (candidate->team_columns || passes(builder, problem, &redo));
 }

@@ -2,9 +2,9 @@
 // result = FIRST_FUNCTION(first) OPERATION SECOND_FUNCTION(second), with second repeated to fill the shape.
 #include "ops/elementwise/elementwise.h"
 #define ARGUMENTS elementwise_arguments
-#include "ops/kernel.glsl"
-#include "ops/activation.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;

@@ -1,14 +1,14 @@
 // Ops in which each element of the result comes from the matching element of one or two operands.
 #include "ops/elementwise/elementwise.h"
 
-#include "ops/activation.h"
-#include "ops/element.h"
-#include "ops/fusion.h"
+#include "kernel/activation.h"
+#include "kernel/element.h"
+#include "kernel/match.h"
 #include "ops/table.h"
 #include "shaders.h"
 
 // `views` holds the result and then `operand_count` operands. The kernel's constant 0 is set here.
-static void emit(struct planner *planner, struct gpu_kernel kernel, struct view views[3], int operand_count,
+static void emit(struct builder *builder, struct gpu_kernel kernel, struct view views[3], int operand_count,
                  const float parameters[4]) {
     views_coalesce(views, 1 + operand_count);
     kernel.constants[0] = views_width(views, 1 + operand_count);
@@ -23,16 +23,16 @@ static void emit(struct planner *planner, struct gpu_kernel kernel, struct view 
     for (int i = 0; i <= operand_count; i++) {
         dispatch.bytes += view_elements(&views[i]) * ggml_type_size(views[i].type);
     }
-    arguments.shape = walk_elements(planner, views[0].extent, kernel.constants[0], &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, views[0].extent, kernel.constants[0], &dispatch);
+    builder_emit(builder, &dispatch);
 }
 
-bool plan_unary(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
+bool lower_unary(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *source = node_source(node, 0);
     struct activation activation;
-    if (!activation_read(planner, node, &activation) ||
-        !planner_require_float(planner, result, "the result") ||
-        !planner_require_type(planner, source, result->type, "the source")) {
+    if (!activation_read(builder, node, &activation) ||
+        !builder_require_float(builder, result, "the result") ||
+        !builder_require_type(builder, source, result->type, "the source")) {
         return false;
     }
     struct view views[3] = {view_of(result)};
@@ -41,21 +41,20 @@ bool plan_unary(struct planner *planner, struct node *node) {
         views[1] = view_of(source);
     }
     const struct gpu_kernel kernel = {&shader_unary, .constants = {[1] = result->type, activation.function}};
-    emit(planner, kernel, views, operand_count, activation.parameters);
+    emit(builder, kernel, views, operand_count, activation.parameters);
     return true;
 }
 
-bool plan_glu(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *gate = node_source(node, 0), *up = node_source(node, 1);
+bool lower_glu(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *gate = node_source(node, 0), *up = node_source(node, 1);
     struct glu glu;
-    if (!glu_read(planner, node, &glu) || !planner_require_float(planner, result, "the result") ||
-        !planner_require_type(planner, gate, result->type, "the gate") ||
-        (up && !planner_require_type(planner, up, result->type, "the second operand"))) {
+    if (!glu_read(builder, node, &glu) || !builder_require_float(builder, result, "the result") ||
+        !builder_require_type(builder, gate, result->type, "the gate") ||
+        (up && !builder_require_type(builder, up, result->type, "the second operand"))) {
         return false;
     }
-    if (up ? !ggml_are_same_shape(up, result) || !ggml_are_same_shape(gate, result)
-           : gate->ne[0] / 2 != result->ne[0]) {
-        return planner_decline(planner, "the operands do not have the result's shape");
+    if (up ? !same_shape(up, result) || !same_shape(gate, result) : gate->ne[0] / 2 != result->ne[0]) {
+        return builder_decline(builder, "the operands do not have the result's shape");
     }
     struct view views[3] = {view_of(result), view_of(gate), view_of(up ? up : gate)};
     if (!up) {
@@ -63,30 +62,30 @@ bool plan_glu(struct planner *planner, struct node *node) {
         views[glu.swapped ? 1 : 2].address += result->ne[0] * gate->nb[0];
     }
     const struct gpu_kernel kernel = {&shader_glu, .constants = {[1] = result->type, glu.variant}};
-    emit(planner, kernel, views, 2, (float[4]){glu.alpha, glu.limit});
+    emit(builder, kernel, views, 2, (float[4]){glu.alpha, glu.limit});
     return true;
 }
 
 // `function` is applied to each element first.
 struct operand {
-    const struct ggml_tensor *tensor;
+    const struct value *tensor;
     uint32_t function;
 };
 
-static uint32_t operation_of(enum ggml_op op) {
+static uint32_t operation_of(enum op op) {
     switch (op) {
-    case GGML_OP_ADD: return BINARY_ADD;
-    case GGML_OP_SUB: return BINARY_SUB;
-    case GGML_OP_MUL: return BINARY_MUL;
+    case OP_ADD: return BINARY_ADD;
+    case OP_SUB: return BINARY_SUB;
+    case OP_MUL: return BINARY_MUL;
     default: return BINARY_DIV;
     }
 }
 
-static bool plan_operands(struct planner *planner, const struct ggml_tensor *result, struct operand first,
-                          struct operand second) {
-    if (!planner_require_float(planner, result, "the result") ||
-        !planner_require_float(planner, first.tensor, "the first operand") ||
-        !planner_require_float(planner, second.tensor, "the second operand")) {
+static bool lower_operands(struct builder *builder, const struct value *result, struct operand first,
+                           struct operand second) {
+    if (!builder_require_float(builder, result, "the result") ||
+        !builder_require_float(builder, first.tensor, "the first operand") ||
+        !builder_require_float(builder, second.tensor, "the second operand")) {
         return false;
     }
     struct view views[3] = {view_of(result), view_of(first.tensor), view_of(second.tensor)};
@@ -96,24 +95,24 @@ static bool plan_operands(struct planner *planner, const struct ggml_tensor *res
                                                                     operation_of(result->op),
                                                                     first.function,
                                                                     second.function}};
-    emit(planner, kernel, views, 2, (float[4]){0});
+    emit(builder, kernel, views, 2, (float[4]){0});
     return true;
 }
 
-bool plan_binary(struct planner *planner, struct node *node) {
-    return plan_operands(planner, node->tensor, (struct operand){node_source(node, 0), ACTIVATION_IDENTITY},
-                         (struct operand){node_source(node, 1), ACTIVATION_IDENTITY});
+bool lower_binary(struct builder *builder, struct node *node) {
+    return lower_operands(builder, node->result, (struct operand){node_source(node, 0), ACTIVATION_IDENTITY},
+                          (struct operand){node_source(node, 1), ACTIVATION_IDENTITY});
 }
 
 // UNARY then MUL: a gate, on either operand or both.
-bool fuse_gate(struct planner *planner, struct node *node) {
+bool fuse_gate(struct builder *builder, struct node *node) {
     struct operand operands[2];
     for (int slot = 0; slot < 2; slot++) {
         struct operand *operand = &operands[slot];
         *operand = (struct operand){node_source(node, slot), ACTIVATION_IDENTITY};
-        activation_absorb(planner, &operand->tensor, &operand->function);
-        fusion_allow_in_place(planner, operand->tensor, node->tensor);
+        activation_take(builder, &operand->result, &operand->function);
+        fusion_allow_in_place(builder, operand->result, node->result);
     }
     return (operands[0].function != ACTIVATION_IDENTITY || operands[1].function != ACTIVATION_IDENTITY) &&
-           plan_operands(planner, node->tensor, operands[0], operands[1]);
+           lower_operands(builder, node->result, operands[0], operands[1]);
 }

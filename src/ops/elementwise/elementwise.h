@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_ELEMENTWISE_H
 #define SCORIA_OPS_ELEMENTWISE_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 #define BINARY_ADD 0
 #define BINARY_SUB 1

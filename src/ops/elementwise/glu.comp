@@ -2,9 +2,9 @@
 // A gated linear unit: first is the gate, and second, of the same shape, is what it lets through.
 #include "ops/elementwise/elementwise.h"
 #define ARGUMENTS elementwise_arguments
-#include "ops/kernel.glsl"
-#include "ops/activation.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint TYPE = ELEMENT_F32;

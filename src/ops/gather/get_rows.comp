@@ -2,10 +2,10 @@
 // A thread decodes one unit, or one chunk of a float format. A row whose index is out of range reads as NaN.
 #include "ops/gather/get_rows.h"
 #define ARGUMENTS get_rows_arguments
-#include "ops/kernel.glsl"
-#include "ops/index_report.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/index_report.glsl"
 #define CODEBOOK args.codebook
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 
 layout(constant_id = 0) const bool WIDE_RESULT = true;
 

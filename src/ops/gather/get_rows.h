@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_GET_ROWS_H
 #define SCORIA_OPS_GET_ROWS_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 SHARED_STRUCT(get_rows_arguments) {
     strided table;   // [depth, table_rows, B, C]
@@ -16,10 +16,10 @@ SHARED_STRUCT(get_rows_arguments) {
 };
 
 #ifndef VULKAN
-#include "ops/planner.h"
+#include "kernel/builder.h"
 
 // Writes the rows of `table` that `indices` names, or all of them if that is NULL, as packed f32.
-bool decode_rows(struct planner *planner, const struct ggml_tensor *table, const struct ggml_tensor *indices,
+bool decode_rows(struct builder *builder, const struct value *table, const struct value *indices,
                  struct range result);
 #endif
 

@@ -2,7 +2,7 @@
 // A thread for each token.
 #include "ops/hyper/hyper.h"
 #define ARGUMENTS hc_comb_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #include "ops/hyper/sinkhorn.glsl"
 
 void main() {

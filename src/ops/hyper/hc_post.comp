@@ -2,8 +2,8 @@
 // Each stream of the result is its gate times the update, plus a mix of the old streams or else its own.
 #include "ops/hyper/hyper.h"
 #define ARGUMENTS hc_post_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint STREAMS = 4;

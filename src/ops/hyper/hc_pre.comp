@@ -2,8 +2,8 @@
 // result = scale * (the sum of the streams, each times its weight or the sigmoids of its gates)
 #include "ops/hyper/hyper.h"
 #define ARGUMENTS hc_pre_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint STREAMS = 4;

@@ -10,56 +10,55 @@
 #define MOST_ROUNDS 4096
 #define MOST_STREAMS 128
 
-bool balancing_read(struct planner *planner, struct node *comb, balancing *source) {
-    const struct ggml_tensor *mixes = node_source(comb, 0), *scales = node_source(comb, 1),
-                             *biases = node_source(comb, 2);
+bool balancing_read(struct builder *builder, struct node *comb, balancing *source) {
+    const struct value *mixes = node_source(comb, 0), *scales = node_source(comb, 1),
+                       *biases = node_source(comb, 2);
     const int32_t rounds = node_word(comb, 1);
-    if (!planner_require_type(planner, comb->tensor, GGML_TYPE_F32, "the result") ||
-        !planner_require_type(planner, mixes, GGML_TYPE_F32, "the list of mixes") ||
-        !planner_require_type(planner, scales, GGML_TYPE_F32, "the list of scales") ||
-        !planner_require_type(planner, biases, GGML_TYPE_F32, "the list of biases")) {
+    if (!builder_require_type(builder, comb->result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, mixes, GGML_TYPE_F32, "the list of mixes") ||
+        !builder_require_type(builder, scales, GGML_TYPE_F32, "the list of scales") ||
+        !builder_require_type(builder, biases, GGML_TYPE_F32, "the list of biases")) {
         return false;
     }
     if (mixes->ne[0] != HYPER_MIXES || biases->ne[0] != HYPER_MIXES || scales->ne[0] < 3) {
-        return planner_decline(planner, "the mixes are not those of %d streams", HYPER_STREAMS);
+        return builder_decline(builder, "the mixes are not those of %d streams", HYPER_STREAMS);
     }
     if (rounds < 1 || rounds > MOST_ROUNDS) {
-        return planner_decline(planner, "%d rounds are not between 1 and %d", rounds, MOST_ROUNDS);
+        return builder_decline(builder, "%d rounds are not between 1 and %d", rounds, MOST_ROUNDS);
     }
-    *source = (balancing){.logits = {tensor_address(mixes) + FIRST_LOGIT * mixes->nb[0], mixes->nb[0]},
+    *source = (balancing){.logits = {value_address(mixes) + FIRST_LOGIT * mixes->nb[0], mixes->nb[0]},
                           .token_stride = mixes->nb[1],
-                          .biases = {tensor_address(biases) + FIRST_LOGIT * biases->nb[0], biases->nb[0]},
-                          .scale = tensor_address(scales) + 2 * scales->nb[0],
+                          .biases = {value_address(biases) + FIRST_LOGIT * biases->nb[0], biases->nb[0]},
+                          .scale = value_address(scales) + 2 * scales->nb[0],
                           .epsilon = node_float(comb, 0),
                           .rounds = rounds};
     return true;
 }
 
-bool plan_hc_comb(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor;
-    hc_comb_arguments arguments = {.result = tensor_strided(result), .tokens = result->ne[2]};
-    if (!balancing_read(planner, node, &arguments.source)) {
+bool lower_hc_comb(struct builder *builder, struct node *node) {
+    const struct value *result = node->result;
+    hc_comb_arguments arguments = {.result = value_strided(result), .tokens = result->ne[2]};
+    if (!balancing_read(builder, node, &arguments.source)) {
         return false;
     }
-    const uint32_t threads = planner_threads(planner, COMB_THREADS);
+    const uint32_t threads = builder_threads(builder, COMB_THREADS);
     const struct dispatch dispatch = {
         .kernel = {&shader_hc_comb, threads},
         .grid = {divide_up(arguments.tokens, threads)},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(node_source(node, 0)), tensor_range(node_source(node, 1)),
-                  tensor_range(node_source(node, 2))},
-        .writes = {tensor_range(result)},
-        .flops = (uint64_t)ggml_nelements(result) * arguments.source.rounds * 4};
-    planner_emit(planner, &dispatch);
+        .reads = {value_range(node_source(node, 0)), value_range(node_source(node, 1)),
+                  value_range(node_source(node, 2))},
+        .writes = {value_range(result)},
+        .flops = (uint64_t)value_elements(result) * arguments.source.rounds * 4};
+    builder_emit(builder, &dispatch);
     return true;
 }
 
-static bool check_streams(struct planner *planner, const struct ggml_tensor *result,
-                          const struct ggml_tensor *streams) {
-    return planner_require_type(planner, result, GGML_TYPE_F32, "the result") &&
-           planner_require_type(planner, streams, GGML_TYPE_F32, "the residual") &&
+static bool check_streams(struct builder *builder, const struct value *result, const struct value *streams) {
+    return builder_require_type(builder, result, GGML_TYPE_F32, "the result") &&
+           builder_require_type(builder, streams, GGML_TYPE_F32, "the residual") &&
            ((streams->ne[1] >= 1 && streams->ne[1] <= MOST_STREAMS) ||
-            planner_decline(planner, "the number of streams is not between 1 and %d", MOST_STREAMS));
+            builder_decline(builder, "the number of streams is not between 1 and %d", MOST_STREAMS));
 }
 
 // Inserts a dimension of extent 1 into a view that has at most three.
@@ -72,61 +71,61 @@ static struct view with_unit_dimension(struct view view, int unit) {
     return view;
 }
 
-bool plan_hc_pre(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *streams = node_source(node, 0),
-                             *weights = node_source(node, 1);
-    const int32_t gated = HOST_HAS_NEWER_MODES ? node_word(node, 1) : 0;
+bool lower_hc_pre(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *streams = node_source(node, 0),
+                       *weights = node_source(node, 1);
+    const int32_t gated = node_word(node, 1);
     if (gated != 0 && gated != 1) {
-        return planner_decline_mode(planner, "weighting mode", gated);
+        return builder_decline_mode(builder, "weighting mode", gated);
     }
-    if (!check_streams(planner, result, streams) ||
-        !planner_require_type(planner, weights, GGML_TYPE_F32, "the list of weights")) {
+    if (!check_streams(builder, result, streams) ||
+        !builder_require_type(builder, weights, GGML_TYPE_F32, "the list of weights")) {
         return false;
     }
-    if (gated ? !ggml_are_same_shape(weights, streams)
+    if (gated ? !same_shape(weights, streams)
               : weights->ne[0] != streams->ne[1] || weights->ne[1] != streams->ne[2]) {
-        return planner_decline(planner, "the weights do not have the shape of this mode");
+        return builder_decline(builder, "the weights do not have the shape of this mode");
     }
     const struct view views[] = {with_unit_dimension(view_of(result), 1), view_of(streams),
                                  gated ? view_of(weights) : with_unit_dimension(view_of(weights), 0)};
     hc_pre_arguments arguments = {.result = view_strided(&views[0]),
                                   .streams = view_strided(&views[1]),
                                   .weights = view_strided(&views[2]),
-                                  .scale = HOST_HC_PRE_SCALE(node_float(node, 0))};
+                                  .scale = node_float(node, 0)};
     const uint32_t width = views_width(views, COUNT_OF(views));
     struct dispatch dispatch = {.kernel = {&shader_hc_pre, .constants = {width, streams->ne[1], gated}},
                                 WITH_ARGUMENTS(arguments),
-                                .reads = {tensor_range(streams), tensor_range(weights)},
-                                .writes = {tensor_range(result)}};
-    arguments.shape = walk_elements(planner, views[0].extent, width, &dispatch);
-    planner_emit(planner, &dispatch);
+                                .reads = {value_range(streams), value_range(weights)},
+                                .writes = {value_range(result)}};
+    arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }
 
-bool plan_hc_post(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *update = node_source(node, 0),
-                             *streams = node_source(node, 1), *gates = node_source(node, 2),
-                             *mixing = node_source(node, 3);
-    if (!check_streams(planner, result, streams) ||
-        !planner_require_type(planner, update, GGML_TYPE_F32, "the update") ||
-        !planner_require_type(planner, gates, GGML_TYPE_F32, "the list of gates") ||
-        (mixing && !planner_require_type(planner, mixing, GGML_TYPE_F32, "the mixing matrix"))) {
+bool lower_hc_post(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *update = node_source(node, 0),
+                       *streams = node_source(node, 1), *gates = node_source(node, 2),
+                       *mixing = node_source(node, 3);
+    if (!check_streams(builder, result, streams) ||
+        !builder_require_type(builder, update, GGML_TYPE_F32, "the update") ||
+        !builder_require_type(builder, gates, GGML_TYPE_F32, "the list of gates") ||
+        (mixing && !builder_require_type(builder, mixing, GGML_TYPE_F32, "the mixing matrix"))) {
         return false;
     }
     const struct view views[] = {with_unit_dimension(view_of(update), 1), view_of(result), view_of(streams)};
     hc_post_arguments arguments = {.result = view_strided(&views[1]),
                                    .streams = view_strided(&views[2]),
                                    .update = view_strided(&views[0]),
-                                   .gates = tensor_strided(gates),
-                                   .mixing = tensor_strided(mixing)};
+                                   .gates = value_strided(gates),
+                                   .mixing = value_strided(mixing)};
     const uint32_t width = views_width(views, COUNT_OF(views));
     struct dispatch dispatch = {
         .kernel = {&shader_hc_post, .constants = {width, streams->ne[1], mixing != NULL}},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(update), tensor_range(streams), tensor_range(gates), tensor_range(mixing)},
-        .writes = {tensor_range(result)},
-        .flops = 2 * (uint64_t)ggml_nelements(result) * (mixing ? streams->ne[1] : 1)};
-    arguments.shape = walk_elements(planner, views[0].extent, width, &dispatch);
-    planner_emit(planner, &dispatch);
+        .reads = {value_range(update), value_range(streams), value_range(gates), value_range(mixing)},
+        .writes = {value_range(result)},
+        .flops = 2 * (uint64_t)value_elements(result) * (mixing ? streams->ne[1] : 1)};
+    arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }

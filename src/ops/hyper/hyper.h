@@ -3,7 +3,7 @@
 #ifndef SCORIA_OPS_HYPER_H
 #define SCORIA_OPS_HYPER_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 // COMB has four streams. A token's mixes are their four PRE gates, four POST gates and 16 logits.
 #define HYPER_STREAMS 4
@@ -50,7 +50,7 @@ SHARED_STRUCT(hc_post_arguments) {
 
 #ifndef VULKAN
 // Reads a DSV4_HC_COMB node's sources and words.
-bool balancing_read(struct planner *planner, struct node *comb, balancing *source);
+bool balancing_read(struct builder *builder, struct node *comb, balancing *source);
 #endif
 
 #endif

@@ -1,9 +1,9 @@
 // What both waves of a site share.
 #include "ops/hyper/site.h"
 #define ARGUMENTS site_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #include "ops/hyper/sinkhorn.glsl"
-#include "ops/norm/prescale.h"
+#include "kernel/norm_prescale.h"
 
 #define TOKEN GROUP.z
 

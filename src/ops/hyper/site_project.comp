@@ -3,7 +3,7 @@
 // streams, which is quicker than to wait for one that does. A thread then multiplies one unit of one row.
 #include "ops/hyper/site.glsl"
 #define CODEBOOK args.codebook
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 
 layout(constant_id = 0) const bool POSTS = true;
 layout(constant_id = 1) const bool PROJECTS = true;

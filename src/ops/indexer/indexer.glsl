@@ -5,7 +5,7 @@
 // so that workgroups that run together read the same keys.
 #include "ops/indexer/indexer.h"
 #define ARGUMENTS indexer_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 #define CODEBOOK args.codebook
 
 layout(constant_id = 3) const uint FOLD = 1;

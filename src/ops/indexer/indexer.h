@@ -3,7 +3,7 @@
 #ifndef SCORIA_OPS_INDEXER_H
 #define SCORIA_OPS_INDEXER_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 // The portable kernel's workgroup, and the block of products that it takes at a time.
 #define INDEXER_THREADS 128

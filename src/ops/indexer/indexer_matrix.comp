@@ -2,9 +2,9 @@
 // On cooperative matrices. Each subgroup keeps its cells' keys in tiles for the whole run, while the workgroup
 // passes one tile's columns of queries at a time through shared memory. Every key and query is scaled by a power
 // of two before it is narrowed; a positive factor passes through max(x, 0), so it is undone afterwards.
-#include "ops/coopmat.glsl"
+#include "kernel/glsl/coopmat.glsl"
 #include "ops/indexer/indexer.glsl"
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 
 layout(constant_id = 5) const uint DEPTH = 128;    // a power of two
 layout(constant_id = 6) const uint CELL_TILES = 1; // of a subgroup; at most 4

@@ -2,7 +2,7 @@
 // In f32 throughout. One unit of the depth at a time passes through shared memory, and a thread multiplies four
 // cells by four columns.
 #include "ops/indexer/indexer.glsl"
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 
 const uint CELL_THREADS = INDEXER_CELLS / 4;
 const uint TOKENS = INDEXER_COLUMNS / FOLD;

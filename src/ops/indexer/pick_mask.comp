@@ -2,8 +2,8 @@
 // TOP_K_MASK. A workgroup marks which cells of its piece of a row are kept, and then writes each cell once.
 #include "ops/indexer/indexer.h"
 #define ARGUMENTS pick_mask_arguments
-#include "ops/kernel.glsl"
-#include "ops/element.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/element.glsl"
 
 layout(constant_id = 0) const uint WIDTH = 1;
 layout(constant_id = 1) const uint TYPE = ELEMENT_F16;

@@ -1,8 +1,8 @@
 // A checked LIGHTNING_INDEXER node, and the kernel that computes it.
 #pragma once
 
+#include "kernel/weights.h"
 #include "ops/indexer/indexer.h"
-#include "ops/weights.h"
 
 struct indexer {
     indexer_arguments arguments;
@@ -19,9 +19,9 @@ struct indexer_method {
 
 // `format` is that of the keys.
 struct indexer indexer_of(struct node *node, struct format format);
-void indexer_emit(struct planner *planner, const struct indexer *indexer,
+void indexer_emit(struct builder *builder, const struct indexer *indexer,
                   const struct indexer_method *method);
 
-// trust.c: see ops/self_test.h.
-bool indexer_is_trusted(struct planner *planner, const struct indexer *indexer,
+// trust.c: see select/self_test.h.
+bool indexer_is_trusted(struct builder *builder, const struct indexer *indexer,
                         const struct indexer_method *method);

@@ -1,6 +1,6 @@
 // The self-test of an indexer kernel: a little more than one workgroup's tokens and cells.
 #include "ops/indexer/problem.h"
-#include "ops/self_test.h"
+#include "select/self_test.h"
 
 #define MOST_DEPTH 256 // more than the matrix kernel takes, which is built for its depth
 #define MOST_HEADS (INDEXER_COLUMNS + 1)
@@ -10,20 +10,20 @@ struct subject {
     const struct indexer_method *method;
 };
 
-static void emit(struct planner *planner, struct node *node, const void *context) {
+static void emit(struct builder *builder, struct node *node, const void *context) {
     const struct subject *subject = context;
     const struct indexer indexer = indexer_of(node, subject->format);
-    indexer_emit(planner, &indexer, subject->method);
+    indexer_emit(builder, &indexer, subject->method);
 }
 
-bool indexer_is_trusted(struct planner *planner, const struct indexer *indexer,
+bool indexer_is_trusted(struct builder *builder, const struct indexer *indexer,
                         const struct indexer_method *method) {
     const int64_t depth = (int64_t)min_u64(indexer->arguments.depth, MOST_DEPTH);
     const int64_t heads = (int64_t)min_u64(indexer->arguments.heads, MOST_HEADS);
     const int64_t tokens = method->block_tokens + 1, cells = method->block_cells + 3;
-    return planner_trusts(planner,
+    return builder_trusts(builder,
                           &(struct self_test){.kernel = method->kernel,
-                                              .op = GGML_OP_LIGHTNING_INDEXER,
+                                              .op = OP_LIGHTNING_INDEXER,
                                               .sources = {{GGML_TYPE_F32, {depth, heads, tokens}},
                                                           {indexer->format.type, {depth, 1, cells}},
                                                           {GGML_TYPE_F32, {heads, tokens}},

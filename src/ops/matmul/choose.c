@@ -4,7 +4,7 @@
 
 #include "ops/matmul/problem.h"
 #include "ops/matmul/routing.h"
-#include "ops/tuning.h"
+#include "select/tuning.h"
 #include "shaders.h"
 
 // Candidate 0 is the matrix-vector kernel; then come the tile shapes, each with 1, 2, 4 and 8 splits.
@@ -31,18 +31,18 @@ struct trial {
     uint64_t used;   // 0 unless routed
 };
 
-static bool candidate_method(const struct planner *planner, const struct problem *problem, int candidate,
+static bool candidate_method(const struct builder *builder, const struct problem *problem, int candidate,
                              struct method *method) {
     if (candidate < FIRST_TILED) {
-        *method = method_matvec(planner, problem);
+        *method = method_matvec(builder, problem);
         return true;
     }
-    if (!method_tiled(planner, problem, (candidate - FIRST_TILED) / SPLIT_CHOICES, method)) {
+    if (!method_tiled(builder, problem, (candidate - FIRST_TILED) / SPLIT_CHOICES, method)) {
         return false;
     }
     method->splits = 1U << (candidate - FIRST_TILED) % SPLIT_CHOICES;
     return method->splits == 1 ||
-           (!problem->ids && method->splits * ggml_nbytes(problem->result) <= MAX_SPLIT_BYTES);
+           (!problem->ids && method->splits * value_bytes(problem->result) <= MAX_SPLIT_BYTES);
 }
 
 // Leaves out what cannot win, which saves compiling it.
@@ -60,35 +60,34 @@ static bool is_plausible(const struct trial *trial, const struct method *method)
            trial->depth >= 128ULL * (method->splits - 1);
 }
 
-static struct ggml_tensor stand_in(struct planner *planner, enum ggml_type type, uint64_t ne0, uint64_t ne1,
-                                   uint64_t ne2) {
-    return planner_stand_in(planner, type,
-                            (int64_t[GGML_MAX_DIMS]){(int64_t)ne0, (int64_t)ne1, (int64_t)ne2});
+static struct value stand_in(struct builder *builder, enum ggml_type type, uint64_t ne0, uint64_t ne1,
+                             uint64_t ne2) {
+    return builder_temporary_value(builder, type,
+                                   (int64_t[GGML_MAX_DIMS]){(int64_t)ne0, (int64_t)ne1, (int64_t)ne2});
 }
 
-static void scatter_ids(struct planner *planner, const struct trial *trial, const struct ggml_tensor *ids) {
-    const routing_arguments arguments = {.ids = tensor_address(ids),
+static void scatter_ids(struct builder *builder, const struct trial *trial, const struct value *ids) {
+    const routing_arguments arguments = {.ids = value_address(ids),
                                          .used = (u32)trial->used,
                                          .tokens = (u32)trial->tokens,
                                          .experts = (u32)trial->matrices};
-    const uint32_t threads = planner_threads(planner, 128);
-    planner_emit(planner,
+    const uint32_t threads = builder_threads(builder, 128);
+    builder_emit(builder,
                  &(struct dispatch){.kernel = {&shader_scatter_ids, threads},
                                     .grid = {(uint32_t)divide_up(trial->used * trial->tokens, threads)},
                                     WITH_ARGUMENTS(arguments),
-                                    .writes = {tensor_range(ids)}});
+                                    .writes = {value_range(ids)}});
 }
 
-static bool run_trial(struct planner *planner, const void *context, int candidate) {
+static bool run_trial(struct builder *builder, const void *context, int candidate) {
     const struct trial *trial = context;
     const uint64_t across = trial->used ? trial->used : trial->tokens;
     const uint64_t deep = trial->used ? trial->tokens : trial->matrices;
-    const struct ggml_tensor weights =
-        stand_in(planner, trial->format.type, trial->depth, trial->rows, trial->matrices);
-    const struct ggml_tensor result = stand_in(planner, GGML_TYPE_F32, trial->rows, across, deep);
-    const struct ggml_tensor ids = stand_in(planner, GGML_TYPE_I32, across, deep, 1);
-    const struct ggml_tensor input =
-        stand_in(planner, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep);
+    const struct value weights =
+        stand_in(builder, trial->format.type, trial->depth, trial->rows, trial->matrices);
+    const struct value result = stand_in(builder, GGML_TYPE_F32, trial->rows, across, deep);
+    const struct value ids = stand_in(builder, GGML_TYPE_I32, across, deep, 1);
+    const struct value input = stand_in(builder, GGML_TYPE_F32, trial->depth, trial->used ? 1 : across, deep);
     const struct problem problem = {.format = trial->format,
                                     .weights = &weights,
                                     .ids = trial->used ? &ids : NULL,
@@ -97,15 +96,15 @@ static bool run_trial(struct planner *planner, const void *context, int candidat
                                     .feed = feed_plain(&input),
                                     .narrowing = trial->narrowing};
     struct method method;
-    if (!candidate_method(planner, &problem, candidate, &method) ||
+    if (!candidate_method(builder, &problem, candidate, &method) ||
         (candidate != FIRST_TILED && !is_plausible(trial, &method)) ||
-        !method_is_trusted(planner, &problem, &method)) {
+        !method_is_trusted(builder, &problem, &method)) {
         return false;
     }
     if (problem.ids) {
-        scatter_ids(planner, trial, &ids);
+        scatter_ids(builder, trial, &ids);
     }
-    problem_emit(planner, &problem, &method);
+    problem_emit(builder, &problem, &method);
     return true;
 }
 
@@ -116,7 +115,7 @@ static uint64_t round_tokens(uint64_t tokens) {
 }
 
 static struct trial trial_of(const struct problem *problem) {
-    const struct ggml_tensor *weights = problem->weights;
+    const struct value *weights = problem->weights;
     struct trial trial = {.format = problem->format,
                           .narrowing = problem->narrowing,
                           .depth = (uint64_t)weights->ne[0],
@@ -124,7 +123,7 @@ static struct trial trial_of(const struct problem *problem) {
                           .tokens = min_u64(round_tokens(problem_tokens(problem)), MAX_TRIAL_TOKENS),
                           .used = problem->ids ? (uint64_t)problem->ids->ne[0] : 0};
     trial.matrices = problem->ids ? (uint64_t)weights->ne[2]
-                                  : (uint64_t)ggml_nrows(problem->input) / problem_tokens(problem);
+                                  : (uint64_t)value_rows(problem->input) / problem_tokens(problem);
     if (!problem->ids && trial.matrices > 1) {
         // Attention without its fused op, where one side or the other grows with the context.
         trial.depth = max_u64(power_of_two_at_least(trial.depth), (uint64_t)ggml_blck_size(weights->type));
@@ -138,7 +137,7 @@ static struct trial trial_of(const struct problem *problem) {
     return trial;
 }
 
-static int choose_candidate(struct planner *planner, const struct problem *problem) {
+static int choose_candidate(struct builder *builder, const struct problem *problem) {
     const struct trial trial = trial_of(problem);
     struct tuning_question question = {.candidate_count =
                                            FIRST_TILED + SPLIT_CHOICES * method_tile_shape_count(),
@@ -146,11 +145,10 @@ static int choose_candidate(struct planner *planner, const struct problem *probl
                                        .trial = run_trial,
                                        .problem = &trial};
     // A software device takes seconds to compile each candidate, and none of them is fast there.
-    if (ggml_nelements(problem->weights) < MIN_TUNED_WEIGHTS ||
-        planner_traits(planner)->kind == GPU_SOFTWARE) {
+    if (value_elements(problem->weights) < MIN_TUNED_WEIGHTS || builder_caps(builder)->kind == GPU_SOFTWARE) {
         return question.unmeasured;
     }
-    if (ggml_nelements(problem->result) <= MAX_TINY_PRODUCT / problem->weights->ne[0]) {
+    if (value_elements(problem->result) <= MAX_TINY_PRODUCT / problem->weights->ne[0]) {
         return 0;
     }
     (void)snprintf(question.key, sizeof question.key,
@@ -158,7 +156,7 @@ static int choose_candidate(struct planner *planner, const struct problem *probl
                    ":narrowing=%d",
                    ggml_type_name(trial.format.type), trial.depth, trial.rows, trial.matrices, trial.tokens,
                    trial.used, (int)trial.narrowing);
-    return planner_choose(planner, &question);
+    return builder_choose(builder, &question);
 }
 
 // Where there are several matrices, the columns that share one may be heads as well as tokens.
@@ -167,31 +165,31 @@ static bool has_fixed_arithmetic(const struct problem *problem) {
     return (per_head ? (uint64_t)problem->input->ne[1] : problem_tokens(problem)) <= MAX_FIXED_TOKENS;
 }
 
-static struct method preferred_method(struct planner *planner, const struct problem *problem) {
+static struct method preferred_method(struct builder *builder, const struct problem *problem) {
     if (has_fixed_arithmetic(problem)) {
-        return method_matvec(planner, problem);
+        return method_matvec(builder, problem);
     }
     // The stand-in's splits may take too much scratch at the real size.
     struct method method;
-    int candidate = choose_candidate(planner, problem);
-    while (!candidate_method(planner, problem, candidate, &method)) {
+    int candidate = choose_candidate(builder, problem);
+    while (!candidate_method(builder, problem, candidate, &method)) {
         candidate--;
     }
     return method;
 }
 
-struct method method_choose(struct planner *planner, const struct problem *problem) {
-    struct method method = preferred_method(planner, problem);
-    if (method_is_trusted(planner, problem, &method) ||
-        (method_tiled(planner, problem, 0, &method) && method_is_trusted(planner, problem, &method))) {
+struct method method_choose(struct builder *builder, const struct problem *problem) {
+    struct method method = preferred_method(builder, problem);
+    if (method_is_trusted(builder, problem, &method) ||
+        (method_tiled(builder, problem, 0, &method) && method_is_trusted(builder, problem, &method))) {
         return method;
     }
     // The portable tier takes what must not be narrowed.
     struct problem exact = *problem;
     exact.narrowing = NARROW_NEVER;
-    if (!method_tiled(planner, &exact, 0, &method) || !method_is_trusted(planner, problem, &method)) {
-        method = method_matvec(planner, problem);
-        method_is_trusted(planner, problem, &method);
+    if (!method_tiled(builder, &exact, 0, &method) || !method_is_trusted(builder, problem, &method)) {
+        method = method_matvec(builder, problem);
+        method_is_trusted(builder, problem, &method);
     }
     return method;
 }

@@ -18,7 +18,7 @@ uint64_t column_bytes(const struct problem *problem, enum column_form form) {
 }
 
 // 0 unless the columns are aligned runs of f32, evenly spaced.
-static uint64_t even_stride(const struct ggml_tensor *tensor) {
+static uint64_t even_stride(const struct value *tensor) {
     uint64_t stride = 0, columns = 1;
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
         if (tensor->ne[dim] > 1) {
@@ -30,7 +30,7 @@ static uint64_t even_stride(const struct ggml_tensor *tensor) {
         }
     }
     const bool readable =
-        tensor->type == GGML_TYPE_F32 && tensor->ne[0] % 16 == 0 && tensor_rows_aligned(tensor, 16);
+        tensor->type == GGML_TYPE_F32 && tensor->ne[0] % 16 == 0 && value_rows_aligned(tensor, 16);
     return !readable ? 0 : columns == 1 ? ggml_row_size(tensor->type, tensor->ne[0]) : stride;
 }
 
@@ -39,16 +39,16 @@ uint64_t columns_even_stride(const struct feed *feed) {
     return !feed_gates(feed) || even_stride(&feed->gates) == stride ? stride : 0;
 }
 
-static bool can_read_quads(const struct ggml_tensor *tensor) {
-    return tensor->ne[0] % 4 == 0 && tensor_rows_aligned(tensor, 4 * ggml_type_size(tensor->type));
+static bool can_read_quads(const struct value *tensor) {
+    return tensor->ne[0] % 4 == 0 && value_rows_aligned(tensor, 4 * ggml_type_size(tensor->type));
 }
 
 // A norm's sum and the peak of a column of halves take one workgroup for the column.
-static void shape_dispatch(const struct planner *planner, const struct problem *problem,
+static void shape_dispatch(const struct builder *builder, const struct problem *problem,
                            enum column_form form, struct dispatch *dispatch) {
     const uint64_t quads = column_padded_depth(problem) / 4;
     const bool whole = form == COLUMNS_OF_HALVES || problem->feed.gain;
-    const uint32_t threads = planner_threads(planner, !whole         ? 128
+    const uint32_t threads = builder_threads(builder, !whole         ? 128
                                                       : quads > 1024 ? 512
                                                       : quads > 256  ? 256
                                                                      : 64);
@@ -60,11 +60,11 @@ static void shape_dispatch(const struct planner *planner, const struct problem *
     feed_specialise(&problem->feed, kept, &dispatch->kernel);
 }
 
-void columns_prepare(struct planner *planner, const struct problem *problem, enum column_form form,
+void columns_prepare(struct builder *builder, const struct problem *problem, enum column_form form,
                      uint64_t first, uint64_t count, struct range target) {
-    const struct ggml_tensor *values = &problem->feed.values, *gates = feed_gates(&problem->feed);
-    const prepare_arguments arguments = {.values = tensor_strided(values),
-                                         .gates = tensor_strided(gates),
+    const struct value *values = &problem->feed.values, *gates = feed_gates(&problem->feed);
+    const prepare_arguments arguments = {.values = value_strided(values),
+                                         .gates = value_strided(gates),
                                          .feed = feed_parameters_of(&problem->feed),
                                          .columns = target.address,
                                          .column_stride = column_bytes(problem, form),
@@ -77,10 +77,10 @@ void columns_prepare(struct planner *planner, const struct problem *problem, enu
                              form == COLUMNS_OF_BYTES},
         .grid = {1, (uint32_t)count},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(values), tensor_range(gates), tensor_range(problem->feed.gain)},
+        .reads = {value_range(values), value_range(gates), value_range(problem->feed.gain)},
         .writes = {target},
         .bytes =
             count * (arguments.column_stride + (gates ? 2 : 1) * ggml_row_size(values->type, values->ne[0]))};
-    shape_dispatch(planner, problem, form, &dispatch);
-    planner_emit(planner, &dispatch);
+    shape_dispatch(builder, problem, form, &dispatch);
+    builder_emit(builder, &dispatch);
 }

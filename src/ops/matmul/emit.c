@@ -3,7 +3,7 @@
 #include "ops/matmul/routing.h"
 #include "shaders.h"
 
-#define MAX_COLUMN_BYTES (SCRATCH_NODE_BYTES - MAX_SPLIT_BYTES - 4 * MIB)
+#define MAX_COLUMN_BYTES (builder_scratch_limit(builder) - MAX_SPLIT_BYTES - 4 * MIB)
 #define MAX_PAIRS (512 * KIB) // in a piece, which keeps their grouping within the rest of the scratch
 #define TILE_BYTES 16
 
@@ -14,7 +14,7 @@ struct piece {
 };
 
 struct work {
-    struct planner *planner;
+    struct builder *builder;
     const struct problem *problem;
     const struct method *method;
     uint64_t groups, tokens;
@@ -38,20 +38,20 @@ static uint64_t first_token_of(const struct work *work, const struct piece *piec
     return piece->first_group * work->tokens + piece->first_token;
 }
 
-static uint64_t address_after(const struct ggml_tensor *tensor, uint64_t bytes) {
-    return tensor ? tensor_address(tensor) + bytes : 0;
+static uint64_t address_after(const struct value *tensor, uint64_t bytes) {
+    return tensor ? value_address(tensor) + bytes : 0;
 }
 
 static void set_routing(const struct work *work, const struct piece *piece, product_arguments *arguments) {
     const struct problem *problem = work->problem;
-    const struct ggml_tensor *ids = work->method->picks_experts ? problem->logits : problem->ids;
+    const struct value *ids = work->method->picks_experts ? problem->logits : problem->ids;
     const struct slot_sum *slots = &problem->slots;
     const uint64_t first_token = first_token_of(work, piece);
-    arguments->ids = tensor_address(ids) + first_token * ids->nb[1];
+    arguments->ids = value_address(ids) + first_token * ids->nb[1];
     arguments->id_stride[0] = ids->nb[0];
     arguments->id_stride[1] = ids->nb[1];
     arguments->tiles = work->routing.range.address;
-    arguments->index_report = planner_index_report(work->planner);
+    arguments->index_report = builder_index_report(work->builder);
     arguments->pairs_offset = (u32)(TILE_BYTES * count_tiles(work, piece->tokens));
     arguments->used = (u32)work->results_a_token;
     arguments->input_slots = (u32)work->inputs_a_token;
@@ -64,26 +64,26 @@ static void set_routing(const struct work *work, const struct piece *piece, prod
 
 static product_arguments arguments_of(const struct work *work, const struct piece *piece) {
     const struct problem *problem = work->problem;
-    const struct ggml_tensor *weights = problem->weights;
-    const struct ggml_tensor *addend = problem->addend;
+    const struct value *weights = problem->weights;
+    const struct value *addend = problem->addend;
     const uint64_t first_token = first_token_of(work, piece);
     const uint64_t result_stride = 4 * (uint64_t)weights->ne[1];
-    const uint64_t addend_stride = addend && ggml_nrows(addend) > 1 ? result_stride : 0;
+    const uint64_t addend_stride = addend && value_rows(addend) > 1 ? result_stride : 0;
     const struct feed *feed = &problem->feed;
     const uint64_t direct_stride = work->method->reads_feed ? columns_even_stride(feed) : 0;
     product_arguments arguments = {
-        .weights = tensor_address(weights),
+        .weights = value_address(weights),
         .row_stride = weights->nb[1],
         .matrix_stride = {weights->nb[2], weights->nb[3]},
         .codebook = problem->format.codebook,
         .columns = direct_stride
-                       ? tensor_address(&feed->values) + first_token * work->inputs_a_token * direct_stride
+                       ? value_address(&feed->values) + first_token * work->inputs_a_token * direct_stride
                        : work->columns.range.address,
         .column_stride = direct_stride ? direct_stride : column_bytes(problem, work->method->form),
-        .gate_distance = tensor_address(&feed->gates) - tensor_address(&feed->values),
+        .gate_distance = value_address(&feed->gates) - value_address(&feed->values),
         .feed = feed_parameters_of(feed),
-        .result = tensor_address(problem->result) + first_token * work->stored_a_token * result_stride,
-        .addend = tensor_address(addend) + first_token * addend_stride,
+        .result = value_address(problem->result) + first_token * work->stored_a_token * result_stride,
+        .addend = value_address(addend) + first_token * addend_stride,
         .addend_stride = addend_stride,
         .rows = (u32)weights->ne[1],
         .depth = (u32)weights->ne[0],
@@ -111,13 +111,13 @@ static void group_by_expert(const struct work *work, const product_arguments *pr
                                          .tokens = product->tokens,
                                          .experts = product->experts,
                                          .tile_tokens = work->method->block_tokens};
-    planner_emit(
-        work->planner,
+    builder_emit(
+        work->builder,
         &(struct dispatch){
-            .kernel = {&shader_group_by_expert, planner_threads(work->planner, 512), {product->used}},
+            .kernel = {&shader_group_by_expert, builder_threads(work->builder, 512), {product->used}},
             .grid = {product->experts + 1},
             WITH_ARGUMENTS(arguments),
-            .reads = {tensor_range(work->problem->ids)},
+            .reads = {value_range(work->problem->ids)},
             .writes = {work->routing.range},
             .bytes = 4ULL * product->used * product->tokens * product->experts});
 }
@@ -127,7 +127,7 @@ static void multiply(const struct work *work, const struct piece *piece, const p
     const struct problem *problem = work->problem;
     const struct method *method = work->method;
     const struct feed *feed = method->reads_feed ? &problem->feed : NULL;
-    const struct ggml_tensor *ids = method->picks_experts ? problem->logits : problem->ids;
+    const struct value *ids = method->picks_experts ? problem->logits : problem->ids;
     const struct slot_sum *slots = &problem->slots;
     const uint64_t results = piece->groups * piece->tokens * work->results_a_token;
     const uint32_t row_blocks = (uint32_t)divide_up(arguments->rows, method->block_rows);
@@ -137,12 +137,11 @@ static void multiply(const struct work *work, const struct piece *piece, const p
         .grid = {(uint32_t)divide_up(piece->tokens, method->block_tokens), row_blocks,
                  (uint32_t)piece->groups * method->splits},
         WITH_ARGUMENTS(*arguments),
-        .reads = {tensor_range(problem->weights), feed ? tensor_range(&feed->values) : work->columns.range,
-                  tensor_range(feed ? feed_gates(feed) : NULL), tensor_range(feed ? feed->gain : NULL),
-                  method->is_tiled ? work->routing.range : tensor_range(ids),
-                  tensor_range(arguments->addend ? problem->addend : NULL), tensor_range(slots->weights),
-                  tensor_range(slots->addends[0]), tensor_range(slots->addends[1]),
-                  tensor_range(slots->gates)},
+        .reads = {value_range(problem->weights), feed ? value_range(&feed->values) : work->columns.range,
+                  value_range(feed ? feed_gates(feed) : NULL), value_range(feed ? feed->gain : NULL),
+                  method->is_tiled ? work->routing.range : value_range(ids),
+                  value_range(arguments->addend ? problem->addend : NULL), value_range(slots->weights),
+                  value_range(slots->addends[0]), value_range(slots->addends[1]), value_range(slots->gates)},
         .writes = {written},
         .bytes = matrices * arguments->rows * ggml_row_size(problem->format.type, arguments->depth) +
                  written.bytes,
@@ -152,7 +151,7 @@ static void multiply(const struct work *work, const struct piece *piece, const p
         dispatch.grid[1] = (uint32_t)(method->is_tiled ? count_tiles(work, piece->tokens)
                                                        : piece->tokens * work->stored_a_token);
     }
-    planner_emit(work->planner, &dispatch);
+    builder_emit(work->builder, &dispatch);
 }
 
 static void multiply_in_splits(const struct work *work, const struct piece *piece, product_arguments whole,
@@ -163,13 +162,13 @@ static void multiply_in_splits(const struct work *work, const struct piece *piec
     parts.addend = 0;
     multiply(work, piece, &parts, work->splits);
 
-    const uint32_t threads = planner_threads(work->planner, 256);
-    planner_emit(work->planner,
+    const uint32_t threads = builder_threads(work->builder, 256);
+    builder_emit(work->builder,
                  &(struct dispatch){.kernel = {&shader_sum_splits, threads},
                                     .grid = {(uint32_t)divide_up(whole.rows, threads),
                                              (uint32_t)(piece->groups * piece->tokens)},
                                     WITH_ARGUMENTS(whole),
-                                    .reads = {work->splits, tensor_range(work->problem->addend)},
+                                    .reads = {work->splits, value_range(work->problem->addend)},
                                     .writes = {result}});
 }
 
@@ -177,7 +176,7 @@ static void emit_piece(const struct work *work, const struct piece *piece) {
     const product_arguments arguments = arguments_of(work, piece);
     const uint64_t tokens = piece->groups * piece->tokens;
     if (work->columns.range.bytes && !work->columns.filled) {
-        columns_prepare(work->planner, work->problem, work->method->form,
+        columns_prepare(work->builder, work->problem, work->method->form,
                         first_token_of(work, piece) * work->inputs_a_token, tokens * work->inputs_a_token,
                         work->columns.range);
     }
@@ -193,10 +192,10 @@ static void emit_piece(const struct work *work, const struct piece *piece) {
 }
 
 // What is prepared for a whole product also serves the next products of the same input or ids.
-static struct derived take_scratch(struct planner *planner, bool shareable, const struct ggml_tensor *source,
+static struct derived take_scratch(struct builder *builder, bool shareable, const struct value *source,
                                    const void *recipe, uint64_t variant, uint64_t bytes) {
-    return shareable ? planner_derive(planner, source, recipe, variant, bytes)
-                     : (struct derived){.range = planner_scratch(planner, bytes)};
+    return shareable ? builder_derive(builder, source, recipe, variant, bytes)
+                     : (struct derived){.range = builder_temporary(builder, bytes)};
 }
 
 static void take_workspace(struct work *work, const struct piece *largest) {
@@ -205,30 +204,30 @@ static void take_workspace(struct work *work, const struct piece *largest) {
     const bool whole = is_whole(work, largest);
     const uint64_t tokens = largest->groups * largest->tokens;
     if (!method->reads_feed) {
-        work->columns = take_scratch(work->planner, whole && !problem->input_is_elided, problem->input,
+        work->columns = take_scratch(work->builder, whole && !problem->input_is_elided, problem->input,
                                      &shader_prepare_runs, method->form,
                                      tokens * work->inputs_a_token * column_bytes(problem, method->form));
     }
     if (problem->ids && method->is_tiled) {
         work->routing =
-            take_scratch(work->planner, whole, problem->ids, &shader_group_by_expert,
+            take_scratch(work->builder, whole, problem->ids, &shader_group_by_expert,
                          (uint64_t)problem->weights->ne[2] << 32 | method->block_tokens,
                          TILE_BYTES * count_tiles(work, tokens) + 4 * tokens * work->results_a_token);
     }
     if (method->splits > 1) {
-        work->splits = planner_scratch(work->planner, method->splits * ggml_nbytes(problem->result));
+        work->splits = builder_temporary(work->builder, method->splits * value_bytes(problem->result));
     }
 }
 
-void problem_emit(struct planner *planner, const struct problem *problem, const struct method *method) {
-    struct work work = {.planner = planner,
+void problem_emit(struct builder *builder, const struct problem *problem, const struct method *method) {
+    struct work work = {.builder = builder,
                         .problem = problem,
                         .method = method,
                         .tokens = problem_tokens(problem),
                         .inputs_a_token = problem->ids ? (uint64_t)problem->input->ne[1] : 1,
                         .results_a_token = problem->ids ? (uint64_t)problem->ids->ne[0] : 1};
     work.stored_a_token = problem->slots.weights ? 1 : work.results_a_token;
-    work.groups = (uint64_t)ggml_nrows(problem->input) / (work.tokens * work.inputs_a_token);
+    work.groups = (uint64_t)value_rows(problem->input) / (work.tokens * work.inputs_a_token);
 
     const uint64_t fitting =
         max_u64(min_u64(MAX_COLUMN_BYTES / (work.inputs_a_token * column_bytes(problem, method->form)),
@@ -242,7 +241,7 @@ void problem_emit(struct planner *planner, const struct problem *problem, const 
     struct problem without_norm = *problem;
     without_norm.feed = feed_plain(problem->input);
     if (!is_whole(&work, &largest) && problem->feed.gain &&
-        feed_reads(&problem->feed, tensor_range(problem->result))) {
+        feed_reads(&problem->feed, value_range(problem->result))) {
         work.problem = &without_norm;
     }
     take_workspace(&work, &largest);

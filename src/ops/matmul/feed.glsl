@@ -1,7 +1,7 @@
 // Computes a column of activations as feed.h describes, four elements to a thread. A run is 16 elements, so four
 // lanes. No result depends on the size of the workgroup, so every kernel that includes this gets the same bits.
-#include "ops/activation.glsl"
-#include "ops/norm/prescale.h"
+#include "kernel/glsl/activation.glsl"
+#include "kernel/norm_prescale.h"
 
 layout(constant_id = FEED_GLU_CONSTANT) const uint GLU = NO_GLU;
 layout(constant_id = FEED_NORM_CONSTANT) const uint NORM_SPAN = 0;

@@ -2,8 +2,8 @@
 // One workgroup for each expert, and one for the ids that name none. A thread takes a stretch of tokens.
 #include "ops/matmul/routing.h"
 #define ARGUMENTS routing_arguments
-#include "ops/kernel.glsl"
-#include "ops/index_report.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/index_report.glsl"
 
 layout(constant_id = 0) const uint USED = 1; // a constant, so that a token's loads go together
 

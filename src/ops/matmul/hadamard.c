@@ -9,7 +9,7 @@
 #define PART_THREADS 128
 #define MAX_PARTS 32
 
-bool hadamard_emit(struct planner *planner, const struct problem *problem) {
+bool hadamard_emit(struct builder *builder, const struct problem *problem) {
     const struct view views[] = {view_of(problem->result), view_of(problem->input)};
     const uint64_t size = views[1].extent[0], parts = divide_up(size / 4, PART_THREADS);
     if (views[0].extent[0] != size || size != power_of_two_at_least(size) || parts > MAX_PARTS ||
@@ -25,7 +25,7 @@ bool hadamard_emit(struct planner *planner, const struct problem *problem) {
         .reads = {view_range(&views[1])},
         .writes = {view_range(&views[0])}};
     const uint64_t extent[] = {size / parts, views[0].extent[1], views[0].extent[2], views[0].extent[3]};
-    arguments.shape = walk_elements(planner, extent, 4, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_elements(builder, extent, 4, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }

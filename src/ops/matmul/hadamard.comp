@@ -3,8 +3,8 @@
 // butterflies pair elements of a quad, then lanes, then subgroups, then parts.
 #include "ops/matmul/hadamard.h"
 #define ARGUMENTS hadamard_arguments
-#include "ops/kernel.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = 1) const uint ROW_THREADS = 32;

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_HADAMARD_H
 #define SCORIA_OPS_HADAMARD_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 SHARED_STRUCT(hadamard_arguments) {
     walk shape; // of each row's first part

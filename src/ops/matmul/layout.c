@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
+#include "kernel/builder.h"
 #include "ops/matmul/probe_layout.h"
-#include "ops/planner.h"
 #include "shaders.h"
 
 #define MAX_LANES 128
@@ -11,8 +11,8 @@
 typedef uint32_t lane_record[PROBE_RECORD_WORDS];
 
 static bool run_probe(struct gpu_device *device, lane_record *records) {
-    const struct gpu_traits *traits = gpu_device_traits(device);
-    const uint64_t bytes = traits->limits.subgroup_size * sizeof(lane_record);
+    const struct gpu_caps *caps = gpu_device_caps(device);
+    const uint64_t bytes = caps->limits.subgroup_size * sizeof(lane_record);
     struct error error = {0};
     struct gpu_buffer *buffer =
         gpu_device_open(device, &error) ? gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, &error) : NULL;
@@ -21,7 +21,7 @@ static bool run_probe(struct gpu_device *device, lane_record *records) {
     }
     const probe_layout_arguments arguments = {gpu_buffer_range(buffer).address};
     struct gpu_launch launch = {
-        .kernel = {&shader_probe_layout, traits->limits.subgroup_size, {MATRIX_SHAPE_CONSTANTS(traits)}},
+        .kernel = {&shader_probe_layout, caps->limits.subgroup_size, {MATRIX_SHAPE_CONSTANTS(caps)}},
         .grid = {1, 1, 1},
         .argument_bytes = sizeof arguments};
     memcpy(launch.arguments, &arguments, sizeof arguments);
@@ -33,15 +33,15 @@ static bool run_probe(struct gpu_device *device, lane_record *records) {
     return ok;
 }
 
-static bool fits(const struct gpu_traits *traits, lane_record *records, const struct tile_layout *layout) {
-    const uint32_t k_a_lane = traits->matrix.k / layout->parts;
-    const uint32_t rows_a_lane = traits->matrix.m / layout->row_lanes;
+static bool fits(const struct gpu_caps *caps, lane_record *records, const struct tile_layout *layout) {
+    const uint32_t k_a_lane = caps->matrix.k / layout->parts;
+    const uint32_t rows_a_lane = caps->matrix.m / layout->row_lanes;
     const uint32_t length = k_a_lane * rows_a_lane;
     if (layout->cluster > k_a_lane || length >= PROBE_RECORD_WORDS) {
         return false;
     }
     uint64_t covered = 0; // a bit for each pair of part and row
-    for (uint32_t lane = 0; lane < traits->limits.subgroup_size; lane++) {
+    for (uint32_t lane = 0; lane < caps->limits.subgroup_size; lane++) {
         const uint32_t part = lane / layout->part_stride % layout->parts;
         const uint32_t first_row = lane / layout->row_stride % layout->row_lanes;
         covered |= 1ULL << (first_row * layout->parts + part);
@@ -60,18 +60,18 @@ static bool fits(const struct gpu_traits *traits, lane_record *records, const st
 
 // All zero if none fits.
 static struct tile_layout find_layout(struct gpu_device *device) {
-    const struct gpu_traits *traits = gpu_device_traits(device);
+    const struct gpu_caps *caps = gpu_device_caps(device);
     lane_record records[MAX_LANES];
-    if (traits->limits.subgroup_size > MAX_LANES || !run_probe(device, records)) {
+    if (caps->limits.subgroup_size > MAX_LANES || !run_probe(device, records)) {
         return (struct tile_layout){0};
     }
     for (uint32_t parts = 1; parts <= 4; parts *= 2) {
-        for (uint32_t row_lanes = 4; row_lanes <= traits->matrix.m; row_lanes *= 2) {
+        for (uint32_t row_lanes = 4; row_lanes <= caps->matrix.m; row_lanes *= 2) {
             for (uint32_t cluster = 2; cluster <= 16; cluster *= 2) {
                 const struct tile_layout orders[] = {{parts, 1, row_lanes, parts, cluster},
                                                      {parts, row_lanes, row_lanes, 1, cluster}};
                 for (size_t i = 0; i < COUNT_OF(orders); i++) {
-                    if (fits(traits, records, &orders[i])) {
+                    if (fits(caps, records, &orders[i])) {
                         return orders[i];
                     }
                 }
@@ -89,8 +89,8 @@ bool tile_layout_of(struct gpu_device *device, struct tile_layout *layout) {
     } known[SETTINGS_MAX_DEVICES];
     static size_t known_count;
 
-    const struct gpu_traits *traits = gpu_device_traits(device);
-    const uint64_t identity = hash_mix(traits->identity, traits->limits.subgroup_size);
+    const struct gpu_caps *caps = gpu_device_caps(device);
+    const uint64_t identity = hash_mix(caps->identity, caps->limits.subgroup_size);
     pthread_mutex_lock(&lock);
     size_t i = 0;
     while (i < known_count && known[i].identity != identity) {

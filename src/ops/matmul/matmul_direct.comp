@@ -2,13 +2,13 @@
 // Tiled products where the layout of a tile is known (layout.h): each lane decodes its weights straight into tiles.
 // In a pass, the PARTS lanes that share a row take one unit each, and multiply one of its sides at a time. The
 // order of the depth within a tile is free, so the activations are staged in the order in which lanes hold it.
-#include "ops/coopmat.glsl"
+#include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/product.glsl"
 
 layout(constant_id = 16) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
 #define HAS_WINDOW
 #define SHARED_CODEBOOK
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 #include "ops/matmul/narrow.glsl"
 #include "ops/matmul/tile.glsl"
 

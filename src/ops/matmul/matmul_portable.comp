@@ -1,7 +1,7 @@
 #version 460
 // Tiled products in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
 #include "ops/matmul/product.glsl"
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 #include "ops/matmul/tile.glsl"
 
 const uint THREAD_TOKENS = 4;

@@ -1,10 +1,10 @@
 #version 460
 // Tiled products on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
-#include "ops/coopmat.glsl"
+#include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/product.glsl"
 #define SHARED_CODEBOOK
-#include "formats/format.glsl"
+#include "kernel/formats/format.glsl"
 #include "ops/matmul/narrow.glsl"
 #include "ops/matmul/tile.glsl"
 

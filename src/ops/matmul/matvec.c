@@ -23,8 +23,8 @@
 #define MAX_THREADS_FOR_FOUR_ROWS 512
 
 // Depends on the weights alone, since it decides the order of the sums.
-static uint32_t choose_team(const struct planner *planner, const struct problem *problem) {
-    const struct ggml_tensor *weights = problem->weights;
+static uint32_t choose_team(const struct builder *builder, const struct problem *problem) {
+    const struct value *weights = problem->weights;
     const uint64_t pieces = problem->format.is_float
                                 ? divide_up(ggml_row_size(weights->type, weights->ne[0]), 16)
                                 : (uint64_t)weights->ne[0] / 32;
@@ -35,7 +35,7 @@ static uint32_t choose_team(const struct planner *planner, const struct problem 
     const bool shares_out = pieces > 32 && rows * pieces >= 2ULL * WANTED_THREADS;
     const uint64_t useful = max_u64(power_of_two_at_least(pieces) / (shares_out ? 2 : 1), 4);
     const uint64_t widest = problem->format.is_float ? 256 : rows <= FEW_ROWS ? 128 : 64;
-    return (uint32_t)min_u64(min_u64(wanted, useful), planner_threads(planner, widest));
+    return (uint32_t)min_u64(min_u64(wanted, useful), builder_threads(builder, widest));
 }
 
 static uint32_t summed_slots(const struct problem *problem) {
@@ -48,25 +48,25 @@ static uint32_t choose_rows(const struct problem *problem, uint32_t team, uint32
     if (!problem->ids && problem->weights->ne[1] * problem->weights->ne[2] <= FEW_ROWS) {
         return 1;
     }
-    const uint64_t row_threads = (uint64_t)ggml_nelements(problem->result) * summed_slots(problem) * team;
+    const uint64_t row_threads = (uint64_t)value_elements(problem->result) * summed_slots(problem) * team;
     return block_tokens == 1 && row_threads <= 8 * (uint64_t)WANTED_THREADS ? 2 : 4;
 }
 
 // A power of two. The workgroup has this many for each slot that it sums.
-static uint32_t slot_threads(const struct planner *planner, uint32_t team, uint32_t slots, uint32_t wanted) {
-    const uint32_t share = planner_threads(planner, wanted) / slots;
-    return planner_threads(planner, max_u64(team, power_of_two_at_least(share + 1) / 2));
+static uint32_t slot_threads(const struct builder *builder, uint32_t team, uint32_t slots, uint32_t wanted) {
+    const uint32_t share = builder_threads(builder, wanted) / slots;
+    return builder_threads(builder, max_u64(team, power_of_two_at_least(share + 1) / 2));
 }
 
-static struct method shape_method(const struct planner *planner, const struct problem *problem,
+static struct method shape_method(const struct builder *builder, const struct problem *problem,
                                   uint32_t wanted_threads, uint32_t passes) {
     const uint64_t tokens = problem->ids ? 1 : problem_tokens(problem);
     const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
-    const uint32_t team = choose_team(planner, problem);
+    const uint32_t team = choose_team(builder, problem);
     const uint32_t rows = choose_rows(problem, team, block_tokens);
     const uint32_t most_threads = rows > 2 ? MAX_THREADS_FOR_FOUR_ROWS : wanted_threads;
     const uint32_t slots = summed_slots(problem),
-                   threads = slot_threads(planner, team, slots, min_u64(wanted_threads, most_threads));
+                   threads = slot_threads(builder, team, slots, min_u64(wanted_threads, most_threads));
     const bool floats = problem->format.is_float || problem->narrowing != NARROW_TO_BYTES;
     return (struct method){.kernel = {&shader_matvec[problem->format.index],
                                       slots * threads,
@@ -85,42 +85,42 @@ static struct method shape_method(const struct planner *planner, const struct pr
 }
 
 // Lets each workgroup compute its own column, if that fits and pays.
-static bool feed_itself(const struct planner *planner, const struct problem *problem, struct method *method) {
+static bool feed_itself(const struct builder *builder, const struct problem *problem, struct method *method) {
     const uint64_t elements = (uint64_t)problem->input->ne[0] * summed_slots(problem);
     const uint64_t workgroups = divide_up((uint64_t)problem->result->ne[0], method->block_rows) *
-                                (uint64_t)ggml_nrows(problem->result);
+                                (uint64_t)value_rows(problem->result);
     const uint64_t kept = divide_up(elements / 4, method->kernel.threads);
     const uint64_t quad_bytes = (method->form == COLUMNS_OF_FLOATS ? 16 : 6) + 1;
     const uint64_t sum_bytes =
         32ULL * method->kernel.threads /
-        min_u64(choose_team(planner, problem), planner_traits(planner)->limits.subgroup_size);
+        min_u64(choose_team(builder, problem), builder_caps(builder)->limits.subgroup_size);
     // A column for all of a token's experts is prepared while the router picks them.
     const bool has_time = problem->ids && problem->input->ne[1] == 1;
     method->reads_feed = true;
     feed_specialise(&problem->feed, kept, &method->kernel);
     return method->block_tokens == 1 && !has_time && workgroups * elements <= MAX_FED_ELEMENTS &&
-           ggml_nelements(problem->result) * elements <= MAX_FED_WEIGHTS && kept <= MAX_FED_QUADS &&
-           !feed_reads(&problem->feed, tensor_range(problem->result)) &&
+           value_elements(problem->result) * elements <= MAX_FED_WEIGHTS && kept <= MAX_FED_QUADS &&
+           !feed_reads(&problem->feed, value_range(problem->result)) &&
            kept * method->kernel.threads * quad_bytes + sum_bytes + 4ULL * summed_slots(problem) + 64 <=
-               planner_traits(planner)->limits.shared_bytes;
+               builder_caps(builder)->limits.shared_bytes;
 }
 
 // The experts' first products would wait for the router, unless they pick for themselves.
-static struct method first_method(const struct planner *planner, const struct problem *problem) {
+static struct method first_method(const struct builder *builder, const struct problem *problem) {
     const uint64_t logits =
-        divide_up((uint64_t)problem->weights->ne[2], planner_traits(planner)->limits.subgroup_size);
+        divide_up((uint64_t)problem->weights->ne[2], builder_caps(builder)->limits.subgroup_size);
     if (!problem->logits || problem->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS ||
-        ranges_overlap(tensor_range(problem->logits), tensor_range(problem->result))) {
-        return shape_method(planner, problem, 128, 1);
+        ranges_overlap(value_range(problem->logits), value_range(problem->result))) {
+        return shape_method(builder, problem, 128, 1);
     }
-    struct method method = shape_method(planner, problem, PICKING_THREADS, 1);
+    struct method method = shape_method(builder, problem, PICKING_THREADS, 1);
     method.picks_experts = true;
     method.kernel.constants[MATVEC_PICK_CONSTANT] = (uint32_t)logits;
     return method;
 }
 
-struct method method_matvec(const struct planner *planner, const struct problem *problem) {
-    struct method method = first_method(planner, problem);
+struct method method_matvec(const struct builder *builder, const struct problem *problem) {
+    struct method method = first_method(builder, problem);
     if (!columns_even_stride(&problem->feed)) {
         return method;
     }
@@ -130,19 +130,19 @@ struct method method_matvec(const struct planner *planner, const struct problem 
     }
     for (uint32_t passes = 1; passes <= MAX_FED_PASSES; passes *= 2) {
         struct method feeding = shape_method(
-            planner, problem, problem->slots.weights ? SUMMING_THREADS : FEEDING_THREADS, passes);
-        if (feed_itself(planner, problem, &feeding)) {
+            builder, problem, problem->slots.weights ? SUMMING_THREADS : FEEDING_THREADS, passes);
+        if (feed_itself(builder, problem, &feeding)) {
             return feeding;
         }
     }
     return method;
 }
 
-bool matvec_can_sum_slots(const struct planner *planner, const struct problem *problem) {
+bool matvec_can_sum_slots(const struct builder *builder, const struct problem *problem) {
     const uint64_t slots = (uint64_t)problem->ids->ne[0], tokens = problem_tokens(problem);
     return (tokens <= MAX_FIXED_TOKENS ||
             !grouping_can_pay(tokens, slots, (uint64_t)problem->weights->ne[2])) &&
            (uint64_t)problem->input->ne[1] == slots &&
-           slots * planner_threads(planner, choose_team(planner, problem)) <=
-               planner_traits(planner)->limits.threads;
+           slots * builder_threads(builder, choose_team(builder, problem)) <=
+               builder_caps(builder)->limits.threads;
 }

@@ -3,9 +3,9 @@
 // taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same bits
 // whatever ROWS and TOKENS are.
 #include "ops/matmul/product.glsl"
-#include "formats/format.glsl"
-#include "ops/experts/pick.glsl"
-#include "ops/index_report.glsl"
+#include "kernel/formats/format.glsl"
+#include "ops/moe/pick.glsl"
+#include "kernel/glsl/index_report.glsl"
 
 layout(constant_id = 4) const uint TEAM = 32; // a power of two
 layout(constant_id = 5) const uint ROWS = 4;  // a power of two

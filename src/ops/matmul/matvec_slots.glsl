@@ -1,4 +1,4 @@
-// The last step of matvec.comp where it sums a token's slots, as ops/experts/slot_sum.h describes. The first
+// The last step of matvec.comp where it sums a token's slots, as ops/moe/slot_sum.h describes. The first
 // PASS_ROWS threads store a row each.
 
 shared float slot_weights[SLOTS];

@@ -1,8 +1,8 @@
 // The start of the kernels that prepare columns: how they read one.
 #include "ops/matmul/prepare.h"
 #define ARGUMENTS prepare_arguments
-#include "ops/kernel.glsl"
-#include "ops/element.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/element.glsl"
 #include "ops/matmul/feed.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;

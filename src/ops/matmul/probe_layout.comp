@@ -1,9 +1,9 @@
 #version 460
 // Reports which elements of a left-hand tile each lane of a subgroup holds.
-#include "ops/coopmat.glsl"
+#include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/probe_layout.h"
 #define ARGUMENTS probe_layout_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 shared uint places[16 * 8]; // [row][k], two to a word
 

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_PROBE_LAYOUT_H
 #define SCORIA_OPS_PROBE_LAYOUT_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 // A lane's record: its element count, then row * 16 + k for each element.
 #define PROBE_RECORD_WORDS 64

@@ -1,7 +1,7 @@
 // The start of every matrix-product kernel: where its operands are.
 #include "ops/matmul/product.h"
 #define ARGUMENTS product_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 layout(constant_id = ROUTED_CONSTANT) const bool ROUTED = false;
 layout(constant_id = WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = false;

@@ -26,7 +26,7 @@ SHARED_STRUCT(product_arguments) {
     u64 ids, id_stride[2];     // routed: [used, tokens], or the logits of a kernel that picks its expert
     u64 tiles;                 // routed: see routing.h
     u64 index_report;          // routed: for an id that is neither an expert nor -1
-    u64 slot_weights, second_addend, addend_gates; // routed and summed: see ops/experts/slot_sum.h
+    u64 slot_weights, second_addend, addend_gates; // routed and summed: see ops/moe/slot_sum.h
     u32 rows, depth, padded_depth, row_bytes;
     u32 halves_of_1152; // see narrow.glsl
     u32 splits;

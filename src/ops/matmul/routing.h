@@ -5,7 +5,7 @@
 #ifndef SCORIA_OPS_ROUTING_H
 #define SCORIA_OPS_ROUTING_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 SHARED_STRUCT(routing_arguments) {
     u64 ids, id_stride[2]; // [used, tokens]

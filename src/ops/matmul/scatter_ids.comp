@@ -2,7 +2,7 @@
 // Fills `ids` with scattered experts, as a stand-in for a router when kernels are timed.
 #include "ops/matmul/routing.h"
 #define ARGUMENTS routing_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 void main() {
     const uint pair = GROUP.x * THREADS + THREAD;

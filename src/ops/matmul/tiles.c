@@ -49,27 +49,27 @@ static uint32_t window_slots(const struct problem *problem) {
                : (uint32_t)divide_up(ggml_row_size(type, 256) + 16 - alignment, 16);
 }
 
-static bool coopmat_method(const struct planner *planner, const struct problem *problem, int index,
+static bool coopmat_method(const struct builder *builder, const struct problem *problem, int index,
                            struct method *method) {
-    const struct gpu_traits *traits = planner_traits(planner);
+    const struct gpu_caps *caps = builder_caps(builder);
     const struct coopmat_shape *shape = &coopmat_shapes[index];
     const bool staged = shape->route == STAGED;
     const bool windowed = shape->route == WINDOWED;
     const bool by_sides = shape->route == DIRECT_BY_SIDES;
     struct tile_layout layout = {0};
     if ((windowed && !window_slots(problem)) ||
-        (!staged && !tile_layout_of(planner_device(planner), &layout))) {
+        (!staged && !tile_layout_of(builder_device(builder), &layout))) {
         return false;
     }
     const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
-    const uint32_t threads = subgroups * traits->limits.subgroup_size;
-    const uint32_t rows = shape->down * shape->row_tiles * traits->matrix.m;
-    const uint32_t tokens = shape->across * shape->token_tiles * traits->matrix.n;
+    const uint32_t threads = subgroups * caps->limits.subgroup_size;
+    const uint32_t rows = shape->down * shape->row_tiles * caps->matrix.m;
+    const uint32_t tokens = shape->across * shape->token_tiles * caps->matrix.n;
     *method = (struct method){
         .kernel = {&(staged ? shader_matmul_staged : shader_matmul_direct)[problem->format.index],
                    threads,
-                   {MATRIX_SHAPE_CONSTANTS(traits), 0, rows, tokens, units, shape->row_tiles,
+                   {MATRIX_SHAPE_CONSTANTS(caps), 0, rows, tokens, units, shape->row_tiles,
                     shape->token_tiles, layout.parts, layout.part_stride, layout.row_lanes, layout.row_stride,
                     layout.cluster, [WINDOWED_CONSTANT] = windowed, by_sides,
                     [CODEBOOK_WORDS_CONSTANT] = problem->format.codebook_bytes / 4}},
@@ -82,21 +82,20 @@ static bool coopmat_method(const struct planner *planner, const struct problem *
                                     : by_sides ? 2 * tokens
                                                : tokens) *
                                    (token_slots + 1);
-    const uint32_t result_slots =
-        subgroups * traits->matrix.n * (shape->row_tiles * traits->matrix.m / 4 + 1);
+    const uint32_t result_slots = subgroups * caps->matrix.n * (shape->row_tiles * caps->matrix.m / 4 + 1);
     const uint64_t slots =
         max_u64(operand_slots, result_slots) + (windowed ? rows * shape->across * window_slots(problem) : 0);
     const uint32_t row_loads = staged ? (uint32_t)divide_up((uint64_t)rows * units, threads)
-                                      : shape->row_tiles * traits->matrix.m / layout.row_lanes;
-    const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * traits->matrix.k); // EACH_OF_4
-    return unrolls && threads <= traits->limits.threads && threads >= token_slots &&
+                                      : shape->row_tiles * caps->matrix.m / layout.row_lanes;
+    const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * caps->matrix.k); // EACH_OF_4
+    return unrolls && threads <= caps->limits.threads && threads >= token_slots &&
            16 * (slots + 3) + problem->format.codebook_bytes + 8ULL * tokens + 4ULL * rows <=
-               traits->limits.shared_bytes;
+               caps->limits.shared_bytes;
 }
 
-static bool portable_method(const struct planner *planner, const struct problem *problem, int index,
+static bool portable_method(const struct builder *builder, const struct problem *problem, int index,
                             struct method *method) {
-    const struct gpu_traits *traits = planner_traits(planner);
+    const struct gpu_caps *caps = builder_caps(builder);
     if (index >= (int)COUNT_OF(portable_shapes)) {
         return false;
     }
@@ -109,22 +108,22 @@ static bool portable_method(const struct planner *planner, const struct problem 
                               .form = COLUMNS_OF_FLOATS,
                               .block_rows = rows,
                               .block_tokens = tokens};
-    return threads <= traits->limits.threads && (rows + tokens) * 9 * 16 <= traits->limits.shared_bytes;
+    return threads <= caps->limits.threads && (rows + tokens) * 9 * 16 <= caps->limits.shared_bytes;
 }
 
-bool method_tiled(const struct planner *planner, const struct problem *problem, int shape,
+bool method_tiled(const struct builder *builder, const struct problem *problem, int shape,
                   struct method *method) {
-    const struct gpu_traits *traits = planner_traits(planner);
-    const bool use_matrices = traits->tier == GPU_TIER_COOPMAT && problem->narrowing != NARROW_NEVER &&
-                              coopmat_method(planner, problem, 0, method);
-    if (!(use_matrices ? coopmat_method : portable_method)(planner, problem, shape, method)) {
+    const struct gpu_caps *caps = builder_caps(builder);
+    const bool use_matrices = caps->tier == GPU_TIER_COOPMAT && problem->narrowing != NARROW_NEVER &&
+                              coopmat_method(builder, problem, 0, method);
+    if (!(use_matrices ? coopmat_method : portable_method)(builder, problem, shape, method)) {
         return false;
     }
     method->kernel.constants[ROUTED_CONSTANT] = problem->ids != NULL;
     method->kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->weights);
     method->kernel.constants[WIDE_RESULT_CONSTANT] =
         use_matrices && problem->weights->ne[1] % 4 == 0 &&
-        (tensor_address(problem->result) | tensor_address(problem->addend)) % 16 == 0;
+        (value_address(problem->result) | value_address(problem->addend)) % 16 == 0;
     method->is_tiled = true;
     method->splits = 1;
     return true;

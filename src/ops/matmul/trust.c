@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "ops/matmul/problem.h"
-#include "ops/self_test.h"
+#include "select/self_test.h"
 
 enum { WEIGHTS, VALUES, IDS, GATES, GAIN, ROUTER }; // the last: logits, or the slots' weights
 
@@ -20,27 +20,27 @@ struct subject {
 };
 
 // The sum of a token's slots is one product with rows that run through all of its experts.
-static struct ggml_tensor cut_into_slots(const struct ggml_tensor *whole, int dim, int64_t slots) {
-    struct ggml_tensor parts = *whole;
+static struct value cut_into_slots(const struct value *whole, int dim, int64_t slots) {
+    struct value parts = *whole;
     parts.ne[0] /= slots;
     parts.ne[dim] = slots;
     parts.nb[dim] = ggml_row_size(parts.type, parts.ne[0]);
     return parts;
 }
 
-static void emit(struct planner *planner, struct node *node, const void *context) {
+static void emit(struct builder *builder, struct node *node, const void *context) {
     const struct subject *subject = context;
-    const struct ggml_tensor *gates = node_source(node, GATES);
-    struct ggml_tensor weights = *node_source(node, WEIGHTS);
+    const struct value *gates = node_source(node, GATES);
+    struct value weights = *node_source(node, WEIGHTS);
     struct problem problem = {.format = subject->problem->format,
                               .weights = &weights,
                               .ids = node_source(node, IDS),
-                              .result = node->tensor,
+                              .result = node->result,
                               .input = &problem.feed.values,
                               .logits = node_source(node, ROUTER),
                               .feed = subject->feed};
     problem.feed.values = *node_source(node, VALUES);
-    problem.feed.gates = gates ? *gates : (struct ggml_tensor){0};
+    problem.feed.gates = gates ? *gates : (struct value){0};
     problem.feed.gain = node_source(node, GAIN);
     if (subject->problem->slots.weights) {
         const int64_t slots = problem.ids->ne[0];
@@ -51,7 +51,7 @@ static void emit(struct planner *planner, struct node *node, const void *context
     }
     struct method method = *subject->method;
     method.splits = 1;
-    problem_emit(planner, &problem, &method);
+    problem_emit(builder, &problem, &method);
 }
 
 static double sigmoid(double x) {
@@ -82,10 +82,10 @@ static void normalise(float *values, const float *gain, int64_t span, double eps
     }
 }
 
-static void apply_feed(struct ggml_tensor *const sources[], const struct feed *feed) {
-    const struct ggml_tensor *gain = sources[GAIN], *gates = sources[GATES];
+static void apply_feed(struct value *const sources[], const struct feed *feed) {
+    const struct value *gain = sources[GAIN], *gates = sources[GATES];
     float *values = sources[VALUES]->data;
-    const int64_t count = ggml_nelements(sources[VALUES]);
+    const int64_t count = value_elements(sources[VALUES]);
     for (int64_t i = 0; gain && i < count; i += gain->ne[0]) {
         normalise(values + i, gain->data, gain->ne[0], feed->epsilon);
     }
@@ -94,13 +94,13 @@ static void apply_feed(struct ggml_tensor *const sources[], const struct feed *f
     }
 }
 
-static void weigh_slots(struct ggml_tensor *values, const struct ggml_tensor *weights) {
+static void weigh_slots(struct value *values, const struct value *weights) {
     for (int64_t i = 0; i < values->ne[0]; i++) {
         ((float *)values->data)[i] *= ((const float *)weights->data)[i * weights->ne[0] / values->ne[0]];
     }
 }
 
-static void pick_experts(struct ggml_tensor *ids, const float logits[EXPERTS]) {
+static void pick_experts(struct value *ids, const float logits[EXPERTS]) {
     for (int32_t expert = 0; expert < EXPERTS; expert++) {
         int rank = 0;
         for (int other = 0; other < EXPERTS; other++) {
@@ -112,7 +112,7 @@ static void pick_experts(struct ggml_tensor *ids, const float logits[EXPERTS]) {
     }
 }
 
-static void adjust(struct ggml_tensor *const sources[], const void *context) {
+static void adjust(struct value *const sources[], const void *context) {
     const struct subject *subject = context;
     apply_feed(sources, &subject->feed);
     if (subject->problem->slots.weights) {
@@ -122,7 +122,7 @@ static void adjust(struct ggml_tensor *const sources[], const void *context) {
     }
 }
 
-bool method_is_trusted(struct planner *planner, const struct problem *problem, const struct method *method) {
+bool method_is_trusted(struct builder *builder, const struct problem *problem, const struct method *method) {
     // A kernel that feeds itself is built for the depth of its columns.
     const bool feeds_itself = method->reads_feed && method->kernel.constants[FEED_KEPT_CONSTANT];
     struct subject subject = {problem, method, feeds_itself ? problem->feed : feed_plain(problem->input)};
@@ -136,7 +136,7 @@ bool method_is_trusted(struct planner *planner, const struct problem *problem, c
     const int64_t tokens = method->block_tokens + method->is_tiled;
     struct self_test test = {
         .kernel = method->kernel,
-        .op = GGML_OP_MUL_MAT,
+        .op = OP_MUL_MAT,
         .sources = {{problem->format.type, {depth, rows}}, {GGML_TYPE_F32, {depth, tokens}}},
         .result.ne = {rows, tokens},
         .emit = emit,
@@ -148,7 +148,7 @@ bool method_is_trusted(struct planner *planner, const struct problem *problem, c
         test.sources[IDS] = (struct self_test_operand){GGML_TYPE_I32, {slots}, .step = 1, .modulus = slots};
         test.sources[ROUTER] = (struct self_test_operand){GGML_TYPE_F32, {slots}, 0.5F, 1};
     } else if (problem->ids) {
-        test.op = GGML_OP_MUL_MAT_ID;
+        test.op = OP_MUL_MAT_ID;
         test.sources[WEIGHTS].ne[2] = EXPERTS;
         test.sources[VALUES] = (struct self_test_operand){GGML_TYPE_F32, {depth, USED, tokens}};
         test.sources[IDS] =
@@ -164,5 +164,5 @@ bool method_is_trusted(struct planner *planner, const struct problem *problem, c
     if (subject.feed.gain) {
         test.sources[GAIN] = (struct self_test_operand){GGML_TYPE_F32, {subject.feed.gain->ne[0]}};
     }
-    return planner_trusts(planner, &test);
+    return builder_trusts(builder, &test);
 }

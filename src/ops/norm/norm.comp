@@ -2,9 +2,9 @@
 // result = normalised(source) * scale [* gain] [+ last, or * GATE(last)]
 #include "ops/norm/norm.h"
 #define ARGUMENTS norm_arguments
-#include "ops/kernel.glsl"
-#include "ops/activation.glsl"
-#include "ops/rows.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/rows.glsl"
 
 layout(constant_id = 3) const uint KIND = NORM_RMS;
 layout(constant_id = 4) const bool HAS_GAIN = false;

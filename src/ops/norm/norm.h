@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_NORM_H
 #define SCORIA_OPS_NORM_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 #define NORM_RMS 0
 #define NORM_STANDARD 1 // subtracts the mean first

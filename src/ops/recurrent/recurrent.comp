@@ -3,8 +3,8 @@
 // operands are loaded while this one's are used.
 #include "ops/recurrent/recurrent.h"
 #define ARGUMENTS recurrent_arguments
-#include "ops/kernel.glsl"
-#include "ops/activation.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/activation.glsl"
 
 layout(constant_id = 0) const uint RULE = RULE_SSM;
 layout(constant_id = 1) const uint LANES = 4;

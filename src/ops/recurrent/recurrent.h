@@ -2,7 +2,7 @@
 #ifndef SCORIA_OPS_RECURRENT_H
 #define SCORIA_OPS_RECURRENT_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 // With a token's key k, query q and decay w, and a channel's value v and state s:
 #define RULE_SSM 0          // s = s exp(A dt) + k v dt, where dt = softplus(the head's step); out = q . s

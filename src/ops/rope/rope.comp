@@ -2,11 +2,11 @@
 // Rotates pairs of each head's elements by angles that grow with the token's position.
 #include "ops/rope/rope.h"
 #define ARGUMENTS rope_arguments
-#include "ops/kernel.glsl"
-#include "ops/copy/row_index.glsl"
-#include "ops/norm/prescale.h"
-#include "ops/trigonometry.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/row_index.glsl"
+#include "kernel/norm_prescale.h"
+#include "kernel/glsl/trigonometry.glsl"
+#include "kernel/glsl/walk.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_ROPE_H
 #define SCORIA_OPS_ROPE_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 // Heads that share one thread, and so one angle.
 #define ROPE_HEADS_PER_THREAD 4

@@ -2,7 +2,7 @@
 // A thread takes one channel of one block: the mean of its values, weighted by the soft max of its scores.
 #include "ops/soft_max/pool.h"
 #define ARGUMENTS pool_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 layout(constant_id = 0) const uint PARTS = 1;
 layout(constant_id = 1) const uint STEP = 8; // entries of each part that are loaded together

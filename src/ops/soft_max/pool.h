@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_POOL_H
 #define SCORIA_OPS_POOL_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 #define POOL_MOST_PARTS 2
 

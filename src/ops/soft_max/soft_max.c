@@ -3,29 +3,28 @@
 #include "ops/table.h"
 #include "shaders.h"
 
-static bool check_mask(struct planner *planner, const struct ggml_tensor *mask,
-                       const struct ggml_tensor *result) {
-    if (mask->type != GGML_TYPE_F16 && !planner_require_type(planner, mask, GGML_TYPE_F32, "the mask")) {
+static bool check_mask(struct builder *builder, const struct value *mask, const struct value *result) {
+    if (mask->type != GGML_TYPE_F16 && !builder_require_type(builder, mask, GGML_TYPE_F32, "the mask")) {
         return false;
     }
-    return (mask->ne[0] == result->ne[0] && mask->ne[1] >= result->ne[1] && !ggml_is_empty(mask)) ||
-           planner_decline(planner, "the mask does not cover the rows");
+    return (mask->ne[0] == result->ne[0] && mask->ne[1] >= result->ne[1] && !value_is_empty(mask)) ||
+           builder_decline(builder, "the mask does not cover the rows");
 }
 
-static bool check_sinks(struct planner *planner, const struct ggml_tensor *sinks, int64_t heads) {
-    return planner_require_type(planner, sinks, GGML_TYPE_F32, "the sinks") &&
-           ((sinks->ne[0] == heads && ggml_is_contiguous(sinks)) ||
-            planner_decline(planner, "the sinks are not one packed value for each head"));
+static bool check_sinks(struct builder *builder, const struct value *sinks, int64_t heads) {
+    return builder_require_type(builder, sinks, GGML_TYPE_F32, "the sinks") &&
+           ((sinks->ne[0] == heads && value_is_contiguous(sinks)) ||
+            builder_decline(builder, "the sinks are not one packed value for each head"));
 }
 
-bool plan_soft_max(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
-    const struct ggml_tensor *mask = node_source(node, 1), *sinks = node_source(node, 2);
-    if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
-        !planner_require_type(planner, source, GGML_TYPE_F32, "the source") ||
-        (mask && !check_mask(planner, mask, result)) ||
-        (sinks && !check_sinks(planner, sinks, result->ne[2])) ||
-        !planner_require_walkable_rows(planner, result->ne[0])) {
+bool lower_soft_max(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *source = node_source(node, 0);
+    const struct value *mask = node_source(node, 1), *sinks = node_source(node, 2);
+    if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, source, GGML_TYPE_F32, "the source") ||
+        (mask && !check_mask(builder, mask, result)) ||
+        (sinks && !check_sinks(builder, sinks, result->ne[2])) ||
+        !builder_require_walkable_rows(builder, result->ne[0])) {
         return false;
     }
     const float max_bias = node_float(node, 1);
@@ -35,17 +34,17 @@ bool plan_soft_max(struct planner *planner, struct node *node) {
                                     .mask = view_strided(&views[2]),
                                     .mask_heads = divisor_of(views[2].extent[2]),
                                     .mask_batches = divisor_of(views[2].extent[3]),
-                                    .sinks = tensor_address(sinks),
+                                    .sinks = value_address(sinks),
                                     .scale = node_float(node, 0),
                                     .max_bias = max_bias > 0 ? max_bias : 0,
                                     .leading_heads = power_of_two_at_least(result->ne[2] + 1) / 2};
     struct dispatch dispatch = {
         .kernel = {&shader_soft_max, .constants = {[3] = mask != NULL, views[2].type}},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(source), tensor_range(mask), tensor_range(sinks)},
-        .writes = {tensor_range(result)}};
+        .reads = {value_range(source), value_range(mask), value_range(sinks)},
+        .writes = {value_range(result)}};
     arguments.shape =
-        walk_rows(planner, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);
-    planner_emit(planner, &dispatch);
+        walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }

@@ -2,8 +2,8 @@
 // result = softmax(source * scale + mask * slope), with a head's sink as one more term of the sum.
 #include "ops/soft_max/soft_max.h"
 #define ARGUMENTS soft_max_arguments
-#include "ops/kernel.glsl"
-#include "ops/rows.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/rows.glsl"
 
 layout(constant_id = 3) const bool HAS_MASK = false;
 layout(constant_id = 4) const uint MASK_TYPE = ELEMENT_F32;

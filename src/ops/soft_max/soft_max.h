@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_SOFT_MAX_H
 #define SCORIA_OPS_SOFT_MAX_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 SHARED_STRUCT(soft_max_arguments) {
     walk shape;

@@ -2,8 +2,8 @@
 // Merges pairs of runs. An entry's new rank is its old one plus the other run's entries that come before it.
 #include "ops/sort/sort.h"
 #define ARGUMENTS sort_arguments
-#include "ops/kernel.glsl"
-#include "ops/sort/entry.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/sort_entry.glsl"
 #include "ops/sort/runs.glsl"
 
 uint entries_from(uint start) {

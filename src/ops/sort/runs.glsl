@@ -1,5 +1,5 @@
 // Where the passes of a sort put their entries. GROUP.y is the row within the piece.
-#include "ops/walk.glsl"
+#include "kernel/glsl/walk.glsl"
 
 u64 place_in(u64 runs, uint place) {
     return runs + (u64(GROUP.y) * args.shape.columns + place) * 8;

@@ -9,60 +9,59 @@
 // Rows that need several rounds are taken in pieces that need about this much scratch.
 #define PIECE_BYTES (16 * MIB)
 
-static uint64_t segment_columns(const struct planner *planner) {
-    return (uint64_t)planner_threads(planner, MOST_THREADS) * MOST_HELD;
+static uint64_t segment_columns(const struct builder *builder) {
+    return (uint64_t)builder_threads(builder, MOST_THREADS) * MOST_HELD;
 }
 
-bool select_applies(const struct planner *planner, uint64_t columns, uint64_t kept) {
-    return columns <= segment_columns(planner) || 2 * kept <= segment_columns(planner);
+bool select_applies(const struct builder *builder, uint64_t columns, uint64_t kept) {
+    return columns <= segment_columns(builder) || 2 * kept <= segment_columns(builder);
 }
 
 // 0 if this round is the last.
-static uint64_t count_survivors(const struct planner *planner, uint64_t count, uint64_t kept) {
-    const uint64_t segment = segment_columns(planner);
+static uint64_t count_survivors(const struct builder *builder, uint64_t count, uint64_t kept) {
+    const uint64_t segment = segment_columns(builder);
     return count <= segment ? 0 : count / segment * kept + min_u64(count % segment, kept);
 }
 
 // Three sizes, so that a growing context seldom needs a new pipeline.
-static struct gpu_kernel kernel_for(const struct planner *planner, uint64_t count) {
-    const uint32_t few = planner_threads(planner, MOST_THREADS / 4),
-                   many = planner_threads(planner, MOST_THREADS);
+static struct gpu_kernel kernel_for(const struct builder *builder, uint64_t count) {
+    const uint32_t few = builder_threads(builder, MOST_THREADS / 4),
+                   many = builder_threads(builder, MOST_THREADS);
     return (struct gpu_kernel){&shader_select,
                                count <= (uint64_t)few * LEAST_HELD ? few : many,
                                {count <= (uint64_t)many * LEAST_HELD ? LEAST_HELD : MOST_HELD}};
 }
 
-void select_emit(struct planner *planner, const struct ggml_tensor *result,
-                 const struct ggml_tensor *source) {
+void select_emit(struct builder *builder, const struct value *result, const struct value *source) {
     const struct view values = view_of(source);
-    const uint64_t columns = source->ne[0], rows = ggml_nrows(source), kept = result->ne[0];
-    const uint64_t list_bytes = count_survivors(planner, columns, kept) * sizeof(int32_t);
+    const uint64_t columns = source->ne[0], rows = value_rows(source), kept = result->ne[0];
+    const uint64_t list_bytes = count_survivors(builder, columns, kept) * sizeof(int32_t);
     const uint64_t piece_rows = list_bytes ? min_u64(rows, divide_up(PIECE_BYTES, 2 * list_bytes)) : rows;
-    const struct range lists[] = {planner_scratch(planner, piece_rows * list_bytes),
-                                  planner_scratch(planner, piece_rows * list_bytes)};
+    const struct range lists[] = {builder_temporary(builder, piece_rows * list_bytes),
+                                  builder_temporary(builder, piece_rows * list_bytes)};
     select_arguments arguments = {.shape = walk_shape(values.extent),
-                                  .result = tensor_strided(result),
-                                  .source = tensor_strided(source),
+                                  .result = value_strided(result),
+                                  .source = value_strided(source),
                                   .kept = kept};
     for (uint64_t row = 0; row < rows; row += piece_rows) {
         arguments.first_row = row;
         arguments.count = columns;
         for (int round = 0; arguments.count > 0; round++) {
             const struct range listed = round ? lists[(round + 1) % 2] : (struct range){0};
-            arguments.survivor_count = count_survivors(planner, arguments.count, kept);
+            arguments.survivor_count = count_survivors(builder, arguments.count, kept);
             arguments.listed = listed.address;
             arguments.survivors = arguments.survivor_count ? lists[round % 2].address : 0;
             struct dispatch dispatch = {
-                .kernel = kernel_for(planner, arguments.count),
-                .grid = {divide_up(arguments.count, segment_columns(planner)),
+                .kernel = kernel_for(builder, arguments.count),
+                .grid = {divide_up(arguments.count, segment_columns(builder)),
                          min_u64(piece_rows, rows - row)},
                 WITH_ARGUMENTS(arguments),
-                .reads = {tensor_range(source), listed},
-                .writes = {arguments.survivor_count ? lists[round % 2] : tensor_range(result)}};
+                .reads = {value_range(source), listed},
+                .writes = {arguments.survivor_count ? lists[round % 2] : value_range(result)}};
             dispatch.kernel.constants[1] = round > 0;
             dispatch.kernel.constants[2] = round == 0 && views_width(&values, 1) == 4;
             dispatch.bytes = 2 * sizeof(float) * arguments.count * dispatch.grid[1];
-            planner_emit(planner, &dispatch);
+            builder_emit(builder, &dispatch);
             arguments.count = arguments.survivor_count;
         }
     }

@@ -2,11 +2,11 @@
 // One round of selection. The key of the last column to keep is found a byte at a time, by counting.
 #include "ops/sort/select.h"
 #define ARGUMENTS select_arguments
-#include "ops/kernel.glsl"
-#include "ops/sort/entry.glsl"
-#include "ops/walk.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/sort_entry.glsl"
+#include "kernel/glsl/walk.glsl"
 #define PREFIX_TYPE uint
-#include "ops/sum/prefix.glsl"
+#include "kernel/glsl/prefix.glsl"
 
 layout(constant_id = 0) const uint HELD = 4; // neighbours for each thread; a multiple of 4
 layout(constant_id = 1) const bool LISTED = false;

@@ -3,7 +3,7 @@
 #ifndef SCORIA_OPS_SELECT_H
 #define SCORIA_OPS_SELECT_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 SHARED_STRUCT(select_arguments) {
     walk shape; // the source's
@@ -17,8 +17,8 @@ SHARED_STRUCT(select_arguments) {
 
 #ifndef VULKAN
 // Whether every round would at least halve a row.
-bool select_applies(const struct planner *planner, uint64_t columns, uint64_t kept);
-void select_emit(struct planner *planner, const struct ggml_tensor *result, const struct ggml_tensor *source);
+bool select_applies(const struct builder *builder, uint64_t columns, uint64_t kept);
+void select_emit(struct builder *builder, const struct value *result, const struct value *source);
 #endif
 
 #endif

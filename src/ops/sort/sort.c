@@ -17,7 +17,7 @@ struct sort {
     uint32_t threads;
 };
 
-static void emit_piece(struct planner *planner, const struct sort *sort, uint32_t first_row, uint32_t rows) {
+static void emit_piece(struct builder *builder, const struct sort *sort, uint32_t first_row, uint32_t rows) {
     sort_arguments arguments = sort->arguments;
     const uint64_t columns = arguments.shape.columns;
     arguments.first_row = first_row;
@@ -31,63 +31,63 @@ static void emit_piece(struct planner *planner, const struct sort *sort, uint32_
         const struct range runs = sort->runs[pass % 2];
         arguments.runs_out = is_last ? 0 : runs.address;
         dispatch.writes[0] = is_last ? sort->result : runs;
-        planner_emit(planner, &dispatch);
+        builder_emit(builder, &dispatch);
         if (is_last) {
             return;
         }
         arguments.runs_in = runs.address;
         arguments.run_length = sorted;
         dispatch.reads[0] = runs;
-        dispatch.kernel = (struct gpu_kernel){&shader_merge_runs, planner_threads(planner, MERGE_THREADS)};
+        dispatch.kernel = (struct gpu_kernel){&shader_merge_runs, builder_threads(builder, MERGE_THREADS)};
         dispatch.grid[0] =
             divide_up(divide_up(columns, sorted) * min_u64(sorted, arguments.kept), dispatch.kernel.threads);
     }
 }
 
 // Each row of the result takes the first columns in sorted order, as many as it has room for.
-static bool plan_sort(struct planner *planner, struct node *node, bool descending) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
-    if (!planner_require_type(planner, result, GGML_TYPE_I32, "the result") ||
-        !planner_require_type(planner, source, GGML_TYPE_F32, "the source")) {
+static bool lower_sort(struct builder *builder, struct node *node, bool descending) {
+    const struct value *result = node->result, *source = node_source(node, 0);
+    if (!builder_require_type(builder, result, GGML_TYPE_I32, "the result") ||
+        !builder_require_type(builder, source, GGML_TYPE_F32, "the source")) {
         return false;
     }
-    const uint64_t columns = source->ne[0], rows = ggml_nrows(source);
+    const uint64_t columns = source->ne[0], rows = value_rows(source);
     // ggml leaves the order of TOP_K's result open, and selecting needs no merges.
-    if (result->op == GGML_OP_TOP_K && columns > SORT_MOST_THREADS &&
-        select_applies(planner, columns, result->ne[0])) {
-        select_emit(planner, result, source);
+    if (result->op == OP_TOP_K && columns > SORT_MOST_THREADS &&
+        select_applies(builder, columns, result->ne[0])) {
+        select_emit(builder, result, source);
         return true;
     }
     const struct view values = view_of(source);
     struct sort sort = {
         .arguments = {.shape = walk_shape(values.extent),
-                      .result = tensor_strided(result),
-                      .source = tensor_strided(source),
+                      .result = value_strided(result),
+                      .source = value_strided(source),
                       .kept = result->ne[0],
                       .descending = descending},
-        .result = tensor_range(result),
-        .source = tensor_range(source),
-        .threads = planner_threads(planner, min_u64(power_of_two_at_least(columns), SORT_MOST_THREADS))};
+        .result = value_range(result),
+        .source = value_range(source),
+        .threads = builder_threads(builder, min_u64(power_of_two_at_least(columns), SORT_MOST_THREADS))};
     uint64_t piece_rows = rows;
     if (columns > sort.threads) {
         piece_rows = min_u64(rows, divide_up(PIECE_BYTES, columns * 2 * ENTRY_BYTES));
-        sort.runs[0] = planner_scratch(planner, piece_rows * columns * ENTRY_BYTES);
-        sort.runs[1] = planner_scratch(planner, piece_rows * columns * ENTRY_BYTES);
+        sort.runs[0] = builder_temporary(builder, piece_rows * columns * ENTRY_BYTES);
+        sort.runs[1] = builder_temporary(builder, piece_rows * columns * ENTRY_BYTES);
     }
     for (uint64_t row = 0; row < rows; row += piece_rows) {
-        emit_piece(planner, &sort, row, min_u64(piece_rows, rows - row));
+        emit_piece(builder, &sort, row, min_u64(piece_rows, rows - row));
     }
     return true;
 }
 
-bool plan_argsort(struct planner *planner, struct node *node) {
+bool lower_argsort(struct builder *builder, struct node *node) {
     const int32_t order = node_word(node, 0);
     if (order != GGML_SORT_ORDER_ASC && order != GGML_SORT_ORDER_DESC) {
-        return planner_decline_mode(planner, "sort order", order);
+        return builder_decline_mode(builder, "sort order", order);
     }
-    return plan_sort(planner, node, order == GGML_SORT_ORDER_DESC);
+    return lower_sort(builder, node, order == GGML_SORT_ORDER_DESC);
 }
 
-bool plan_top_k(struct planner *planner, struct node *node) {
-    return plan_sort(planner, node, true);
+bool lower_top_k(struct builder *builder, struct node *node) {
+    return lower_sort(builder, node, true);
 }

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_SORT_H
 #define SCORIA_OPS_SORT_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 // The most entries that one workgroup sorts, at 16 bytes of shared memory each.
 #define SORT_MOST_THREADS 512

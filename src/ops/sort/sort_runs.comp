@@ -2,8 +2,8 @@
 // Sorts a run of THREADS columns.
 #include "ops/sort/sort.h"
 #define ARGUMENTS sort_arguments
-#include "ops/kernel.glsl"
-#include "ops/sort/bitonic.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/bitonic.glsl"
 #include "ops/sort/runs.glsl"
 
 void main() {

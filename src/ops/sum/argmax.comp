@@ -3,8 +3,8 @@
 // since a row has at most 2^24.
 #include "ops/sum/sum.h"
 #define ARGUMENTS sum_arguments
-#include "ops/kernel.glsl"
-#include "ops/rows.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/rows.glsl"
 
 float largest = -INFINITY;
 uint place = 0;

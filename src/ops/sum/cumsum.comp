@@ -7,8 +7,8 @@
 // every part starts from the very bits with which the one before it ended.
 #include "ops/sum/sum.h"
 #define ARGUMENTS cumsum_arguments
-#include "ops/kernel.glsl"
-#include "ops/rows.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/rows.glsl"
 
 layout(constant_id = 3) const uint PASS = CUMSUM_WHOLE_ROWS;
 

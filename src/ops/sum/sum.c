@@ -7,8 +7,8 @@
 #define CUMSUM_MOST_THREADS 1024
 
 // Reduces each row to one element: its sum or, for an i32 result, the column of its largest value.
-static bool emit(struct planner *planner, struct view result, struct view source, float divided_by) {
-    if (!planner_require_walkable_rows(planner, source.extent[0])) {
+static bool emit(struct builder *builder, struct view result, struct view source, float divided_by) {
+    if (!builder_require_walkable_rows(builder, source.extent[0])) {
         return false;
     }
     sum_arguments arguments = {
@@ -17,51 +17,52 @@ static bool emit(struct planner *planner, struct view result, struct view source
                                 WITH_ARGUMENTS(arguments),
                                 .reads = {view_range(&source)},
                                 .writes = {view_range(&result)}};
-    arguments.shape = walk_rows(planner, source.extent, views_width(&source, 1) == 4, &dispatch);
-    planner_emit(planner, &dispatch);
+    arguments.shape = walk_rows(builder, source.extent, views_width(&source, 1) == 4, &dispatch);
+    builder_emit(builder, &dispatch);
     return true;
 }
 
-bool plan_sum(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
-    if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
-        !planner_require_type(planner, source, GGML_TYPE_F32, "the source")) {
+bool lower_sum(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *source = node_source(node, 0);
+    if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, source, GGML_TYPE_F32, "the source")) {
         return false;
     }
-    const uint64_t rows = ggml_nrows(source);
-    if (result->op != GGML_OP_SUM || rows == 1) {
-        return emit(planner, view_of(result), view_of(source),
-                    result->op == GGML_OP_MEAN ? (float)source->ne[0] : 1);
+    const uint64_t rows = value_rows(source);
+    if (result->op != OP_SUM || rows == 1) {
+        return emit(builder, view_of(result), view_of(source),
+                    result->op == OP_MEAN ? (float)source->ne[0] : 1);
     }
-    const uint64_t sums = planner_scratch(planner, rows * sizeof(float)).address;
+    const uint64_t sums = builder_temporary(builder, rows * sizeof(float)).address;
     const uint64_t as_column[4] = {1, source->ne[1], source->ne[2], source->ne[3]},
                    as_row[4] = {rows, 1, 1, 1};
-    return (rows == 0 || emit(planner, view_packed(GGML_TYPE_F32, sums, as_column), view_of(source), 1)) &&
-           emit(planner, view_of(result), view_packed(GGML_TYPE_F32, sums, as_row), 1);
+    return (rows == 0 || emit(builder, view_packed(GGML_TYPE_F32, sums, as_column), view_of(source), 1)) &&
+           emit(builder, view_of(result), view_packed(GGML_TYPE_F32, sums, as_row), 1);
 }
 
-bool plan_argmax(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
+bool lower_argmax(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *source = node_source(node, 0);
     const struct view as_column = {
-        GGML_TYPE_I32, tensor_address(result), {1, result->ne[0], 1, 1}, {0, result->nb[0]}};
-    return planner_require_type(planner, result, GGML_TYPE_I32, "the result") &&
-           planner_require_type(planner, source, GGML_TYPE_F32, "the source") &&
-           emit(planner, as_column, view_of(source), 1);
+        GGML_TYPE_I32, value_address(result), {1, result->ne[0], 1, 1}, {0, result->nb[0]}};
+    return builder_require_type(builder, result, GGML_TYPE_I32, "the result") &&
+           builder_require_type(builder, source, GGML_TYPE_F32, "the source") &&
+           emit(builder, as_column, view_of(source), 1);
 }
 
-bool plan_cumsum(struct planner *planner, struct node *node) {
-    const struct ggml_tensor *result = node->tensor, *source = node_source(node, 0);
-    if (!planner_require_type(planner, result, GGML_TYPE_F32, "the result") ||
-        !planner_require_type(planner, source, GGML_TYPE_F32, "the source") ||
-        !planner_require_walkable_rows(planner, source->ne[0])) {
+bool lower_cumsum(struct builder *builder, struct node *node) {
+    const struct value *result = node->result, *source = node_source(node, 0);
+    if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, source, GGML_TYPE_F32, "the source") ||
+        !builder_require_walkable_rows(builder, source->ne[0])) {
         return false;
     }
     const struct view views[] = {view_of(result), view_of(source)};
-    const uint64_t quads = divide_up(source->ne[0], 4), rows = ggml_nrows(source);
+    const uint64_t quads = divide_up(source->ne[0], 4), rows = value_rows(source);
     const uint32_t threads =
-        planner_threads(planner, min_u64(power_of_two_at_least(quads), CUMSUM_MOST_THREADS));
+        builder_threads(builder, min_u64(power_of_two_at_least(quads), CUMSUM_MOST_THREADS));
     const uint64_t segments = divide_up(quads, threads);
-    const struct range totals = planner_scratch(planner, segments > 1 ? segments * rows * sizeof(float) : 0);
+    const struct range totals =
+        builder_temporary(builder, segments > 1 ? segments * rows * sizeof(float) : 0);
     const cumsum_arguments arguments = {walk_shape(views[0].extent), view_strided(&views[0]),
                                         view_strided(&views[1]), totals.address};
     struct dispatch dispatch = {
@@ -70,14 +71,14 @@ bool plan_cumsum(struct planner *planner, struct node *node) {
                    {threads, 1, views_width(views, COUNT_OF(views)) == 4, CUMSUM_TOTALS}},
         .grid = {segments, rows},
         WITH_ARGUMENTS(arguments),
-        .reads = {tensor_range(source)},
+        .reads = {value_range(source)},
         .writes = {totals}};
     if (segments > 1) {
-        planner_emit(planner, &dispatch);
+        builder_emit(builder, &dispatch);
     }
     dispatch.kernel.constants[3] = segments > 1 ? CUMSUM_SEGMENTS : CUMSUM_WHOLE_ROWS;
     dispatch.reads[1] = totals;
-    dispatch.writes[0] = tensor_range(result);
-    planner_emit(planner, &dispatch);
+    dispatch.writes[0] = value_range(result);
+    builder_emit(builder, &dispatch);
     return true;
 }

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_SUM_H
 #define SCORIA_OPS_SUM_H
 
-#include "ops/walk.h"
+#include "kernel/walk.h"
 
 SHARED_STRUCT(sum_arguments) {
     walk shape; // the source's

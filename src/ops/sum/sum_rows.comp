@@ -2,8 +2,8 @@
 // The sum of each row.
 #include "ops/sum/sum.h"
 #define ARGUMENTS sum_arguments
-#include "ops/kernel.glsl"
-#include "ops/rows.glsl"
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/rows.glsl"
 
 void main() {
     uvec4 row;

@@ -1,7 +1,7 @@
 // ACC and SET.
 #include "ops/window/window.h"
 
-#include "ops/planner.h"
+#include "kernel/builder.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -18,7 +18,7 @@ static void insert_axis(window_axis *axes, int count, window_axis axis) {
     axes[count] = axis;
 }
 
-static bool read_window(struct planner *planner, struct node *node, const struct ggml_tensor *update,
+static bool read_window(struct builder *builder, struct node *node, const struct value *update,
                         window_arguments *arguments) {
     const int32_t offset = node_word(node, OFFSET);
     bool whole_elements = offset >= 0 && offset % ELEMENT_BYTES == 0;
@@ -35,10 +35,10 @@ static bool read_window(struct planner *planner, struct node *node, const struct
         rank_stride *= (uint32_t)update->ne[dim];
     }
     if (!whole_elements) {
-        return planner_decline(planner,
+        return builder_decline(builder,
                                "the window's offset and strides must be whole elements, under 2 GiB");
     }
-    if (ggml_is_empty(update)) {
+    if (value_is_empty(update)) {
         return true;
     }
     uint64_t reach = 0;
@@ -49,8 +49,8 @@ static bool read_window(struct planner *planner, struct node *node, const struct
     }
     arguments->offset = (uint32_t)offset / ELEMENT_BYTES;
     arguments->reach = (uint32_t)reach;
-    return arguments->offset + reach < (uint64_t)ggml_nelements(node->tensor) ||
-           planner_decline(planner, "the window ends outside the tensor");
+    return arguments->offset + reach < (uint64_t)value_elements(node->result) ||
+           builder_decline(builder, "the window ends outside the tensor");
 }
 
 // The most places in the update that one element of the result has to try.
@@ -63,62 +63,61 @@ static uint64_t search_size(const window_arguments *arguments) {
     return size;
 }
 
-static bool check_operands(struct planner *planner, const struct ggml_tensor *result,
-                           const struct ggml_tensor *base, const struct ggml_tensor *update, bool add) {
+static bool check_operands(struct builder *builder, const struct value *result, const struct value *base,
+                           const struct value *update, bool add) {
     const enum ggml_type type = !add && result->type == GGML_TYPE_I32 ? GGML_TYPE_I32 : GGML_TYPE_F32;
-    if (!planner_require_type(planner, result, type, "the result") ||
-        !planner_require_type(planner, base, type, "the base") ||
-        !planner_require_type(planner, update, type, "the update")) {
+    if (!builder_require_type(builder, result, type, "the result") ||
+        !builder_require_type(builder, base, type, "the base") ||
+        !builder_require_type(builder, update, type, "the update")) {
         return false;
     }
-    if (!ggml_is_contiguous(base) || !ggml_is_contiguous(result) || !ggml_are_same_shape(base, result)) {
-        return planner_decline(planner, "the base and the result must be contiguous and of one shape");
+    if (!value_is_contiguous(base) || !value_is_contiguous(result) || !same_shape(base, result)) {
+        return builder_decline(builder, "the base and the result must be contiguous and of one shape");
     }
-    return (ggml_nelements(result) <= INT32_MAX && ggml_nelements(update) <= INT32_MAX) ||
-           planner_decline(planner, "a tensor has 2^31 elements or more");
+    return (value_elements(result) <= INT32_MAX && value_elements(update) <= INT32_MAX) ||
+           builder_decline(builder, "a tensor has 2^31 elements or more");
 }
 
-static bool plan_window(struct planner *planner, struct node *node, bool add) {
-    const struct ggml_tensor *result = node->tensor;
-    const struct ggml_tensor *base = node_source(node, 0);
-    const struct ggml_tensor *update = node_source(node, 1);
+static bool lower_window(struct builder *builder, struct node *node, bool add) {
+    const struct value *result = node->result;
+    const struct value *base = node_source(node, 0);
+    const struct value *update = node_source(node, 1);
     window_arguments arguments = {
-        .base = tensor_address(base), .update = tensor_address(update), .result = tensor_address(result)};
-    if (!check_operands(planner, result, base, update, add) ||
-        !read_window(planner, node, update, &arguments)) {
+        .base = value_address(base), .update = value_address(update), .result = value_address(result)};
+    if (!check_operands(builder, result, base, update, add) ||
+        !read_window(builder, node, update, &arguments)) {
         return false;
     }
     const int32_t in_place = node_word(node, IN_PLACE);
     if (in_place != 0 && in_place != 1) {
-        return planner_decline_mode(planner, "in-place mode", in_place);
+        return builder_decline_mode(builder, "in-place mode", in_place);
     }
     const uint64_t search = search_size(&arguments);
     if (search > MAX_SEARCH) {
-        return planner_decline(planner, "the window's rows overlap more than %d times", MAX_SEARCH);
+        return builder_decline(builder, "the window's rows overlap more than %d times", MAX_SEARCH);
     }
 
     const uint32_t method = search != 1 ? WINDOW_SEARCH : in_place ? WINDOW_SCATTER : WINDOW_DIVIDE;
-    const uint32_t touched = in_place ? arguments.reach + 1 : (uint32_t)ggml_nelements(result);
+    const uint32_t touched = in_place ? arguments.reach + 1 : (uint32_t)value_elements(result);
     arguments.first = in_place ? arguments.offset : 0;
-    arguments.count = method == WINDOW_SCATTER ? (uint32_t)ggml_nelements(update) : touched;
+    arguments.count = method == WINDOW_SCATTER ? (uint32_t)value_elements(update) : touched;
     const uint64_t skipped_bytes = (uint64_t)arguments.first * ELEMENT_BYTES;
     const uint64_t touched_bytes = (uint64_t)touched * ELEMENT_BYTES;
-    const uint32_t threads = planner_threads(planner, 256);
-    planner_emit(planner,
-                 &(struct dispatch){
-                     .kernel = {&shader_window, threads, {add, method}},
-                     .grid = {(uint32_t)divide_up(arguments.count, threads)},
-                     WITH_ARGUMENTS(arguments),
-                     .reads = {{arguments.base + skipped_bytes, touched_bytes}, tensor_range(update)},
-                     .writes = {{arguments.result + skipped_bytes, touched_bytes}},
-                 });
+    const uint32_t threads = builder_threads(builder, 256);
+    builder_emit(builder, &(struct dispatch){
+                              .kernel = {&shader_window, threads, {add, method}},
+                              .grid = {(uint32_t)divide_up(arguments.count, threads)},
+                              WITH_ARGUMENTS(arguments),
+                              .reads = {{arguments.base + skipped_bytes, touched_bytes}, value_range(update)},
+                              .writes = {{arguments.result + skipped_bytes, touched_bytes}},
+                          });
     return true;
 }
 
-bool plan_acc(struct planner *planner, struct node *node) {
-    return plan_window(planner, node, true);
+bool lower_acc(struct builder *builder, struct node *node) {
+    return lower_window(builder, node, true);
 }
 
-bool plan_set(struct planner *planner, struct node *node) {
-    return plan_window(planner, node, false);
+bool lower_set(struct builder *builder, struct node *node) {
+    return lower_window(builder, node, false);
 }

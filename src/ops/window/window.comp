@@ -2,7 +2,7 @@
 #version 460
 #include "ops/window/window.h"
 #define ARGUMENTS window_arguments
-#include "ops/kernel.glsl"
+#include "kernel/glsl/kernel.glsl"
 
 layout(constant_id = 0) const bool ADD = true;
 layout(constant_id = 1) const uint METHOD = WINDOW_SEARCH;

@@ -1,7 +1,7 @@
 #ifndef SCORIA_OPS_WINDOW_WINDOW_H
 #define SCORIA_OPS_WINDOW_WINDOW_H
 
-#include "ops/arguments.h"
+#include "kernel/arguments.h"
 
 // How elements of the update meet elements of the result.
 #define WINDOW_SEARCH 0  // a thread for each element of the result tries every one that might land on it

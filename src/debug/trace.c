@@ -1,0 +1,50 @@
+#include "debug/trace.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/os.h"
+
+#define ENDING "\n]\n"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static FILE *file; // open for the life of the process
+
+static void write_event(const char *name, const char *shape, unsigned stream, double start, double seconds) {
+    (void)fprintf(file,
+                  ",\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":1,\"tid\":%u,\"ts\":%.3f,\"dur\":%.3f,"
+                  "\"args\":{\"shape\":\"%s\"}}",
+                  name, stream, 1e6 * start, 1e6 * seconds, shape);
+}
+
+static bool write_run(const char *path, unsigned stream, const struct trace_event *events, size_t count) {
+    if (!file) {
+        file = fopen(path, "wb");
+        if (!file) {
+            return false;
+        }
+        (void)fputs("[{\"name\":\"process_name\",\"ph\":\"M\",\"pid\":1,\"args\":{\"name\":\"Scoria\"}}",
+                    file);
+    }
+    double start = os_seconds();
+    for (size_t i = 0; i < count; i++) {
+        start -= events[i].seconds;
+    }
+    for (size_t i = 0; i < count; start += events[i++].seconds) {
+        // Rounded outwards, neighbours would overlap, and a viewer would drop one.
+        write_event(events[i].kernel, events[i].shape, stream, start, fmax(events[i].seconds - 2e-9, 0));
+    }
+    return fputs(ENDING, file) >= 0 && fflush(file) == 0 && fseek(file, -(long)strlen(ENDING), SEEK_CUR) == 0;
+}
+
+bool trace_add_run(const char *path, unsigned stream, const struct trace_event *events, size_t count,
+                   struct error *error) {
+    pthread_mutex_lock(&lock);
+    const bool ok = write_run(path, stream, events, count) ||
+                    error_set(error, "SCORIA_PROFILE: cannot write %s: %s", path, strerror(errno));
+    pthread_mutex_unlock(&lock);
+    return ok;
+}

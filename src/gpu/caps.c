@@ -1,0 +1,224 @@
+// Reads what a physical device offers, and decides its tier and limits.
+#include <stdio.h>
+#include <string.h>
+
+#include "gpu/features.h"
+#include "gpu/heaps.h"
+#include "gpu/internal.h"
+
+#define MAX_LISTED 256 // matrix shapes or queue families
+#define PREFERRED_SUBGROUP_SIZE 32
+
+struct extensions {
+    bool matrix, pci, budget, statistics;
+};
+
+struct properties {
+    VkPhysicalDeviceProperties2 core;
+    VkPhysicalDeviceVulkan11Properties v11;
+    VkPhysicalDeviceVulkan12Properties v12;
+    VkPhysicalDeviceVulkan13Properties v13;
+    VkPhysicalDevicePCIBusInfoPropertiesEXT pci;
+};
+
+static struct extensions find_extensions(const struct gpu_device *device) {
+    const struct instance_api *vk = &device->instance->vk;
+    struct extensions found = {0};
+    uint32_t count = 0;
+    vk->EnumerateDeviceExtensionProperties(device->physical, NULL, &count, NULL);
+    VkExtensionProperties *list = calloc(count + 1, sizeof *list);
+    if (list && vk->EnumerateDeviceExtensionProperties(device->physical, NULL, &count, list) >= VK_SUCCESS) {
+        for (uint32_t i = 0; i < count; i++) {
+            const char *name = list[i].extensionName;
+            found.matrix |= strcmp(name, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) == 0;
+            found.pci |= strcmp(name, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) == 0;
+            found.budget |= strcmp(name, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) == 0;
+            found.statistics |= strcmp(name, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME) == 0;
+        }
+    }
+    free(list);
+    return found;
+}
+
+static void read_properties(const struct gpu_device *device, bool with_pci, struct properties *all) {
+    *all = (struct properties){
+        .core = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &all->v11},
+        .v11 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &all->v12},
+        .v12 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES, .pNext = &all->v13},
+        .v13 = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES,
+                .pNext = with_pci ? &all->pci : NULL},
+        .pci = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT},
+    };
+    device->instance->vk.GetPhysicalDeviceProperties2(device->physical, &all->core);
+}
+
+static enum gpu_kind kind_of(VkPhysicalDeviceType type) {
+    switch (type) {
+    case VK_PHYSICAL_DEVICE_TYPE_CPU: return GPU_SOFTWARE;
+    case VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: return GPU_INTEGRATED;
+    default: return GPU_DISCRETE;
+    }
+}
+
+static void describe(struct gpu_caps *caps, const struct properties *all, bool with_pci) {
+    const VkPhysicalDeviceProperties *core = &all->core.properties;
+    (void)snprintf(caps->driver, sizeof caps->driver, "%s %s", all->v12.driverName, all->v12.driverInfo);
+    if (with_pci) {
+        (void)snprintf(caps->pci_address, sizeof caps->pci_address, "%04x:%02x:%02x.%x",
+                       all->pci.pciDomain & 0xffff, all->pci.pciBus & 0xff, all->pci.pciDevice & 0xff,
+                       all->pci.pciFunction & 0xf);
+    }
+    uint64_t identity = hash_mix(hash_mix(core->vendorID, core->deviceID), core->driverVersion);
+    for (size_t i = 0; i < VK_UUID_SIZE; i++) {
+        identity = hash_mix(identity, core->pipelineCacheUUID[i]);
+    }
+    for (const char *letter = core->deviceName; *letter; letter++) {
+        identity = hash_mix(identity, (uint8_t)*letter);
+    }
+    caps->identity = identity;
+}
+
+static void read_limits(struct gpu_device *device, const struct properties *all) {
+    const VkPhysicalDeviceLimits *core = &all->core.properties.limits;
+    struct gpu_limits *limits = &device->caps.limits;
+    const bool fixed = all->v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
+    const bool has_preferred = all->v13.minSubgroupSize <= PREFERRED_SUBGROUP_SIZE &&
+                               PREFERRED_SUBGROUP_SIZE <= all->v13.maxSubgroupSize;
+    device->options.fixed_subgroup_size = fixed;
+    limits->subgroup_size = fixed && has_preferred ? PREFERRED_SUBGROUP_SIZE : all->v11.subgroupSize;
+
+    uint64_t threads = min_u64(core->maxComputeWorkGroupInvocations, core->maxComputeWorkGroupSize[0]);
+    if (fixed) {
+        threads = min_u64(threads, (uint64_t)all->v13.maxComputeWorkgroupSubgroups * limits->subgroup_size);
+    }
+    limits->threads = (uint32_t)power_of_two_at_least(threads + 1) / 2;
+    limits->shared_bytes = core->maxComputeSharedMemorySize;
+    memcpy(limits->groups, core->maxComputeWorkGroupCount, sizeof limits->groups);
+    limits->push_bytes =
+        (uint32_t)min_u64(core->maxPushConstantsSize, PUSH_HEADER_BYTES + GPU_MAX_ARGUMENT_BYTES);
+    limits->allocation_bytes = min_u64(all->v11.maxMemoryAllocationSize, all->v13.maxBufferSize);
+
+    if (device->instance->settings.min_limits) {
+        *limits = (struct gpu_limits){.subgroup_size = limits->subgroup_size,
+                                      .threads = 128,
+                                      .shared_bytes = 16 * KIB,
+                                      .groups = {65535, 65535, 65535},
+                                      .push_bytes = 128,
+                                      .allocation_bytes = 1024 * MIB};
+    }
+    limits->allocation_bytes -= GPU_BUFFER_SLACK_BYTES + 64 * KIB; // drivers round sizes up to a page
+}
+
+// A family that does not draw comes first: on one that does, NVIDIA leaves compute far less shared memory.
+static bool choose_queue_family(struct gpu_device *device) {
+    VkQueueFamilyProperties families[MAX_LISTED];
+    uint32_t count = MAX_LISTED;
+    device->instance->vk.GetPhysicalDeviceQueueFamilyProperties(device->physical, &count, families);
+    bool found = false;
+    for (uint32_t i = 0; i < count; i++) {
+        const bool improves = !found || (families[device->queue_family].queueFlags & VK_QUEUE_GRAPHICS_BIT &&
+                                         !(families[i].queueFlags & VK_QUEUE_GRAPHICS_BIT));
+        if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT && improves) {
+            const uint32_t bits = families[i].timestampValidBits;
+            device->queue_family = i;
+            device->tick_mask = bits >= 64 ? UINT64_MAX : ((uint64_t)1 << bits) - 1;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static bool is_tile_side(uint32_t side) {
+    return side == 8 || side == 16;
+}
+
+// The largest f16 tile with f32 sums; all zero if there is none.
+static struct gpu_matrix_shape find_matrix_shape(const struct gpu_device *device) {
+    VkCooperativeMatrixPropertiesKHR shapes[MAX_LISTED];
+    uint32_t count = MAX_LISTED;
+    for (uint32_t i = 0; i < count; i++) {
+        shapes[i] =
+            (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
+    }
+    struct gpu_matrix_shape best = {0};
+    if (device->instance->vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device->physical, &count,
+                                                                             shapes) < 0) {
+        return best;
+    }
+    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
+        if (shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
+            shape->BType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
+            shape->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && is_tile_side(shape->MSize) &&
+            is_tile_side(shape->NSize) && is_tile_side(shape->KSize) &&
+            shape->MSize * shape->NSize * shape->KSize > best.m * best.n * best.k) {
+            best = (struct gpu_matrix_shape){shape->MSize, shape->NSize, shape->KSize};
+        }
+    }
+    return best;
+}
+
+static void check_features(struct gpu_device *device, struct extensions extensions) {
+    struct gpu_caps *caps = &device->caps;
+    struct features features;
+    features_init(&features, extensions.matrix, extensions.statistics);
+    device->instance->vk.GetPhysicalDeviceFeatures2(device->physical, &features.core);
+
+#define DEMAND(group, name) \
+    (void)(features.group.name || error_set(&caps->unusable, "it lacks the Vulkan feature " #name));
+    REQUIRED_FEATURES(DEMAND)
+
+#define AND_HAS(group, name) &&features.group.name
+    if (!device->instance->settings.portable_only COOPMAT_FEATURES(AND_HAS)) {
+        caps->matrix = find_matrix_shape(device);
+        caps->tier = caps->matrix.m ? GPU_TIER_COOPMAT : GPU_TIER_PORTABLE;
+    }
+    device->options.memory_budget = extensions.budget;
+    device->options.pipeline_statistics =
+        device->instance->settings.profile && features.statistics.pipelineExecutableInfo;
+}
+
+static void check_subgroups(struct gpu_caps *caps, const struct properties *all) {
+    const VkSubgroupFeatureFlags needed = VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_VOTE_BIT |
+                                          VK_SUBGROUP_FEATURE_ARITHMETIC_BIT |
+                                          VK_SUBGROUP_FEATURE_BALLOT_BIT | VK_SUBGROUP_FEATURE_SHUFFLE_BIT |
+                                          VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT;
+    if ((all->v11.subgroupSupportedOperations & needed) != needed) {
+        error_set(&caps->unusable, "it lacks subgroup vote, ballot, shuffle or arithmetic operations");
+    } else if (caps->limits.subgroup_size < 4 || caps->limits.threads < 128) {
+        error_set(&caps->unusable,
+                  "it runs %u threads in subgroups of %u; 128 in subgroups of 4 are the least",
+                  caps->limits.threads, caps->limits.subgroup_size);
+    }
+}
+
+void device_inspect(struct gpu_device *device) {
+    const struct instance_api *vk = &device->instance->vk;
+    struct gpu_caps *caps = &device->caps;
+    VkPhysicalDeviceProperties basics;
+    vk->GetPhysicalDeviceProperties(device->physical, &basics);
+    (void)snprintf(caps->name, sizeof caps->name, "%s", basics.deviceName);
+    caps->kind = kind_of(basics.deviceType);
+    device->seconds_per_tick = 1e-9 * basics.limits.timestampPeriod;
+    if (basics.apiVersion < VK_API_VERSION_1_3 || !vk->GetPhysicalDeviceProperties2) {
+        error_set(&caps->unusable, "its driver offers Vulkan %u.%u, and 1.3 is needed",
+                  VK_API_VERSION_MAJOR(basics.apiVersion), VK_API_VERSION_MINOR(basics.apiVersion));
+        return;
+    }
+
+    VkPhysicalDeviceMemoryProperties2 memory = {.sType =
+                                                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2};
+    vk->GetPhysicalDeviceMemoryProperties2(device->physical, &memory);
+    device->memory = memory.memoryProperties;
+
+    const struct extensions extensions = find_extensions(device);
+    struct properties all;
+    read_properties(device, extensions.pci, &all);
+    describe(caps, &all, extensions.pci);
+    read_limits(device, &all);
+    caps->packing = heaps_plan_packing(&device->memory, caps->kind, caps->limits.allocation_bytes);
+    check_features(device, extensions);
+    check_subgroups(caps, &all);
+    if (!choose_queue_family(device)) {
+        error_set(&caps->unusable, "it has no compute queue");
+    }
+}

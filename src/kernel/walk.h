@@ -1,0 +1,48 @@
+// How the threads of a dispatch share out a four-dimensional shape. A workgroup covers a few whole rows, or
+// a piece of one; kernel/glsl/walk.glsl gives a thread its index.
+#ifndef SCORIA_OPS_WALK_H
+#define SCORIA_OPS_WALK_H
+
+#include "kernel/arguments.h"
+
+// Divides numbers below 2^31 by a multiplication and a shift.
+SHARED_STRUCT(divisor) {
+    u32 value, multiplier;
+};
+
+SHARED_STRUCT(walk) {
+    u32 columns, rows;
+    divisor extent1, extent2;
+    u32 row_threads_log2; // threads of one workgroup along a row
+    u32 padding;
+};
+
+// A tensor that is tiled to fill a larger shape.
+SHARED_STRUCT(repeating) {
+    strided tensor;
+    divisor period[4];
+};
+
+#ifndef VULKAN
+#include "kernel/view.h"
+
+divisor divisor_of(uint64_t value);
+repeating repeating_of(const struct view *view);
+
+// The shape alone, for a kernel that lays out its own grid.
+walk walk_shape(const uint64_t extent[4]);
+
+// Both set the dispatch's workgroup size and grid.
+// A thread for every `width` neighbours in a row.
+walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint32_t width,
+                   struct dispatch *dispatch);
+// For kernels on kernel/glsl/rows.glsl, whose constants 0 to 2 it sets too: a subgroup or a workgroup for
+// each row. `aligned` says that every operand has views_width 4. The order of a row's sums depends on its
+// length alone.
+walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned,
+               struct dispatch *dispatch);
+// Declines rows that walk_rows would give a thread too much of.
+bool builder_require_walkable_rows(struct builder *builder, uint64_t columns);
+#endif
+
+#endif

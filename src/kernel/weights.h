@@ -1,0 +1,21 @@
+// The lowering's side of kernel/formats/format.glsl.
+#pragma once
+
+#include "kernel/builder.h"
+
+// The constants that kernel/formats/floats.glsl and kernel/formats/loads.glsl take.
+#define WIDE_ROWS_CONSTANT 15
+#define CODEBOOK_WORDS_CONSTANT 19
+
+struct format {
+    enum ggml_type type;
+    int index; // into the arrays of shaders that are built for each format
+    bool is_float;
+    uint32_t codebook_bytes;
+    uint64_t codebook; // the address of its grid; 0 if it has none, and in a dry run
+};
+
+// Declines unless the tensor has a listed format, fits the device and has rows that its loads can reach.
+bool weights_format(struct builder *builder, const struct value *weights, struct format *format);
+// The value for WIDE_ROWS_CONSTANT.
+bool weights_rows_are_wide(const struct value *weights);

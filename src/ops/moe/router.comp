@@ -1,0 +1,61 @@
+#version 460
+// Scores a token's experts, ranks them and weights the best. A workgroup has one token, a thread one expert.
+#include "ops/moe/moe.h"
+#define ARGUMENTS router_arguments
+#include "kernel/glsl/kernel.glsl"
+#include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/bitonic.glsl"
+
+const uint ROW_THREADS = THREADS;
+#include "kernel/glsl/reduce.glsl"
+
+layout(constant_id = 0) const bool SOFT_MAX = false;
+layout(constant_id = 1) const uint FUNCTION = ACTIVATION_IDENTITY; // scores the experts without SOFT_MAX
+layout(constant_id = 2) const bool NORMALISES = false;
+layout(constant_id = 3) const bool RANKS_LOGITS = false;
+layout(constant_id = 4) const bool TAKES_ROOT = false; // of the score
+layout(constant_id = 5) const bool IDS_ARE_GIVEN = false;
+
+shared float scores[THREADS];
+
+float score_of(float logit) {
+    if (!SOFT_MAX) {
+        return activate(FUNCTION, logit, vec4(0));
+    }
+    const float term = exp(logit - row_max(0, logit));
+    return term / row_sum(1, term);
+}
+
+// Returns the expert whose rank is THREAD.
+uint rank_experts(float value) {
+    const bool is_expert = THREAD < args.experts;
+    const uint id = sort_across_threads(is_expert ? make_entry(THREAD, value, true) : LAST_ENTRY).x;
+    if (is_expert) {
+        store_u32(args.ids + (u64(GROUP.x) * args.experts + THREAD) * 4, id);
+    }
+    return id;
+}
+
+void main() {
+    const uint token = GROUP.x;
+    const bool is_expert = THREAD < args.experts;
+    const float logit = is_expert ? load_f32(address_of(args.logits, uvec4(THREAD, token, 0, 0))) : -INFINITY;
+    const float bias = is_expert && args.biases != 0 ? load_f32(args.biases + THREAD * 4) : 0;
+    const u64 slot_offset = (u64(token) * args.used + min(THREAD, args.used - 1)) * 4;
+    const uint given_id = IDS_ARE_GIVEN ? load_u32(args.ids + slot_offset) : 0;
+    const float score = TAKES_ROOT ? activate(ACTIVATION_SQRT, score_of(logit), vec4(0)) : score_of(logit);
+    scores[THREAD] = score;
+    barrier();
+
+    const uint id = IDS_ARE_GIVEN ? given_id : rank_experts(RANKS_LOGITS ? logit : score + bias);
+    float weight = THREAD >= args.used ? 0 : id < args.experts ? scores[id] : NOT_A_NUMBER;
+    if (IDS_ARE_GIVEN && THREAD < args.used) {
+        store_f32(args.gathered + slot_offset, weight);
+    }
+    if (NORMALISES) {
+        weight /= max(min(row_sum(2, weight), args.greatest_sum), args.least_sum);
+    }
+    if (THREAD < args.used) {
+        store_f32(args.weights + slot_offset, weight * args.scale);
+    }
+}

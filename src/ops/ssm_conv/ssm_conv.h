@@ -1,0 +1,22 @@
+#ifndef SCORIA_OPS_CONV_SSM_CONV_H
+#define SCORIA_OPS_CONV_SSM_CONV_H
+
+#include "kernel/arguments.h"
+
+// The tile of the staged kernel. With the widest filter it fills 16 KiB of shared memory.
+#define SSM_CONV_TILE_CHANNELS 32
+#define SSM_CONV_TILE_TOKENS 64
+#define SSM_CONV_MAX_WIDTH 64
+
+SHARED_STRUCT(ssm_conv_arguments) {
+    strided samples; // [width - 1 + tokens, channels, sequences]
+    strided filters; // [width, channels]
+    strided result;  // [channels, tokens, sequences]
+    // The samples may start with a history of their own. The last width - 1 are then the next history.
+    strided history;               // [width - 1, channels, sequences]
+    u64 next_history, next_stride; // packed, and this far apart from sequence to sequence
+    u64 biases;                    // [channels]
+    u32 channels, tokens;
+};
+
+#endif
