@@ -5,11 +5,6 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/machine.h"
-#include "ops/delta/choice.h"
-
-// The linear-attention layers of Qwen3.5 9B and 35B.
-#define CROSSOVER_HEADS 32
-#define CROSSOVER_HEAD_SIZE 128
 
 static const char *const kind_names[] = {
     [GPU_DISCRETE] = "discrete GPU", [GPU_INTEGRATED] = "integrated GPU", [GPU_SOFTWARE] = "software"};
@@ -35,31 +30,6 @@ static void print_tier(const struct gpu_caps *caps) {
     printf(", subgroups of %" PRIu32 "\n", caps->limits.subgroup_size);
 }
 
-static void print_crossover(struct gpu_device *device) {
-    const struct gpu_caps *caps = gpu_device_caps(device);
-    struct error error = {0};
-    uint32_t tokens = 0;
-    // Measuring may log, so it comes before the line begins.
-    if (caps->tier != GPU_TIER_COOPMAT) {
-        printf("  chunked:  never, on this tier\n");
-    } else if (gpu_device_settings(device)->tuning_off) {
-        printf("  chunked:  never, with SCORIA_TUNING=off\n");
-    } else if (caps->kind == GPU_SOFTWARE) {
-        printf("  chunked:  not measured here, which is slow on a software device\n");
-    } else if (!gpu_device_open(device, &error) ||
-               !delta_crossover(device, CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE, &tokens, &error)) {
-        printf("  chunked:  not measured: %s\n", error.text);
-    } else {
-        printf("  chunked:  ");
-        if (tokens) {
-            printf("from %" PRIu32 " tokens", tokens);
-        } else {
-            printf("never faster");
-        }
-        printf(", for a delta net of %d heads of %d\n", CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
-    }
-}
-
 static void print_device(const struct machine *machine, size_t index) {
     struct gpu_device *device = gpu_instance_device(machine->instance, index);
     const struct gpu_caps *caps = gpu_device_caps(device);
@@ -77,9 +47,7 @@ static void print_device(const struct machine *machine, size_t index) {
     gpu_device_memory(device, &free_bytes, &total_bytes);
     printf("  memory:   %" PRIu64 " MiB, %" PRIu64 " MiB free\n", total_bytes / MIB, free_bytes / MIB);
     print_tier(caps);
-    if (print_name_in_llama(machine, device, index)) {
-        print_crossover(device);
-    }
+    print_name_in_llama(machine, device, index);
 }
 
 int command_devices(char **arguments) {

@@ -20,7 +20,7 @@ struct self_test_operand {
 
 struct self_test {
     struct gpu_kernel kernel;
-    enum ggml_op op;
+    enum op op;
     union {
         int32_t integer;
         float real;
@@ -36,9 +36,3 @@ struct self_test {
 // False if the kernel has failed on this device. A builder that has no other may emit it all the same, which
 // fails the graph.
 bool builder_trusts(struct builder *builder, const struct self_test *test);
-
-// Runs the tests that the planner has asked for. A kernel that fails gets a warning and sets `any_failed`.
-// Returns false if the device or the host failed.
-bool self_tests_run(struct builder *builder, bool *any_failed, struct error *error);
-// Forgets them instead.
-void self_tests_drop(struct builder *builder);

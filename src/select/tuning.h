@@ -19,8 +19,3 @@ struct tuning_question {
 
 // Returns the fastest of the candidates that compile and pass their self-tests.
 int builder_choose(struct builder *builder, const struct tuning_question *question);
-// The same outside a graph, on an open device. -1 if they cannot be timed.
-int tuning_choose(struct gpu_device *device, const struct tuning_question *question, struct error *error);
-// Tells, for each candidate, whether it would be timed.
-bool tuning_screen(struct gpu_device *device, const struct tuning_question *question, bool *is_usable,
-                   struct error *error);

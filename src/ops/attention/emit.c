@@ -19,6 +19,7 @@ struct job {
     struct attention_shape shape;
     struct cache keys, values;
     struct range partials, picks;
+    uint64_t most_part_bytes, most_widened_bytes;
 };
 
 // Some tokens of one batch, or all the tokens of all batches.
@@ -107,7 +108,7 @@ static uint64_t widened_cell_bytes(const struct attention_problem *problem) {
 // Widens the round's cells if need be, and points `operand` at them. Returns the bytes behind `operand`.
 static struct range provide_cache(const struct job *job, const struct cache *cache, struct round round,
                                   uint64_t cache_rows, attention_operand *operand) {
-    const struct value *tensor = cache->result;
+    const struct value *tensor = cache->tensor;
     const uint64_t stride = widened_bytes(tensor);
     if (stride == 0) {
         return value_range(tensor);
@@ -225,26 +226,27 @@ static uint64_t part_bytes(const struct job *job, struct part part) {
 static struct part largest_part(const struct job *job) {
     const struct attention_problem *problem = job->problem;
     const struct part whole = {.batches = problem->batches, .tokens = problem->tokens};
-    if (part_bytes(job, whole) <= PART_BYTES &&
-        widened_cell_bytes(problem) * job->shape.span * problem->batches <= WIDENED_BYTES) {
+    if (part_bytes(job, whole) <= job->most_part_bytes &&
+        widened_cell_bytes(problem) * job->shape.span * problem->batches <= job->most_widened_bytes) {
         return whole;
     }
     const uint64_t token_bytes = max_u64(1, part_bytes(job, (struct part){.batches = 1, .tokens = 1}));
-    const uint64_t most_tokens = max_u64(1, PART_BYTES / token_bytes);
+    const uint64_t most_tokens = max_u64(1, job->most_part_bytes / token_bytes);
     return (struct part){.batches = 1,
                          .tokens =
                              (uint32_t)divide_up(problem->tokens, divide_up(problem->tokens, most_tokens))};
 }
 
 // A span's widened cells must fit their scratch.
-static uint32_t longest_span(const struct attention_problem *problem) {
-    const uint64_t blocks = WIDENED_BYTES / max_u64(1, widened_cell_bytes(problem) * ATTENTION_THREADS);
+static uint32_t longest_span(const struct builder *builder, const struct attention_problem *problem) {
+    const uint64_t blocks =
+        builder_scaled(builder, WIDENED_BYTES) / max_u64(1, widened_cell_bytes(problem) * ATTENTION_THREADS);
     return (uint32_t)min_u64(ATTENTION_MAX_SPAN, max_u64(1, blocks) * ATTENTION_THREADS);
 }
 
 static uint32_t cells_in_a_round(const struct job *job, struct part part) {
     const uint64_t span_bytes = widened_cell_bytes(job->problem) * job->shape.span * part.batches;
-    const uint64_t spans = span_bytes ? max_u64(1, WIDENED_BYTES / span_bytes) : job->shape.splits;
+    const uint64_t spans = span_bytes ? max_u64(1, job->most_widened_bytes / span_bytes) : job->shape.splits;
     return (uint32_t)min_u64(job->problem->cells, spans * job->shape.span);
 }
 
@@ -268,7 +270,9 @@ void attention_emit_shape(struct builder *builder, const struct attention_proble
                       .problem = problem,
                       .shape = shape,
                       .keys = {problem->keys, problem->key_format},
-                      .values = {problem->values, problem->value_format}};
+                      .values = {problem->values, problem->value_format},
+                      .most_part_bytes = builder_scaled(builder, PART_BYTES),
+                      .most_widened_bytes = builder_scaled(builder, WIDENED_BYTES)};
     const struct part largest = largest_part(&job);
     const uint64_t round_cells = (uint64_t)cells_in_a_round(&job, largest) * largest.batches;
     job.partials = builder_temporary(builder, partial_bytes(&job, largest));
@@ -284,5 +288,6 @@ void attention_emit_shape(struct builder *builder, const struct attention_proble
 }
 
 void attention_emit(struct builder *builder, const struct attention_problem *problem) {
-    attention_emit_shape(builder, problem, attention_choose_shape(builder, problem, longest_span(problem)));
+    attention_emit_shape(builder, problem,
+                         attention_choose_shape(builder, problem, longest_span(builder, problem)));
 }

@@ -23,7 +23,7 @@ static uint32_t chunkable_tokens(const struct delta_problem *problem) {
 
 static bool emit_candidate(struct builder *builder, const struct delta_problem *problem, int index) {
     const struct delta_candidate *candidate = &delta_candidates[index];
-    if ((!candidate->team_columns && !delta_chunks_apply(builder_caps(builder), problem, candidate->scan)) ||
+    if ((!candidate->team_columns && !delta_chunks_apply(builder, problem, candidate->scan)) ||
         !delta_is_trusted(builder, problem, candidate)) {
         return false;
     }
@@ -105,37 +105,4 @@ void delta_emit(struct builder *builder, const struct delta_problem *problem) {
         !emit_candidate(builder, problem, 1)) {
         delta_emit_tokens(builder, problem, 0, 1); // which fails the graph, and names the kernel
     }
-}
-
-static bool can_chunk(struct gpu_device *device, const struct trial *trial, struct error *error) {
-    const struct tuning_question question = question_about(trial);
-    bool is_usable[COUNT_OF(delta_candidates)];
-    if (!tuning_screen(device, &question, is_usable, error)) {
-        return false;
-    }
-    for (int index = 0; index < delta_candidate_count; index++) {
-        if (is_usable[index] && !delta_candidates[index].team_columns) {
-            return true;
-        }
-    }
-    return error_set(error, "the chunked kernels do not run on this device");
-}
-
-bool delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size, uint32_t *crossover,
-                     struct error *error) {
-    struct trial trial = {head_size, heads, measured_tokens(MOST_MEASURED_TOKENS), false};
-    *crossover = 0;
-    if (!can_chunk(device, &trial, error)) {
-        return false;
-    }
-    for (uint32_t tokens = MOST_MEASURED_TOKENS; tokens > MAX_FIXED_TOKENS; tokens /= 2) {
-        trial.tokens = measured_tokens(tokens);
-        const struct tuning_question question = question_about(&trial);
-        const int fastest = tuning_choose(device, &question, error);
-        if (fastest < 0 || delta_candidates[fastest].team_columns) {
-            return fastest >= 0;
-        }
-        *crossover = tokens / 2 + 1;
-    }
-    return true;
 }

@@ -18,8 +18,3 @@ bool delta_is_trusted(struct builder *builder, const struct delta_problem *probl
 
 // Emits whichever kernels are fastest.
 void delta_emit(struct builder *builder, const struct delta_problem *problem);
-
-// Gives the fewest tokens from which one sequence with scalar gates is faster chunked, or 0 if it never is.
-// Measures whatever is not in the cache, and fails if it cannot.
-bool delta_crossover(struct gpu_device *device, uint32_t heads, uint32_t head_size, uint32_t *crossover,
-                     struct error *error);

@@ -46,12 +46,14 @@ static struct delta_scan_shape fit_shape(const struct delta_problem *problem, st
                                      (uint32_t)min_u64(shape.bands, problem->head_size / CHUNK_TOKENS)};
 }
 
-bool delta_chunks_apply(const struct gpu_caps *caps, const struct delta_problem *problem,
+bool delta_chunks_apply(const struct builder *builder, const struct delta_problem *problem,
                         struct delta_scan_shape shape) {
+    const struct gpu_caps *caps = builder_caps(builder);
     const struct gpu_limits *limits = &caps->limits;
     shape = fit_shape(problem, shape);
     return caps->tier == GPU_TIER_COOPMAT && limits->subgroup_size >= DELTA_TEAM_LANES && problem->aligned &&
-           area_bytes(problem, 1) <= PIECE_BYTES && shape.bands * limits->subgroup_size <= limits->threads &&
+           area_bytes(problem, 1) <= builder_scaled(builder, PIECE_BYTES) &&
+           shape.bands * limits->subgroup_size <= limits->threads &&
            max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <=
                limits->shared_bytes;
 }
@@ -104,8 +106,9 @@ static void emit_scan(struct builder *builder, const struct delta_problem *piece
 void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
                        struct delta_scan_shape shape) {
     const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
-    const uint64_t most_chunks = min_u64((PIECE_BYTES - redo_flag_bytes(problem)) / chunk_bytes(problem),
-                                         DELTA_PIECE_TOKENS / CHUNK_TOKENS);
+    const uint64_t most_chunks =
+        min_u64((builder_scaled(builder, PIECE_BYTES) - redo_flag_bytes(problem)) / chunk_bytes(problem),
+                DELTA_PIECE_TOKENS / CHUNK_TOKENS);
     const uint64_t pieces = divide_up(all_chunks, most_chunks);
     const uint64_t piece_chunks = divide_up(all_chunks, pieces);
     const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;

@@ -52,7 +52,7 @@ struct delta_scan_shape {
 
 struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_problem *problem,
                                     struct delta_scan_shape shape);
-bool delta_chunks_apply(const struct gpu_caps *caps, const struct delta_problem *problem,
+bool delta_chunks_apply(const struct builder *builder, const struct delta_problem *problem,
                         struct delta_scan_shape shape);
 // Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
 void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
