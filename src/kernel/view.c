@@ -49,6 +49,15 @@ strided bind_view(struct builder *builder, enum access access, const struct view
     return view_strided(view);
 }
 
+strided bind_elementwise(struct builder *builder, const struct view *operand, const struct view *result) {
+    bool is_alike = operand->type == result->type;
+    for (int dim = 0; dim < 4; dim++) {
+        is_alike &= operand->extent[dim] == result->extent[dim] &&
+                    (operand->extent[dim] == 1 || operand->stride[dim] == result->stride[dim]);
+    }
+    return bind_view(builder, is_alike ? ACCESS_READ_IN_PLACE : ACCESS_READ, operand);
+}
+
 bool view_rows_aligned(const struct view *view, uint64_t bytes) {
     const strided layout = view_strided(view);
     const uint64_t offsets = layout.address | layout.stride[1] | layout.stride[2] | layout.stride[3];

@@ -20,6 +20,9 @@ struct range view_range(const struct view *view);
 strided view_strided(const struct view *view);
 // The same, as an operand of the next dispatch.
 strided bind_view(struct builder *builder, enum access access, const struct view *view);
+// For an operand of which a thread reads only the elements at the indices that it then writes. If it is laid
+// out like the result, the two may share their bytes.
+strided bind_elementwise(struct builder *builder, const struct view *operand, const struct view *result);
 // Whether rows are packed and each starts at a multiple of `bytes`. This must never decide a decline.
 bool view_rows_aligned(const struct view *view, uint64_t bytes);
 

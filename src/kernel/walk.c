@@ -27,6 +27,11 @@ repeating repeating_of(const struct view *view) {
     return result;
 }
 
+repeating bind_repeating(struct builder *builder, const struct view *view) {
+    bind_view(builder, ACCESS_READ, view);
+    return repeating_of(view);
+}
+
 walk walk_shape(const uint64_t extent[4]) {
     return (walk){.columns = extent[0],
                   .rows = extent[1] * extent[2] * extent[3],

@@ -28,6 +28,8 @@ SHARED_STRUCT(repeating) {
 
 divisor divisor_of(uint64_t value);
 repeating repeating_of(const struct view *view);
+// The same, as an operand that the next dispatch reads.
+repeating bind_repeating(struct builder *builder, const struct view *view);
 
 // The shape alone, for a kernel that lays out its own grid.
 walk walk_shape(const uint64_t extent[4]);

@@ -3,14 +3,13 @@
 
 // clang-format off
 #define FUSIONS(X) \
-    X(ADD, fuse_norm_gain_add) \
-    X(MUL, fuse_norm_gain_gate) \
-    X(MUL, fuse_norm_gain) \
+    X(ADD, fuse_norm) \
+    X(MUL, fuse_norm) \
     X(MUL, fuse_gate) \
-    X(SCALE, fuse_norm_scale) \
-    X(SET_ROWS, fuse_norm_rope_store) \
-    X(SET_ROWS, fuse_rope_store) \
-    X(ROPE, fuse_norm_rope) \
+    X(SCALE, fuse_norm) \
+    X(SCALE, fuse_rope) \
+    X(SET_ROWS, fuse_rope) \
+    X(ROPE, fuse_rope) \
     X(GATED_DELTA_NET, fuse_delta_norms_gates_gather_copy) \
     X(GATED_DELTA_NET, fuse_delta_norms_gates_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
@@ -18,8 +17,7 @@
     X(GATED_DELTA_NET, fuse_delta_gates_copy) \
     X(GATED_DELTA_NET, fuse_delta_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates) \
-    X(UNARY, fuse_history_ssm_conv_silu) \
-    X(UNARY, fuse_ssm_conv_silu) \
+    X(UNARY, fuse_ssm_conv) \
     X(ADD, fuse_experts_sum_gated_add_add) \
     X(ADD, fuse_experts_sum_add_add) \
     X(ADD, fuse_weighted_sum_gated_add_add) \
@@ -30,14 +28,12 @@
     X(ADD, fuse_weighted_sum) \
     X(ADD, fuse_glu_product_add) \
     X(ADD, fuse_product_add) \
-    X(MUL_MAT, fuse_hyper_post_site) \
     X(MUL_MAT, fuse_hyper_site) \
     X(DSV4_HC_POST, fuse_hyper_post) \
     X(MUL_MAT, fuse_glu_product) \
     X(MUL_MAT_ID, fuse_glu_product) \
     X(ARGSORT, fuse_router) \
     X(GET_ROWS, fuse_router_with_ids) \
-    X(CONT, fuse_pool_of_halves) \
-    X(CONT, fuse_pool) \
+    X(CONT, fuse_compressor) \
     /* end of the fusions */
 // clang-format on

@@ -97,6 +97,18 @@ static bool arrange_for_tiles(struct copy *copy) {
     return true;
 }
 
+static bool is_one_packed_row(const struct view *view) {
+    return view_elements(view) == view->extent[0] &&
+           (view->extent[0] == 1 || view->stride[0] == ggml_type_size(view->type));
+}
+
+// Whether the target gets the source's bytes in their order. The views have been coalesced.
+static bool is_byte_copy(const struct copy *copy) {
+    const struct view *target = &copy->views[0], *source = &copy->views[1];
+    return copy->count == 2 && source->type == target->type && source->extent[0] == target->extent[0] &&
+           is_one_packed_row(source) && is_one_packed_row(target);
+}
+
 static void emit(struct builder *builder, struct copy copy) {
     widen_bits(&copy, 4);
     widen_bits(&copy, 2);
@@ -117,6 +129,7 @@ static void emit(struct builder *builder, struct copy copy) {
                                 WITH_ARGUMENTS(arguments),
                                 .reads = {view_range(first), view_range(second)},
                                 .writes = {view_range(target)},
+                                .is_copy = is_byte_copy(&copy),
                                 .bytes = view_elements(target) *
                                          (ggml_type_size(first->type) + ggml_type_size(target->type))};
     if (tiled) {
@@ -209,7 +222,7 @@ static bool lower_dequantize(struct builder *builder, const struct value *target
 
 bool lower_copy(struct builder *builder, struct node *node) {
     const struct value *target = node->result, *source = node_source(node, 0);
-    if (target->op == OP_CPY) {
+    if (node->op == OP_CPY) {
         node_source(node, 1); // the target, of which the result is a view
     }
     struct copy copy = {{view_of(target), view_of(source)}, .count = 2};

@@ -1,25 +1,9 @@
-#include "ops/copy/set_rows.h"
-
+// SET_ROWS, into floats or into the block types of a KV cache.
 #include "kernel/element.h"
 #include "ops/copy/copy.h"
 #include "ops/copy/quantize.h"
 #include "ops/table.h"
 #include "shaders.h"
-
-static bool read_operands(struct builder *builder, struct node *node, struct set_rows *set_rows) {
-    *set_rows = (struct set_rows){
-        .source = node_source(node, 0), .indices = node_source(node, 1), .target = node_source(node, 2)};
-    if (!builder_require_float(builder, set_rows->source, "the source")) {
-        return false;
-    }
-    return (set_rows->indices && set_rows->indices->type == GGML_TYPE_I32) ||
-           builder_require_type(builder, set_rows->indices, GGML_TYPE_I64, "the indices");
-}
-
-bool set_rows_read(struct builder *builder, struct node *node, struct set_rows *set_rows) {
-    return read_operands(builder, node, set_rows) &&
-           builder_require_float(builder, node->result, "the target");
-}
 
 static bool lower_quantized(struct builder *builder, const struct value *target, const struct value *source,
                             const struct view *indices) {
@@ -33,11 +17,14 @@ static bool lower_quantized(struct builder *builder, const struct value *target,
 }
 
 bool lower_set_rows(struct builder *builder, struct node *node) {
-    struct set_rows set_rows;
-    if (!read_operands(builder, node, &set_rows)) {
+    const struct value *target = node->result, *source = node_source(node, 0),
+                       *indices = node_source(node, 1);
+    node_source(node, 2); // the target, of which the result is a view
+    if (!builder_require_float(builder, source, "the source") ||
+        ((!indices || indices->type != GGML_TYPE_I32) &&
+         !builder_require_type(builder, indices, GGML_TYPE_I64, "the indices"))) {
         return false;
     }
-    const struct value *target = node->result, *source = set_rows.source, *indices = set_rows.indices;
     if (value_is_empty(source)) {
         return true;
     }

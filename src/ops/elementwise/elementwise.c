@@ -12,14 +12,12 @@ static void emit(struct builder *builder, struct gpu_kernel kernel, struct view 
                  const float parameters[4]) {
     views_coalesce(views, 1 + operand_count);
     kernel.constants[0] = views_width(views, 1 + operand_count);
-    elementwise_arguments arguments = {.result = view_strided(&views[0]),
-                                       .first = view_strided(&views[1]),
+    elementwise_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
+                                       .first = bind_elementwise(builder, &views[1], &views[0]),
                                        .second = repeating_of(&views[2])};
+    bind_elementwise(builder, &views[2], &views[0]);
     memcpy(arguments.parameters, parameters, sizeof arguments.parameters);
-    struct dispatch dispatch = {.kernel = kernel,
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {view_range(&views[1]), view_range(&views[2])},
-                                .writes = {view_range(&views[0])}};
+    struct dispatch dispatch = {.kernel = kernel, WITH_ARGUMENTS(arguments)};
     for (int i = 0; i <= operand_count; i++) {
         dispatch.bytes += view_elements(&views[i]) * ggml_type_size(views[i].type);
     }
@@ -47,8 +45,8 @@ bool lower_unary(struct builder *builder, struct node *node) {
 
 bool lower_glu(struct builder *builder, struct node *node) {
     const struct value *result = node->result, *gate = node_source(node, 0), *up = node_source(node, 1);
-    struct glu glu;
-    if (!glu_read(builder, node, &glu) || !builder_require_float(builder, result, "the result") ||
+    const struct glu glu = glu_read(node);
+    if (!builder_require_float(builder, result, "the result") ||
         !builder_require_type(builder, gate, result->type, "the gate") ||
         (up && !builder_require_type(builder, up, result->type, "the second operand"))) {
         return false;
@@ -68,7 +66,7 @@ bool lower_glu(struct builder *builder, struct node *node) {
 
 // `function` is applied to each element first.
 struct operand {
-    const struct value *tensor;
+    const struct value *value;
     uint32_t function;
 };
 
@@ -81,18 +79,19 @@ static uint32_t operation_of(enum op op) {
     }
 }
 
-static bool lower_operands(struct builder *builder, const struct value *result, struct operand first,
+static bool lower_operands(struct builder *builder, const struct node *node, struct operand first,
                            struct operand second) {
+    const struct value *result = node->result;
     if (!builder_require_float(builder, result, "the result") ||
-        !builder_require_float(builder, first.tensor, "the first operand") ||
-        !builder_require_float(builder, second.tensor, "the second operand")) {
+        !builder_require_float(builder, first.value, "the first operand") ||
+        !builder_require_float(builder, second.value, "the second operand")) {
         return false;
     }
-    struct view views[3] = {view_of(result), view_of(first.tensor), view_of(second.tensor)};
+    struct view views[3] = {view_of(result), view_of(first.value), view_of(second.value)};
     const struct gpu_kernel kernel = {&shader_binary, .constants = {[1] = result->type,
-                                                                    first.tensor->type,
-                                                                    second.tensor->type,
-                                                                    operation_of(result->op),
+                                                                    first.value->type,
+                                                                    second.value->type,
+                                                                    operation_of(node->op),
                                                                     first.function,
                                                                     second.function}};
     emit(builder, kernel, views, 2, (float[4]){0});
@@ -100,7 +99,7 @@ static bool lower_operands(struct builder *builder, const struct value *result, 
 }
 
 bool lower_binary(struct builder *builder, struct node *node) {
-    return lower_operands(builder, node->result, (struct operand){node_source(node, 0), ACTIVATION_IDENTITY},
+    return lower_operands(builder, node, (struct operand){node_source(node, 0), ACTIVATION_IDENTITY},
                           (struct operand){node_source(node, 1), ACTIVATION_IDENTITY});
 }
 
@@ -110,9 +109,8 @@ bool fuse_gate(struct builder *builder, struct node *node) {
     for (int slot = 0; slot < 2; slot++) {
         struct operand *operand = &operands[slot];
         *operand = (struct operand){node_source(node, slot), ACTIVATION_IDENTITY};
-        activation_take(builder, &operand->result, &operand->function);
-        fusion_allow_in_place(builder, operand->result, node->result);
+        activation_take(builder, &operand->value, &operand->function);
     }
     return (operands[0].function != ACTIVATION_IDENTITY || operands[1].function != ACTIVATION_IDENTITY) &&
-           lower_operands(builder, node->result, operands[0], operands[1]);
+           lower_operands(builder, node, operands[0], operands[1]);
 }

@@ -10,10 +10,11 @@
 #define MOST_ROUNDS 4096
 #define MOST_STREAMS 128
 
-bool balancing_read(struct builder *builder, struct node *comb, balancing *source) {
+bool balancing_check(struct builder *builder, struct node *comb) {
     const struct value *mixes = node_source(comb, 0), *scales = node_source(comb, 1),
                        *biases = node_source(comb, 2);
     const int32_t rounds = node_word(comb, 1);
+    node_float(comb, 0); // any epsilon will do
     if (!builder_require_type(builder, comb->result, GGML_TYPE_F32, "the result") ||
         !builder_require_type(builder, mixes, GGML_TYPE_F32, "the list of mixes") ||
         !builder_require_type(builder, scales, GGML_TYPE_F32, "the list of scales") ||
@@ -26,30 +27,35 @@ bool balancing_read(struct builder *builder, struct node *comb, balancing *sourc
     if (rounds < 1 || rounds > MOST_ROUNDS) {
         return builder_decline(builder, "%d rounds are not between 1 and %d", rounds, MOST_ROUNDS);
     }
-    *source = (balancing){.logits = {value_address(mixes) + FIRST_LOGIT * mixes->nb[0], mixes->nb[0]},
-                          .token_stride = mixes->nb[1],
-                          .biases = {value_address(biases) + FIRST_LOGIT * biases->nb[0], biases->nb[0]},
-                          .scale = value_address(scales) + 2 * scales->nb[0],
-                          .epsilon = node_float(comb, 0),
-                          .rounds = rounds};
     return true;
+}
+
+balancing bind_balancing(struct builder *builder, struct node *comb) {
+    const strided mixes = bind_strided(builder, ACCESS_READ, node_source(comb, 0)),
+                  scales = bind_strided(builder, ACCESS_READ, node_source(comb, 1)),
+                  biases = bind_strided(builder, ACCESS_READ, node_source(comb, 2));
+    return (balancing){.logits = {mixes.address + FIRST_LOGIT * mixes.stride[0], mixes.stride[0]},
+                       .token_stride = mixes.stride[1],
+                       .biases = {biases.address + FIRST_LOGIT * biases.stride[0], biases.stride[0]},
+                       .scale = scales.address + 2 * scales.stride[0],
+                       .epsilon = node_float(comb, 0),
+                       .rounds = node_word(comb, 1)};
 }
 
 bool lower_hc_comb(struct builder *builder, struct node *node) {
     const struct value *result = node->result;
-    hc_comb_arguments arguments = {.result = value_strided(result), .tokens = result->ne[2]};
-    if (!balancing_read(builder, node, &arguments.source)) {
+    if (!balancing_check(builder, node)) {
         return false;
     }
+    const hc_comb_arguments arguments = {.source = bind_balancing(builder, node),
+                                         .result = bind_strided(builder, ACCESS_WRITE, result),
+                                         .tokens = result->ne[2]};
     const uint32_t threads = builder_threads(builder, COMB_THREADS);
-    const struct dispatch dispatch = {
-        .kernel = {&shader_hc_comb, threads},
-        .grid = {divide_up(arguments.tokens, threads)},
-        WITH_ARGUMENTS(arguments),
-        .reads = {value_range(node_source(node, 0)), value_range(node_source(node, 1)),
-                  value_range(node_source(node, 2))},
-        .writes = {value_range(result)},
-        .flops = (uint64_t)value_elements(result) * arguments.source.rounds * 4};
+    const struct dispatch dispatch = {.kernel = {&shader_hc_comb, threads},
+                                      .grid = {divide_up(arguments.tokens, threads)},
+                                      WITH_ARGUMENTS(arguments),
+                                      .flops =
+                                          (uint64_t)value_elements(result) * arguments.source.rounds * 4};
     builder_emit(builder, &dispatch);
     return true;
 }

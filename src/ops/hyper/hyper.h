@@ -49,8 +49,10 @@ SHARED_STRUCT(hc_post_arguments) {
 };
 
 #ifndef VULKAN
-// Reads a DSV4_HC_COMB node's sources and words.
-bool balancing_read(struct builder *builder, struct node *comb, balancing *source);
+// Reads the whole of a DSV4_HC_COMB node, and declines what the kernels cannot balance.
+bool balancing_check(struct builder *builder, struct node *comb);
+// Makes the sources of a checked node operands of the next dispatch.
+balancing bind_balancing(struct builder *builder, struct node *comb);
 #endif
 
 #endif

@@ -7,8 +7,8 @@
 
 #include "kernel/activation.h"
 #include "kernel/match.h"
-#include "kernel/norm_prescale.h"
-#include "ops/matmul/problem.h"
+#include "kernel/rms_norm.h"
+#include "ops/matmul/matmul.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -16,23 +16,27 @@
 #define MOST_TOKENS 8
 #define MOST_WIDTH 16384
 #define MOST_MIX_READERS 4
-#define NODES_FROM_VIEW_TO_PRE 5
 
-// One of the two dispatches, as it is put together.
-struct wave {
-    site_arguments arguments;
-    struct dispatch dispatch;
-    int read_count;
+// sigmoid(mixes * scale + biases) * factor + offset, for four mixes of each token.
+struct gates {
+    const struct value *mixes, *scale, *biases;
+    float factor, offset;
 };
 
-// Returns the tensor's address.
-static uint64_t wave_read(struct wave *wave, const struct value *tensor) {
-    wave->dispatch.reads[wave->read_count++] = value_range(tensor);
-    return value_address(tensor);
-}
+struct post {
+    const struct value *update, *old_streams;
+    struct gates gates;
+    struct node *comb;
+};
 
-static bool is_packed(const struct value *tensor) {
-    return tensor->type == GGML_TYPE_F32 && value_is_contiguous(tensor) && value_address(tensor) % 16 == 0;
+struct pre {
+    const struct value *streams, *collapsed;
+    struct gates gates;
+    float scale;
+};
+
+static bool is_packed(const struct value *value) {
+    return value->type == GGML_TYPE_F32 && value_is_contiguous(value) && value_address(value) % 16 == 0;
 }
 
 static bool kernels_fit(const struct value *streams) {
@@ -40,163 +44,168 @@ static bool kernels_fit(const struct value *streams) {
            streams->ne[1] == HYPER_STREAMS && streams->ne[2] <= MOST_TOKENS && streams->ne[3] == 1;
 }
 
-// Returns the four mixes that the gates are made from, or NULL.
-static const struct value *absorb_gates(struct builder *builder, const struct value *gates,
-                                        struct wave *wave) {
-    struct node *scale = match_take(builder, producer_of(gates, OP_SCALE));
+// Whether both start at the same byte of the same write.
+static bool same_start(const struct value *a, const struct value *b) {
+    const struct value laid = value_laid_over(b, a);
+    return same_value(&laid, b);
+}
+
+static bool take_gates(struct builder *builder, const struct value *value, struct gates *gates) {
+    struct node *scale = match_take(builder, producer_of(value, OP_SCALE));
     const struct value *logits = scale ? node_source(scale, 0) : NULL;
     uint32_t function = ACTIVATION_IDENTITY;
     if (!scale || !activation_take(builder, &logits, &function) || function != ACTIVATION_SIGMOID) {
-        return NULL;
-    }
-    struct node *sum = match_take(builder, producer_of(logits, OP_ADD));
-    struct node *product = sum ? match_take(builder, producer_of(node_source(sum, 0), OP_MUL)) : NULL;
-    if (!product) {
-        return NULL;
-    }
-    const struct value *mixes = node_source(product, 0), *factor = node_source(product, 1),
-                       *biases = node_source(sum, 1);
-    wave->arguments.gates = (gating){.mixes = value_address(mixes),
-                                     .token_stride = mixes->nb[1],
-                                     .scale = wave_read(wave, factor),
-                                     .biases = wave_read(wave, biases),
-                                     .factor = node_float(scale, 0),
-                                     .offset = node_float(scale, 1)};
-    const bool fits = mixes->type == GGML_TYPE_F32 && mixes->nb[0] == sizeof(float) &&
-                      factor->type == GGML_TYPE_F32 && value_is_scalar(factor) &&
-                      biases->type == GGML_TYPE_F32 && value_is_contiguous(biases) &&
-                      value_is_vector(biases) && biases->ne[0] == HYPER_STREAMS;
-    return fits ? mixes : NULL;
-}
-
-static bool absorb_post(struct builder *builder, struct node *post, struct wave *wave) {
-    const struct value *update = node_source(post, 0), *old_streams = node_source(post, 1);
-    const struct value *mixes = absorb_gates(builder, node_source(post, 2), wave);
-    struct node *comb = match_take(builder, producer_of(node_source(post, 3), OP_DSV4_HC_COMB));
-    if (!mixes || !comb || !balancing_read(builder, comb, &wave->arguments.mixing)) {
         return false;
     }
-    wave_read(wave, mixes);
-    for (int slot = 0; slot < 3; slot++) {
-        wave_read(wave, node_source(comb, slot));
+    struct node *sum = match_take(builder, producer_of(logits, OP_ADD));
+    struct node *mul = sum ? match_take(builder, producer_of(node_source(sum, 0), OP_MUL)) : NULL;
+    if (!mul) {
+        return false;
     }
-    wave->arguments.update = wave_read(wave, update);
-    wave->arguments.old_streams = wave_read(wave, old_streams);
-    wave->dispatch.writes[1] = value_range(post->result);
-    wave->dispatch.kernel.constants[0] = true;
-    return is_packed(update) && is_packed(old_streams);
+    *gates = (struct gates){.mixes = node_source(mul, 0),
+                            .scale = node_source(mul, 1),
+                            .biases = node_source(sum, 1),
+                            .factor = node_float(scale, 0),
+                            .offset = node_float(scale, 1)};
+    return gates->mixes->type == GGML_TYPE_F32 && gates->mixes->nb[0] == sizeof(float) &&
+           gates->scale->type == GGML_TYPE_F32 && value_is_scalar(gates->scale) &&
+           gates->biases->type == GGML_TYPE_F32 && value_is_contiguous(gates->biases) &&
+           value_is_vector(gates->biases) && gates->biases->ne[0] == HYPER_STREAMS;
 }
 
-// The PRE node at the end of a chain of lone readers from one of the mixes' own, or NULL.
-static const struct value *find_pre(struct builder *builder, const struct value *mixes) {
-    const struct value *readers[MOST_MIX_READERS];
-    const int count = fusion_readers(builder, mixes, readers, MOST_MIX_READERS);
+// Reads a POST node, and takes its gates and its COMB.
+static bool read_post(struct builder *builder, struct node *node, struct post *post) {
+    *post = (struct post){.update = node_source(node, 0),
+                          .old_streams = node_source(node, 1),
+                          .comb = match_take(builder, producer_of(node_source(node, 3), OP_DSV4_HC_COMB))};
+    return post->comb && balancing_check(builder, post->comb) &&
+           take_gates(builder, node_source(node, 2), &post->gates) && is_packed(post->update) &&
+           is_packed(post->old_streams);
+}
+
+static bool computes_gates(const struct node *node) {
+    return node->op == OP_MUL || node->op == OP_ADD || node->op == OP_UNARY || node->op == OP_SCALE;
+}
+
+// Returns the PRE node whose gates are computed from the projection's result, or NULL.
+static struct node *find_pre(const struct node *projection) {
+    struct node *readers[MOST_MIX_READERS];
+    const int count = node_readers(projection, readers, MOST_MIX_READERS);
     for (int i = 0; i < count; i++) {
-        const struct value *node = readers[i];
-        int steps = 0;
-        while (steps < NODES_FROM_VIEW_TO_PRE && fusion_readers(builder, node, &node, 1) == 1) {
-            steps++;
+        struct node *node = readers[i], *next = NULL;
+        while (computes_gates(node) && node_readers(node, &next, 1) == 1) {
+            node = next;
         }
-        if (steps == NODES_FROM_VIEW_TO_PRE && node->op == OP_DSV4_HC_PRE) {
+        if (node->op == OP_DSV4_HC_PRE) {
             return node;
         }
     }
     return NULL;
 }
 
-// Returns the streams, or NULL.
-static const struct value *absorb_pre(struct builder *builder, const struct value *mixes, struct wave *wave) {
-    struct node *pre = match_take_result(builder, find_pre(builder, mixes));
-    struct node view = {.tensor = pre ? absorb_gates(builder, node_source(pre, 1), wave) : NULL};
-    if (!view.tensor || view.tensor->op != OP_VIEW || node_source(&view, 0) != mixes ||
-        view_node_offset(&view) != 0 || view.tensor->nb[1] != mixes->nb[1] || !is_packed(pre->result)) {
-        return NULL;
-    }
-    wave->arguments.mixes = value_address(mixes);
-    wave->arguments.collapsed = value_address(pre->result);
-    wave->arguments.collapsed_scale = node_float(pre, 0);
-    wave->dispatch.writes[0] = value_range(mixes);
-    wave->dispatch.writes[1] = value_range(pre->result);
-    return node_source(pre, 0);
-}
-
-static bool absorb_norm(struct builder *builder, const struct value *normed, const struct value *streams,
-                        struct wave *wave) {
-    struct node *norm = match_take(builder, producer_of(normed, OP_RMS_NORM));
-    if (!norm) {
+static bool take_pre(struct builder *builder, const struct node *projection, struct pre *pre) {
+    struct node *node = match_take_result(builder, find_pre(projection));
+    if (!node) {
         return false;
     }
-    struct node rows = {.tensor = node_source(norm, 0)};
-    wave->arguments.norm_epsilon = node_float(norm, 0);
-    return norm_can_prescale(wave->arguments.norm_epsilon) && rows.tensor->op == OP_RESHAPE &&
-           node_source(&rows, 0) == streams && value_is_matrix(rows.tensor) &&
-           rows.tensor->ne[1] == streams->ne[2];
+    *pre = (struct pre){
+        .streams = node_source(node, 0), .collapsed = node->result, .scale = node_float(node, 0)};
+    const struct value *mixes = projection->result;
+    return take_gates(builder, node_source(node, 1), &pre->gates) && same_start(pre->gates.mixes, mixes) &&
+           pre->gates.mixes->nb[1] == mixes->nb[1] && is_packed(pre->collapsed);
 }
 
-static void emit(struct builder *builder, struct wave *wave, const struct gpu_shader *shader,
-                 const struct value *streams, uint32_t group_columns) {
-    wave->arguments.streams = value_address(streams);
-    wave->arguments.width = streams->ne[0];
-    wave->dispatch.kernel.shader = shader;
-    wave->dispatch.kernel.threads = SITE_THREADS;
-    wave->dispatch.grid[0] = divide_up(streams->ne[0], group_columns);
-    wave->dispatch.grid[2] = streams->ne[2];
-    wave->dispatch.arguments = &wave->arguments;
-    wave->dispatch.argument_bytes = sizeof wave->arguments;
-    builder_emit(builder, &wave->dispatch);
+// The norm has no gain, and takes all the streams of a token as one row.
+static bool is_norm_of(const struct rms_norm *norm, const struct value *streams) {
+    const struct value *rows = &norm->source;
+    return !norm->gain && same_start(rows, streams) && value_is_contiguous(rows) && value_is_matrix(rows) &&
+           rows->ne[0] == streams->ne[0] * streams->ne[1] && rows->ne[1] == streams->ne[2];
 }
 
-static bool fuse_site(struct builder *builder, struct node *product, bool with_post) {
-    struct problem problem;
-    struct wave first = {0}, second = {0};
-    const struct value *mixes = product->result;
-    const struct value *streams = mixes->ne[0] == HYPER_MIXES ? absorb_pre(builder, mixes, &second) : NULL;
-    if (!streams || !kernels_fit(streams) || !problem_read(builder, product, &problem) ||
-        !absorb_norm(builder, node_source(product, 1), streams, &second)) {
+// This leaves out the mixes, which the second dispatch has in registers.
+static gating bind_gates(struct builder *builder, const struct gates *gates) {
+    return (gating){.scale = bind_value(builder, ACCESS_READ, gates->scale),
+                    .biases = bind_value(builder, ACCESS_READ, gates->biases),
+                    .factor = gates->factor,
+                    .offset = gates->offset};
+}
+
+// The first dispatch. It has a POST, a projection into `sums`, or both.
+static void emit_project(struct builder *builder, const struct value *streams, const struct post *post,
+                         const struct matmul *matmul, struct range sums) {
+    site_arguments arguments = {.streams = bind_value(builder, post ? ACCESS_WRITE : ACCESS_READ, streams),
+                                .sums = bind_range(builder, ACCESS_WRITE, sums),
+                                .width = streams->ne[0]};
+    // With no projection, any format's shader will do.
+    struct dispatch dispatch = {
+        .kernel = {&shader_site_project[matmul ? matmul->format.index : 0],
+                   SITE_THREADS,
+                   {post != NULL, matmul != NULL}},
+        .grid = {streams->ne[0] / SITE_SLICE, matmul ? HYPER_MIXES / SITE_ROWS : 1, streams->ne[2]},
+        WITH_ARGUMENTS(arguments)};
+    if (post) {
+        arguments.gates = bind_gates(builder, &post->gates);
+        arguments.gates.mixes = bind_value(builder, ACCESS_READ, post->gates.mixes);
+        arguments.gates.token_stride = post->gates.mixes->nb[1];
+        arguments.mixing = bind_balancing(builder, post->comb);
+        arguments.update = bind_value(builder, ACCESS_READ, post->update);
+        arguments.old_streams = bind_value(builder, ACCESS_READ, post->old_streams);
+    }
+    if (matmul) {
+        arguments.projection = bind_value(builder, ACCESS_READ, matmul->weights);
+        arguments.projection_stride = matmul->weights->nb[1];
+        arguments.codebook = matmul->format.codebook;
+        dispatch.kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(matmul->weights);
+    }
+    builder_emit(builder, &dispatch);
+}
+
+static void emit_collapse(struct builder *builder, const struct pre *pre, const struct value *mixes,
+                          float norm_epsilon, struct range sums) {
+    const int64_t *shape = pre->streams->ne;
+    const site_arguments arguments = {.streams = bind_value(builder, ACCESS_READ, pre->streams),
+                                      .sums = bind_range(builder, ACCESS_READ, sums),
+                                      .gates = bind_gates(builder, &pre->gates),
+                                      .mixes = bind_value(builder, ACCESS_WRITE, mixes),
+                                      .collapsed = bind_value(builder, ACCESS_WRITE, pre->collapsed),
+                                      .norm_epsilon = norm_epsilon,
+                                      .collapsed_scale = pre->scale,
+                                      .width = shape[0]};
+    builder_emit(builder,
+                 &(struct dispatch){.kernel = {&shader_site_collapse, SITE_THREADS, {shape[0] / SITE_SLICE}},
+                                    .grid = {divide_up(shape[0], 4ULL * SITE_THREADS), 1, shape[2]},
+                                    WITH_ARGUMENTS(arguments)});
+}
+
+// The root is the projection. A model's first site has no POST before it.
+bool fuse_hyper_site(struct builder *builder, struct node *root) {
+    struct pre pre;
+    struct matmul matmul;
+    struct rms_norm norm;
+    if (root->result->ne[0] != HYPER_MIXES || !take_pre(builder, root, &pre) || !kernels_fit(pre.streams) ||
+        !matmul_read(builder, root, &matmul) || !rms_norm_take(builder, node_source(root, 1), &norm) ||
+        !is_norm_of(&norm, pre.streams)) {
         return false;
     }
-    if (with_post) {
-        struct node *post = streams->op == OP_DSV4_HC_POST ? match_take_result(builder, streams) : NULL;
-        if (!post || !absorb_post(builder, post, &first)) {
-            return false;
-        }
-    } else {
-        wave_read(&first, streams);
-    }
-    const uint32_t slices = streams->ne[0] / SITE_SLICE;
-    const struct range sums = builder_temporary(builder, sizeof(float) * slices * SITE_SUMS * streams->ne[2]);
-    first.arguments.sums = second.arguments.sums = sums.address;
-    first.arguments.projection = wave_read(&first, problem.weights);
-    first.arguments.projection_stride = problem.weights->nb[1];
-    first.arguments.codebook = problem.format.codebook;
-    first.dispatch.kernel.constants[1] = true;
-    first.dispatch.kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem.weights);
-    first.dispatch.grid[1] = HYPER_MIXES / SITE_ROWS;
-    first.dispatch.writes[0] = sums;
-    emit(builder, &first, &shader_site_project[problem.format.index], streams, SITE_SLICE);
+    const struct mark mark = match_mark(builder);
+    struct post post = {0};
+    struct node *post_node = match_take_result(builder, producer_of(pre.streams, OP_DSV4_HC_POST));
+    const bool has_post = match_commit(builder, &mark, post_node && read_post(builder, post_node, &post));
 
-    wave_read(&second, streams);
-    second.dispatch.reads[second.read_count] = sums;
-    second.dispatch.kernel.constants[0] = slices;
-    emit(builder, &second, &shader_site_collapse, streams, 4 * SITE_THREADS);
+    const int64_t *shape = pre.streams->ne;
+    const struct range sums =
+        builder_temporary(builder, sizeof(float) * (shape[0] / SITE_SLICE) * SITE_SUMS * shape[2]);
+    emit_project(builder, pre.streams, has_post ? &post : NULL, &matmul, sums);
+    emit_collapse(builder, &pre, root->result, norm.epsilon, sums);
     return true;
 }
 
-bool fuse_hyper_post_site(struct builder *builder, struct node *node) {
-    return fuse_site(builder, node, true);
-}
-
-// A model's first site has no POST before it.
-bool fuse_hyper_site(struct builder *builder, struct node *node) {
-    return fuse_site(builder, node, false);
-}
-
-// Its last POST has no site after it. With no projection, any format's shader will do.
-bool fuse_hyper_post(struct builder *builder, struct node *node) {
-    struct wave wave = {0};
-    if (!kernels_fit(node->result) || !absorb_post(builder, node, &wave)) {
+// A model's last POST has no site after it.
+bool fuse_hyper_post(struct builder *builder, struct node *root) {
+    struct post post;
+    if (!kernels_fit(root->result) || !read_post(builder, root, &post)) {
         return false;
     }
-    emit(builder, &wave, &shader_site_project[0], node->result, SITE_SLICE);
+    emit_project(builder, root->result, &post, NULL, (struct range){0});
     return true;
 }

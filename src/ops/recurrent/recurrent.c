@@ -75,7 +75,7 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
         dispatch.reads[4 + i] = value_range(recurrence->operands[i]);
     }
     for (; arguments.first_token < tokens; arguments.first_token = arguments.end_token) {
-        arguments.end_token = min_u64(arguments.first_token + PIECE_TOKENS, tokens);
+        arguments.end_token = min_u64(arguments.first_token + builder_scaled(builder, PIECE_TOKENS), tokens);
         const uint64_t outputs = channels * sequences * (arguments.end_token - arguments.first_token);
         dispatch.bytes = 2 * sizeof(float) * (outputs + channels * sequences * size);
         dispatch.flops = 8 * outputs * size;

@@ -1,12 +1,12 @@
-// ROPE and ROPE_BACK, alone, after an RMS norm of each head, or written straight into the KV cache.
+// ROPE and ROPE_BACK. ROPE fuses with an RMS norm of each head before it, and with a SCALE and a write to the
+// KV cache after it.
 #include "ops/rope/rope.h"
 
 #include <math.h>
 
 #include "kernel/element.h"
 #include "kernel/match.h"
-#include "kernel/norm_prescale.h"
-#include "ops/copy/set_rows.h"
+#include "kernel/rms_norm.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -27,12 +27,12 @@ enum {
 // A thread multiplies its way down to its pair's frequency.
 #define MOST_PAIRS 32768
 #define NORM_THREADS_CONSTANT 6
+#define SCALED_CONSTANT 7
 
 struct rope {
     const struct value *source, *positions, *factors;
-    struct view heads; // the source or, with a norm, what that is taken of
-    bool has_norm;
-    const struct value *gain;
+    struct rms_norm norm; // that computes the source
+    bool has_norm, has_scale;
     uint32_t position_rule;
     bool pairs_are_neighbours;
     rope_arguments arguments;
@@ -111,7 +111,6 @@ static bool read_rope(struct builder *builder, struct node *node, struct rope *r
         !read_mode(builder, node, rope) || !read_span(builder, node, rope)) {
         return false;
     }
-    rope->heads = view_of(rope->source);
     read_angles(node, &rope->arguments);
     const int64_t per_token = rope->position_rule == ROPE_ONE_POSITION ? 1 : GGML_MROPE_SECTIONS;
     return require_list(builder, rope->positions, GGML_TYPE_I32, per_token * node->result->ne[2],
@@ -120,117 +119,106 @@ static bool read_rope(struct builder *builder, struct node *node, struct rope *r
                                            "the frequency factors"));
 }
 
-// With `target_rows`, dimension 2 of `result` is the cache's rows. Fails if the heads have a norm
-// and are too long for one workgroup.
-static bool emit(struct builder *builder, const struct rope *rope, struct view result,
+// A thread takes one pair of each of a few heads.
+static walk walk_pairs(const struct builder *builder, const struct value *heads, struct dispatch *dispatch) {
+    const uint64_t extent[4] = {heads->ne[0] / 2, divide_up(heads->ne[1], ROPE_HEADS_PER_THREAD),
+                                heads->ne[2], heads->ne[3]};
+    return walk_elements(builder, extent, 1, dispatch);
+}
+
+// With `target_rows`, dimension 2 of `result` is the cache's rows.
+static void emit(struct builder *builder, const struct rope *rope, struct view result,
                  const struct value *target_rows) {
-    const struct view source = rope->heads;
+    const struct view source = view_of(rope->has_norm ? &rope->norm.source : rope->source);
     const uint64_t source_bytes = ggml_type_size(source.type), result_bytes = ggml_type_size(result.type);
     const bool one_access = rope->pairs_are_neighbours && view_rows_aligned(&source, 2 * source_bytes) &&
                             view_rows_aligned(&result, 2 * result_bytes);
     rope_arguments arguments = rope->arguments;
-    arguments.result = view_strided(&result);
-    arguments.source = view_strided(&source);
-    arguments.positions = value_address(rope->positions);
-    arguments.factors = value_address(rope->factors);
-    arguments.target_rows = value_address(target_rows);
-    arguments.gain = value_address(rope->gain);
+    arguments.result = bind_view(builder, ACCESS_WRITE, &result);
+    arguments.source =
+        target_rows ? bind_view(builder, ACCESS_READ, &source) : bind_elementwise(builder, &source, &result);
+    arguments.positions = bind_value(builder, ACCESS_READ, rope->positions);
+    arguments.factors = bind_value(builder, ACCESS_READ, rope->factors);
+    arguments.target_rows = bind_value(builder, ACCESS_READ, target_rows);
+    arguments.gain = bind_value(builder, ACCESS_READ, rope->norm.gain);
+    arguments.norm_epsilon = rope->norm.epsilon;
     arguments.index_report = builder_index_report(builder);
     arguments.target_row_count = result.extent[2];
     arguments.heads = source.extent[1];
     struct dispatch dispatch = {
         .kernel = {&shader_rope,
                    .constants = {source.type, result.type, rope->position_rule, rope->pairs_are_neighbours,
-                                 one_access, target_rows ? ggml_type_size(target_rows->type) : 0}},
+                                 one_access, target_rows ? ggml_type_size(target_rows->type) : 0,
+                                 [SCALED_CONSTANT] = rope->has_scale}},
         WITH_ARGUMENTS(arguments),
-        .reads = {view_range(&source), value_range(rope->positions), value_range(rope->factors),
-                  value_range(target_rows), value_range(rope->gain)},
-        .writes = {view_range(&result)},
         .bytes = view_elements(&source) * (source_bytes + result_bytes)};
-    const uint64_t extent[4] = {source.extent[0] / 2, divide_up(source.extent[1], ROPE_HEADS_PER_THREAD),
-                                source.extent[2], source.extent[3]};
-    arguments.shape = walk_elements(builder, extent, 1, &dispatch);
-    if (rope->has_norm && dispatch.grid[0] > 1) {
-        return false;
-    }
+    arguments.shape = walk_pairs(builder, rope->source, &dispatch);
     dispatch.kernel.constants[NORM_THREADS_CONSTANT] =
         rope->has_norm ? 1U << arguments.shape.row_threads_log2 : 0;
     builder_emit(builder, &dispatch);
-    return true;
 }
 
 bool lower_rope(struct builder *builder, struct node *node) {
     struct rope rope;
-    return read_rope(builder, node, &rope) && emit(builder, &rope, view_of(node->result), NULL);
-}
-
-static bool is_gain(const struct value *gain, int64_t head_size) {
-    return gain->type == GGML_TYPE_F32 && value_is_vector(gain) && value_is_contiguous(gain) &&
-           gain->ne[0] == head_size;
-}
-
-// source = RMS_NORM(heads) [* gain], perhaps reshaped.
-static bool absorb_norm(struct builder *builder, struct rope *rope) {
-    const struct value *source = rope->source;
-    struct node *product = match_take(builder, reshaped_producer_of(source, OP_MUL));
-    struct node *norm =
-        match_take(builder, reshaped_producer_of(product ? node_source(product, 0) : source, OP_RMS_NORM));
-    if (!norm) {
+    if (!read_rope(builder, node, &rope)) {
         return false;
     }
-    const struct value *heads = node_source(norm, 0);
-    rope->has_norm = true;
-    rope->gain = product ? node_source(product, 1) : NULL;
-    rope->arguments.norm_epsilon = node_float(norm, 0);
-    if (same_shape(heads, source)) {
-        rope->heads = view_of(heads);
-    } else if (value_is_contiguous(heads) && heads->ne[0] == source->ne[0]) {
-        rope->heads.address = value_address(heads);
-    } else {
-        return false;
-    }
-    return norm_can_prescale(rope->arguments.norm_epsilon) && heads->type == GGML_TYPE_F32 &&
-           source->type == GGML_TYPE_F32 && (!rope->gain || is_gain(rope->gain, heads->ne[0]));
+    emit(builder, &rope, view_of(node->result), NULL);
+    return true;
 }
 
-bool fuse_norm_rope(struct builder *builder, struct node *node) {
+// Reads the chain [RMS norm,] ROPE [, SCALE] that ends in `last`, and takes the nodes before that one.
+static bool take_chain(struct builder *builder, struct node *last, struct rope *rope) {
+    const bool has_scale = last->op == OP_SCALE;
+    struct node *rotation =
+        has_scale ? match_take(builder, producer_of(node_source(last, 0), OP_ROPE)) : last;
+    if (!rotation || !read_rope(builder, rotation, rope)) {
+        return false;
+    }
+    // A norm sums along a head, so one workgroup must cover it.
+    struct dispatch dispatch = {0};
+    walk_pairs(builder, rope->source, &dispatch);
+    rope->has_norm = dispatch.grid[0] == 1 && rms_norm_take(builder, rope->source, &rope->norm);
+    rope->has_scale = has_scale;
+    rope->arguments.scale = has_scale ? node_float(last, 0) : 1;
+    return !has_scale || (node_float(last, 1) == 0 && rotation->result->type == GGML_TYPE_F32);
+}
+
+// store = SET_ROWS(cache, the chain's result with each token's heads joined into one row, indices).
+static bool fuse_store(struct builder *builder, struct node *store) {
+    const struct value *cache = store->result, *rows = node_source(store, 0),
+                       *indices = node_source(store, 1);
+    node_source(store, 2); // the cache, of which the result is a view
+    struct node *scale = reshaped_producer_of(rows, OP_SCALE);
+    struct node *last = match_take(builder, scale ? scale : reshaped_producer_of(rows, OP_ROPE));
     struct rope rope;
-    return read_rope(builder, node, &rope) && absorb_norm(builder, &rope) &&
-           emit(builder, &rope, view_of(node->result), NULL);
-}
-
-// ROPE, a VIEW that joins each token's heads into one row, and SET_ROWS.
-static bool fuse_store(struct builder *builder, struct node *node, bool with_norm) {
-    struct set_rows store;
-    if (!set_rows_read(builder, node, &store) || !value_is_contiguous(store.indices)) {
+    if (!last || !take_chain(builder, last, &rope)) {
         return false;
     }
-    const struct value *cache = node->result, *rows = store.source;
-    struct node *view = match_take(builder, producer_of(rows, OP_VIEW));
-    struct node *rotation = view ? match_take(builder, producer_of(node_source(view, 0), OP_ROPE)) : NULL;
-    struct rope rope;
-    if (!rotation || view_node_offset(view) != 0 || !read_rope(builder, rotation, &rope) ||
-        (with_norm && !absorb_norm(builder, &rope))) {
-        return false;
-    }
-    const struct value *heads = rotation->result;
-    if (heads->type != GGML_TYPE_F32 || !value_is_contiguous(heads) || !value_is_contiguous(rows) ||
-        !value_is_matrix(rows) || heads->ne[3] != 1 || rows->ne[0] != heads->ne[0] * heads->ne[1] ||
-        rows->ne[1] != heads->ne[2]) {
+    const struct value *heads = last->result;
+    if (!element_is_float(cache->type) ||
+        (indices->type != GGML_TYPE_I32 && indices->type != GGML_TYPE_I64) || !value_is_contiguous(indices) ||
+        heads->type != GGML_TYPE_F32 || !value_is_matrix(rows) || heads->ne[3] != 1 ||
+        rows->ne[0] != heads->ne[0] * heads->ne[1] || rows->ne[1] != heads->ne[2]) {
         return false;
     }
     const struct view target = {cache->type,
                                 value_address(cache),
                                 {heads->ne[0], heads->ne[1], cache->ne[1], 1},
                                 {cache->nb[0], heads->ne[0] * cache->nb[0], cache->nb[1], 0}};
-    fusion_allow_overlap(builder, store.target);
-    return emit(builder, &rope, target, store.indices);
+    emit(builder, &rope, target, indices);
+    return true;
 }
 
-bool fuse_rope_store(struct builder *builder, struct node *node) {
-    return fuse_store(builder, node, false);
-}
-
-bool fuse_norm_rope_store(struct builder *builder, struct node *node) {
-    return fuse_store(builder, node, true);
+// The root is the last node of [RMS norm,] ROPE [, SCALE] [, SET_ROWS].
+bool fuse_rope(struct builder *builder, struct node *root) {
+    if (root->op == OP_SET_ROWS) {
+        return fuse_store(builder, root);
+    }
+    struct rope rope;
+    if (!take_chain(builder, root, &rope)) {
+        return false;
+    }
+    emit(builder, &rope, view_of(root->result), NULL);
+    return true;
 }

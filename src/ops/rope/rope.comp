@@ -16,6 +16,7 @@ layout(constant_id = 4) const bool PAIR_IS_ONE_ACCESS = false;
 layout(constant_id = 5) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
 // The threads along a head, if it first gets an RMS norm.
 layout(constant_id = 6) const uint NORM_THREADS = 0;
+layout(constant_id = 7) const bool SCALED = false;
 
 // Which of the token's positions turns this pair, and how many frequency steps down it is.
 void choose_position(uint pair, out uint which, out uint steps) {
@@ -135,6 +136,12 @@ void normalise(inout vec2 values[ROPE_HEADS_PER_THREAD], vec2 gains, bool has_pa
     }
 }
 
+// The product is rounded on its own, as a SCALE node's is. `precise` does not reach back through the parameter.
+vec2 scaled(vec2 pair) {
+    precise const vec2 product = pair * args.scale;
+    return SCALED ? product : pair;
+}
+
 void main() {
     uvec4 index;
     const bool has_pair = walk_index(1, index);
@@ -168,7 +175,7 @@ void main() {
         const vec2 x = values[i];
         const vec2 turned = vec2(x.x * rotation.x - x.y * rotation.y, x.x * rotation.y + x.y * rotation.x);
         if (has_pair && first_head + i < args.heads && place < args.target_row_count) {
-            store_pair(uvec4(column, first_head + i, place, index.w), apart, rotates ? turned : x);
+            store_pair(uvec4(column, first_head + i, place, index.w), apart, scaled(rotates ? turned : x));
         }
     }
     if (TARGET_ROW_BYTES != 0 && place >= args.target_row_count) {

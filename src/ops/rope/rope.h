@@ -30,6 +30,8 @@ SHARED_STRUCT(rope_arguments) {
     f32 extrapolation, ramp_start, ramp_length; // YaRN's blend between scaled and unscaled angles
     f32 cosine_scale, sine_scale;
     f32 norm_epsilon;
+    f32 scale; // of a SCALE that follows
+    u32 padding;
 };
 
 #endif

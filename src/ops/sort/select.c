@@ -36,7 +36,8 @@ void select_emit(struct builder *builder, const struct value *result, const stru
     const struct view values = view_of(source);
     const uint64_t columns = source->ne[0], rows = value_rows(source), kept = result->ne[0];
     const uint64_t list_bytes = count_survivors(builder, columns, kept) * sizeof(int32_t);
-    const uint64_t piece_rows = list_bytes ? min_u64(rows, divide_up(PIECE_BYTES, 2 * list_bytes)) : rows;
+    const uint64_t piece_rows =
+        list_bytes ? min_u64(rows, divide_up(builder_scaled(builder, PIECE_BYTES), 2 * list_bytes)) : rows;
     const struct range lists[] = {builder_temporary(builder, piece_rows * list_bytes),
                                   builder_temporary(builder, piece_rows * list_bytes)};
     select_arguments arguments = {.shape = walk_shape(values.extent),

@@ -53,7 +53,7 @@ static bool lower_sort(struct builder *builder, struct node *node, bool descendi
     }
     const uint64_t columns = source->ne[0], rows = value_rows(source);
     // ggml leaves the order of TOP_K's result open, and selecting needs no merges.
-    if (result->op == OP_TOP_K && columns > SORT_MOST_THREADS &&
+    if (node->op == OP_TOP_K && columns > SORT_MOST_THREADS &&
         select_applies(builder, columns, result->ne[0])) {
         select_emit(builder, result, source);
         return true;
@@ -70,7 +70,8 @@ static bool lower_sort(struct builder *builder, struct node *node, bool descendi
         .threads = builder_threads(builder, min_u64(power_of_two_at_least(columns), SORT_MOST_THREADS))};
     uint64_t piece_rows = rows;
     if (columns > sort.threads) {
-        piece_rows = min_u64(rows, divide_up(PIECE_BYTES, columns * 2 * ENTRY_BYTES));
+        piece_rows =
+            min_u64(rows, divide_up(builder_scaled(builder, PIECE_BYTES), columns * 2 * ENTRY_BYTES));
         sort.runs[0] = builder_temporary(builder, piece_rows * columns * ENTRY_BYTES);
         sort.runs[1] = builder_temporary(builder, piece_rows * columns * ENTRY_BYTES);
     }

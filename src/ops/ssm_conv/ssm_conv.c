@@ -1,8 +1,8 @@
 // SSM_CONV, alone or with the bias and the SILU that follow it, and the upkeep of its history.
 #include "ops/ssm_conv/ssm_conv.h"
 
+#include "kernel/activation.h"
 #include "kernel/match.h"
-#include "kernel/view.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -22,18 +22,6 @@ struct surroundings {
     bool silu;
 };
 
-static void leave_note(struct builder *builder, const struct value *filters,
-                       const struct surroundings *around) {
-    const struct value *fresh = around->fresh;
-    if (fresh && fresh->ne[0] == 1 && fresh->nb[1] == sizeof(float) &&
-        (fresh->ne[2] == 1 || fresh->nb[2] == fresh->ne[1] * sizeof(float)) &&
-        value_is_contiguous(around->history) && filters->ne[0] == 4 && value_is_contiguous(filters) &&
-        value_rows_aligned(filters, 16) && around->silu && !around->biases) {
-        note_leave(builder, &(struct note){NOTE_CONVOLUTION, around->result,
-                                           .convolution = {around->history, fresh, filters}});
-    }
-}
-
 static bool lower_convolution(struct builder *builder, struct node *node, struct surroundings around) {
     const struct value *samples = around.history ? around.fresh : node_source(node, 0);
     const struct value *filters = node_source(node, 1);
@@ -49,17 +37,17 @@ static bool lower_convolution(struct builder *builder, struct node *node, struct
                                SSM_CONV_MAX_WIDTH);
     }
     ssm_conv_arguments arguments = {
-        .samples = value_strided(samples),
-        .filters = value_strided(filters),
+        .samples = bind_strided(builder, ACCESS_READ, samples),
+        .filters = bind_strided(builder, ACCESS_READ, filters),
         .result = value_strided(result),
-        .history = value_strided(around.history),
-        .next_history = value_address(around.next_history),
+        .history = bind_strided(builder, ACCESS_READ, around.history),
+        .next_history = bind_value(builder, ACCESS_WRITE, around.next_history),
         .next_stride = around.history ? around.next_history->nb[1] : 0,
-        .biases = value_address(around.biases),
+        .biases = bind_value(builder, ACCESS_READ, around.biases),
         .channels = (uint32_t)result->ne[0],
         .tokens = (uint32_t)result->ne[1],
     };
-    arguments.result.address = value_address(around.result);
+    arguments.result.address = bind_value(builder, ACCESS_WRITE, around.result);
     const bool is_long = arguments.tokens > DIRECT_TOKENS, staged = is_long && !around.history;
     const uint32_t tile_tokens = staged ? SSM_CONV_TILE_TOKENS : is_long ? RUN_TOKENS : 1;
     builder_emit(
@@ -72,12 +60,8 @@ static bool lower_convolution(struct builder *builder, struct node *node, struct
             .grid = {(uint32_t)divide_up(arguments.channels, staged ? SSM_CONV_TILE_CHANNELS : THREADS),
                      (uint32_t)divide_up(arguments.tokens, tile_tokens), (uint32_t)result->ne[2]},
             WITH_ARGUMENTS(arguments),
-            .reads = {value_range(samples), value_range(filters), value_range(around.biases),
-                      value_range(around.history)},
-            .writes = {value_range(around.result), value_range(around.next_history)},
             .flops = 2 * (uint64_t)(width * value_elements(result)),
         });
-    leave_note(builder, filters, &around);
     return true;
 }
 
@@ -86,24 +70,21 @@ bool lower_ssm_conv(struct builder *builder, struct node *node) {
 }
 
 // CPY(the last samples of each channel, target), where the target is [samples * channels, sequences].
-static bool absorb_next_history(struct builder *builder, const struct value *samples,
-                                struct surroundings *around) {
-    const struct value *readers[2], *copied = NULL;
-    if (fusion_readers(builder, samples, readers, 2) != 2) {
+static bool take_next_history(struct builder *builder, const struct node *concat,
+                              struct surroundings *around) {
+    struct node *readers[2];
+    if (node_readers(concat, readers, 2) != 2) {
         return false;
     }
-    const struct value *last = readers[readers[0]->op == OP_VIEW ? 0 : 1];
-    struct node *view = match_take(builder, producer_of(last, OP_VIEW));
-    if (!view || fusion_readers(builder, last, &copied, 1) != 1 || copied->op != OP_CPY) {
+    struct node *reader = readers[readers[0]->op == OP_CPY ? 0 : 1];
+    struct node *copy = reader->op == OP_CPY ? match_take_result(builder, reader) : NULL;
+    if (!copy) {
         return false;
     }
-    struct node *copy = match_take_result(builder, copied);
-    if (!copy || node_source(copy, 0) != last || !values_coincide(node_source(copy, 1), copied)) {
-        return false;
-    }
-    fusion_allow_overlap(builder, node_source(copy, 1));
+    const struct value *samples = concat->result, *last = node_source(copy, 0), *copied = copy->result;
     around->next_history = copied;
-    return view_node_offset(view) == around->fresh->ne[0] * sizeof(float) &&
+    return viewed_producer_of(last, OP_CONCAT) == concat && values_coincide(node_source(copy, 1), copied) &&
+           last->offset - samples->offset == around->fresh->ne[0] * sizeof(float) &&
            same_shape(last, around->history) && last->nb[0] == samples->nb[0] &&
            last->nb[1] == samples->nb[1] && last->nb[2] == samples->nb[2] && copied->type == GGML_TYPE_F32 &&
            copied->ne[0] == last->ne[0] * last->ne[1] && value_is_matrix(copied) &&
@@ -111,26 +92,24 @@ static bool absorb_next_history(struct builder *builder, const struct value *sam
 }
 
 // samples = CONCAT(history, fresh) along time.
-static bool absorb_history(struct builder *builder, struct node *convolution, struct surroundings *around) {
-    const struct value *samples = node_source(convolution, 0);
-    struct node *concat = match_take(builder, producer_of(samples, OP_CONCAT));
+static bool take_history(struct builder *builder, struct node *convolution, struct surroundings *around) {
+    struct node *concat = match_take(builder, producer_of(node_source(convolution, 0), OP_CONCAT));
     if (!concat || node_word(concat, 0) != 0) {
         return false;
     }
     around->history = node_source(concat, 0);
     around->fresh = node_source(concat, 1);
-    fusion_allow_sharing(builder, samples);
     return around->history->type == GGML_TYPE_F32 && around->fresh->ne[0] == convolution->result->ne[1] &&
-           !value_is_empty(around->history) && absorb_next_history(builder, samples, around);
+           !value_is_empty(around->history) && take_next_history(builder, concat, around);
 }
 
-// SILU(SSM_CONV), perhaps reshaped in between, or SILU(SSM_CONV + a bias for each channel).
-static bool fuse_silu(struct builder *builder, struct node *node, bool with_history) {
-    if (node_word(node, 0) != GGML_UNARY_OP_SILU) {
+// The root is SILU(SSM_CONV), perhaps reshaped in between, or SILU(SSM_CONV + a bias for each channel).
+bool fuse_ssm_conv(struct builder *builder, struct node *root) {
+    if (node_word(root, 0) != ACTIVATION_SILU) {
         return false;
     }
-    struct surroundings around = {.result = node->result, .silu = true};
-    const struct value *input = node_source(node, 0);
+    struct surroundings around = {.result = root->result, .silu = true};
+    const struct value *input = node_source(root, 0);
     struct node *sum = match_take(builder, producer_of(input, OP_ADD));
     if (sum) {
         const struct value *biases = around.biases = node_source(sum, 1);
@@ -140,18 +119,16 @@ static bool fuse_silu(struct builder *builder, struct node *node, bool with_hist
         }
         input = node_source(sum, 0);
     }
-    struct node *convolution = sum ? match_take(builder, producer_of(input, OP_SSM_CONV))
-                                   : match_take(builder, reshaped_producer_of(input, OP_SSM_CONV));
-    return convolution && node->result->type == GGML_TYPE_F32 && value_is_contiguous(node->result) &&
-           value_is_contiguous(convolution->result) &&
-           (!with_history || absorb_history(builder, convolution, &around)) &&
-           lower_convolution(builder, convolution, around);
-}
-
-bool fuse_ssm_conv_silu(struct builder *builder, struct node *node) {
-    return fuse_silu(builder, node, false);
-}
-
-bool fuse_history_ssm_conv_silu(struct builder *builder, struct node *node) {
-    return fuse_silu(builder, node, true);
+    struct node *convolution =
+        match_take(builder, sum ? producer_of(input, OP_SSM_CONV) : reshaped_producer_of(input, OP_SSM_CONV));
+    if (!convolution || root->result->type != GGML_TYPE_F32 || !value_is_contiguous(root->result) ||
+        !value_is_contiguous(convolution->result)) {
+        return false;
+    }
+    const struct mark mark = match_mark(builder);
+    struct surroundings with_history = around;
+    if (match_commit(builder, &mark, take_history(builder, convolution, &with_history))) {
+        around = with_history;
+    }
+    return lower_convolution(builder, convolution, around);
 }

@@ -29,9 +29,9 @@ bool lower_sum(struct builder *builder, struct node *node) {
         return false;
     }
     const uint64_t rows = value_rows(source);
-    if (result->op != OP_SUM || rows == 1) {
+    if (node->op != OP_SUM || rows == 1) {
         return emit(builder, view_of(result), view_of(source),
-                    result->op == OP_MEAN ? (float)source->ne[0] : 1);
+                    node->op == OP_MEAN ? (float)source->ne[0] : 1);
     }
     const uint64_t sums = builder_temporary(builder, rows * sizeof(float)).address;
     const uint64_t as_column[4] = {1, source->ne[1], source->ne[2], source->ne[3]},
