@@ -18,20 +18,12 @@
     X(GATED_DELTA_NET, fuse_delta_copy) \
     X(GATED_DELTA_NET, fuse_delta_gates) \
     X(UNARY, fuse_ssm_conv) \
-    X(ADD, fuse_experts_sum_gated_add_add) \
-    X(ADD, fuse_experts_sum_add_add) \
-    X(ADD, fuse_weighted_sum_gated_add_add) \
-    X(ADD, fuse_weighted_sum_add_add) \
-    X(ADD, fuse_experts_sum_add) \
-    X(ADD, fuse_weighted_sum_add) \
-    X(ADD, fuse_experts_sum) \
-    X(ADD, fuse_weighted_sum) \
-    X(ADD, fuse_glu_product_add) \
-    X(ADD, fuse_product_add) \
+    X(ADD, fuse_moe_combine) \
+    X(ADD, fuse_matmul) \
     X(MUL_MAT, fuse_hyper_site) \
     X(DSV4_HC_POST, fuse_hyper_post) \
-    X(MUL_MAT, fuse_glu_product) \
-    X(MUL_MAT_ID, fuse_glu_product) \
+    X(MUL_MAT, fuse_matmul) \
+    X(MUL_MAT_ID, fuse_matmul) \
     X(ARGSORT, fuse_router) \
     X(GET_ROWS, fuse_router_with_ids) \
     X(CONT, fuse_compressor) \

@@ -3,14 +3,14 @@
 
 #include <math.h>
 
-#include "ops/matmul/problem.h"
+#include "ops/matmul/kernels.h"
 #include "shaders.h"
 
 #define PART_THREADS 128
 #define MAX_PARTS 32
 
-bool hadamard_emit(struct builder *builder, const struct problem *problem) {
-    const struct view views[] = {view_of(problem->result), view_of(problem->input)};
+bool hadamard_emit(struct builder *builder, const struct matmul *matmul) {
+    const struct view views[] = {view_of(matmul->result), view_of(matmul->input)};
     const uint64_t size = views[1].extent[0], parts = divide_up(size / 4, PART_THREADS);
     if (views[0].extent[0] != size || size != power_of_two_at_least(size) || parts > MAX_PARTS ||
         views_width(views, COUNT_OF(views)) != 4 || size < 4) {

@@ -1,12 +1,12 @@
 // MUL_MAT and MUL_MAT_ID, alone and fused with the GLU before them and the ADD after them.
 #include "kernel/element.h"
 #include "kernel/match.h"
-#include "ops/matmul/problem.h"
+#include "ops/matmul/kernels.h"
 #include "ops/table.h"
 
 enum { WORD_SUM_PRECISION = 0, WORD_HINT = 1, WORD_INPUT_PRECISION = 3 };
 
-static bool read_precision(struct builder *builder, struct node *node, enum narrowing *narrowing) {
+static bool read_precision(struct builder *builder, struct node *node, enum input_type *least_precision) {
     const int32_t sums = node_word(node, WORD_SUM_PRECISION); // always met, since sums are f32
     if (sums != PRECISION_DEFAULT && sums != PRECISION_F32 && sums != PRECISION_BF16 &&
         sums != PRECISION_F16) {
@@ -14,114 +14,139 @@ static bool read_precision(struct builder *builder, struct node *node, enum narr
     }
     const int32_t input = node_word(node, WORD_INPUT_PRECISION);
     switch (input) {
-    case PRECISION_F32: *narrowing = NARROW_NEVER; return true;
+    case PRECISION_F32: *least_precision = INPUT_F32; return true;
     case PRECISION_BF16: // halves are scaled, which gives them the range
-    case PRECISION_F16: *narrowing = NARROW_TO_HALVES; return true;
+    case PRECISION_F16: *least_precision = INPUT_F16; return true;
     case PRECISION_DEFAULT:
     case PRECISION_Q8:
-    case PRECISION_Q4: *narrowing = NARROW_TO_BYTES; return true;
+    case PRECISION_Q4: *least_precision = INPUT_INT8; return true;
     default: return builder_decline_mode(builder, "input precision", input);
     }
 }
 
-// For one token, whose ids are the first of a ranking of all the experts.
-static const struct value *find_logits(const struct builder *builder, const struct problem *problem) {
-    const struct value *ids = problem->ids;
-    const struct note *note = note_find(builder, NOTE_RANKING, ids);
-    const bool fits = note && ids->data == note->result->data && value_is_vector(ids) &&
-                      ids->nb[0] == sizeof(int32_t) && note->logits->ne[0] == problem->weights->ne[2] &&
-                      ids->ne[0] <= note->logits->ne[0];
-    return fits ? note->logits : NULL;
-}
-
-bool problem_read(struct builder *builder, struct node *node, struct problem *problem) {
-    *problem = (struct problem){
+bool matmul_read(struct builder *builder, struct node *node, struct matmul *matmul) {
+    *matmul = (struct matmul){
         .weights = node_source(node, 0), .input = node_source(node, 1), .result = node->result};
-    problem->feed = feed_from_notes(builder, problem->input);
+    matmul->prologue = prologue_plain(matmul->input);
     if (node->op == OP_MUL_MAT_ID) {
-        problem->ids = node_source(node, 2);
-        if (!builder_require_type(builder, problem->ids, GGML_TYPE_I32, "the expert list")) {
+        matmul->ids = node_source(node, 2);
+        if (!builder_require_type(builder, matmul->ids, GGML_TYPE_I32, "the expert list")) {
             return false;
         }
-        problem->logits = find_logits(builder, problem);
     } else {
         const int32_t hint = node_word(node, WORD_HINT);
         if (hint != GGML_HINT_NONE && hint != GGML_HINT_SRC0_IS_HADAMARD) {
             return builder_decline_mode(builder, "hint", hint);
         }
-        problem->is_hadamard = hint == GGML_HINT_SRC0_IS_HADAMARD;
+        matmul->is_hadamard = hint == GGML_HINT_SRC0_IS_HADAMARD;
     }
-    if (value_is_empty(problem->weights) || !value_is_contiguous(problem->result)) {
+    if (value_is_empty(matmul->weights) || !value_is_contiguous(matmul->result)) {
         return builder_decline(builder, "the weights are empty, or the result is not contiguous");
     }
-    return weights_format(builder, problem->weights, &problem->format) &&
-           builder_require_float(builder, problem->input, "the input") &&
-           builder_require_type(builder, problem->result, GGML_TYPE_F32, "the result") &&
-           read_precision(builder, node, &problem->narrowing);
+    return weights_format(builder, matmul->weights, &matmul->format) &&
+           builder_require_float(builder, matmul->input, "the input") &&
+           builder_require_type(builder, matmul->result, GGML_TYPE_F32, "the result") &&
+           read_precision(builder, node, &matmul->least_precision);
 }
 
-uint64_t problem_tokens(const struct problem *problem) {
-    const int64_t *matrices = problem->weights->ne;
-    const int64_t *columns = problem->input->ne;
-    if (problem->ids) {
+// For one token whose ids are the start of ARGSORT(logits), or of ARGSORT(SOFT_MAX or SIGMOID(logits)).
+// Rounding can make two scores equal where their logits differ, so in the second case `logits` is set only if
+// the router's fusion computes the ids, since that ranks by the logits too.
+static bool recompute_ranking(struct builder *builder, const struct matmul *matmul,
+                              const struct value **logits) {
+    const struct value *ids = matmul->ids;
+    struct node *sort = match_recompute(builder, viewed_producer_of(ids, OP_ARGSORT));
+    if (!sort || node_word(sort, 0) != GGML_SORT_ORDER_DESC || ids->offset != sort->result->offset ||
+        !value_is_vector(ids) || ids->nb[0] != sizeof(int32_t) || matmul->input->ne[1] != 1) {
+        return false;
+    }
+    const struct value *ranked = node_source(sort, 0);
+    struct node *score = producer_of(ranked, OP_SOFT_MAX), *unary = producer_of(ranked, OP_UNARY);
+    score = unary && unary->words[0] == ACTIVATION_SIGMOID ? unary : score;
+    if (score) {
+        if (!match_recompute(builder, score) ||
+            (score == unary ? node_word(score, 0) != ACTIVATION_SIGMOID : node_float(score, 0) != 1)) {
+            return false;
+        }
+        ranked = node_source(score, 0);
+    }
+    *logits = !score || match_are_fused(builder, sort, score) ? ranked : NULL;
+    return ranked->type == GGML_TYPE_F32 && value_is_vector(ranked) && value_is_contiguous(ranked) &&
+           ranked->ne[0] == matmul->weights->ne[2] && ids->ne[0] <= ranked->ne[0];
+}
+
+bool matmul_read_with_prologue(struct builder *builder, struct node *node, struct matmul *matmul) {
+    if (!matmul_read(builder, node, matmul) || matmul->is_hadamard) {
+        return false;
+    }
+    matmul->prologue = prologue_match(builder, matmul->input);
+    const struct mark mark = match_mark(builder);
+    const struct value *logits = NULL;
+    if (matmul->ids && match_commit(builder, &mark, recompute_ranking(builder, matmul, &logits))) {
+        matmul->logits = logits;
+    }
+    return true;
+}
+
+uint64_t matmul_tokens(const struct matmul *matmul) {
+    const int64_t *matrices = matmul->weights->ne;
+    const int64_t *columns = matmul->input->ne;
+    if (matmul->ids) {
         return (uint64_t)columns[2];
     }
     const bool one_matrix = matrices[2] * matrices[3] == 1;
     return (uint64_t)(columns[1] * (columns[2] / matrices[2]) * (one_matrix ? columns[3] : 1));
 }
 
-static bool emit(struct builder *builder, const struct problem *problem) {
-    const struct method method = method_choose(builder, problem);
-    problem_emit(builder, problem, &method);
+void matmul_lower(struct builder *builder, const struct matmul *matmul) {
+    const struct matmul_config config = matmul_choose(builder, matmul);
+    matmul_emit(builder, matmul, &config);
+}
+
+bool matmul_lower_combined(struct builder *builder, const struct matmul *matmul) {
+    const struct matmul_config config = gemv_configure(builder, matmul);
+    if (!matmul_passes_self_test(builder, matmul, &config)) {
+        return false;
+    }
+    matmul_emit(builder, matmul, &config);
     return true;
 }
 
 bool lower_mul_mat(struct builder *builder, struct node *node) {
-    struct problem problem;
-    return problem_read(builder, node, &problem) &&
-           ((problem.is_hadamard && hadamard_emit(builder, &problem)) || emit(builder, &problem));
-}
-
-bool problem_absorb_gate(struct builder *builder, struct problem *problem) {
-    problem->input_is_elided = true;
-    return feed_absorb_gate(builder, problem->input, &problem->feed);
-}
-
-bool fuse_glu_product(struct builder *builder, struct node *node) {
-    struct problem problem;
-    return problem_read(builder, node, &problem) && problem_absorb_gate(builder, &problem) &&
-           emit(builder, &problem);
+    struct matmul matmul;
+    if (!matmul_read(builder, node, &matmul)) {
+        return false;
+    }
+    if (!matmul.is_hadamard || !hadamard_emit(builder, &matmul)) {
+        matmul_lower(builder, &matmul);
+    }
+    return true;
 }
 
 // A residual or a bias, on either side of the ADD.
-static bool absorb_summand(struct builder *builder, struct node *add, struct problem *problem) {
-    const struct value *sum = add->result;
-    for (int side = 0; side < 2; side++) {
-        const struct value *addend = node_source(add, 1 - side);
-        struct node *product = match_take(builder, reshaped_producer_of(node_source(add, side), OP_MUL_MAT));
-        if (!product) {
-            continue;
-        }
-        const bool fits = problem_read(builder, product, problem) && sum->type == GGML_TYPE_F32 &&
-                          addend->type == GGML_TYPE_F32 && value_is_contiguous(sum) &&
-                          value_is_contiguous(addend) && addend != node_source(add, side) &&
-                          same_shape(node_source(add, side), sum) && sum->ne[0] == product->result->ne[0] &&
-                          addend->ne[0] == sum->ne[0] && (value_rows(addend) == 1 || same_shape(addend, sum));
-        problem->result = sum;
-        problem->addend = addend;
-        fusion_allow_in_place(builder, addend, sum);
-        return fits;
+static bool take_summand(struct builder *builder, struct node *add, int side, struct matmul *matmul) {
+    const struct value *sum = add->result, *addend = node_source(add, 1 - side);
+    struct node *node = match_take(builder, reshaped_producer_of(node_source(add, side), OP_MUL_MAT));
+    if (!node || !matmul_read_with_prologue(builder, node, matmul)) {
+        return false;
     }
-    return false;
+    matmul->result = sum;
+    matmul->addend = addend;
+    return sum->type == GGML_TYPE_F32 && addend->type == GGML_TYPE_F32 && value_is_contiguous(sum) &&
+           value_is_contiguous(addend) && addend->storage != node->result->storage &&
+           same_shape(node_source(add, side), sum) && sum->ne[0] == node->result->ne[0] &&
+           addend->ne[0] == sum->ne[0] && (value_rows(addend) == 1 || same_shape(addend, sum));
 }
 
-bool fuse_product_add(struct builder *builder, struct node *node) {
-    struct problem problem;
-    return absorb_summand(builder, node, &problem) && emit(builder, &problem);
-}
-
-bool fuse_glu_product_add(struct builder *builder, struct node *node) {
-    struct problem problem;
-    return absorb_summand(builder, node, &problem) && problem_absorb_gate(builder, &problem) &&
-           emit(builder, &problem);
+bool fuse_matmul(struct builder *builder, struct node *node) {
+    struct matmul matmul;
+    const struct mark mark = match_mark(builder);
+    const bool matched = node->op != OP_ADD
+                             ? matmul_read_with_prologue(builder, node, &matmul)
+                             : match_commit(builder, &mark, take_summand(builder, node, 0, &matmul)) ||
+                                   match_commit(builder, &mark, take_summand(builder, node, 1, &matmul));
+    if (matched) {
+        matmul_lower(builder, &matmul);
+    }
+    return matched;
 }

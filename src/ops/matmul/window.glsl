@@ -25,7 +25,7 @@ uint window_word(uint index) {
 
 void open_window() {
     const uint first_row = block.first_row + first_row_of_subgroup();
-    const uint last_row = min(SUBGROUP_ROWS - 1, args.rows - 1 - min(first_row, args.rows - 1));
+    const uint last_row = min(SUBGROUP_ROWS - 1, args.m - 1 - min(first_row, args.m - 1));
     const u64 start = row_of(block.matrix, first_row);
     const uint skew = uint(start) & 15u, stride = uint(args.row_stride);
     window_base = start - skew;

@@ -12,15 +12,15 @@ SHARED_STRUCT(add_id_arguments) {
     u32 padding;
 };
 
-#define WEIGHTED_SUM_ADDENDS 2
+#define COMBINE_ADDENDS 2
 
-SHARED_STRUCT(weighted_sum_arguments) {
+SHARED_STRUCT(combine_arguments) {
     walk shape;
-    strided result;                    // [columns, tokens]
-    strided outputs;                   // [columns, used experts, tokens]
-    strided weights;                   // [1, used experts, tokens]
-    u64 addends[WEIGHTED_SUM_ADDENDS]; // laid out like the result, and added to the sum in turn
-    u64 gates;                         // f32 [tokens]; see slot_sum.h
+    strided result;               // [columns, tokens]
+    strided outputs;              // [columns, used experts, tokens]
+    strided weights;              // [1, used experts, tokens]
+    u64 addends[COMBINE_ADDENDS]; // laid out like the result, and added to the sum in turn
+    u64 gates;                    // f32 [tokens]; see slot_sum.h
 };
 
 SHARED_STRUCT(router_arguments) {

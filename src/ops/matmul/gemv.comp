@@ -2,17 +2,17 @@
 // Products with a few columns, bound by reading the weights. A team of threads shares ROWS rows, each thread
 // taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same bits
 // whatever ROWS and TOKENS are.
-#include "ops/matmul/product.glsl"
+#include "ops/matmul/matmul.glsl"
 #include "kernel/formats/format.glsl"
-#include "ops/moe/pick.glsl"
+#include "ops/matmul/gemv_top_k.glsl"
 #include "kernel/glsl/index_report.glsl"
 
 layout(constant_id = 4) const uint TEAM = 32; // a power of two
 layout(constant_id = 5) const uint ROWS = 4;  // a power of two
 layout(constant_id = 6) const uint TOKENS = 1;
-layout(constant_id = MATVEC_PASSES_CONSTANT) const uint PASSES = 1; // over further rows, which share the set-up
+layout(constant_id = GEMV_PASSES_CONSTANT) const uint PASSES = 1; // over further rows, which share the set-up
 // Above 1, a workgroup takes the same rows of all the experts that a token uses, and stores their weighted sum.
-layout(constant_id = MATVEC_SLOTS_CONSTANT) const uint SLOTS = 1;
+layout(constant_id = GEMV_SLOTS_CONSTANT) const uint SLOTS = 1;
 
 const uint SLOT_THREADS = THREADS / SLOTS;
 #define SLOT (SLOTS > 1 ? THREAD / SLOT_THREADS : 0)
@@ -31,15 +31,15 @@ void add_product(uint sum, float a, float b) {
     sums[sum] = total;
 }
 
-#include "ops/matmul/matvec_columns.glsl"
+#include "ops/matmul/gemv_input.glsl"
 #ifdef ELEMENT_BYTES
-#include "ops/matmul/matvec_floats.glsl"
+#include "ops/matmul/gemv_floats.glsl"
 #else
-#include "ops/matmul/matvec_blocks.glsl"
+#include "ops/matmul/gemv_blocks.glsl"
 #endif
 
 // Weights may be asked for a step early, so that they arrive during the feeding or the last pass's sums.
-const bool LOADS_EARLY = FEEDS_ITSELF ? true : PASSES > 1;
+const bool LOADS_EARLY = FUSES_PROLOGUE ? true : PASSES > 1;
 
 uint first_row_of(uint pass) {
     return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + SLOT_THREAD / TEAM * ROWS;
@@ -99,7 +99,7 @@ void add_across_lanes() {
 // The first subgroup of a team stores its totals.
 bool stores_sum(uint column_count, uint pass, uint index) {
     return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && index / ROWS < column_count &&
-           first_row_of(pass) + index % ROWS < args.rows;
+           first_row_of(pass) + index % ROWS < args.m;
 }
 
 float own_addends[SUMS_A_LANE];
@@ -137,7 +137,7 @@ void add_and_store(uint first_column, uint column_count, uint pass) {
     }
 }
 
-#include "ops/matmul/matvec_slots.glsl"
+#include "ops/matmul/gemv_combine.glsl"
 
 uint expert_of(uint column) {
     const u64 ids = args.ids + column / args.used * args.id_stride[1];
@@ -165,8 +165,8 @@ void main() {
         columns[token] = args.columns + input_column_of(first_column + min(token, column_count - 1)) * args.column_stride;
     }
     open_rows(matrix, 0);
-    if (FEEDS_ITSELF) {
-        feed_own_column();
+    if (FUSES_PROLOGUE) {
+        run_prologue();
     }
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
         if (SLOTS > 1) {

@@ -3,14 +3,14 @@
 // In a pass, the PARTS lanes that share a row take one unit each, and multiply one of its sides at a time. The
 // order of the depth within a tile is free, so the activations are staged in the order in which lanes hold it.
 #include "kernel/glsl/coopmat.glsl"
-#include "ops/matmul/product.glsl"
+#include "ops/matmul/matmul.glsl"
 
 layout(constant_id = 16) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
 #define HAS_WINDOW
 #define SHARED_CODEBOOK
 #include "kernel/formats/format.glsl"
-#include "ops/matmul/narrow.glsl"
-#include "ops/matmul/tile.glsl"
+#include "ops/matmul/dequantise_f16.glsl"
+#include "ops/matmul/gemm.glsl"
 
 // A subgroup's share of the block, in tiles.
 layout(constant_id = 7) const uint ROW_TILES = 2;
@@ -40,7 +40,7 @@ const uint CLUSTER_WORDS = CLUSTER > 8 ? 4 : CLUSTER / 2;
 // With many sums there are no registers for the next step's weights until most of this step's are used up.
 const uint PREFETCH_SIDE = WINDOWED ? 0 : ROW_TILES * TOKEN_TILES >= 16 ? 1 : 0;
 
-#include "ops/matmul/coopmat_block.glsl"
+#include "ops/matmul/gemm_coopmat.glsl"
 #include "ops/matmul/window.glsl"
 
 uint row_in_subgroup(uint load) {
@@ -60,7 +60,7 @@ void load_weights(uint step) {
         load_window(step);
         return;
     }
-    EACH_OF_4(i, ROW_LOADS, raw[i] = load_unit(rows[i], unit_at(step, 0), args.depth))
+    EACH_OF_4(i, ROW_LOADS, raw[i] = load_unit(rows[i], unit_at(step, 0), args.k))
 }
 
 Unit units[ROW_LOADS];
@@ -69,7 +69,7 @@ uvec4 words[ROW_LOADS][2]; // one side of each, narrowed
 void decode_row(uint load, uint step, uint pass) {
     const uint unit = unit_at(step, pass) % 8;
     if (WINDOWED) {
-        raw[load] = load_unit(window_address(row_in_subgroup(load), rows[load], step), unit, args.depth);
+        raw[load] = load_unit(window_address(row_in_subgroup(load), rows[load], step), unit, args.k);
     }
     units[load] = decode_unit(raw[load], unit);
 }
@@ -121,10 +121,10 @@ LeftTile make_tile(uint down, uint first_word) {
 // One tile's depth of a side, from `word`. Each half of the run is narrowed when it is first needed.
 void multiply_words(uint side, uint word, uint first_slot) {
     if (word == 0) {
-        EACH_OF_4(i, ROW_LOADS, words[i][0] = narrow_eight(units[i], 2 * side, factors[i], peaks[i]))
+        EACH_OF_4(i, ROW_LOADS, words[i][0] = dequantise_f16x8(units[i], 2 * side, factors[i], peaks[i]))
     }
     if (word == 4 / WORDS_A_TILE * WORDS_A_TILE) {
-        EACH_OF_4(i, ROW_LOADS, words[i][1] = narrow_eight(units[i], 2 * side + 1, factors[i], peaks[i]))
+        EACH_OF_4(i, ROW_LOADS, words[i][1] = dequantise_f16x8(units[i], 2 * side + 1, factors[i], peaks[i]))
     }
     LeftTile weights[ROW_TILES];
     [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {

@@ -1,4 +1,4 @@
-// The inner loop of matvec.comp for float weights and f32 columns. A piece is one 16-byte chunk of a row.
+// The inner loop of gemv.comp for float weights and f32 columns. A piece is one 16-byte chunk of a row.
 
 uvec4 raw[ROWS];
 
@@ -9,12 +9,12 @@ void add_products(uint sum, vec4 weights, vec4 values) {
 }
 
 uint piece_count() {
-    return divide_up(args.depth, CHUNK_ELEMENTS);
+    return divide_up(args.k, CHUNK_ELEMENTS);
 }
 
 void load_pieces(uint chunk) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_chunk(rows[row], chunk, args.depth);
+        raw[row] = load_chunk(rows[row], chunk, args.k);
     }
 }
 

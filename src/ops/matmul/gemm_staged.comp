@@ -2,11 +2,11 @@
 // Tiled products on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
 #include "kernel/glsl/coopmat.glsl"
-#include "ops/matmul/product.glsl"
+#include "ops/matmul/matmul.glsl"
 #define SHARED_CODEBOOK
 #include "kernel/formats/format.glsl"
-#include "ops/matmul/narrow.glsl"
-#include "ops/matmul/tile.glsl"
+#include "ops/matmul/dequantise_f16.glsl"
+#include "ops/matmul/gemm.glsl"
 
 // A subgroup's share of the block, in tiles.
 layout(constant_id = 7) const uint ROW_TILES = 2;
@@ -20,7 +20,7 @@ const uint OPERAND_SLOTS = (BLOCK_ROWS + BLOCK_TOKENS) * LINE; // the rows, then
 const uint ROWS_AT_ONCE = THREADS / STEP_UNITS;
 const uint ROW_LOADS = (BLOCK_ROWS + ROWS_AT_ONCE - 1) / ROWS_AT_ONCE;
 
-#include "ops/matmul/coopmat_block.glsl"
+#include "ops/matmul/gemm_coopmat.glsl"
 
 uint loaded_row(uint load) {
     return THREAD / STEP_UNITS + load * ROWS_AT_ONCE;
@@ -41,7 +41,7 @@ uint unit_at(uint step) {
 
 void load_row(uint load, uint step) {
     if (loads_row(load)) {
-        raw[load] = load_unit(rows[load], unit_at(step), args.depth);
+        raw[load] = load_unit(rows[load], unit_at(step), args.k);
     }
 }
 
@@ -56,7 +56,7 @@ void stage_row(uint load, uint step) {
         const uint unit_in_step = THREAD % STEP_UNITS, first_slot = loaded_row(load) * LINE + 4 * unit_in_step;
         const Unit unit = decode_unit(raw[load], unit_at(step));
         EACH_OF_4(eighth, 4, slots[first_slot + shuffle_slot(unit_in_step, eighth)] =
-                                 narrow_eight(unit, eighth, factors[load], peaks[load]))
+                                 dequantise_f16x8(unit, eighth, factors[load], peaks[load]))
     }
 }
 

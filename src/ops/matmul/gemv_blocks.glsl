@@ -1,4 +1,4 @@
-// The inner loop of matvec.comp for quantised weights. A piece is one unit of a row.
+// The inner loop of gemv.comp for quantised weights. A piece is one unit of a row.
 #extension GL_EXT_integer_dot_product : require
 
 Raw raw[ROWS];
@@ -36,12 +36,12 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
 }
 
 uint piece_count() {
-    return args.depth / 32;
+    return args.k / 32;
 }
 
 void load_pieces(uint unit) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_unit(rows[row], unit, args.depth);
+        raw[row] = load_unit(rows[row], unit, args.k);
     }
 }
 

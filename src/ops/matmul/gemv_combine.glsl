@@ -1,4 +1,4 @@
-// The last step of matvec.comp where it sums a token's slots, as ops/moe/slot_sum.h describes. The first
+// The last step of gemv.comp where it sums a token's slots, as ops/moe/slot_sum.h describes. The first
 // PASS_ROWS threads store a row each.
 
 shared float slot_weights[SLOTS];
@@ -15,7 +15,7 @@ void fetch_slot_operands(uint pass) {
     const u64 weights = args.slot_weights + COLUMN_BLOCK * SLOTS * 4;
     own_weight = load_f32(weights + SLOT * 4);
     addend_gate = load_f32(args.addend_gates != 0 ? args.addend_gates + COLUMN_BLOCK * 4 : weights);
-    const bool stores = THREAD < PASS_ROWS && stored_row(pass) < args.rows;
+    const bool stores = THREAD < PASS_ROWS && stored_row(pass) < args.m;
     const u64 offset = result_address(0, COLUMN_BLOCK, stored_row(pass)) - args.result;
     addends.x = stores && args.addend != 0 ? load_f32(args.addend + offset) : 0;
     addends.y = stores && args.second_addend != 0 ? load_f32(args.second_addend + offset) : 0;
@@ -32,7 +32,7 @@ void add_slots_and_store(uint pass) {
         slot_weights[SLOT] = own_weight;
     }
     barrier();
-    if (THREAD >= PASS_ROWS || stored_row(pass) >= args.rows) {
+    if (THREAD >= PASS_ROWS || stored_row(pass) >= args.m) {
         return;
     }
     precise float total = 0;

@@ -1,13 +1,13 @@
 #version 460
 // Columns of floats or bytes.
-#include "ops/matmul/prepare.glsl"
+#include "ops/matmul/convert_input.glsl"
 
 layout(constant_id = 2) const bool TO_BYTES = true;
 
 void store_quad(u64 column, uint first, vec4 values) {
     vec2 scale_and_sum;
     const uint bytes = TO_BYTES ? quantise_quad(values, scale_and_sum) : 0;
-    if (first >= args.padded_depth) {
+    if (first >= args.padded_k) {
         return;
     }
     if (!TO_BYTES) {
@@ -16,7 +16,7 @@ void store_quad(u64 column, uint first, vec4 values) {
     }
     store_u32(column + first, bytes);
     if (first % 16 == 0) {
-        store_f32x2(column + (args.padded_depth + first / 2), scale_and_sum);
+        store_f32x2(column + (args.padded_k + first / 2), scale_and_sum);
     }
 }
 

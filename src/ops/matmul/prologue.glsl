@@ -1,11 +1,11 @@
-// Computes a column of activations as feed.h describes, four elements to a thread. A run is 16 elements, so four
+// Computes a column of activations as prologue.h describes, four elements to a thread. A run is 16 elements, so four
 // lanes. No result depends on the size of the workgroup, so every kernel that includes this gets the same bits.
 #include "kernel/glsl/activation.glsl"
 #include "kernel/norm_prescale.h"
 
-layout(constant_id = FEED_GLU_CONSTANT) const uint GLU = NO_GLU;
-layout(constant_id = FEED_NORM_CONSTANT) const uint NORM_SPAN = 0;
-layout(constant_id = FEED_KEPT_CONSTANT) const uint KEPT = 1; // quads; with a norm they cover the column
+layout(constant_id = PROLOGUE_GLU_CONSTANT) const uint GLU = NO_GLU;
+layout(constant_id = PROLOGUE_NORM_CONSTANT) const uint NORM_SPAN = 0;
+layout(constant_id = PROLOGUE_KEPT_CONSTANT) const uint KEPT = 1; // quads; with a norm they cover the column
 
 // A kernel without a norm may deal its threads to several columns.
 #ifndef COLUMN_THREAD
@@ -32,23 +32,23 @@ vec4 activation_quad(uint first, out float squares) {
     precise float sum = fma(small.x, small.x, fma(small.y, small.y, fma(small.z, small.z, small.w * small.w)));
     squares = sum;
     if (NORM_SPAN > 0) {
-        values *= load_f32x4(args.feed.gain + first % max(NORM_SPAN, 1) * 4);
+        values *= load_f32x4(args.prologue.gain + first % max(NORM_SPAN, 1) * 4);
     }
     if (GLU != NO_GLU) {
         const vec4 gates = load_gates(first);
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            values[i] = gated_linear_unit(GLU, gates[i], values[i], args.feed.alpha, args.feed.limit);
+            values[i] = gated_linear_unit(GLU, gates[i], values[i], args.prologue.alpha, args.prologue.limit);
         }
     }
-    return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(args.depth)));
+    return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(args.k)));
 }
 
 // Of the span that holds this element.
 float norm_factor(uint element) {
     const uint RUNS = NORM_SPAN > 0 ? NORM_SPAN / 16 : 1;
     precise float sum = 0;
-    if (NORM_SPAN <= FEED_SHORT_NORM) {
-        const uint first_run = min(element, args.depth - 1) / 16 / RUNS * RUNS;
+    if (NORM_SPAN <= PROLOGUE_SHORT_NORM) {
+        const uint first_run = min(element, args.k - 1) / 16 / RUNS * RUNS;
         [[unroll]] for (uint run = 0; run < RUNS; run++) {
             sum += run_squares[first_run + run];
         }
@@ -61,7 +61,7 @@ float norm_factor(uint element) {
         }
     }
     precise float mean = sum * (1.0 / 16 / RUNS);
-    return inverse_rms(mean, args.feed.epsilon);
+    return inverse_rms(mean, args.prologue.epsilon);
 }
 
 // Fills `kept` with the elements from `start` on. The whole workgroup calls it.
@@ -83,11 +83,11 @@ void keep_activations(uint start) {
     barrier();
     float factor;
     [[unroll]] for (uint quad = 0; quad < KEPT; quad++) {
-        if (quad == 0 || NORM_SPAN <= FEED_SHORT_NORM) {
+        if (quad == 0 || NORM_SPAN <= PROLOGUE_SHORT_NORM) {
             factor = norm_factor(kept_place(quad));
         }
         precise vec4 scaled = kept[quad] * factor;
-        kept[quad] = kept_place(quad) < args.depth ? scaled : vec4(0);
+        kept[quad] = kept_place(quad) < args.k ? scaled : vec4(0);
     }
 }
 

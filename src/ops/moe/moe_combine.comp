@@ -1,7 +1,7 @@
 #version 460
 // Sums a token's expert outputs, each times its weight, and then the addends.
 #include "ops/moe/moe.h"
-#define ARGUMENTS weighted_sum_arguments
+#define ARGUMENTS combine_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/walk.glsl"

@@ -28,7 +28,7 @@ struct Block {
 Block locate_block() {
     Block block;
     block.first_row = ROW_BLOCK * BLOCK_ROWS;
-    const uint steps = divide_up(args.depth, 32 * STEP_UNITS);
+    const uint steps = divide_up(args.k, 32 * STEP_UNITS);
     if (ROUTED) {
         const uvec4 tile = load_u32x4(args.tiles + u64(COLUMN_BLOCK) * 16);
         block.matrix = matrix_of_expert(tile.x);
@@ -37,11 +37,11 @@ Block locate_block() {
         block.split = block.first_step = 0;
         block.end_step = tile.x < args.experts ? steps : 0;
     } else {
-        const uint group = GROUP.z / args.splits, steps_a_split = divide_up(steps, args.splits);
+        const uint group = GROUP.z / args.split_k, steps_a_split = divide_up(steps, args.split_k);
         block.matrix = matrix_of_group(group);
         block.first = group * args.tokens + COLUMN_BLOCK * BLOCK_TOKENS;
         block.count = min(BLOCK_TOKENS, args.tokens - COLUMN_BLOCK * BLOCK_TOKENS);
-        block.split = GROUP.z % args.splits;
+        block.split = GROUP.z % args.split_k;
         block.first_step = block.split * steps_a_split;
         block.end_step = min(block.first_step + steps_a_split, steps);
     }

@@ -1,6 +1,6 @@
 // The start of every matrix-product kernel: where its operands are.
-#include "ops/matmul/product.h"
-#define ARGUMENTS product_arguments
+#include "ops/matmul/arguments.h"
+#define ARGUMENTS matmul_arguments
 #include "kernel/glsl/kernel.glsl"
 
 layout(constant_id = ROUTED_CONSTANT) const bool ROUTED = false;
@@ -26,7 +26,7 @@ u64 matrix_of_expert(uint expert) {
 
 // Rows past the end repeat the last one; their results are not stored.
 u64 row_of(u64 matrix, uint row) {
-    return matrix + min(row, args.rows - 1) * args.row_stride;
+    return matrix + min(row, args.m - 1) * args.row_stride;
 }
 
 uint input_column_of(uint result_column) {
@@ -37,7 +37,7 @@ uint input_column_of(uint result_column) {
 }
 
 u64 result_address(uint split, uint column, uint row) {
-    return args.result + split * args.split_stride + (u64(column) * args.rows + row) * 4;
+    return args.result + split * args.split_stride + (u64(column) * args.m + row) * 4;
 }
 
 u64 addend_address(uint column, uint row) {
@@ -45,7 +45,7 @@ u64 addend_address(uint column, uint row) {
 }
 
 void store_result(uint split, uint column, uint row, float value) {
-    if (row < args.rows) {
+    if (row < args.m) {
         precise float sum = args.addend == 0 ? value : value + load_f32(addend_address(column, row));
         store_f32(result_address(split, column, row), sum);
     }
@@ -57,7 +57,7 @@ void store_result_quad(uint split, uint column, uint row, vec4 values) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
             store_result(split, column, row + i, values[i]);
         }
-    } else if (row < args.rows) {
+    } else if (row < args.m) {
         if (args.addend != 0) {
             values += load_f32x4(addend_address(column, row));
         }

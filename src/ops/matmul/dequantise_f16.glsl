@@ -1,5 +1,5 @@
 // Weights narrowed to f16, eight to a uvec4. Within each four the order is 0, 2, 1, 3, which is the order in
-// which bytes unpack most cheaply; prepare_halves.comp lays activations out to match.
+// which bytes unpack most cheaply; convert_input_f16.comp lays activations out to match.
 //
 // Rows are multiplied by a power of two first. USUAL_FACTOR suits every trained model; a kernel tracks each row's
 // peak, and repeats its work with factor_for_peak if one was out of range.
@@ -19,7 +19,7 @@ const vec2 USUAL_PEAKS = vec2(exp2(-22.0), 2); // of scales, which multiply code
 // Two halves of 1152, in a form that a compiler must keep in a register: a mask and a flip are then one instruction.
 uint halves_of_1152;
 
-void start_narrowing() {
+void start_dequantising() {
     halves_of_1152 = min(args.halves_of_1152, 0x64806480u + LANE);
 }
 
@@ -34,7 +34,7 @@ float factor_for_peak(uint peak_bits) {
 
 #if defined(STORED_AS_F16)
 
-uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
     const uvec4 words = unit.chunks[eighth];
     return uvec4((words.x & 0xffffu) | (words.y << 16), (words.x >> 16) | (words.y & 0xffff0000u),
                  (words.z & 0xffffu) | (words.w << 16), (words.z >> 16) | (words.w & 0xffff0000u));
@@ -42,7 +42,7 @@ uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
 
 #elif defined(ELEMENT_BYTES)
 
-uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
     const vec4 low = unit_quad(unit, eighth / 2, eighth % 2 * 2), high = unit_quad(unit, eighth / 2, eighth % 2 * 2 + 1);
     const vec4 larger = max(abs(low), abs(high));
     peak = max(peak, max(max(larger.x, larger.y), max(larger.z, larger.w)));
@@ -53,7 +53,7 @@ uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
 #else
 
 // Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
-uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
+uint dequantise_f16x2(uint codes, f16vec2 scale, f16vec2 offset) {
     precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ halves_of_1152) - f16vec2(1152 + CODE_ZERO);
 #ifdef HAS_OFFSETS
     return packFloat2x16(fma(centred, scale, -offset));
@@ -62,7 +62,7 @@ uint narrow_two(uint codes, f16vec2 scale, f16vec2 offset) {
 #endif
 }
 
-uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
+uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
     const uint side = eighth / 2;
     if (eighth % 2 == 0) {
 #ifdef HAS_OFFSETS
@@ -73,8 +73,8 @@ uvec4 narrow_eight(Unit unit, uint eighth, float factor, inout float peak) {
     }
     const f16vec2 scale = f16vec2(unit.scale[side] * factor), offset = f16vec2(unit.offset[side] * factor);
     const uvec2 codes = eighth % 2 == 0 ? unit.codes[side].xy : unit.codes[side].zw;
-    return uvec4(narrow_two(codes.x, scale, offset), narrow_two(codes.x >> 8, scale, offset),
-                 narrow_two(codes.y, scale, offset), narrow_two(codes.y >> 8, scale, offset));
+    return uvec4(dequantise_f16x2(codes.x, scale, offset), dequantise_f16x2(codes.x >> 8, scale, offset),
+                 dequantise_f16x2(codes.y, scale, offset), dequantise_f16x2(codes.y >> 8, scale, offset));
 }
 
 #endif

@@ -1,9 +1,9 @@
 // The start of the kernels that prepare columns: how they read one.
-#include "ops/matmul/prepare.h"
-#define ARGUMENTS prepare_arguments
+#include "ops/matmul/convert_input.h"
+#define ARGUMENTS convert_input_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/element.glsl"
-#include "ops/matmul/feed.glsl"
+#include "ops/matmul/prologue.glsl"
 
 layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = 1) const bool WIDE = true; // the sources can be read four elements at a time
@@ -21,11 +21,11 @@ u64 open_column(uint column) {
 
 vec4 load_quad(u64 start, u64 stride, uint first) {
     if (WIDE) {
-        return load_elements(SOURCE_TYPE, 4, start + u64(min(first, args.depth - 4)) * element_bytes(SOURCE_TYPE));
+        return load_elements(SOURCE_TYPE, 4, start + u64(min(first, args.k - 4)) * element_bytes(SOURCE_TYPE));
     }
     vec4 values;
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        values[i] = load_element(SOURCE_TYPE, start + min(first + i, args.depth - 1) * stride);
+        values[i] = load_element(SOURCE_TYPE, start + min(first + i, args.k - 1) * stride);
     }
     return values;
 }

@@ -1,8 +1,8 @@
 #version 460
 // Tiled products in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
-#include "ops/matmul/product.glsl"
+#include "ops/matmul/matmul.glsl"
 #include "kernel/formats/format.glsl"
-#include "ops/matmul/tile.glsl"
+#include "ops/matmul/gemm.glsl"
 
 const uint THREAD_TOKENS = 4;
 const uint THREADS_ACROSS = BLOCK_TOKENS / THREAD_TOKENS;
@@ -17,7 +17,7 @@ shared vec4 values[BLOCK_TOKENS][9];
 vec4 sums[THREAD_ROWS];
 
 void stage_weights(u64 row, uint step) {
-    const Unit unit = decode_unit(load_unit(row, step, args.depth), step);
+    const Unit unit = decode_unit(load_unit(row, step, args.k), step);
     [[unroll]] for (uint quad = 0; quad < 8; quad++) {
         weights[THREAD][quad] = unit_quad(unit, quad / 4, quad % 4);
     }

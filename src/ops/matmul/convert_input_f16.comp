@@ -1,7 +1,7 @@
 #version 460
 // Columns of halves, one for each workgroup, scaled by a power of two that brings the peak just below 2^15.
 // What a workgroup cannot keep between finding the peak and narrowing is computed twice.
-#include "ops/matmul/prepare.glsl"
+#include "ops/matmul/convert_input.glsl"
 
 shared uint subgroup_peaks[SUBGROUPS];
 
@@ -18,7 +18,7 @@ uint workgroup_max(uint value) {
 }
 
 void store_quad(u64 column, uint first, vec4 values) {
-    if (first < args.padded_depth) {
+    if (first < args.padded_k) {
         store_u32x2(column + u64(first) * 2, uvec2(packHalf2x16(values.xz), packHalf2x16(values.yw)));
     }
 }
@@ -32,7 +32,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < KEPT; i++) {
         peak = max(peak, peak_bits(kept[i]));
     }
-    for (uint at = kept_place(KEPT); at < args.depth; at += step) {
+    for (uint at = kept_place(KEPT); at < args.k; at += step) {
         peak = max(peak, peak_bits(activation_quad(at, squares)));
     }
 
@@ -41,10 +41,10 @@ void main() {
     [[unroll]] for (uint i = 0; i < KEPT; i++) {
         store_quad(column, kept_place(i), kept[i] * factor);
     }
-    for (uint at = kept_place(KEPT); at < args.padded_depth; at += step) {
+    for (uint at = kept_place(KEPT); at < args.padded_k; at += step) {
         store_quad(column, at, activation_quad(at, squares) * factor);
     }
     if (THREAD == 0) {
-        store_f32(column + u64(args.padded_depth) * 2, uintBitsToFloat((exponent - 14u) << 23));
+        store_f32(column + u64(args.padded_k) * 2, uintBitsToFloat((exponent - 14u) << 23));
     }
 }

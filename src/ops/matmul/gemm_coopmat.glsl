@@ -55,7 +55,7 @@ uint unit_within_row(uint unit) {
 #ifdef ELEMENT_BYTES
     return unit;
 #else
-    return BLOCK_UNITS >= STEP_UNITS ? unit : min(unit, args.depth / 32 - 1);
+    return BLOCK_UNITS >= STEP_UNITS ? unit : min(unit, args.k / 32 - 1);
 #endif
 }
 
@@ -148,7 +148,7 @@ void store_sums() {
 }
 
 void set_up() {
-    start_narrowing();
+    start_dequantising();
     [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
         rows[i] = row_of(block.matrix, block.first_row + loaded_row(i));
         factors[i] = USUAL_FACTOR;
@@ -170,7 +170,7 @@ void look_up_columns() {
         const uint column = result_column_of(block, token);
         const bool has_sums = block.first_step < block.end_step;
         result_columns[token] = column;
-        column_scales[token] = has_sums ? load_f32(args.columns + (column_offset_of(column) + 2 * args.padded_depth)) : 0;
+        column_scales[token] = has_sums ? load_f32(args.columns + (column_offset_of(column) + 2 * args.padded_k)) : 0;
     }
 }
 
