@@ -1,4 +1,4 @@
-# Compiles src/ops/*/NAME.comp to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
+# Compiles each NAME.comp of src/ops and src/kernel to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
 # A shader that includes kernel/formats/format.glsl is compiled once for each weight format in src/kernel/formats/list.h,
 # and `shader_NAME` is then an array in that list's order.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
@@ -36,7 +36,7 @@ function(scoria_embed_shaders target)
     endforeach()
     include("${PROJECT_SOURCE_DIR}/src/kernel/formats/nibble_tables.cmake")
 
-    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp")
+    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp" "${PROJECT_SOURCE_DIR}/src/kernel/*.comp")
     foreach(source ${sources})
         get_filename_component(stem "${source}" NAME_WE)
         file(STRINGS "${source}" reads_weights REGEX "#include \"kernel/formats/format.glsl\"")

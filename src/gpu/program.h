@@ -3,13 +3,10 @@
 
 #include <string.h>
 
+#include "gpu/constant_ids.h"
 #include "gpu/queue.h"
 
-#define GPU_MAX_CONSTANTS 20
 #define GPU_MAX_ARGUMENT_BYTES 240
-// Specialisation constants 0 to GPU_MAX_CONSTANTS - 1 are the shader's; these two are always set.
-#define GPU_CONSTANT_THREADS 100
-#define GPU_CONSTANT_SUBGROUP_SIZE 101
 
 struct gpu_code {
     const uint32_t *begin, *end;

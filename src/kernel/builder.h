@@ -9,6 +9,7 @@
 #pragma once
 
 #include "gpu/program.h"
+#include "kernel/coopmat.h"
 #include "kernel/node.h"
 
 #define DISPATCH_MAX_BINDINGS 24
@@ -74,7 +75,9 @@ struct dispatch {
     .arguments = &(value),    \
     .argument_bytes = sizeof(char[sizeof(value) <= GPU_MAX_ARGUMENT_BYTES ? (int)sizeof(value) : -1])
 // The first three constants of a shader that includes kernel/glsl/coopmat.glsl.
-#define MATRIX_SHAPE_CONSTANTS(caps) (caps)->matrix.m, (caps)->matrix.n, (caps)->matrix.k
+#define MATRIX_SHAPE_CONSTANTS(caps)                                                  \
+    [COOPMAT_M_CONSTANT] = (caps)->matrix.m, [COOPMAT_N_CONSTANT] = (caps)->matrix.n, \
+    [COOPMAT_K_CONSTANT] = (caps)->matrix.k
 
 // An emitted dispatch.
 struct bound_dispatch {

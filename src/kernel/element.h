@@ -17,8 +17,8 @@ static inline bool element_is_float(enum ggml_type type) {
     return type == GGML_TYPE_F32 || type == GGML_TYPE_F16 || type == GGML_TYPE_BF16;
 }
 
-// Declines unless the tensor is present and is f32, f16 or bf16. `role` names it in the reason.
-bool builder_require_float(struct builder *builder, const struct value *tensor, const char *role);
+// Declines unless the value is present and is f32, f16 or bf16. `role` names it in the reason.
+bool builder_require_float(struct builder *builder, const struct value *value, const char *role);
 #endif
 
 #endif

@@ -1,12 +1,12 @@
 #include "kernel/view.h"
 
-struct view view_of(const struct value *tensor) {
-    struct view view = {.type = tensor->type, .address = value_address(tensor)};
+struct view view_of(const struct value *value) {
+    struct view view = {.type = value->type, .address = value_address(value)};
     for (int dim = 0; dim < 4; dim++) {
-        view.extent[dim] = tensor->ne[dim];
-        view.stride[dim] = tensor->nb[dim];
+        view.extent[dim] = value->ne[dim];
+        view.stride[dim] = value->nb[dim];
     }
-    view.extent[0] /= ggml_blck_size(tensor->type);
+    view.extent[0] /= ggml_blck_size(value->type);
     return view;
 }
 

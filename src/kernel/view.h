@@ -10,7 +10,7 @@ struct view {
     uint64_t stride[4]; // in bytes
 };
 
-struct view view_of(const struct value *tensor);
+struct view view_of(const struct value *value);
 // A contiguous array at `address`.
 struct view view_packed(enum ggml_type type, uint64_t address, const uint64_t extent[4]);
 

@@ -2,9 +2,9 @@
 
 #define WALK_THREADS 256
 #define ROW_MOST_THREADS 1024
-#define ROW_MOST_HELD_QUADS 4
+#define ROW_MOST_HELD_VEC4S 4
 // Over three passes this stays below the 65,535 loop iterations at which some software drivers give up.
-#define ROW_MOST_QUADS_PER_THREAD 4096
+#define ROW_MOST_VEC4S_PER_THREAD 4096
 
 static uint32_t log2_at_least(uint64_t value) {
     uint32_t bits = 0;
@@ -59,22 +59,22 @@ walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint
 
 walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned,
                struct dispatch *dispatch) {
-    const uint64_t quads = divide_up(extent[0], 4);
-    const uint64_t wanted = power_of_two_at_least(divide_up(quads, ROW_MOST_HELD_QUADS));
+    const uint64_t vec4s = divide_up(extent[0], 4);
+    const uint64_t wanted = power_of_two_at_least(divide_up(vec4s, ROW_MOST_HELD_VEC4S));
     const uint32_t row_threads = builder_threads(builder, min_u64(wanted, ROW_MOST_THREADS));
     const bool by_subgroup = row_threads == builder_caps(builder)->limits.subgroup_size;
     const uint32_t threads = by_subgroup ? builder_threads(builder, WALK_THREADS / 2) : row_threads;
 
-    dispatch->kernel.constants[0] = row_threads;
-    dispatch->kernel.constants[1] =
-        min_u64(power_of_two_at_least(divide_up(quads, row_threads)), ROW_MOST_HELD_QUADS);
-    dispatch->kernel.constants[2] = aligned;
+    dispatch->kernel.constants[ROWS_ROW_THREADS_CONSTANT] = row_threads;
+    dispatch->kernel.constants[ROWS_HELD_CONSTANT] =
+        min_u64(power_of_two_at_least(divide_up(vec4s, row_threads)), ROW_MOST_HELD_VEC4S);
+    dispatch->kernel.constants[ROWS_ALIGNED_CONSTANT] = aligned;
     return walk_of(extent, row_threads, threads, dispatch);
 }
 
 bool builder_require_walkable_rows(struct builder *builder, uint64_t columns) {
     const uint64_t most =
-        (uint64_t)builder_threads(builder, ROW_MOST_THREADS) * ROW_MOST_QUADS_PER_THREAD * 4;
+        (uint64_t)builder_threads(builder, ROW_MOST_THREADS) * ROW_MOST_VEC4S_PER_THREAD * 4;
     return columns <= most || builder_decline(builder, "a row of %llu elements is longer than %llu",
                                               (unsigned long long)columns, (unsigned long long)most);
 }

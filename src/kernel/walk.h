@@ -5,6 +5,11 @@
 
 #include "kernel/arguments.h"
 
+// A kernel on kernel/glsl/rows.glsl has these specialisation constants, and numbers its own from 3.
+#define ROWS_ROW_THREADS_CONSTANT 0
+#define ROWS_HELD_CONSTANT 1
+#define ROWS_ALIGNED_CONSTANT 2
+
 // Divides numbers below 2^31 by a multiplication and a shift.
 SHARED_STRUCT(divisor) {
     u32 value, multiplier;
@@ -31,16 +36,16 @@ repeating repeating_of(const struct view *view);
 // The same, as an operand that the next dispatch reads.
 repeating bind_repeating(struct builder *builder, const struct view *view);
 
-// The shape alone, for a kernel that lays out its own grid.
+// Returns the shape alone, for a kernel that lays out its own grid.
 walk walk_shape(const uint64_t extent[4]);
 
-// Both set the dispatch's workgroup size and grid.
-// A thread for every `width` neighbours in a row.
+// The next two set the dispatch's workgroup size and grid.
+// Every `width` neighbours in a row get a thread.
 walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint32_t width,
                    struct dispatch *dispatch);
-// For kernels on kernel/glsl/rows.glsl, whose constants 0 to 2 it sets too: a subgroup or a workgroup for
-// each row. `aligned` says that every operand has views_width 4. The order of a row's sums depends on its
-// length alone.
+// Each row gets a subgroup or a workgroup, for kernels on kernel/glsl/rows.glsl, whose constants this sets
+// too. `aligned` says that every operand has views_width 4. The order of a row's sums depends on its length
+// alone.
 walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned,
                struct dispatch *dispatch);
 // Declines rows that walk_rows would give a thread too much of.

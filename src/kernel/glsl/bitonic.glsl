@@ -1,4 +1,4 @@
-// A bitonic network over the workgroup, one entry to a thread.
+// A bitonic sort over the workgroup, with one entry to a thread. kernel/bitonic.h limits the threads.
 #include "kernel/glsl/sort_entry.glsl"
 
 // Exchanges alternate between the two halves, so each needs one barrier.

@@ -9,14 +9,14 @@ uint element_bytes(uint type) {
     return type == ELEMENT_F32 || type == ELEMENT_I32 ? 4 : type == ELEMENT_I8 ? 1 : 2;
 }
 
-// By 1 to 31 bits.
+// Shifts right by 1 to 31 bits, rounding to nearest even.
 uint shift_to_nearest_even(uint value, uint bits) {
     return (value + (1u << (bits - 1)) - 1u + ((value >> bits) & 1u)) >> bits;
 }
 
-// In integers: packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver, and lavapipe's
+// This works in integers: packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver, and lavapipe's
 // roundEven misses ties on vectors wider than the CPU's.
-uint narrow_to_f16(float value) {
+uint convert_to_f16(float value) {
     const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
     const uint normal = min(shift_to_nearest_even(magnitude - (112u << 23), 13), 0x7c00u);
     const uint subnormal = shift_to_nearest_even((magnitude & 0x7fffffu) | 0x800000u, 126 - clamp(magnitude >> 23, 95u, 112u));
@@ -24,7 +24,7 @@ uint narrow_to_f16(float value) {
     return ((bits >> 16) & 0x8000u) | (magnitude > 0x7f800000u ? 0x7e00u : rounded);
 }
 
-uint narrow_to_bf16(float value) {
+uint convert_to_bf16(float value) {
     const uint bits = floatBitsToUint(value);
     const bool is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
     return is_nan ? (bits >> 16) | 0x40u : shift_to_nearest_even(bits, 16);
@@ -41,14 +41,14 @@ float decode_element(uint type, uint bits) {
 
 uint encode_element(uint type, float value) {
     switch (type) {
-    case ELEMENT_F16: return narrow_to_f16(value);
-    case ELEMENT_BF16: return narrow_to_bf16(value);
+    case ELEMENT_F16: return convert_to_f16(value);
+    case ELEMENT_BF16: return convert_to_bf16(value);
     case ELEMENT_I32: return uint(int(value));
     default: return floatBitsToUint(value);
     }
 }
 
-// Each element's bits in a word of its own. Words past `width` are zero.
+// Returns each element's bits in a word of its own. Words past `width` are zero.
 uvec4 load_element_bits(uint type, uint width, u64 address) {
     const uint size = element_bytes(type);
     uvec4 words = uvec4(0);

@@ -1,8 +1,10 @@
-// The start of every shader, after its argument header and `#define ARGUMENTS <that header's struct>`.
+// Every shader includes this first, after its argument header and `#define ARGUMENTS <that header's struct>`.
 
-layout(local_size_x_id = 100) in;
+#include "gpu/constant_ids.h"
+
+layout(local_size_x_id = GPU_CONSTANT_THREADS) in;
 const uint THREADS = gl_WorkGroupSize.x;
-layout(constant_id = 101) const uint SUBGROUP_SIZE = 32;
+layout(constant_id = GPU_CONSTANT_SUBGROUP_SIZE) const uint SUBGROUP_SIZE = 32;
 const uint SUBGROUPS = THREADS / SUBGROUP_SIZE;
 
 #ifdef INDIRECT_ARGUMENTS

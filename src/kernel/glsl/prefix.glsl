@@ -1,8 +1,8 @@
-// Sums of PREFIX_TYPE in the order of the workgroup's threads. A shader may take one.
+// An exclusive prefix sum of PREFIX_TYPE over the workgroup's threads. A shader may call it once.
 
 shared PREFIX_TYPE subgroup_totals[SUBGROUPS];
 
-// The sum over all earlier threads.
+// Returns the sum over all earlier threads.
 PREFIX_TYPE sum_before(PREFIX_TYPE value) {
     const PREFIX_TYPE within = subgroupExclusiveAdd(value);
     if (SUBGROUPS == 1) {

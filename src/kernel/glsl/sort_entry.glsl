@@ -1,4 +1,4 @@
-// What is sorted: x is a column, and y its value in a form that orders as an unsigned number. No two entries
+// An entry of a sort is a uvec2: x is a column, and y its value in a form that orders as an unsigned number. No two entries
 // of a row are equal, and tied values keep the order of their columns.
 #ifndef SCORIA_OPS_SORT_ENTRY_GLSL
 #define SCORIA_OPS_SORT_ENTRY_GLSL

@@ -26,7 +26,7 @@ uvec4 index_in_row(uint row, uint column) {
                  plane - batch * args.shape.extent2.value, batch);
 }
 
-// The first of this thread's `width` elements. False if it has none.
+// Finds the first of this thread's `width` elements. Returns false if it has none.
 bool walk_index(uint width, out uvec4 index) {
     const uint shift = args.shape.row_threads_log2;
     const uint column = ((GROUP.x << shift) + (THREAD & ((1u << shift) - 1))) * width;

@@ -27,7 +27,9 @@ static bool lower_shift(struct builder *builder, struct node *node, const int64_
     const bool is_all_edge = edge == EDGE_ZERO && value_is_empty(node_source(node, 0));
     const struct view result = view_of(node->result);
     const struct view source = is_all_edge ? result : view_of(node_source(node, 0));
-    shift_arguments arguments = {.result = view_strided(&result), .source = repeating_of(&source)};
+    shift_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
+                                 .source = repeating_of(&source)};
+    bind_value(builder, ACCESS_READ, node_source(node, 0));
     for (int dim = 0; dim < 4; dim++) {
         const int64_t period = (int64_t)source.extent[dim];
         if (period == 0 || period > MOST_SHIFTED_EXTENT || result.extent[dim] > MOST_SHIFTED_EXTENT) {
@@ -38,10 +40,9 @@ static bool lower_shift(struct builder *builder, struct node *node, const int64_
                                                     : -shift[dim];
     }
     const uint32_t width = views_width(&result, 1);
-    struct dispatch dispatch = {.kernel = {&shader_shift, .constants = {width, edge}},
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {view_range(&source)},
-                                .writes = {view_range(&result)}};
+    struct dispatch dispatch = {.kernel = {&shader_shift, .constants = {[SHIFT_WIDTH_CONSTANT] = width,
+                                                                        [SHIFT_EDGE_CONSTANT] = edge}},
+                                WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_elements(builder, result.extent, width, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
@@ -86,16 +87,14 @@ static bool lower_band(struct builder *builder, struct node *node, int32_t lowes
         return false;
     }
     const struct view views[] = {view_of(node->result), view_of(node_source(node, 0))};
-    band_arguments arguments = {.result = view_strided(&views[0]),
-                                .source = view_strided(&views[1]),
+    band_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
+                                .source = bind_view(builder, ACCESS_READ, &views[1]),
                                 .lowest = lowest,
                                 .highest = highest,
                                 .elsewhere = elsewhere};
     const uint32_t width = views_width(views, COUNT_OF(views));
-    struct dispatch dispatch = {.kernel = {&shader_band, .constants = {width}},
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {view_range(&views[1])},
-                                .writes = {view_range(&views[0])}};
+    struct dispatch dispatch = {.kernel = {&shader_band, .constants = {[BAND_WIDTH_CONSTANT] = width}},
+                                WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
@@ -130,11 +129,10 @@ bool lower_arange(struct builder *builder, struct node *node) {
     }
     node_ignore_hint(node, ARANGE_WORD_STOP); // it has set the result's length
     const struct view result = view_of(node->result);
-    arange_arguments arguments = {.result = view_strided(&result),
+    arange_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
                                   .start = node_float(node, ARANGE_WORD_START),
                                   .step = node_float(node, ARANGE_WORD_STEP)};
-    struct dispatch dispatch = {
-        .kernel = {&shader_arange}, WITH_ARGUMENTS(arguments), .writes = {view_range(&result)}};
+    struct dispatch dispatch = {.kernel = {&shader_arange}, WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_elements(builder, result.extent, 1, &dispatch);
     builder_emit(builder, &dispatch);
     return true;

@@ -9,12 +9,17 @@
 #define EDGE_WRAP 1
 #define EDGE_MIRROR 2
 
+#define SHIFT_WIDTH_CONSTANT 0
+#define SHIFT_EDGE_CONSTANT 1
+
 SHARED_STRUCT(shift_arguments) {
     walk shape;
     strided result;
     repeating source;
     u32 offset[4]; // from the result's index to the source's, modulo 2^32; under EDGE_WRAP, below the period
 };
+
+#define BAND_WIDTH_CONSTANT 0
 
 SHARED_STRUCT(band_arguments) {
     walk shape;

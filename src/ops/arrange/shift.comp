@@ -5,8 +5,8 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint EDGE = EDGE_ZERO;
+layout(constant_id = SHIFT_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = SHIFT_EDGE_CONSTANT) const uint EDGE = EDGE_ZERO;
 
 uint source_index(uint index, uint dim) {
     const uint place = index + args.offset[dim], last = args.source.period[dim].value - 1;

@@ -2,8 +2,8 @@
 #include "ops/copy/copy.h"
 
 #include "kernel/element.h"
+#include "kernel/get_rows.h"
 #include "ops/copy/quantize.h"
-#include "ops/gather/get_rows.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -28,7 +28,8 @@ static void recut(struct view *view, uint64_t unit_bytes) {
     view->type = bits_type(unit_bytes);
 }
 
-// For a copy that keeps the type: leaves units of 1, 2 or 4 bytes, so that all types share three kernels.
+// Turns a copy that keeps the type into one of units of 1, 2 or 4 bytes, so that all types share three
+// kernels.
 static bool reduce_to_bits(struct builder *builder, struct copy *copy) {
     for (struct view *view = copy->views; view < copy->views + copy->count; view++) {
         const uint64_t bytes = ggml_type_size(view->type);
@@ -45,7 +46,7 @@ static bool reduce_to_bits(struct builder *builder, struct copy *copy) {
     return true;
 }
 
-static void widen_bits(struct copy *copy, uint64_t unit_bytes) {
+static void enlarge_units(struct copy *copy, uint64_t unit_bytes) {
     for (const struct view *view = copy->views; view < copy->views + copy->count; view++) {
         const uint64_t bytes = ggml_type_size(view->type);
         if (view->type != copy->views[0].type || bytes >= unit_bytes ||
@@ -69,7 +70,7 @@ static void swap_dimensions(struct copy *copy, int a, int b) {
     copy->axis = copy->axis == a ? b : copy->axis == b ? a : copy->axis;
 }
 
-// The dimension along which neighbours are adjacent in memory, or 0.
+// Returns the dimension along which neighbours are adjacent in memory, or 0.
 static int packed_dimension(const struct view *view) {
     for (int dim = 0; dim < 4; dim++) {
         if (view->extent[dim] > 1 && view->stride[dim] == ggml_type_size(view->type)) {
@@ -110,25 +111,25 @@ static bool is_byte_copy(const struct copy *copy) {
 }
 
 static void emit(struct builder *builder, struct copy copy) {
-    widen_bits(&copy, 4);
-    widen_bits(&copy, 2);
+    enlarge_units(&copy, 4);
+    enlarge_units(&copy, 2);
     const bool tiled = arrange_for_tiles(&copy);
     const struct view *target = &copy.views[0], *first = &copy.views[1], *second = &copy.views[2];
-    // A quad must not straddle the seam of a join.
-    const bool seam_in_quad = copy.count == 3 && (first->extent[0] % 4 != 0 || second->extent[0] % 4 != 0);
-    const uint32_t width = tiled || seam_in_quad ? 1 : views_width(copy.views, copy.count);
+    // A vec4 must not straddle the seam of a join.
+    const bool seam_in_vec4 = copy.count == 3 && (first->extent[0] % 4 != 0 || second->extent[0] % 4 != 0);
+    const uint32_t width = tiled || seam_in_vec4 ? 1 : views_width(copy.views, copy.count);
 
-    copy_arguments arguments = {.target = view_strided(target),
-                                .first = repeating_of(first),
-                                .second = view_strided(second),
+    copy_arguments arguments = {.target = bind_view(builder, ACCESS_WRITE, target),
+                                .first = bind_repeating(builder, first),
+                                .second = bind_view(builder, ACCESS_READ, second),
                                 .axis = copy.axis,
                                 .split = (copy.count == 3 ? first : target)->extent[copy.axis]};
     arguments.second.address -= arguments.split * arguments.second.stride[copy.axis];
     struct dispatch dispatch = {.kernel = {tiled ? &shader_copy_transposed : &shader_copy,
-                                           .constants = {first->type, target->type, width}},
+                                           .constants = {[COPY_SOURCE_TYPE_CONSTANT] = first->type,
+                                                         [COPY_TARGET_TYPE_CONSTANT] = target->type,
+                                                         [COPY_WIDTH_CONSTANT] = width}},
                                 WITH_ARGUMENTS(arguments),
-                                .reads = {view_range(first), view_range(second)},
-                                .writes = {view_range(target)},
                                 .is_copy = is_byte_copy(&copy),
                                 .bytes = view_elements(target) *
                                          (ggml_type_size(first->type) + ggml_type_size(target->type))};
@@ -169,7 +170,7 @@ static bool match_shapes(struct view views[2]) {
     return view_elements(&rest[0]) == 1 && view_elements(views) / views->extent[0] <= INT32_MAX;
 }
 
-// For views of one shape.
+// The two views have one shape.
 static void emit_in_target_order(struct builder *builder, struct view target, struct view source) {
     struct copy copy = {{target, source}, .count = 2};
     if (view_elements(&target) <= INT32_MAX) {
@@ -200,11 +201,11 @@ static bool lower_quantize(struct builder *builder, const struct value *target, 
     return true;
 }
 
-// Blocks are decoded into packed f32. Any other target takes a second copy, from scratch.
+// Blocks are dequantised into packed f32. Any other target takes a second copy, from a temporary.
 static bool lower_dequantize(struct builder *builder, const struct value *target,
                              const struct value *source) {
     if (target->type == GGML_TYPE_F32 && value_is_contiguous(target)) {
-        return decode_rows(builder, source, NULL, value_range(target));
+        return emit_get_rows(builder, source, NULL, value_range(target));
     }
     const uint64_t bytes = value_elements(source) * sizeof(float);
     if (!element_is_float(target->type) || bytes > builder_scratch_limit(builder)) {
@@ -212,7 +213,7 @@ static bool lower_dequantize(struct builder *builder, const struct value *target
                                ggml_type_name(source->type), (int)(builder_scratch_limit(builder) / MIB));
     }
     const struct range decoded = builder_temporary(builder, bytes);
-    if (!decode_rows(builder, source, NULL, decoded)) {
+    if (!emit_get_rows(builder, source, NULL, decoded)) {
         return false;
     }
     const struct view to = view_of(target);

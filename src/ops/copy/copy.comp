@@ -5,7 +5,7 @@
 #include "kernel/glsl/kernel.glsl"
 #include "ops/copy/source.glsl"
 
-layout(constant_id = 2) const uint WIDTH = 1;
+layout(constant_id = COPY_WIDTH_CONSTANT) const uint WIDTH = 1;
 
 void main() {
     uvec4 index;

@@ -5,6 +5,10 @@
 
 #define TRANSPOSE_TILE 32
 
+#define COPY_SOURCE_TYPE_CONSTANT 0
+#define COPY_TARGET_TYPE_CONSTANT 1
+#define COPY_WIDTH_CONSTANT 2
+
 // Along dimension `axis` the target takes its first `split` indices from `first`, and the rest from `second`.
 SHARED_STRUCT(copy_arguments) {
     walk shape;
@@ -13,6 +17,11 @@ SHARED_STRUCT(copy_arguments) {
     strided second; // indexed like the target, so its address is that of an index it does not have
     u32 axis, split;
 };
+
+#define SET_ROWS_SOURCE_TYPE_CONSTANT 0
+#define SET_ROWS_TARGET_TYPE_CONSTANT 1
+#define SET_ROWS_WIDTH_CONSTANT 2
+#define SET_ROWS_INDICES_64_BIT_CONSTANT 3
 
 SHARED_STRUCT(set_rows_arguments) {
     walk shape; // the source's

@@ -35,27 +35,29 @@ void quantization_emit(struct builder *builder, const struct quantization *quant
     const struct view *target = &quantization->target, *source = &quantization->source,
                       *indices = quantization->indices;
     const uint64_t element_bytes = ggml_type_size(source->type);
-    quantize_arguments arguments = {.target = view_strided(target),
+    quantize_arguments arguments = {.target = bind_view(builder, ACCESS_WRITE, target),
                                     .source = view_strided(source),
                                     .element_stride = quantization->element_stride,
                                     .index_report = builder_index_report(builder),
                                     .target_rows = target->extent[1]};
     const uint64_t *stride = arguments.source.stride;
-    const bool loads_quads =
+    const bool loads_vec4 =
         quantization->element_stride == element_bytes &&
         (source->address | stride[0] | stride[1] | stride[2] | stride[3]) % (4 * element_bytes) == 0;
+    // The view ends at the first element of its last block.
     struct range read = view_range(source);
     read.bytes += (QUANTIZE_BLOCK - 1) * quantization->element_stride;
+    bind_range(builder, ACCESS_READ, read);
     struct dispatch dispatch = {
-        .kernel = {&shader_quantize, .constants = {source->type, target->type, loads_quads,
-                                                   indices ? ggml_type_size(indices->type) : 0}},
+        .kernel = {&shader_quantize, .constants = {[QUANTIZE_SOURCE_TYPE_CONSTANT] = source->type,
+                                                   [QUANTIZE_TARGET_TYPE_CONSTANT] = target->type,
+                                                   [QUANTIZE_LOADS_VEC4_CONSTANT] = loads_vec4,
+                                                   [QUANTIZE_INDEX_BYTES_CONSTANT] =
+                                                       indices ? ggml_type_size(indices->type) : 0}},
         WITH_ARGUMENTS(arguments),
-        .reads = {read},
-        .writes = {view_range(target)},
         .bytes = view_elements(source) * (QUANTIZE_BLOCK * element_bytes + ggml_type_size(target->type))};
     if (indices) {
-        arguments.indices = repeating_of(indices);
-        dispatch.reads[1] = view_range(indices);
+        arguments.indices = bind_repeating(builder, indices);
     }
     const uint64_t lanes[4] = {source->extent[0] * QUANTIZE_LANES, source->extent[1], source->extent[2],
                                source->extent[3]};

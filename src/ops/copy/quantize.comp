@@ -1,20 +1,20 @@
 #version 460
-// Four lanes share a block. Each holds a quad from both halves, which is one word of a format of nibbles.
+// Four lanes share a block. Each holds a vec4 from both halves, which is one word of a format of nibbles.
 #include "ops/copy/quantize.h"
 #define ARGUMENTS quantize_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "kernel/glsl/row_index.glsl"
+#include "kernel/glsl/index_report.glsl"
 #include "kernel/glsl/divide.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
-layout(constant_id = 1) const uint TARGET_TYPE = QUANTIZE_Q8_0;
-layout(constant_id = 2) const bool LOADS_QUADS = true;
-layout(constant_id = 3) const uint INDEX_BYTES = 0; // 0 without indices
+layout(constant_id = QUANTIZE_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = QUANTIZE_TARGET_TYPE_CONSTANT) const uint TARGET_TYPE = QUANTIZE_Q8_0;
+layout(constant_id = QUANTIZE_LOADS_VEC4_CONSTANT) const bool LOADS_VEC4 = true;
+layout(constant_id = QUANTIZE_INDEX_BYTES_CONSTANT) const uint INDEX_BYTES = 0; // 0 without indices
 
 #define PART (LANE % QUANTIZE_LANES)
 #define FOR_SIDES [[unroll]] for (uint side = 0; side < 2; side++)
-#define FOR_QUAD [[unroll]] for (uint i = 0; i < 4; i++)
+#define FOR_COMPONENTS [[unroll]] for (uint i = 0; i < 4; i++)
 #define ACROSS_BLOCK(combine, value) \
     value = combine(value, subgroupShuffleXor(value, 1)); \
     value = combine(value, subgroupShuffleXor(value, 2))
@@ -35,8 +35,8 @@ uint place_of(uint side) {
     return 16 * side + 4 * PART;
 }
 
-float greatest_of(vec4 quad) {
-    float greatest = max(max(quad.x, quad.y), max(quad.z, quad.w));
+float greatest_of(vec4 vec) {
+    float greatest = max(max(vec.x, vec.y), max(vec.z, vec.w));
     ACROSS_BLOCK(max, greatest);
     return greatest;
 }
@@ -49,7 +49,7 @@ float greatest_magnitude() {
 float extreme_value() {
     const float magnitude = greatest_magnitude();
     uint first = ~0u; // twice its place, plus its sign
-    FOR_SIDES FOR_QUAD {
+    FOR_SIDES FOR_COMPONENTS {
         if (abs(values[side][i]) == magnitude) {
             first = min(first, 2 * (place_of(side) + i) + uint(values[side][i] < 0));
         }
@@ -94,8 +94,8 @@ float sum_in_order(vec4 terms[2]) {
     precise float sum = 0;
     FOR_SIDES {
         [[unroll]] for (uint part = 0; part < QUANTIZE_LANES; part++) {
-            const vec4 quad = subgroupShuffle(terms[side], LANE - PART + part);
-            FOR_QUAD { sum += quad[i]; }
+            const vec4 vec = subgroupShuffle(terms[side], LANE - PART + part);
+            FOR_COMPONENTS { sum += vec[i]; }
         }
     }
     return sum;
@@ -136,7 +136,7 @@ void store_bytes(u64 address, uvec4 bytes) {
 
 void store_block(u64 address, Block block) {
     if (PART < (HAS_LEAST ? 2 : 1)) {
-        store_u16(address + 2 * PART, narrow_to_f16(PART == 0 ? block.scale : block.least));
+        store_u16(address + 2 * PART, convert_to_f16(PART == 0 ? block.scale : block.least));
     }
     address += HAS_LEAST ? 4 : 2;
     if (TARGET_TYPE == QUANTIZE_Q8_0) {
@@ -145,7 +145,7 @@ void store_block(u64 address, Block block) {
     }
     if (HAS_FIFTH_BITS) {
         uint bits = 0;
-        FOR_SIDES FOR_QUAD { bits |= (block.codes[side][i] >> 4) << (place_of(side) + i); }
+        FOR_SIDES FOR_COMPONENTS { bits |= (block.codes[side][i] >> 4) << (place_of(side) + i); }
         bits |= subgroupShuffleXor(bits, 1);
         bits |= subgroupShuffleXor(bits, 2);
         if (PART < 2) {
@@ -164,10 +164,10 @@ void main() {
     index.x /= QUANTIZE_LANES;
     FOR_SIDES {
         const u64 source = address_of(args.source, index) + place_of(side) * args.element_stride;
-        if (LOADS_QUADS) {
+        if (LOADS_VEC4) {
             values[side] = load_elements(SOURCE_TYPE, 4, source);
         } else {
-            FOR_QUAD { values[side][i] = load_element(SOURCE_TYPE, source + i * args.element_stride); }
+            FOR_COMPONENTS { values[side][i] = load_element(SOURCE_TYPE, source + i * args.element_stride); }
         }
     }
     if (INDEX_BYTES != 0) {

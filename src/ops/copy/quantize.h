@@ -15,6 +15,11 @@
 #define QUANTIZE_Q8_0 8
 #define QUANTIZE_IQ4_NL 20
 
+#define QUANTIZE_SOURCE_TYPE_CONSTANT 0
+#define QUANTIZE_TARGET_TYPE_CONSTANT 1
+#define QUANTIZE_LOADS_VEC4_CONSTANT 2
+#define QUANTIZE_INDEX_BYTES_CONSTANT 3
+
 SHARED_STRUCT(quantize_arguments) {
     walk shape;             // the source's, with QUANTIZE_LANES columns for each block
     strided target, source; // dimension 0 counts blocks

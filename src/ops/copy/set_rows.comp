@@ -3,13 +3,13 @@
 #include "ops/copy/copy.h"
 #define ARGUMENTS set_rows_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "kernel/glsl/row_index.glsl"
+#include "kernel/glsl/index_report.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
-layout(constant_id = 1) const uint TARGET_TYPE = ELEMENT_F32;
-layout(constant_id = 2) const uint WIDTH = 1;
-layout(constant_id = 3) const bool INDICES_64_BIT = true;
+layout(constant_id = SET_ROWS_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = SET_ROWS_TARGET_TYPE_CONSTANT) const uint TARGET_TYPE = ELEMENT_F32;
+layout(constant_id = SET_ROWS_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = SET_ROWS_INDICES_64_BIT_CONSTANT) const bool INDICES_64_BIT = true;
 
 void main() {
     uvec4 index;

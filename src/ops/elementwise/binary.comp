@@ -6,13 +6,13 @@
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;
-layout(constant_id = 2) const uint FIRST_TYPE = ELEMENT_F32;
-layout(constant_id = 3) const uint SECOND_TYPE = ELEMENT_F32;
-layout(constant_id = 4) const uint OPERATION = BINARY_ADD;
-layout(constant_id = 5) const uint FIRST_FUNCTION = ACTIVATION_IDENTITY;
-layout(constant_id = 6) const uint SECOND_FUNCTION = ACTIVATION_IDENTITY;
+layout(constant_id = ELEMENTWISE_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = ELEMENTWISE_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = ELEMENTWISE_FIRST_TYPE_CONSTANT) const uint FIRST_TYPE = ELEMENT_F32;
+layout(constant_id = ELEMENTWISE_SECOND_TYPE_CONSTANT) const uint SECOND_TYPE = ELEMENT_F32;
+layout(constant_id = ELEMENTWISE_OPERATION_CONSTANT) const uint OPERATION = BINARY_ADD;
+layout(constant_id = ELEMENTWISE_FIRST_FUNCTION_CONSTANT) const uint FIRST_FUNCTION = ACTIVATION_IDENTITY;
+layout(constant_id = ELEMENTWISE_SECOND_FUNCTION_CONSTANT) const uint SECOND_FUNCTION = ACTIVATION_IDENTITY;
 
 float combine(float a, float b) {
     switch (OPERATION) {

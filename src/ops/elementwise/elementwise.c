@@ -7,11 +7,11 @@
 #include "ops/table.h"
 #include "shaders.h"
 
-// `views` holds the result and then `operand_count` operands. The kernel's constant 0 is set here.
+// `views` holds the result and then `operand_count` operands. This sets the kernel's width.
 static void emit(struct builder *builder, struct gpu_kernel kernel, struct view views[3], int operand_count,
                  const float parameters[4]) {
     views_coalesce(views, 1 + operand_count);
-    kernel.constants[0] = views_width(views, 1 + operand_count);
+    kernel.constants[ELEMENTWISE_WIDTH_CONSTANT] = views_width(views, 1 + operand_count);
     elementwise_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
                                        .first = bind_elementwise(builder, &views[1], &views[0]),
                                        .second = repeating_of(&views[2])};
@@ -21,7 +21,8 @@ static void emit(struct builder *builder, struct gpu_kernel kernel, struct view 
     for (int i = 0; i <= operand_count; i++) {
         dispatch.bytes += view_elements(&views[i]) * ggml_type_size(views[i].type);
     }
-    arguments.shape = walk_elements(builder, views[0].extent, kernel.constants[0], &dispatch);
+    arguments.shape =
+        walk_elements(builder, views[0].extent, kernel.constants[ELEMENTWISE_WIDTH_CONSTANT], &dispatch);
     builder_emit(builder, &dispatch);
 }
 
@@ -38,7 +39,9 @@ bool lower_unary(struct builder *builder, struct node *node) {
     if (operand_count) {
         views[1] = view_of(source);
     }
-    const struct gpu_kernel kernel = {&shader_unary, .constants = {[1] = result->type, activation.function}};
+    const struct gpu_kernel kernel = {&shader_unary,
+                                      .constants = {[ELEMENTWISE_RESULT_TYPE_CONSTANT] = result->type,
+                                                    [ELEMENTWISE_FUNCTION_CONSTANT] = activation.function}};
     emit(builder, kernel, views, operand_count, activation.parameters);
     return true;
 }
@@ -59,7 +62,9 @@ bool lower_glu(struct builder *builder, struct node *node) {
         views[1].extent[0] = views[2].extent[0] = result->ne[0];
         views[glu.swapped ? 1 : 2].address += result->ne[0] * gate->nb[0];
     }
-    const struct gpu_kernel kernel = {&shader_glu, .constants = {[1] = result->type, glu.variant}};
+    const struct gpu_kernel kernel = {&shader_glu,
+                                      .constants = {[ELEMENTWISE_RESULT_TYPE_CONSTANT] = result->type,
+                                                    [ELEMENTWISE_FUNCTION_CONSTANT] = glu.variant}};
     emit(builder, kernel, views, 2, (float[4]){glu.alpha, glu.limit});
     return true;
 }
@@ -88,12 +93,13 @@ static bool lower_operands(struct builder *builder, const struct node *node, str
         return false;
     }
     struct view views[3] = {view_of(result), view_of(first.value), view_of(second.value)};
-    const struct gpu_kernel kernel = {&shader_binary, .constants = {[1] = result->type,
-                                                                    first.value->type,
-                                                                    second.value->type,
-                                                                    operation_of(node->op),
-                                                                    first.function,
-                                                                    second.function}};
+    const struct gpu_kernel kernel = {
+        &shader_binary, .constants = {[ELEMENTWISE_RESULT_TYPE_CONSTANT] = result->type,
+                                      [ELEMENTWISE_FIRST_TYPE_CONSTANT] = first.value->type,
+                                      [ELEMENTWISE_SECOND_TYPE_CONSTANT] = second.value->type,
+                                      [ELEMENTWISE_OPERATION_CONSTANT] = operation_of(node->op),
+                                      [ELEMENTWISE_FIRST_FUNCTION_CONSTANT] = first.function,
+                                      [ELEMENTWISE_SECOND_FUNCTION_CONSTANT] = second.function}};
     emit(builder, kernel, views, 2, (float[4]){0});
     return true;
 }
@@ -103,7 +109,7 @@ bool lower_binary(struct builder *builder, struct node *node) {
                           (struct operand){node_source(node, 1), ACTIVATION_IDENTITY});
 }
 
-// UNARY then MUL: a gate, on either operand or both.
+// The root is a MUL with a UNARY node, its gate, on either operand or both.
 bool fuse_gate(struct builder *builder, struct node *node) {
     struct operand operands[2];
     for (int slot = 0; slot < 2; slot++) {

@@ -8,6 +8,15 @@
 #define BINARY_MUL 2
 #define BINARY_DIV 3
 
+#define ELEMENTWISE_WIDTH_CONSTANT 0
+#define ELEMENTWISE_RESULT_TYPE_CONSTANT 1
+#define ELEMENTWISE_FUNCTION_CONSTANT 2 // of unary.comp and glu.comp; binary.comp has those below
+#define ELEMENTWISE_FIRST_TYPE_CONSTANT 2
+#define ELEMENTWISE_SECOND_TYPE_CONSTANT 3
+#define ELEMENTWISE_OPERATION_CONSTANT 4
+#define ELEMENTWISE_FIRST_FUNCTION_CONSTANT 5
+#define ELEMENTWISE_SECOND_FUNCTION_CONSTANT 6
+
 SHARED_STRUCT(elementwise_arguments) {
     walk shape;
     strided result, first;

@@ -6,19 +6,19 @@
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint TYPE = ELEMENT_F32;
-layout(constant_id = 2) const uint VARIANT = GLU_SWIGLU;
+layout(constant_id = ELEMENTWISE_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = ELEMENTWISE_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = ELEMENTWISE_FUNCTION_CONSTANT) const uint FUNCTION = GLU_SWIGLU;
 
 void main() {
     uvec4 index;
     if (!walk_index(WIDTH, index)) {
         return;
     }
-    vec4 values = load_elements(TYPE, WIDTH, address_of(args.first, index));
-    const vec4 up = load_elements(TYPE, WIDTH, address_of(args.second.tensor, index));
+    vec4 values = load_elements(RESULT_TYPE, WIDTH, address_of(args.first, index));
+    const vec4 up = load_elements(RESULT_TYPE, WIDTH, address_of(args.second.tensor, index));
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
-        values[i] = gated_linear_unit(VARIANT, values[i], up[i], args.parameters[0], args.parameters[1]);
+        values[i] = gated_linear_unit(FUNCTION, values[i], up[i], args.parameters[0], args.parameters[1]);
     }
-    store_elements(TYPE, WIDTH, address_of(args.result, index), values);
+    store_elements(RESULT_TYPE, WIDTH, address_of(args.result, index), values);
 }

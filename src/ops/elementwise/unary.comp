@@ -6,9 +6,9 @@
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint TYPE = ELEMENT_F32;
-layout(constant_id = 2) const uint FUNCTION = ACTIVATION_IDENTITY;
+layout(constant_id = ELEMENTWISE_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = ELEMENTWISE_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = ELEMENTWISE_FUNCTION_CONSTANT) const uint FUNCTION = ACTIVATION_IDENTITY;
 
 void main() {
     uvec4 index;
@@ -18,9 +18,9 @@ void main() {
     const vec4 parameters =
         vec4(args.parameters[0], args.parameters[1], args.parameters[2], args.parameters[3]);
     vec4 values =
-        FUNCTION == ACTIVATION_FILL ? vec4(0) : load_elements(TYPE, WIDTH, address_of(args.first, index));
+        FUNCTION == ACTIVATION_FILL ? vec4(0) : load_elements(RESULT_TYPE, WIDTH, address_of(args.first, index));
     [[unroll]] for (uint i = 0; i < WIDTH; i++) {
         values[i] = activate(FUNCTION, values[i], parameters);
     }
-    store_elements(TYPE, WIDTH, address_of(args.result, index), values);
+    store_elements(RESULT_TYPE, WIDTH, address_of(args.result, index), values);
 }

@@ -6,13 +6,14 @@
 #include <math.h>
 
 #include "kernel/activation.h"
+#include "kernel/bitonic.h"
 #include "kernel/match.h"
 #include "ops/moe/moe.h"
 #include "ops/table.h"
 #include "shaders.h"
 
 #define MOST_READERS 4
-#define MOST_EXPERTS 512 // one for each thread of a workgroup
+#define MOST_EXPERTS BITONIC_MOST_THREADS // one for each thread of a workgroup
 
 struct router {
     const struct value *logits, *biases, *scores, *ids;

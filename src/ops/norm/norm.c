@@ -41,8 +41,10 @@ static bool emit(struct builder *builder, const struct norm *norm, const struct 
         .epsilon = norm->epsilon,
         .scale = norm->scale};
     struct dispatch dispatch = {
-        .kernel = {&shader_norm,
-                   .constants = {[3] = norm->kind, norm->gain != NULL, norm->last_use, norm->gate}},
+        .kernel = {&shader_norm, .constants = {[NORM_KIND_CONSTANT] = norm->kind,
+                                               [NORM_HAS_GAIN_CONSTANT] = norm->gain != NULL,
+                                               [NORM_LAST_CONSTANT] = norm->last_use,
+                                               [NORM_GATE_CONSTANT] = norm->gate}},
         WITH_ARGUMENTS(arguments)};
     arguments.shape =
         walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);

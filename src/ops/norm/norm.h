@@ -12,6 +12,11 @@
 #define NORM_LAST_ADDED 1
 #define NORM_LAST_GATES 2
 
+#define NORM_KIND_CONSTANT 3
+#define NORM_HAS_GAIN_CONSTANT 4
+#define NORM_LAST_CONSTANT 5
+#define NORM_GATE_CONSTANT 6
+
 SHARED_STRUCT(norm_arguments) {
     walk shape;
     strided result, source, gain, last;

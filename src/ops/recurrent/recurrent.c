@@ -7,7 +7,7 @@
 
 #define THREADS 128
 #define LEAST_LANES 4
-#define MOST_LANE_QUADS 16
+#define MOST_LANE_VEC4S 16
 // Bounds the time of one workgroup.
 #define PIECE_TOKENS 1024
 
@@ -31,27 +31,37 @@ static bool is_wide(const struct recurrence *recurrence) {
            views_width(vectors, is_transposed ? 2 : 3) == 4;
 }
 
-static bool emit(struct builder *builder, const struct recurrence *recurrence, uint32_t wanted_lane_quads) {
+// A piece after the first reads its state from the result.
+static void bind_operands(struct builder *builder, const struct recurrence *recurrence,
+                          recurrent_arguments *arguments) {
+    const bool resumes = arguments->first_token > 0;
+    arguments->keys = bind_view(builder, ACCESS_READ, &recurrence->keys);
+    arguments->queries = bind_view(builder, ACCESS_READ, &recurrence->queries);
+    arguments->values = bind_view(builder, ACCESS_READ, &recurrence->values);
+    arguments->states =
+        resumes ? view_strided(&recurrence->states) : bind_view(builder, ACCESS_READ, &recurrence->states);
+    arguments->result = bind_value(builder, resumes ? ACCESS_READ_WRITE : ACCESS_WRITE, recurrence->result);
+    for (int i = 0; i < 3; i++) {
+        arguments->operands[i] = bind_value(builder, ACCESS_READ, recurrence->operands[i]);
+    }
+}
+
+static bool emit(struct builder *builder, const struct recurrence *recurrence, uint32_t wanted_lane_vec4s) {
     const uint64_t *extent = recurrence->values.extent, size = recurrence->keys.extent[0];
     const uint64_t channels = extent[0] * extent[1], tokens = extent[2], sequences = extent[3];
-    const uint64_t quads = divide_up(size, 4), subgroup_size = builder_caps(builder)->limits.subgroup_size;
+    const uint64_t vec4s = divide_up(size, 4), subgroup_size = builder_caps(builder)->limits.subgroup_size;
     const uint32_t lanes = min_u64(
-        max_u64(power_of_two_at_least(divide_up(quads, wanted_lane_quads)), LEAST_LANES), subgroup_size);
-    if (size == 0 || quads > (uint64_t)lanes * MOST_LANE_QUADS || channels * size > INT32_MAX) {
+        max_u64(power_of_two_at_least(divide_up(vec4s, wanted_lane_vec4s)), LEAST_LANES), subgroup_size);
+    if (size == 0 || vec4s > (uint64_t)lanes * MOST_LANE_VEC4S || channels * size > INT32_MAX) {
         return builder_decline(builder, "a channel's state is empty or has more than %u elements",
-                               lanes * MOST_LANE_QUADS * 4);
+                               lanes * MOST_LANE_VEC4S * 4);
     }
     if (tokens == 0 || !value_is_contiguous(recurrence->result) ||
         (uint64_t)value_elements(recurrence->result) !=
             channels * sequences * (tokens + recurrence->snapshots * size)) {
         return builder_decline(builder, "the result is not the packed outputs and states of some tokens");
     }
-    recurrent_arguments arguments = {.keys = view_strided(&recurrence->keys),
-                                     .queries = view_strided(&recurrence->queries),
-                                     .values = view_strided(&recurrence->values),
-                                     .states = view_strided(&recurrence->states),
-                                     .result = value_address(recurrence->result),
-                                     .size = size,
+    recurrent_arguments arguments = {.size = size,
                                      .channels = extent[0],
                                      .heads = extent[1],
                                      .group_heads = extent[1] / recurrence->keys.extent[1],
@@ -61,34 +71,29 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
                                      .state_count = recurrence->states.extent[3],
                                      .scale = recurrence->scale};
     const uint32_t threads = builder_threads(builder, THREADS);
-    struct dispatch dispatch = {
-        .kernel = {&shader_recurrent,
-                   threads,
-                   {recurrence->rule, lanes, divide_up(quads, lanes), is_wide(recurrence)}},
-        .grid = {divide_up(channels, threads / lanes), sequences},
-        WITH_ARGUMENTS(arguments),
-        .reads = {view_range(&recurrence->states), view_range(&recurrence->keys),
-                  view_range(&recurrence->queries), view_range(&recurrence->values)},
-        .writes = {value_range(recurrence->result)}};
-    for (int i = 0; i < 3; i++) {
-        arguments.operands[i] = value_address(recurrence->operands[i]);
-        dispatch.reads[4 + i] = value_range(recurrence->operands[i]);
-    }
+    struct dispatch dispatch = {.kernel = {&shader_recurrent,
+                                           threads,
+                                           {[RECURRENT_RULE_CONSTANT] = recurrence->rule,
+                                            [RECURRENT_LANES_CONSTANT] = lanes,
+                                            [RECURRENT_VEC4S_CONSTANT] = divide_up(vec4s, lanes),
+                                            [RECURRENT_WIDE_CONSTANT] = is_wide(recurrence)}},
+                                .grid = {divide_up(channels, threads / lanes), sequences},
+                                WITH_ARGUMENTS(arguments)};
     for (; arguments.first_token < tokens; arguments.first_token = arguments.end_token) {
         arguments.end_token = min_u64(arguments.first_token + builder_scaled(builder, PIECE_TOKENS), tokens);
         const uint64_t outputs = channels * sequences * (arguments.end_token - arguments.first_token);
         dispatch.bytes = 2 * sizeof(float) * (outputs + channels * sequences * size);
         dispatch.flops = 8 * outputs * size;
+        bind_operands(builder, recurrence, &arguments);
         builder_emit(builder, &dispatch);
-        dispatch.reads[0] = dispatch.writes[0];
     }
     return true;
 }
 
-static bool require_packed(struct builder *builder, const struct value *tensor, enum ggml_type type,
+static bool require_packed(struct builder *builder, const struct value *value, enum ggml_type type,
                            int64_t elements, const char *role) {
-    return builder_require_type(builder, tensor, type, role) &&
-           ((value_is_contiguous(tensor) && value_elements(tensor) == elements) ||
+    return builder_require_type(builder, value, type, role) &&
+           ((value_is_contiguous(value) && value_elements(value) == elements) ||
             builder_decline(builder, "%s is not %lld packed elements", role, (long long)elements));
 }
 

@@ -6,42 +6,42 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/activation.glsl"
 
-layout(constant_id = 0) const uint RULE = RULE_SSM;
-layout(constant_id = 1) const uint LANES = 4;
-layout(constant_id = 2) const uint QUADS = 4;    // of a lane
-layout(constant_id = 3) const bool WIDE = false; // every vector is packed, aligned and whole quads
+layout(constant_id = RECURRENT_RULE_CONSTANT) const uint RULE = RULE_SSM;
+layout(constant_id = RECURRENT_LANES_CONSTANT) const uint LANES = 4;
+layout(constant_id = RECURRENT_VEC4S_CONSTANT) const uint VEC4S = 4;    // of a lane
+layout(constant_id = RECURRENT_WIDE_CONSTANT) const bool WIDE = false; // every vector is packed, aligned and whole vec4s
 
 const bool IS_SSM = RULE == RULE_SSM || RULE == RULE_SSM_VECTOR;
 // These rules store a state with its channels as the fastest dimension.
 const bool IS_TRANSPOSED = RULE == RULE_GATED_LINEAR || RULE == RULE_WKV6;
 
-#define FOR_QUADS(quad) [[unroll]] for (uint quad = 0; quad < QUADS; quad++)
+#define FOR_VEC4S(vec) [[unroll]] for (uint vec = 0; vec < VEC4S; vec++)
 #define SEQUENCE GROUP.y
 
 struct Vectors {
     vec4 key, query, decay, a, b;
 };
 
-Vectors current[QUADS], next[QUADS];
+Vectors current[VEC4S], next[VEC4S];
 float next_value, next_step;
 uint channel, head;
-vec4 state[QUADS], constants[QUADS]; // A, or the bonus
+vec4 state[VEC4S], constants[VEC4S]; // A, or the bonus
 
-uint first_of(uint quad) {
-    return (quad * LANES + LANE % LANES) * 4;
+uint first_of(uint vec) {
+    return (vec * LANES + LANE % LANES) * 4;
 }
 
 // Zero past the end.
-vec4 load_quad(u64 vector, u64 stride, uint quad, bool wide) {
+vec4 load_vec4(u64 vector, u64 stride, uint vec, bool wide) {
     vec4 values = vec4(0);
     if (!wide) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            if (first_of(quad) + i < args.size) {
-                values[i] = load_f32(vector + (first_of(quad) + i) * stride);
+            if (first_of(vec) + i < args.size) {
+                values[i] = load_f32(vector + (first_of(vec) + i) * stride);
             }
         }
-    } else if (first_of(quad) < args.size) {
-        values = load_f32x4(vector + first_of(quad) * 4);
+    } else if (first_of(vec) < args.size) {
+        values = load_f32x4(vector + first_of(vec) * 4);
     }
     return values;
 }
@@ -52,12 +52,12 @@ void load_next(uint token) {
     const u64 place = (u64(SEQUENCE) * args.tokens + token) * args.heads + head, vector = place * args.size * 4;
     next_value = load_f32(address_of(args.values, uvec4(channel, head, token, SEQUENCE)));
     next_step = IS_SSM ? load_f32(args.operands[0] + place * 4) : 0;
-    FOR_QUADS(quad) {
-        next[quad].key = load_quad(keys, args.keys.stride[0], quad, WIDE);
-        next[quad].query = load_quad(queries, args.queries.stride[0], quad, WIDE);
-        next[quad].decay = IS_SSM ? vec4(0) : load_quad(args.operands[0] + vector, 4, quad, WIDE);
-        next[quad].a = RULE == RULE_WKV7 ? load_quad(args.operands[1] + vector, 4, quad, WIDE) : vec4(0);
-        next[quad].b = RULE == RULE_WKV7 ? load_quad(args.operands[2] + vector, 4, quad, WIDE) : vec4(0);
+    FOR_VEC4S(vec) {
+        next[vec].key = load_vec4(keys, args.keys.stride[0], vec, WIDE);
+        next[vec].query = load_vec4(queries, args.queries.stride[0], vec, WIDE);
+        next[vec].decay = IS_SSM ? vec4(0) : load_vec4(args.operands[0] + vector, 4, vec, WIDE);
+        next[vec].a = RULE == RULE_WKV7 ? load_vec4(args.operands[1] + vector, 4, vec, WIDE) : vec4(0);
+        next[vec].b = RULE == RULE_WKV7 ? load_vec4(args.operands[2] + vector, 4, vec, WIDE) : vec4(0);
     }
 }
 
@@ -75,15 +75,15 @@ u64 snapshot_stride() {
 
 void store_state(uint slot) {
     const u64 vector = snapshot_address(slot);
-    FOR_QUADS(quad) {
+    FOR_VEC4S(vec) {
         if (!WIDE || IS_TRANSPOSED) {
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                if (first_of(quad) + i < args.size) {
-                    store_f32(vector + (first_of(quad) + i) * snapshot_stride(), state[quad][i]);
+                if (first_of(vec) + i < args.size) {
+                    store_f32(vector + (first_of(vec) + i) * snapshot_stride(), state[vec][i]);
                 }
             }
-        } else if (first_of(quad) < args.size) {
-            store_f32x4(vector + first_of(quad) * 4, state[quad]);
+        } else if (first_of(vec) < args.size) {
+            store_f32x4(vector + first_of(vec) * 4, state[vec]);
         }
     }
 }
@@ -94,13 +94,13 @@ void load_state() {
     const bool resumes = args.first_token > 0;
     const u64 vector = resumes ? snapshot_address(0)
                                : address_of(args.states, uvec4(0, channel, head, min(row, args.state_count - 1)));
-    FOR_QUADS(quad) {
-        state[quad] = load_quad(vector, resumes ? snapshot_stride() : args.states.stride[0], quad, WIDE && !IS_TRANSPOSED);
-        state[quad] = row < args.state_count ? state[quad] : vec4(NOT_A_NUMBER);
+    FOR_VEC4S(vec) {
+        state[vec] = load_vec4(vector, resumes ? snapshot_stride() : args.states.stride[0], vec, WIDE && !IS_TRANSPOSED);
+        state[vec] = row < args.state_count ? state[vec] : vec4(NOT_A_NUMBER);
         if (RULE == RULE_SSM) {
-            constants[quad] = vec4(load_f32(args.operands[1] + head * 4ul));
+            constants[vec] = vec4(load_f32(args.operands[1] + head * 4ul));
         } else if (RULE == RULE_SSM_VECTOR || RULE == RULE_WKV6) {
-            constants[quad] = load_quad(args.operands[1] + u64(head) * args.size * 4, 4, quad, WIDE);
+            constants[vec] = load_vec4(args.operands[1] + u64(head) * args.size * 4, 4, vec, WIDE);
         }
     }
 }
@@ -118,18 +118,18 @@ float advance(float step, float value) {
     float removed = 0;
     if (RULE == RULE_WKV7) {
         vec4 terms = vec4(0);
-        FOR_QUADS(quad) { terms += current[quad].a * state[quad]; }
+        FOR_VEC4S(vec) { terms += current[vec].a * state[vec]; }
         removed = channel_sum(terms);
     }
     const float head_decay = RULE == RULE_SSM ? exp(constants[0].x * step) : 1;
     vec4 terms = vec4(0);
-    FOR_QUADS(quad) {
-        const vec4 old = state[quad], added = current[quad].key * value;
+    FOR_VEC4S(vec) {
+        const vec4 old = state[vec], added = current[vec].key * value;
         const vec4 decay = RULE == RULE_SSM          ? vec4(head_decay)
-                           : RULE == RULE_SSM_VECTOR ? exp(constants[quad] * step)
-                                                     : current[quad].decay;
-        state[quad] = old * decay + (RULE == RULE_WKV7 ? added + current[quad].b * removed : added);
-        terms += current[quad].query * (RULE == RULE_WKV6 ? old + constants[quad] * added : state[quad]);
+                           : RULE == RULE_SSM_VECTOR ? exp(constants[vec] * step)
+                                                     : current[vec].decay;
+        state[vec] = old * decay + (RULE == RULE_WKV7 ? added + current[vec].b * removed : added);
+        terms += current[vec].query * (RULE == RULE_WKV6 ? old + constants[vec] * added : state[vec]);
     }
     return channel_sum(terms) * args.scale;
 }
@@ -144,7 +144,7 @@ void main() {
     load_state();
     load_next(args.first_token);
     for (uint token = args.first_token; token < args.end_token; token++) {
-        FOR_QUADS(quad) { current[quad] = next[quad]; }
+        FOR_VEC4S(vec) { current[vec] = next[vec]; }
         const float step = IS_SSM ? softplus(next_step) : 1, value = next_value * step;
         load_next(min(token + 1, args.end_token - 1));
         const float result = advance(step, value);

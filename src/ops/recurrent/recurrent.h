@@ -11,6 +11,11 @@
 #define RULE_WKV6 3         // out = q . (s + bonus k v); s = s w + k v
 #define RULE_WKV7 4         // s = s w + k v + b (a . s); out = q . s
 
+#define RECURRENT_RULE_CONSTANT 0
+#define RECURRENT_LANES_CONSTANT 1
+#define RECURRENT_VEC4S_CONSTANT 2
+#define RECURRENT_WIDE_CONSTANT 3
+
 SHARED_STRUCT(recurrent_arguments) {
     strided keys, queries; // [size, groups, tokens, sequences]
     strided values;        // [channels, heads, tokens, sequences]

@@ -26,8 +26,6 @@ enum {
 
 // A thread multiplies its way down to its pair's frequency.
 #define MOST_PAIRS 32768
-#define NORM_THREADS_CONSTANT 6
-#define SCALED_CONSTANT 7
 
 struct rope {
     const struct value *source, *positions, *factors;
@@ -147,13 +145,18 @@ static void emit(struct builder *builder, const struct rope *rope, struct view r
     arguments.heads = source.extent[1];
     struct dispatch dispatch = {
         .kernel = {&shader_rope,
-                   .constants = {source.type, result.type, rope->position_rule, rope->pairs_are_neighbours,
-                                 one_access, target_rows ? ggml_type_size(target_rows->type) : 0,
-                                 [SCALED_CONSTANT] = rope->has_scale}},
+                   .constants = {[ROPE_SOURCE_TYPE_CONSTANT] = source.type,
+                                 [ROPE_RESULT_TYPE_CONSTANT] = result.type,
+                                 [ROPE_POSITIONS_CONSTANT] = rope->position_rule,
+                                 [ROPE_PAIRS_ARE_NEIGHBOURS_CONSTANT] = rope->pairs_are_neighbours,
+                                 [ROPE_PAIR_IS_ONE_ACCESS_CONSTANT] = one_access,
+                                 [ROPE_TARGET_ROW_BYTES_CONSTANT] =
+                                     target_rows ? ggml_type_size(target_rows->type) : 0,
+                                 [ROPE_SCALED_CONSTANT] = rope->has_scale}},
         WITH_ARGUMENTS(arguments),
         .bytes = view_elements(&source) * (source_bytes + result_bytes)};
     arguments.shape = walk_pairs(builder, rope->source, &dispatch);
-    dispatch.kernel.constants[NORM_THREADS_CONSTANT] =
+    dispatch.kernel.constants[ROPE_NORM_THREADS_CONSTANT] =
         rope->has_norm ? 1U << arguments.shape.row_threads_log2 : 0;
     builder_emit(builder, &dispatch);
 }

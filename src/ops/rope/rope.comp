@@ -3,22 +3,22 @@
 #include "ops/rope/rope.h"
 #define ARGUMENTS rope_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "kernel/glsl/row_index.glsl"
+#include "kernel/glsl/index_report.glsl"
 #include "kernel/norm_prescale.h"
 #include "kernel/glsl/trigonometry.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
-layout(constant_id = 1) const uint RESULT_TYPE = ELEMENT_F32;
-layout(constant_id = 2) const uint POSITIONS = ROPE_ONE_POSITION;
-layout(constant_id = 3) const bool PAIRS_ARE_NEIGHBOURS = false; // otherwise one from each half
-layout(constant_id = 4) const bool PAIR_IS_ONE_ACCESS = false;
-layout(constant_id = 5) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
+layout(constant_id = ROPE_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = ROPE_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = ROPE_POSITIONS_CONSTANT) const uint POSITIONS = ROPE_ONE_POSITION;
+layout(constant_id = ROPE_PAIRS_ARE_NEIGHBOURS_CONSTANT) const bool PAIRS_ARE_NEIGHBOURS = false; // otherwise one from each half
+layout(constant_id = ROPE_PAIR_IS_ONE_ACCESS_CONSTANT) const bool PAIR_IS_ONE_ACCESS = false;
+layout(constant_id = ROPE_TARGET_ROW_BYTES_CONSTANT) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
 // The threads along a head, if it first gets an RMS norm.
-layout(constant_id = 6) const uint NORM_THREADS = 0;
-layout(constant_id = 7) const bool SCALED = false;
+layout(constant_id = ROPE_NORM_THREADS_CONSTANT) const uint NORM_THREADS = 0;
+layout(constant_id = ROPE_SCALED_CONSTANT) const bool SCALED = false;
 
-// Which of the token's positions turns this pair, and how many frequency steps down it is.
+// Finds which of the token's positions turns this pair, and how many frequency steps down it is.
 void choose_position(uint pair, out uint which, out uint steps) {
     which = 0;
     steps = pair;
@@ -46,7 +46,7 @@ void choose_position(uint pair, out uint which, out uint steps) {
     }
 }
 
-// One rounded product for each step, as ggml defines it. Far into a context those roundings amount to
+// Each step is one rounded multiplication, as ggml defines it. Far into a context those roundings amount to
 // hundredths of a radian, so a power function would give other angles than the CPU's.
 float step_down(float position, uint steps) {
     precise float angle = position;
@@ -67,7 +67,7 @@ struct Turn {
     float factor;
 };
 
-// Under no branch, so that these loads go out together with the values'.
+// This runs under no branch, so that these loads go out together with the values'.
 Turn load_turn(uint pair, uint token) {
     const uint tokens = args.shape.extent2.value;
     uint which, steps;

@@ -12,6 +12,15 @@
 #define ROPE_SECTIONS_RESTARTING 2 // each section starts again from the highest frequency
 #define ROPE_SECTIONS_INTERLEAVED 3
 
+#define ROPE_SOURCE_TYPE_CONSTANT 0
+#define ROPE_RESULT_TYPE_CONSTANT 1
+#define ROPE_POSITIONS_CONSTANT 2
+#define ROPE_PAIRS_ARE_NEIGHBOURS_CONSTANT 3
+#define ROPE_PAIR_IS_ONE_ACCESS_CONSTANT 4
+#define ROPE_TARGET_ROW_BYTES_CONSTANT 5
+#define ROPE_NORM_THREADS_CONSTANT 6
+#define ROPE_SCALED_CONSTANT 7
+
 SHARED_STRUCT(rope_arguments) {
     walk shape;             // [head size / 2, groups of heads, tokens, batches]
     strided result, source; // [head size, heads, tokens, batches]

@@ -29,20 +29,19 @@ bool lower_soft_max(struct builder *builder, struct node *node) {
     }
     const float max_bias = node_float(node, 1);
     const struct view views[] = {view_of(result), view_of(source), view_of(mask ? mask : source)};
-    soft_max_arguments arguments = {.result = view_strided(&views[0]),
-                                    .source = view_strided(&views[1]),
-                                    .mask = view_strided(&views[2]),
+    soft_max_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
+                                    .source = bind_view(builder, ACCESS_READ, &views[1]),
+                                    .mask = mask ? bind_view(builder, ACCESS_READ, &views[2]) : (strided){0},
                                     .mask_heads = divisor_of(views[2].extent[2]),
                                     .mask_batches = divisor_of(views[2].extent[3]),
-                                    .sinks = value_address(sinks),
+                                    .sinks = bind_value(builder, ACCESS_READ, sinks),
                                     .scale = node_float(node, 0),
                                     .max_bias = max_bias > 0 ? max_bias : 0,
                                     .leading_heads = power_of_two_at_least(result->ne[2] + 1) / 2};
     struct dispatch dispatch = {
-        .kernel = {&shader_soft_max, .constants = {[3] = mask != NULL, views[2].type}},
-        WITH_ARGUMENTS(arguments),
-        .reads = {value_range(source), value_range(mask), value_range(sinks)},
-        .writes = {value_range(result)}};
+        .kernel = {&shader_soft_max, .constants = {[SOFT_MAX_HAS_MASK_CONSTANT] = mask != NULL,
+                                                   [SOFT_MAX_MASK_TYPE_CONSTANT] = views[2].type}},
+        WITH_ARGUMENTS(arguments)};
     arguments.shape =
         walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);
     builder_emit(builder, &dispatch);

@@ -5,8 +5,8 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/rows.glsl"
 
-layout(constant_id = 3) const bool HAS_MASK = false;
-layout(constant_id = 4) const uint MASK_TYPE = ELEMENT_F32;
+layout(constant_id = SOFT_MAX_HAS_MASK_CONSTANT) const bool HAS_MASK = false;
+layout(constant_id = SOFT_MAX_MASK_TYPE_CONSTANT) const uint MASK_TYPE = ELEMENT_F32;
 
 uvec4 row, mask_row;
 float slope;
@@ -17,15 +17,15 @@ float alibi_slope(uint head) {
 }
 
 vec4 load_logits(uint column) {
-    vec4 logits = load_quad(ELEMENT_F32, args.source, row, column, 0) * args.scale;
+    vec4 logits = load_vec4(ELEMENT_F32, args.source, row, column, 0) * args.scale;
     if (HAS_MASK) {
-        logits += slope * load_quad(MASK_TYPE, args.mask, mask_row, column, 0);
+        logits += slope * load_vec4(MASK_TYPE, args.mask, mask_row, column, 0);
     }
     return mix(vec4(-INFINITY), logits, within_row(column));
 }
 
-float max_of(vec4 quad) {
-    return max(max(quad.x, quad.y), max(quad.z, quad.w));
+float max_of(vec4 vec) {
+    return max(max(vec.x, vec.y), max(vec.z, vec.w));
 }
 
 void main() {
@@ -37,21 +37,21 @@ void main() {
     const float sink = args.sinks != 0 ? load_f32(args.sinks + row.z * 4ul) : -INFINITY;
 
     vec4 held[HELD];
-    FOR_HELD(quad) { held[quad] = load_logits(HELD_COLUMN(quad)); }
+    FOR_HELD(vec) { held[vec] = load_logits(HELD_COLUMN(vec)); }
 
     float largest = sink;
-    FOR_HELD(quad) { largest = max(largest, max_of(held[quad])); }
+    FOR_HELD(vec) { largest = max(largest, max_of(held[vec])); }
     FOR_UNHELD(column) { largest = max(largest, max_of(load_logits(column))); }
     largest = row_max(0, largest);
 
     float total = 0;
-    FOR_HELD(quad) {
-        held[quad] = exp(held[quad] - largest);
-        total += sum_of(held[quad]);
+    FOR_HELD(vec) {
+        held[vec] = exp(held[vec] - largest);
+        total += sum_of(held[vec]);
     }
     FOR_UNHELD(column) { total += sum_of(exp(load_logits(column) - largest)); }
     const float factor = 1 / (row_sum(1, total) + exp(sink - largest));
 
-    FOR_HELD(quad) { store_quad(args.result, row, HELD_COLUMN(quad), held[quad] * factor); }
-    FOR_UNHELD(column) { store_quad(args.result, row, column, exp(load_logits(column) - largest) * factor); }
+    FOR_HELD(vec) { store_vec4(args.result, row, HELD_COLUMN(vec), held[vec] * factor); }
+    FOR_UNHELD(column) { store_vec4(args.result, row, column, exp(load_logits(column) - largest) * factor); }
 }

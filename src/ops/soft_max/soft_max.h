@@ -3,6 +3,9 @@
 
 #include "kernel/walk.h"
 
+#define SOFT_MAX_HAS_MASK_CONSTANT 3
+#define SOFT_MAX_MASK_TYPE_CONSTANT 4
+
 SHARED_STRUCT(soft_max_arguments) {
     walk shape;
     strided result, source, mask; // [columns, queries, heads, batches]

@@ -1,7 +1,8 @@
 // ARGSORT and TOP_K.
 #include "ops/sort/sort.h"
 
-#include "ops/sort/select.h"
+#include "kernel/bitonic.h"
+#include "ops/sort/radix_select.h"
 #include "ops/table.h"
 #include "shaders.h"
 
@@ -12,7 +13,7 @@
 
 struct sort {
     sort_arguments arguments;
-    struct range result, source;
+    const struct value *result, *source;
     struct range runs[2]; // the passes alternate between them
     uint32_t threads;
 };
@@ -24,20 +25,19 @@ static void emit_piece(struct builder *builder, const struct sort *sort, uint32_
     struct dispatch dispatch = {.kernel = {&shader_sort_runs, sort->threads},
                                 .grid = {divide_up(columns, sort->threads), rows},
                                 WITH_ARGUMENTS(arguments),
-                                .reads = {sort->source},
                                 .bytes = columns * rows * 2 * ENTRY_BYTES};
+    arguments.source = bind_strided(builder, ACCESS_READ, sort->source);
     for (uint64_t sorted = sort->threads, pass = 0;; sorted *= 2, pass++) {
         const bool is_last = sorted >= columns;
         const struct range runs = sort->runs[pass % 2];
-        arguments.runs_out = is_last ? 0 : runs.address;
-        dispatch.writes[0] = is_last ? sort->result : runs;
+        arguments.runs_out = is_last ? 0 : bind_range(builder, ACCESS_WRITE, runs);
+        arguments.result = bind_strided(builder, ACCESS_WRITE, is_last ? sort->result : NULL);
         builder_emit(builder, &dispatch);
         if (is_last) {
             return;
         }
-        arguments.runs_in = runs.address;
+        arguments.runs_in = bind_range(builder, ACCESS_READ, runs);
         arguments.run_length = sorted;
-        dispatch.reads[0] = runs;
         dispatch.kernel = (struct gpu_kernel){&shader_merge_runs, builder_threads(builder, MERGE_THREADS)};
         dispatch.grid[0] =
             divide_up(divide_up(columns, sorted) * min_u64(sorted, arguments.kept), dispatch.kernel.threads);
@@ -53,21 +53,17 @@ static bool lower_sort(struct builder *builder, struct node *node, bool descendi
     }
     const uint64_t columns = source->ne[0], rows = value_rows(source);
     // ggml leaves the order of TOP_K's result open, and selecting needs no merges.
-    if (node->op == OP_TOP_K && columns > SORT_MOST_THREADS &&
-        select_applies(builder, columns, result->ne[0])) {
-        select_emit(builder, result, source);
+    if (node->op == OP_TOP_K && columns > BITONIC_MOST_THREADS &&
+        radix_select_applies(builder, columns, result->ne[0])) {
+        radix_select_emit(builder, result, source);
         return true;
     }
     const struct view values = view_of(source);
     struct sort sort = {
-        .arguments = {.shape = walk_shape(values.extent),
-                      .result = value_strided(result),
-                      .source = value_strided(source),
-                      .kept = result->ne[0],
-                      .descending = descending},
-        .result = value_range(result),
-        .source = value_range(source),
-        .threads = builder_threads(builder, min_u64(power_of_two_at_least(columns), SORT_MOST_THREADS))};
+        .arguments = {.shape = walk_shape(values.extent), .kept = result->ne[0], .descending = descending},
+        .result = result,
+        .source = source,
+        .threads = builder_threads(builder, min_u64(power_of_two_at_least(columns), BITONIC_MOST_THREADS))};
     uint64_t piece_rows = rows;
     if (columns > sort.threads) {
         piece_rows =

@@ -3,9 +3,6 @@
 
 #include "kernel/walk.h"
 
-// The most entries that one workgroup sorts, at 16 bytes of shared memory each.
-#define SORT_MOST_THREADS 512
-
 // A long row is sorted in runs, which are then merged two at a time. A run that starts at column c keeps its
 // first `kept` entries, from place c of its row in scratch.
 SHARED_STRUCT(sort_arguments) {

@@ -10,7 +10,7 @@
 // Up to here a channel's samples share a cache line or two, and need no staging.
 #define DIRECT_TOKENS 8
 
-// What a thread takes of a prompt whose samples are packed along channels.
+// A thread takes this many tokens of a prompt whose samples are packed along channels.
 #define RUN_TOKENS 16
 
 // The nodes around the convolution.
@@ -55,8 +55,12 @@ static bool lower_convolution(struct builder *builder, struct node *node, struct
         &(struct dispatch){
             .kernel = {&shader_ssm_conv,
                        THREADS,
-                       {(uint32_t)width, staged, around.biases != NULL, around.silu, around.history != NULL,
-                        tile_tokens}},
+                       {[SSM_CONV_WIDTH_CONSTANT] = (uint32_t)width,
+                        [SSM_CONV_STAGED_CONSTANT] = staged,
+                        [SSM_CONV_BIASED_CONSTANT] = around.biases != NULL,
+                        [SSM_CONV_SILU_CONSTANT] = around.silu,
+                        [SSM_CONV_HAS_HISTORY_CONSTANT] = around.history != NULL,
+                        [SSM_CONV_TOKENS_CONSTANT] = tile_tokens}},
             .grid = {(uint32_t)divide_up(arguments.channels, staged ? SSM_CONV_TILE_CHANNELS : THREADS),
                      (uint32_t)divide_up(arguments.tokens, tile_tokens), (uint32_t)result->ne[2]},
             WITH_ARGUMENTS(arguments),

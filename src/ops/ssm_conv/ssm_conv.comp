@@ -7,12 +7,12 @@
 
 #include "kernel/glsl/activation.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 4;
-layout(constant_id = 1) const bool STAGED = false;
-layout(constant_id = 2) const bool BIASED = false;
-layout(constant_id = 3) const bool SILU = false;
-layout(constant_id = 4) const bool HAS_HISTORY = false;
-layout(constant_id = 5) const uint TOKENS = 1; // of a workgroup
+layout(constant_id = SSM_CONV_WIDTH_CONSTANT) const uint WIDTH = 4;
+layout(constant_id = SSM_CONV_STAGED_CONSTANT) const bool STAGED = false;
+layout(constant_id = SSM_CONV_BIASED_CONSTANT) const bool BIASED = false;
+layout(constant_id = SSM_CONV_SILU_CONSTANT) const bool SILU = false;
+layout(constant_id = SSM_CONV_HAS_HISTORY_CONSTANT) const bool HAS_HISTORY = false;
+layout(constant_id = SSM_CONV_TOKENS_CONSTANT) const uint TOKENS = 1; // of a workgroup
 
 const uint CHANNELS = STAGED ? SSM_CONV_TILE_CHANNELS : THREADS;
 const uint THREAD_TOKENS = TOKENS * CHANNELS / THREADS;

@@ -1,5 +1,5 @@
-#ifndef SCORIA_OPS_CONV_SSM_CONV_H
-#define SCORIA_OPS_CONV_SSM_CONV_H
+#ifndef SCORIA_OPS_SSM_CONV_H
+#define SCORIA_OPS_SSM_CONV_H
 
 #include "kernel/arguments.h"
 
@@ -7,6 +7,13 @@
 #define SSM_CONV_TILE_CHANNELS 32
 #define SSM_CONV_TILE_TOKENS 64
 #define SSM_CONV_MAX_WIDTH 64
+
+#define SSM_CONV_WIDTH_CONSTANT 0
+#define SSM_CONV_STAGED_CONSTANT 1
+#define SSM_CONV_BIASED_CONSTANT 2
+#define SSM_CONV_SILU_CONSTANT 3
+#define SSM_CONV_HAS_HISTORY_CONSTANT 4
+#define SSM_CONV_TOKENS_CONSTANT 5
 
 SHARED_STRUCT(ssm_conv_arguments) {
     strided samples; // [width - 1 + tokens, channels, sequences]

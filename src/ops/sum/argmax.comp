@@ -9,10 +9,10 @@
 float largest = -INFINITY;
 uint place = 0;
 
-void consider(vec4 quad, uint column) {
+void consider(vec4 vec, uint column) {
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        if (within_row(column)[i] && quad[i] >= largest) {
-            largest = quad[i];
+        if (within_row(column)[i] && vec[i] >= largest) {
+            largest = vec[i];
             place = column + i;
         }
     }
@@ -23,8 +23,8 @@ void main() {
     if (!row_index(row)) {
         return;
     }
-    FOR_HELD(quad) { consider(load_quad(ELEMENT_F32, args.source, row, HELD_COLUMN(quad), 0), HELD_COLUMN(quad)); }
-    FOR_UNHELD(column) { consider(load_quad(ELEMENT_F32, args.source, row, column, 0), column); }
+    FOR_HELD(vec) { consider(load_vec4(ELEMENT_F32, args.source, row, HELD_COLUMN(vec), 0), HELD_COLUMN(vec)); }
+    FOR_UNHELD(column) { consider(load_vec4(ELEMENT_F32, args.source, row, column, 0), column); }
     const float last = row_max(1, largest == row_max(0, largest) ? float(place) : 0);
     if (THREAD % ROW_THREADS == 0) {
         store_u32(address_of(args.result, row), uint(last));

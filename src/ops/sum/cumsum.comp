@@ -1,16 +1,16 @@
 #version 460
-// Running sums. A workgroup takes a segment of a row, a quad for each thread, and starts from the totals of the
+// Running sums. A workgroup takes a segment of a row, a vec4 for each thread, and starts from the totals of the
 // earlier segments, which a first pass wrote.
 //
 // A sampler searches the sums, so with terms of at least 0 they may never fall, and a 0 may not raise them. A
-// tree of additions promises neither. Here quads, lanes, subgroups and segments are each added up in order, so
+// tree of additions promises neither. Here vec4s, lanes, subgroups and segments are each added up in order, so
 // every part starts from the very bits with which the one before it ended.
 #include "ops/sum/sum.h"
 #define ARGUMENTS cumsum_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/rows.glsl"
 
-layout(constant_id = 3) const uint PASS = CUMSUM_WHOLE_ROWS;
+layout(constant_id = CUMSUM_PASS_CONSTANT) const uint PASS = CUMSUM_WHOLE_ROWS;
 
 shared float subgroup_totals[SUBGROUPS];
 shared float segment_start;
@@ -37,7 +37,7 @@ void main() {
     const uvec4 row = index_in_row(GROUP.y, 0);
     const uint column = (GROUP.x * THREADS + THREAD) * 4;
     const u64 totals = args.totals + u64(GROUP.y) * divide_up(args.shape.columns, THREADS * 4) * 4;
-    precise vec4 sums = load_quad(ELEMENT_F32, args.source, row, column, 0);
+    precise vec4 sums = load_vec4(ELEMENT_F32, args.source, row, column, 0);
     [[unroll]] for (uint i = 1; i < 4; i++) {
         sums[i] += sums[i - 1];
     }
@@ -61,7 +61,7 @@ void main() {
         sums += segment_start;
     }
     if (PASS != CUMSUM_TOTALS) {
-        store_quad(args.result, row, column, sums);
+        store_vec4(args.result, row, column, sums);
     } else if (THREAD == THREADS - 1) {
         store_f32(totals + GROUP.x * 4, sums.w);
     }

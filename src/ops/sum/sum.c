@@ -11,12 +11,11 @@ static bool emit(struct builder *builder, struct view result, struct view source
     if (!builder_require_walkable_rows(builder, source.extent[0])) {
         return false;
     }
-    sum_arguments arguments = {
-        .result = view_strided(&result), .source = view_strided(&source), .divided_by = divided_by};
+    sum_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
+                               .source = bind_view(builder, ACCESS_READ, &source),
+                               .divided_by = divided_by};
     struct dispatch dispatch = {.kernel = {result.type == GGML_TYPE_I32 ? &shader_argmax : &shader_sum_rows},
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {view_range(&source)},
-                                .writes = {view_range(&result)}};
+                                WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_rows(builder, source.extent, views_width(&source, 1) == 4, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
@@ -57,28 +56,31 @@ bool lower_cumsum(struct builder *builder, struct node *node) {
         return false;
     }
     const struct view views[] = {view_of(result), view_of(source)};
-    const uint64_t quads = divide_up(source->ne[0], 4), rows = value_rows(source);
+    const uint64_t vec4s = divide_up(source->ne[0], 4), rows = value_rows(source);
     const uint32_t threads =
-        builder_threads(builder, min_u64(power_of_two_at_least(quads), CUMSUM_MOST_THREADS));
-    const uint64_t segments = divide_up(quads, threads);
+        builder_threads(builder, min_u64(power_of_two_at_least(vec4s), CUMSUM_MOST_THREADS));
+    const uint64_t segments = divide_up(vec4s, threads);
     const struct range totals =
         builder_temporary(builder, segments > 1 ? segments * rows * sizeof(float) : 0);
-    const cumsum_arguments arguments = {walk_shape(views[0].extent), view_strided(&views[0]),
-                                        view_strided(&views[1]), totals.address};
+    cumsum_arguments arguments = {.shape = walk_shape(views[0].extent)};
     struct dispatch dispatch = {
         .kernel = {&shader_cumsum,
                    threads,
-                   {threads, 1, views_width(views, COUNT_OF(views)) == 4, CUMSUM_TOTALS}},
+                   {[ROWS_ROW_THREADS_CONSTANT] = threads,
+                    [ROWS_HELD_CONSTANT] = 1,
+                    [ROWS_ALIGNED_CONSTANT] = views_width(views, COUNT_OF(views)) == 4,
+                    [CUMSUM_PASS_CONSTANT] = CUMSUM_TOTALS}},
         .grid = {segments, rows},
-        WITH_ARGUMENTS(arguments),
-        .reads = {value_range(source)},
-        .writes = {totals}};
+        WITH_ARGUMENTS(arguments)};
     if (segments > 1) {
+        arguments.source = bind_view(builder, ACCESS_READ, &views[1]);
+        arguments.totals = bind_range(builder, ACCESS_WRITE, totals);
         builder_emit(builder, &dispatch);
     }
-    dispatch.kernel.constants[3] = segments > 1 ? CUMSUM_SEGMENTS : CUMSUM_WHOLE_ROWS;
-    dispatch.reads[1] = totals;
-    dispatch.writes[0] = value_range(result);
+    dispatch.kernel.constants[CUMSUM_PASS_CONSTANT] = segments > 1 ? CUMSUM_SEGMENTS : CUMSUM_WHOLE_ROWS;
+    arguments.source = bind_view(builder, ACCESS_READ, &views[1]);
+    arguments.totals = bind_range(builder, ACCESS_READ, totals);
+    arguments.result = bind_view(builder, ACCESS_WRITE, &views[0]);
     builder_emit(builder, &dispatch);
     return true;
 }

@@ -14,6 +14,8 @@ SHARED_STRUCT(sum_arguments) {
 #define CUMSUM_TOTALS 1
 #define CUMSUM_SEGMENTS 2
 
+#define CUMSUM_PASS_CONSTANT 3
+
 SHARED_STRUCT(cumsum_arguments) {
     walk shape;
     strided result, source;

@@ -11,8 +11,8 @@ void main() {
         return;
     }
     vec4 sums = vec4(0);
-    FOR_HELD(quad) { sums += load_quad(ELEMENT_F32, args.source, row, HELD_COLUMN(quad), 0); }
-    FOR_UNHELD(column) { sums += load_quad(ELEMENT_F32, args.source, row, column, 0); }
+    FOR_HELD(vec) { sums += load_vec4(ELEMENT_F32, args.source, row, HELD_COLUMN(vec), 0); }
+    FOR_UNHELD(column) { sums += load_vec4(ELEMENT_F32, args.source, row, column, 0); }
     const float total = row_sum(0, sum_of(sums));
     if (THREAD % ROW_THREADS == 0) {
         store_f32(address_of(args.result, row), total / args.divided_by);

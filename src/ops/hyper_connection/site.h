@@ -1,17 +1,22 @@
-// A whole hyper-connection site for a few tokens, in two waves. The first finishes the previous site (its
-// gates, COMB and POST) and multiplies the new streams by the projection, a slice of the width to each
+// A whole hyper-connection site for a few tokens, in two dispatches. The first finishes the previous site
+// (its gates, COMB and POST) and multiplies the new streams by the projection, a slice of the width to each
 // workgroup. The second adds up the slices, applies the norm, and collapses the streams.
 #ifndef SCORIA_OPS_HYPER_SITE_H
 #define SCORIA_OPS_HYPER_SITE_H
 
-#include "ops/hyper/hyper.h"
+#include "ops/hyper_connection/hyper_connection.h"
 
 #define SITE_THREADS 128
-// A workgroup of the first wave takes this many columns of every stream, and rows of the projection.
+// A workgroup of the first dispatch takes this many columns of every stream, and rows of the projection.
 #define SITE_SLICE 256
 #define SITE_ROWS 4
 // A slice's sums: one for each row of the projection, then the sum of squares.
 #define SITE_SUMS 25
+
+#define SITE_PROJECT_POSTS_CONSTANT 0
+#define SITE_PROJECT_PROJECTS_CONSTANT 1
+
+#define SITE_COLLAPSE_SLICES_CONSTANT 0
 
 // A token's four gates: sigmoid(mixes * scale + biases) * factor + offset.
 SHARED_STRUCT(gating) {
@@ -25,7 +30,7 @@ SHARED_STRUCT(site_arguments) {
     u64 streams; // [width, 4, tokens]
     u64 sums;    // [slices, SITE_SUMS, tokens]
     gating gates;
-    // The first wave's.
+    // The first dispatch's.
     u64 old_streams, update;
     balancing mixing;
     u64 projection, projection_stride, codebook;

@@ -1,14 +1,14 @@
 #version 460
-// The first wave. GROUP.x is the slice and GROUP.y the group of rows. Every workgroup of a slice computes its
+// The first dispatch. GROUP.x is the slice and GROUP.y the group of rows. Every workgroup of a slice computes its
 // streams, which is quicker than to wait for one that does. A thread then multiplies one unit of one row.
-#include "ops/hyper/site.glsl"
+#include "ops/hyper_connection/site.glsl"
 #define CODEBOOK args.codebook
 #include "kernel/formats/format.glsl"
 
-layout(constant_id = 0) const bool POSTS = true;
-layout(constant_id = 1) const bool PROJECTS = true;
+layout(constant_id = SITE_PROJECT_POSTS_CONSTANT) const bool POSTS = true;
+layout(constant_id = SITE_PROJECT_PROJECTS_CONSTANT) const bool PROJECTS = true;
 
-const uint STREAM_QUADS = SITE_SLICE / 4, STREAM_UNITS = SITE_SLICE / 32, UNITS = HYPER_STREAMS * STREAM_UNITS;
+const uint STREAM_VEC4S = SITE_SLICE / 4, STREAM_UNITS = SITE_SLICE / 32, UNITS = HYPER_STREAMS * STREAM_UNITS;
 
 // The odd lines keep neighbouring threads in different banks.
 shared vec4 slice[UNITS][9];
@@ -35,7 +35,7 @@ void main() {
         raw = load_unit(args.projection + (GROUP.y * SITE_ROWS + row) * args.projection_stride, unit,
                         HYPER_STREAMS * args.width);
     }
-    if (THREAD < STREAM_QUADS) {
+    if (THREAD < STREAM_VEC4S) {
         const uint column = first_column + 4 * THREAD;
         const mat4 streams = POSTS ? post(column) : load_streams(args.streams, column);
         [[unroll]] for (uint stream = 0; stream < HYPER_STREAMS; stream++) {
@@ -49,10 +49,10 @@ void main() {
 
     const Unit weights = decode_unit(raw, unit);
     vec4 products = vec4(0), squares = vec4(0);
-    [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-        const uint run = run_of(own, quad / 4);
-        const vec4 values = slice[run / 2][run % 2 * 4 + quad % 4];
-        products += values * unit_quad(weights, quad / 4, quad % 4);
+    [[unroll]] for (uint vec = 0; vec < 8; vec++) {
+        const uint run = run_of(own, vec / 4);
+        const vec4 values = slice[run / 2][run % 2 * 4 + vec % 4];
+        products += values * unit_quad(weights, vec / 4, vec % 4);
         precise vec4 small = values * NORM_PRESCALE;
         squares += small * small;
     }

@@ -1,13 +1,13 @@
 #version 460
 // Each stream of the result is its gate times the update, plus a mix of the old streams or else its own.
-#include "ops/hyper/hyper.h"
+#include "ops/hyper_connection/hyper_connection.h"
 #define ARGUMENTS hc_post_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint STREAMS = 4;
-layout(constant_id = 2) const bool MIXES = true;
+layout(constant_id = HC_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = HC_STREAMS_CONSTANT) const uint STREAMS = 4;
+layout(constant_id = HC_MIXES_CONSTANT) const bool MIXES = true;
 
 // The first streams stay in registers. Any others are read again for each stream of the result.
 const uint HELD = STREAMS < 8 ? STREAMS : 8;

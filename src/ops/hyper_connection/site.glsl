@@ -1,8 +1,8 @@
-// What both waves of a site share.
-#include "ops/hyper/site.h"
+// What both dispatches of a site share.
+#include "ops/hyper_connection/site.h"
 #define ARGUMENTS site_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "ops/hyper/sinkhorn.glsl"
+#include "ops/hyper_connection/sinkhorn.glsl"
 #include "kernel/norm_prescale.h"
 
 #define TOKEN GROUP.z

@@ -1,5 +1,5 @@
-#ifndef SCORIA_OPS_WINDOW_WINDOW_H
-#define SCORIA_OPS_WINDOW_WINDOW_H
+#ifndef SCORIA_OPS_ACC_H
+#define SCORIA_OPS_ACC_H
 
 #include "kernel/arguments.h"
 
@@ -7,6 +7,9 @@
 #define WINDOW_SEARCH 0  // a thread for each element of the result tries every one that might land on it
 #define WINDOW_DIVIDE 1  // the same, when each axis steps past all of the inner ones
 #define WINDOW_SCATTER 2 // for such a window in place: a thread for each element of the update
+
+#define ACC_ADD_CONSTANT 0
+#define ACC_MAPPING_CONSTANT 1
 
 // One axis of the window. Its stride and its reach count elements of the result.
 SHARED_STRUCT(window_axis) {
@@ -16,7 +19,7 @@ SHARED_STRUCT(window_axis) {
     u32 rank_stride; // in the order of the update's own elements
 };
 
-SHARED_STRUCT(window_arguments) {
+SHARED_STRUCT(acc_arguments) {
     u64 base, update, result;
     window_axis axes[4]; // by rising stride
     u32 offset, reach;   // the window's first element, and how far after it the last one is

@@ -1,16 +1,16 @@
 #version 460
 // One round of selection. The key of the last column to keep is found a byte at a time, by counting.
-#include "ops/sort/select.h"
-#define ARGUMENTS select_arguments
+#include "ops/sort/radix_select.h"
+#define ARGUMENTS radix_select_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/sort_entry.glsl"
 #include "kernel/glsl/walk.glsl"
 #define PREFIX_TYPE uint
 #include "kernel/glsl/prefix.glsl"
 
-layout(constant_id = 0) const uint HELD = 4; // neighbours for each thread; a multiple of 4
-layout(constant_id = 1) const bool LISTED = false;
-layout(constant_id = 2) const bool WIDE = false;
+layout(constant_id = RADIX_SELECT_HELD_CONSTANT) const uint HELD = 4; // neighbours for each thread; a multiple of 4
+layout(constant_id = RADIX_SELECT_LISTED_CONSTANT) const bool LISTED = false;
+layout(constant_id = RADIX_SELECT_WIDE_CONSTANT) const bool WIDE = false;
 
 // Scores share their leading bytes, so lanes count in copies of their own, which lie in different banks.
 const uint COPIES = 8, COPY_STRIDE = 256 + 4;
@@ -28,17 +28,17 @@ uint column_at(uint place) {
 }
 
 void load_keys(u64 row) {
-    [[unroll]] for (uint quad = 0; quad < HELD; quad += 4) {
+    [[unroll]] for (uint vec = 0; vec < HELD; vec += 4) {
         vec4 values;
         if (WIDE) {
-            values = load_f32x4(row + u64(min(first + quad, args.count - 4)) * 4);
+            values = load_f32x4(row + u64(min(first + vec, args.count - 4)) * 4);
         } else {
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                values[i] = load_f32(row + column_at(min(first + quad + i, args.count - 1)) * args.source.stride[0]);
+                values[i] = load_f32(row + column_at(min(first + vec + i, args.count - 1)) * args.source.stride[0]);
             }
         }
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            keys[quad + i] = first + quad + i < args.count ? make_entry(0, values[i], true).y : LAST_ENTRY.y;
+            keys[vec + i] = first + vec + i < args.count ? make_entry(0, values[i], true).y : LAST_ENTRY.y;
         }
     }
 }

@@ -2,7 +2,7 @@
 // matrix * result = given, for a lower triangular matrix, by forward substitution. A thread solves one column,
 // SOLVE_ROWS rows at a time. Nothing above the diagonal enters a sum.
 #include "ops/algebra/algebra.h"
-#define ARGUMENTS solve_arguments
+#define ARGUMENTS solve_tri_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/walk.glsl"
 

@@ -3,7 +3,7 @@
 //   mixes     = MUL_MAT(projection, RMS_NORM(streams as one row))
 //   collapsed = DSV4_HC_PRE(streams, gates(the first four mixes))
 // All three are written: the next site needs the streams and the mixes.
-#include "ops/hyper/site.h"
+#include "ops/hyper_connection/site.h"
 
 #include "kernel/activation.h"
 #include "kernel/match.h"
@@ -140,7 +140,8 @@ static void emit_project(struct builder *builder, const struct value *streams, c
     struct dispatch dispatch = {
         .kernel = {&shader_site_project[matmul ? matmul->format.index : 0],
                    SITE_THREADS,
-                   {post != NULL, matmul != NULL}},
+                   {[SITE_PROJECT_POSTS_CONSTANT] = post != NULL,
+                    [SITE_PROJECT_PROJECTS_CONSTANT] = matmul != NULL}},
         .grid = {streams->ne[0] / SITE_SLICE, matmul ? HYPER_MIXES / SITE_ROWS : 1, streams->ne[2]},
         WITH_ARGUMENTS(arguments)};
     if (post) {
@@ -172,7 +173,9 @@ static void emit_collapse(struct builder *builder, const struct pre *pre, const 
                                       .collapsed_scale = pre->scale,
                                       .width = shape[0]};
     builder_emit(builder,
-                 &(struct dispatch){.kernel = {&shader_site_collapse, SITE_THREADS, {shape[0] / SITE_SLICE}},
+                 &(struct dispatch){.kernel = {&shader_site_collapse,
+                                               SITE_THREADS,
+                                               {[SITE_COLLAPSE_SLICES_CONSTANT] = shape[0] / SITE_SLICE}},
                                     .grid = {divide_up(shape[0], 4ULL * SITE_THREADS), 1, shape[2]},
                                     WITH_ARGUMENTS(arguments)});
 }

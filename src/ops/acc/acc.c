@@ -1,5 +1,5 @@
-// ACC and SET.
-#include "ops/window/window.h"
+// ACC and SET, which add an update to a strided window of a tensor, or store it there.
+#include "ops/acc/acc.h"
 
 #include "kernel/builder.h"
 #include "ops/table.h"
@@ -19,7 +19,7 @@ static void insert_axis(window_axis *axes, int count, window_axis axis) {
 }
 
 static bool read_window(struct builder *builder, struct node *node, const struct value *update,
-                        window_arguments *arguments) {
+                        acc_arguments *arguments) {
     const int32_t offset = node_word(node, OFFSET);
     bool whole_elements = offset >= 0 && offset % ELEMENT_BYTES == 0;
     uint32_t rank_stride = 1;
@@ -53,8 +53,8 @@ static bool read_window(struct builder *builder, struct node *node, const struct
            builder_decline(builder, "the window ends outside the tensor");
 }
 
-// The most places in the update that one element of the result has to try.
-static uint64_t search_size(const window_arguments *arguments) {
+// Returns the most places in the update that one element of the result has to try.
+static uint64_t search_size(const acc_arguments *arguments) {
     uint64_t size = 1;
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         const window_axis *axis = &arguments->axes[dim];
@@ -82,8 +82,7 @@ static bool lower_window(struct builder *builder, struct node *node, bool add) {
     const struct value *result = node->result;
     const struct value *base = node_source(node, 0);
     const struct value *update = node_source(node, 1);
-    window_arguments arguments = {
-        .base = value_address(base), .update = value_address(update), .result = value_address(result)};
+    acc_arguments arguments = {.base = value_address(base), .result = value_address(result)};
     if (!check_operands(builder, result, base, update, add) ||
         !read_window(builder, node, update, &arguments)) {
         return false;
@@ -97,20 +96,23 @@ static bool lower_window(struct builder *builder, struct node *node, bool add) {
         return builder_decline(builder, "the window's rows overlap more than %d times", MAX_SEARCH);
     }
 
-    const uint32_t method = search != 1 ? WINDOW_SEARCH : in_place ? WINDOW_SCATTER : WINDOW_DIVIDE;
+    const uint32_t mapping = search != 1 ? WINDOW_SEARCH : in_place ? WINDOW_SCATTER : WINDOW_DIVIDE;
     const uint32_t touched = in_place ? arguments.reach + 1 : (uint32_t)value_elements(result);
     arguments.first = in_place ? arguments.offset : 0;
-    arguments.count = method == WINDOW_SCATTER ? (uint32_t)value_elements(update) : touched;
+    arguments.count = mapping == WINDOW_SCATTER ? (uint32_t)value_elements(update) : touched;
     const uint64_t skipped_bytes = (uint64_t)arguments.first * ELEMENT_BYTES;
     const uint64_t touched_bytes = (uint64_t)touched * ELEMENT_BYTES;
+    arguments.update = bind_value(builder, ACCESS_READ, update);
+    bind_range(builder, ACCESS_READ, (struct range){arguments.base + skipped_bytes, touched_bytes});
+    bind_range(builder, ACCESS_WRITE, (struct range){arguments.result + skipped_bytes, touched_bytes});
     const uint32_t threads = builder_threads(builder, 256);
-    builder_emit(builder, &(struct dispatch){
-                              .kernel = {&shader_window, threads, {add, method}},
-                              .grid = {(uint32_t)divide_up(arguments.count, threads)},
-                              WITH_ARGUMENTS(arguments),
-                              .reads = {{arguments.base + skipped_bytes, touched_bytes}, value_range(update)},
-                              .writes = {{arguments.result + skipped_bytes, touched_bytes}},
-                          });
+    builder_emit(
+        builder,
+        &(struct dispatch){
+            .kernel = {&shader_acc, threads, {[ACC_ADD_CONSTANT] = add, [ACC_MAPPING_CONSTANT] = mapping}},
+            .grid = {(uint32_t)divide_up(arguments.count, threads)},
+            WITH_ARGUMENTS(arguments),
+        });
     return true;
 }
 

@@ -1,5 +1,5 @@
 // DSV4_HC_COMB, DSV4_HC_PRE and DSV4_HC_POST.
-#include "ops/hyper/hyper.h"
+#include "ops/hyper_connection/hyper_connection.h"
 
 #include "ops/table.h"
 #include "shaders.h"
@@ -94,15 +94,16 @@ bool lower_hc_pre(struct builder *builder, struct node *node) {
     }
     const struct view views[] = {with_unit_dimension(view_of(result), 1), view_of(streams),
                                  gated ? view_of(weights) : with_unit_dimension(view_of(weights), 0)};
-    hc_pre_arguments arguments = {.result = view_strided(&views[0]),
-                                  .streams = view_strided(&views[1]),
-                                  .weights = view_strided(&views[2]),
+    hc_pre_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
+                                  .streams = bind_view(builder, ACCESS_READ, &views[1]),
+                                  .weights = bind_view(builder, ACCESS_READ, &views[2]),
                                   .scale = node_float(node, 0)};
     const uint32_t width = views_width(views, COUNT_OF(views));
-    struct dispatch dispatch = {.kernel = {&shader_hc_pre, .constants = {width, streams->ne[1], gated}},
-                                WITH_ARGUMENTS(arguments),
-                                .reads = {value_range(streams), value_range(weights)},
-                                .writes = {value_range(result)}};
+    struct dispatch dispatch = {
+        .kernel = {&shader_hc_pre, .constants = {[HC_WIDTH_CONSTANT] = width,
+                                                 [HC_STREAMS_CONSTANT] = streams->ne[1],
+                                                 [HC_GATED_CONSTANT] = gated}},
+        WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
@@ -119,17 +120,17 @@ bool lower_hc_post(struct builder *builder, struct node *node) {
         return false;
     }
     const struct view views[] = {with_unit_dimension(view_of(update), 1), view_of(result), view_of(streams)};
-    hc_post_arguments arguments = {.result = view_strided(&views[1]),
-                                   .streams = view_strided(&views[2]),
-                                   .update = view_strided(&views[0]),
-                                   .gates = value_strided(gates),
-                                   .mixing = value_strided(mixing)};
+    hc_post_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[1]),
+                                   .streams = bind_view(builder, ACCESS_READ, &views[2]),
+                                   .update = bind_view(builder, ACCESS_READ, &views[0]),
+                                   .gates = bind_strided(builder, ACCESS_READ, gates),
+                                   .mixing = bind_strided(builder, ACCESS_READ, mixing)};
     const uint32_t width = views_width(views, COUNT_OF(views));
     struct dispatch dispatch = {
-        .kernel = {&shader_hc_post, .constants = {width, streams->ne[1], mixing != NULL}},
+        .kernel = {&shader_hc_post, .constants = {[HC_WIDTH_CONSTANT] = width,
+                                                  [HC_STREAMS_CONSTANT] = streams->ne[1],
+                                                  [HC_MIXES_CONSTANT] = mixing != NULL}},
         WITH_ARGUMENTS(arguments),
-        .reads = {value_range(update), value_range(streams), value_range(gates), value_range(mixing)},
-        .writes = {value_range(result)},
         .flops = 2 * (uint64_t)value_elements(result) * (mixing ? streams->ne[1] : 1)};
     arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
     builder_emit(builder, &dispatch);

@@ -1,7 +1,7 @@
-// Pooling by soft max, as a compressor of keys does it for each channel and block:
+// DeepSeek-V4's KV compressor pools the entries of each block by a softmax, channel by channel:
 //   result = CONT(PERMUTE(SUM_ROWS(CONT(values) * SOFT_MAX(CONT(scores)))))
 // Values and scores may each be a transposed CONCAT of two halves that were copied out of wider rows.
-#include "ops/soft_max/pool.h"
+#include "ops/compressor/compressor.h"
 
 #include "kernel/match.h"
 #include "ops/table.h"
@@ -12,7 +12,7 @@
 
 // The values or the scores, as one or two parts of [entries, channels, blocks].
 struct operand {
-    struct value parts[POOL_MOST_PARTS];
+    struct value parts[COMPRESSOR_MOST_PARTS];
 };
 
 // half = RESHAPE(CONT(rows)), where the rows are [channels, entries * blocks].
@@ -58,9 +58,9 @@ static bool take_operand(struct builder *builder, const struct value *packed, st
 static void emit(struct builder *builder, const struct operand *values, const struct operand *scores,
                  uint32_t parts, const struct value *result) {
     const int64_t *shape = values->parts[0].ne;
-    pool_arguments arguments = {.result = bind_value(builder, ACCESS_WRITE, result),
-                                .entries = (uint32_t)shape[0],
-                                .channels = (uint32_t)shape[1]};
+    compressor_arguments arguments = {.result = bind_value(builder, ACCESS_WRITE, result),
+                                      .entries = (uint32_t)shape[0],
+                                      .channels = (uint32_t)shape[1]};
     for (uint32_t part = 0; part < parts; part++) {
         arguments.values[part] = bind_strided(builder, ACCESS_READ, &values->parts[part]);
         arguments.scores[part] = bind_strided(builder, ACCESS_READ, &scores->parts[part]);
@@ -70,10 +70,13 @@ static void emit(struct builder *builder, const struct operand *values, const st
         step /= 2;
     }
     const uint32_t threads = builder_threads(builder, 64);
-    builder_emit(builder, &(struct dispatch){
-                              .kernel = {&shader_pool, threads, {parts, step}},
-                              .grid = {(uint32_t)divide_up(arguments.channels, threads), (uint32_t)shape[2]},
-                              WITH_ARGUMENTS(arguments)});
+    builder_emit(builder,
+                 &(struct dispatch){
+                     .kernel = {&shader_compressor,
+                                threads,
+                                {[COMPRESSOR_PARTS_CONSTANT] = parts, [COMPRESSOR_STEP_CONSTANT] = step}},
+                     .grid = {(uint32_t)divide_up(arguments.channels, threads), (uint32_t)shape[2]},
+                     WITH_ARGUMENTS(arguments)});
 }
 
 bool fuse_compressor(struct builder *builder, struct node *root) {

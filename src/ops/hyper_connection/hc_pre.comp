@@ -1,13 +1,13 @@
 #version 460
 // result = scale * (the sum of the streams, each times its weight or the sigmoids of its gates)
-#include "ops/hyper/hyper.h"
+#include "ops/hyper_connection/hyper_connection.h"
 #define ARGUMENTS hc_pre_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint STREAMS = 4;
-layout(constant_id = 2) const bool GATED = false;
+layout(constant_id = HC_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = HC_STREAMS_CONSTANT) const uint STREAMS = 4;
+layout(constant_id = HC_GATED_CONSTANT) const bool GATED = false;
 
 void main() {
     uvec4 index;

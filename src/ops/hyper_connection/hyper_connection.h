@@ -30,6 +30,11 @@ SHARED_STRUCT(hc_comb_arguments) {
     u32 tokens, padding;
 };
 
+#define HC_WIDTH_CONSTANT 0
+#define HC_STREAMS_CONSTANT 1
+#define HC_GATED_CONSTANT 2 // of PRE
+#define HC_MIXES_CONSTANT 2 // of POST
+
 // Both walk [width, 1, tokens].
 SHARED_STRUCT(hc_pre_arguments) {
     walk shape;

@@ -1,11 +1,11 @@
 // ACC and SET: the result is the base, with an update added to or stored in a strided window of it.
 #version 460
-#include "ops/window/window.h"
-#define ARGUMENTS window_arguments
+#include "ops/acc/acc.h"
+#define ARGUMENTS acc_arguments
 #include "kernel/glsl/kernel.glsl"
 
-layout(constant_id = 0) const bool ADD = true;
-layout(constant_id = 1) const uint METHOD = WINDOW_SEARCH;
+layout(constant_id = ACC_ADD_CONSTANT) const bool ADD = true;
+layout(constant_id = ACC_MAPPING_CONSTANT) const uint MAPPING = WINDOW_SEARCH;
 
 uint combine(uint bits, u64 update) {
     return ADD ? floatBitsToUint(uintBitsToFloat(bits) + load_f32(update)) : load_u32(update);
@@ -83,13 +83,13 @@ void main() {
     if (index >= args.count) {
         return;
     }
-    if (METHOD == WINDOW_SCATTER) {
+    if (MAPPING == WINDOW_SCATTER) {
         scatter(index);
         return;
     }
     const uint element = args.first + index;
     uint bits = load_u32(args.base + 4 * u64(element));
-    if (METHOD == WINDOW_DIVIDE) {
+    if (MAPPING == WINDOW_DIVIDE) {
         bits = divide(bits, element - args.offset);
     } else if (element - args.offset <= args.reach) {
         bits = search(bits, element - args.offset);

@@ -1,24 +1,24 @@
 #version 460
 // A thread decodes one unit, or one chunk of a float format. A row whose index is out of range reads as NaN.
-#include "ops/gather/get_rows.h"
+#include "kernel/get_rows.h"
 #define ARGUMENTS get_rows_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/index_report.glsl"
 #define CODEBOOK args.codebook
 #include "kernel/formats/format.glsl"
 
-layout(constant_id = 0) const bool WIDE_RESULT = true;
+layout(constant_id = GET_ROWS_WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = true;
 
-void store_quad(u64 row, uint first, uvec4 bits, bool valid) {
+void store_vec4(u64 row, uint first, uvec4 bits, bool valid) {
     bits = valid ? bits : uvec4(0xffffffffu);
     if (WIDE_RESULT) {
-        if (first < args.depth) {
+        if (first < args.columns) {
             store_u32x4(row + u64(first) * 4, bits);
         }
         return;
     }
     [[unroll]] for (uint i = 0; i < 4; i++) {
-        if (first + i < args.depth) {
+        if (first + i < args.columns) {
             store_u32(row + u64(first + i) * 4, bits[i]);
         }
     }
@@ -35,24 +35,24 @@ void main() {
     const uint index = args.indices.address == 0 ? place.x : load_u32(address_of(args.indices, uvec4(place, 0)));
     const bool valid = index < args.table_rows;
     const u64 source = address_of(args.table, uvec4(0, valid ? index : 0, place.yz));
-    const u64 target = args.result + u64(row) * args.depth * 4;
+    const u64 target = args.result + u64(row) * args.columns * 4;
 
 #ifdef ELEMENT_BYTES
     if (!valid && args.index_report != 0) {
         report_index(args.index_report, index, args.table_rows);
     }
-    const uvec4 chunk = load_chunk(source, piece, args.depth);
-    [[unroll]] for (uint quad = 0; quad < WORD_ELEMENTS; quad++) {
+    const uvec4 chunk = load_chunk(source, piece, args.columns);
+    [[unroll]] for (uint vec = 0; vec < WORD_ELEMENTS; vec++) {
         // Words are moved as they are: they may be integers.
-        const uvec4 bits = ELEMENT_BYTES == 4 ? chunk : floatBitsToUint(chunk_quad(chunk, quad));
-        store_quad(target, piece * CHUNK_ELEMENTS + 4 * quad, bits, valid);
+        const uvec4 bits = ELEMENT_BYTES == 4 ? chunk : floatBitsToUint(chunk_quad(chunk, vec));
+        store_vec4(target, piece * CHUNK_ELEMENTS + 4 * vec, bits, valid);
     }
 #else
-    if (piece < args.depth / 32) {
-        const Unit unit = decode_unit(load_unit(source, piece, args.depth), piece);
-        [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-            store_quad(target, 16 * run_of(piece, quad / 4) + quad % 4 * 4,
-                       floatBitsToUint(unit_quad(unit, quad / 4, quad % 4)), valid);
+    if (piece < args.columns / 32) {
+        const Unit unit = decode_unit(load_unit(source, piece, args.columns), piece);
+        [[unroll]] for (uint vec = 0; vec < 8; vec++) {
+            store_vec4(target, 16 * run_of(piece, vec / 4) + vec % 4 * 4,
+                       floatBitsToUint(unit_quad(unit, vec / 4, vec % 4)), valid);
         }
     }
 #endif

@@ -1,9 +1,9 @@
 #version 460
 // A thread for each token.
-#include "ops/hyper/hyper.h"
+#include "ops/hyper_connection/hyper_connection.h"
 #define ARGUMENTS hc_comb_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "ops/hyper/sinkhorn.glsl"
+#include "ops/hyper_connection/sinkhorn.glsl"
 
 void main() {
     const uint token = GROUP.x * THREADS + THREAD;

@@ -1,8 +1,8 @@
 #version 460
-// The second wave. Every workgroup adds up the slices for itself, and collapses a quad with each thread.
-#include "ops/hyper/site.glsl"
+// The second dispatch. Every workgroup adds up the slices for itself, and collapses a vec4 with each thread.
+#include "ops/hyper_connection/site.glsl"
 
-layout(constant_id = 0) const uint SLICES = 16;
+layout(constant_id = SITE_COLLAPSE_SLICES_CONSTANT) const uint SLICES = 16;
 
 shared float totals[SITE_SUMS];
 
