@@ -20,6 +20,11 @@ if(NOT VULKAN_INCLUDE_DIR)
     message(FATAL_ERROR "The Vulkan headers are missing: install the Vulkan SDK, or build with make, which fetches them.")
 endif()
 
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+    message(FATAL_ERROR "xxhash.h is missing: apt install libxxhash-dev, or build with make, which fetches it.")
+endif()
+
 include(cmake/Shaders.cmake)
 
 # Everything but the command and its checker. The plug-in, the command and the tests all link it.
@@ -27,7 +32,8 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cli|check|check/families)/[^/]*$")
 add_library(scoria-core STATIC ${core_sources})
 target_include_directories(scoria-core PUBLIC src)
-target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${SCORIA_HOST_SOURCE}/ggml/src")
+target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}"
+    "${SCORIA_HOST_SOURCE}/ggml/src")
 target_compile_definitions(scoria-core PUBLIC
     SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
 target_link_libraries(scoria-core PUBLIC host::ggml Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -16,3 +16,7 @@ static inline bool ranges_overlap(struct range a, struct range b) {
 static inline bool range_contains(struct range outer, struct range inner) {
     return outer.address <= inner.address && inner.address + inner.bytes <= outer.address + outer.bytes;
 }
+
+static inline bool ranges_equal(struct range a, struct range b) {
+    return a.address == b.address && a.bytes == b.bytes;
+}

@@ -63,7 +63,8 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
         bool *set;
     } modes[] = {{"audit", &settings->audit},
                  {"min-limits", &settings->min_limits},
-                 {"short-submissions", &settings->short_submissions}};
+                 {"short-submissions", &settings->short_submissions},
+                 {"small-memory", &settings->small_memory}};
 
     for (const char *item = value_of("SCORIA_TEST"); *item;) {
         const size_t length = strcspn(item, ",");
@@ -72,9 +73,10 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
             mode++;
         }
         if (mode == COUNT_OF(modes)) {
-            return error_set(error,
-                             "SCORIA_TEST holds '%.*s'; it takes audit, min-limits and short-submissions",
-                             (int)length, item);
+            return error_set(
+                error,
+                "SCORIA_TEST holds '%.*s'; it takes audit, min-limits, short-submissions and small-memory",
+                (int)length, item);
         }
         *modes[mode].set = true;
         item += length + (item[length] == ',');

@@ -18,7 +18,8 @@ struct settings {
     bool verify;
     bool tuning_off;
     bool serial;            // no fusion, reordering or replay
-    bool audit;             // run each wave backwards and check every dispatch's writes
+    bool audit;             // run each level backwards and check every dispatch's writes
+    bool small_memory;      // scale the scratch limit and the arena down
     bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
 };

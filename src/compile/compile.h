@@ -1,33 +1,22 @@
-// From a graph to its dispatches.
+// From a value graph to a plan. It needs no device, only the capabilities of one.
 #pragma once
 
-#include "graph/fuse.h"
-#include "graph/relocate.h"
+#include "compile/plan.h"
 
-#define MAX_SCRATCH_BYTES (2 * SCRATCH_NODE_BYTES)
-#define PLAN_MOST_SCRATCH_BYTES (MAX_SCRATCH_BYTES + RELOCATION_RING_BYTES)
+// Enough for any lowering's temporaries, and for the values that are alive beside them.
+#define ARENA_BYTES (MAX_SCRATCH_BYTES + 128 * MIB)
 
-// The memory that plans use beside the graph's own. It grows to what they need.
-struct scratch {
-    struct gpu_buffer *buffer; // behind builder_temporary
-    uint64_t node_reserve;
-    struct gpu_buffer *ring; // of graph/relocate.h
-    bool is_minimal;         // while set, plans take no memory that only makes them faster
+struct compile_options {
+    struct range arena; // for temporaries, and for the values that leave their homes
+    bool fuses;         // and moves values; otherwise every node runs alone, where ggml has put it
+    bool simplifies;    // otherwise every source of a group is in memory when the group starts
+    bool reorders;      // otherwise each dispatch is a level, in the graph's order
 };
 
-uint64_t scratch_bytes(const struct scratch *scratch);
-void scratch_finish(struct scratch *scratch);
+// A declined node is an error that names it and gives the reason. If the arena is too small, that is an error
+// too, and plan->arena_bytes says what would do. Call plan_finish in either case.
+bool compile(struct plan *plan, struct graph *graph, const struct target *target, struct compile_options options,
+             struct error *error);
 
-struct plan {
-    struct step *steps;
-    size_t step_count;
-    uint32_t wave_count;              // set by waves_order
-    struct relocation relocation;     // holds the steps' nodes
-    struct fuse_assignment *assigned; // one for each of them
-};
-
-// Emits the graph's steps in its own order. If scratch has to grow it moves, which voids earlier plans.
-// A declined node is an error that names it and gives the reason.
-bool plan_build(struct plan *plan, struct gpu_device *device, const struct graph *graph,
-                struct scratch *scratch, struct error *error);
-void plan_finish(struct plan *plan);
+// A dry run of one node's own lowering, for a builder that has only a target. On a decline the builder says why.
+bool lower_node(struct builder *builder, struct node *node);

@@ -1,241 +1,97 @@
-#include "graph/fuse.h"
+// Matches the fusion rules backwards through the graph, so that the longest chain of producers is claimed first.
+// kernel/match.c decides what is legal.
+#include "compile/passes.h"
 
-static struct ggml_tensor *node_at(const struct fuser *fuser, int index) {
-    return fuser->flow.graph->nodes[index];
-}
-
-static bool is_free(const struct fusion_graph *view, const struct ggml_tensor *tensor) {
-    const struct fuser *fuser = (const struct fuser *)view;
-    const int index = flow_index_of(&fuser->flow, tensor);
-    if (index < 0 || !(node_runs(tensor) || tensor_is_plain_view(tensor))) {
-        return false;
+static void forget_groups(struct graph *graph) {
+    for (struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        node->root = NULL;
+        node->last_read = node->index;
     }
-    const int root = fuser->assigned[index].root;
-    // Emitting must absorb just what matching did, though more nodes may have been taken since.
-    return fuser->assigned[fuser->root].rule ? root == fuser->root : root < 0;
-}
-
-static int list_readers(const struct fusion_graph *view, const struct ggml_tensor *tensor,
-                        const struct ggml_tensor **readers, int capacity) {
-    const struct fuser *fuser = (const struct fuser *)view;
-    const struct flow *flow = &fuser->flow;
-    const int index = flow_index_of(flow, tensor);
-    if (index < 0 || flow_escapes(flow, index)) {
-        return -1;
-    }
-    const int first = flow->first_reader[index];
-    const int count = flow->first_reader[index + 1] - first;
-    for (int i = 0; i < count && i < capacity; i++) {
-        readers[i] = node_at(fuser, flow->readers[first + i]);
-    }
-    return count <= capacity ? count : -1;
-}
-
-// Enters the fusion's members in the assignments, or takes them out again.
-static void assign(struct fuser *fuser, const struct fusion *fusion, bool enter) {
-    int next = -1;
-    for (int i = fusion->member_count - 1; i >= 0; i--) {
-        const int index = flow_index_of(&fuser->flow, fusion->members[i].node.tensor);
-        fuser->assigned[index] =
-            (struct fuse_assignment){.root = enter ? fuser->root : -1,
-                                     .next_member = enter ? next : -1,
-                                     .is_elided = enter && !fusion->members[i].is_result};
-        next = index;
+    for (int i = 0; i < graph->storage_count; i++) {
+        graph->storages[i].address = window_address((size_t)i) + graph->storages[i].home % GPU_BUFFER_ALIGNMENT;
+        graph->storages[i].is_elided = graph->storages[i].is_needed = false;
     }
 }
 
-// The member of this fusion that computes the tensor or what it views; -1 if the tensor comes from outside.
-static int producing_member(const struct fuser *fuser, int root, const struct ggml_tensor *tensor) {
-    const int index = flow_index_of(&fuser->flow, tensor_behind_views(tensor));
-    return index >= 0 && fuser->assigned[index].root == root ? index : -1;
-}
-
-static bool can_be_elided(const struct fuser *fuser, int member, bool is_shared) {
-    const struct flow *flow = &fuser->flow;
-    const struct ggml_tensor *tensor = node_at(fuser, member);
-    if (tensor_is_plain_view(tensor)) {
-        const int producer = producing_member(fuser, fuser->root, tensor);
-        if (producer < 0 || !fuser->assigned[producer].is_elided) {
-            return true; // it views bytes that are there anyway
+// The first rule that applies, or NULL. `match` then holds its group, or the root alone.
+static const struct fusion_rule *match_rules(const struct target *dry_target, struct match *match) {
+    const struct node *root = match->members[0].node;
+    for (const struct fusion_rule *rule = table_fusions; rule->lower && !root->is_barred; rule++) {
+        if (rule->root == root->op) {
+            if (lower_fusion(&(struct builder){dry_target, .match = match}, rule)) {
+                return rule;
+            }
+            match->member_count = 1;
         }
-    } else if (tensor->view_src) {
-        return false; // it writes into another tensor
     }
-    int reads = 0;
-    for (int edge = flow->first_reader[member]; edge < flow->first_reader[member + 1]; edge++) {
-        const int reader = flow->readers[edge];
-        if (ggml_is_empty(node_at(fuser, reader))) {
-            continue;
+    return NULL;
+}
+
+static bool is_recomputed(const struct match *match, const struct node *node) {
+    bool found = false;
+    for (int i = 0; i < match->member_count; i++) {
+        found |= match->members[i].node == node && match->members[i].role == ROLE_RECOMPUTED;
+    }
+    return found;
+}
+
+// Records the member's role where the groups that are matched later will see it.
+static void enrol(const struct match *match, const struct member *member) {
+    struct node *node = member->node, *root = match->members[0].node;
+    node->last_read = node->last_read > root->index ? node->last_read : root->index;
+    if (member->role != ROLE_RECOMPUTED) {
+        node->root = root;
+        node->result->storage->is_elided = member->role == ROLE_ELIDED;
+        return;
+    }
+    for (int slot = 0; slot < NODE_SOURCES; slot++) {
+        const struct value *source = node->sources[slot];
+        if (source && !is_recomputed(match, source->producer)) {
+            source->storage->is_needed = true;
         }
-        if (fuser->assigned[reader].root != fuser->root) {
+    }
+}
+
+static bool add_group(struct plan *plan, const struct fusion_rule *rule, const struct match *match) {
+    plan->groups[plan->group_count++] =
+        (struct group){match->members[0].node, rule, plan->member_count, match->member_count};
+    for (int i = 0; i < match->member_count; i++) {
+        struct member *members =
+            array_make_room(plan->members, plan->member_count, &plan->member_capacity, sizeof *members);
+        if (!members) {
             return false;
         }
-        reads++;
-    }
-    return (reads == 1 || is_shared) && !flow_escapes(flow, member);
-}
-
-static bool writes_to(const struct fuser *fuser, int node, struct range range) {
-    const struct ggml_tensor *tensor = node_at(fuser, node);
-    return node_runs(tensor) && !fuser->assigned[node].is_elided &&
-           ranges_overlap(tensor_range(tensor), range);
-}
-
-static bool reads_what_is_written(const struct fuser *fuser, int reader, int writer) {
-    const struct ggml_tensor *tensor = node_at(fuser, reader);
-    const int root = fuser->assigned[reader].root;
-    for (int slot = 0; slot < GGML_MAX_SRC && node_runs(tensor); slot++) {
-        const struct ggml_tensor *source = tensor->src[slot];
-        if (source && writes_to(fuser, writer, tensor_range(source))) {
-            const int producer = root < 0 ? -1 : producing_member(fuser, root, source);
-            if (producer < 0 || !fuser->assigned[producer].is_elided) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-static bool order_matters(const struct fuser *fuser, int a, int b) {
-    const bool a_writes = node_runs(node_at(fuser, a)) && !fuser->assigned[a].is_elided;
-    return reads_what_is_written(fuser, a, b) || reads_what_is_written(fuser, b, a) ||
-           (a_writes && writes_to(fuser, b, tensor_range(node_at(fuser, a))));
-}
-
-// Whether the member can run at the root's place. Passing another fusion's root passes all of its members.
-static bool can_move(const struct fuser *fuser, int member) {
-    const int direction = member < fuser->root ? 1 : -1;
-    for (int passed = member; passed != fuser->root; passed += direction) {
-        const int root = fuser->assigned[passed].root;
-        for (int node = passed; node >= 0 && root != fuser->root;
-             node = root == passed ? fuser->assigned[node].next_member : -1) {
-            if (order_matters(fuser, member, node)) {
-                return false;
-            }
-        }
+        plan->members = members;
+        members[plan->member_count++] = match->members[i];
+        enrol(match, &match->members[i]);
     }
     return true;
 }
 
-// Each read needs a promise of its own: in x += W x, the one for the addend says nothing of the product.
-static bool may_overlap(const struct fusion *fusion, const struct ggml_tensor *input) {
-    int unpromised = 0;
-    for (int i = 0; i < fusion->member_count; i++) {
-        const struct ggml_tensor *member = fusion->members[i].node.tensor;
-        for (int slot = 0; slot < GGML_MAX_SRC && node_runs(member); slot++) {
-            unpromised += member->src[slot] == input;
-        }
-    }
-    for (int i = 0; i < fusion->may_overlap_count; i++) {
-        unpromised -= fusion->may_overlap[i] == input;
-    }
-    return unpromised <= 0;
+static int by_root(const void *a, const void *b) {
+    return ((const struct group *)a)->root->index - ((const struct group *)b)->root->index;
 }
 
-static bool result_stands_clear(const struct fuser *fuser, const struct fusion *fusion, int result) {
-    for (int member = fuser->root; member >= 0; member = fuser->assigned[member].next_member) {
-        const struct ggml_tensor *tensor = node_at(fuser, member);
-        if (!node_runs(tensor)) {
-            continue;
-        }
-        if (member != result && !fuser->assigned[member].is_elided &&
-            writes_to(fuser, result, tensor_range(tensor))) {
-            return false;
-        }
-        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-            const struct ggml_tensor *input = tensor->src[slot];
-            if (input && writes_to(fuser, result, tensor_range(input)) &&
-                producing_member(fuser, fuser->root, input) < 0 && !may_overlap(fusion, input)) {
-                return false;
+bool pass_fuse(struct plan *plan, const struct target *target, bool fuses) {
+    struct graph *graph = plan->graph;
+    const struct target dry_target = {.caps = target->caps, .scratch_limit = target->scratch_limit};
+    struct match match = {0};
+    forget_groups(graph);
+    plan->groups = malloc(((size_t)graph->node_count + 1) * sizeof *plan->groups);
+    bool ok = plan->groups != NULL;
+    // A node that no rule is rooted at stays free for an earlier root to take, until the second turn.
+    for (int turn = fuses ? 0 : 1; turn < 2; turn++) {
+        for (int i = graph->node_count - 1; ok && i >= 0; i--) {
+            match.members[0] = (struct member){&graph->nodes[i], ROLE_WRITTEN};
+            match.member_count = 1;
+            if (!graph->nodes[i].root) {
+                const struct fusion_rule *rule = turn == 0 ? match_rules(&dry_target, &match) : NULL;
+                ok = (turn == 0 && !rule) || add_group(plan, rule, &match);
             }
         }
     }
-    return true;
-}
-
-static bool is_legal(const struct fuser *fuser, const struct fusion *fusion, bool allocated) {
-    for (int i = 0; i < fusion->member_count; i++) {
-        const int member = flow_index_of(&fuser->flow, fusion->members[i].node.tensor);
-        const bool elided = fuser->assigned[member].is_elided;
-        if (elided && !can_be_elided(fuser, member, fusion->members[i].is_shared)) {
-            return false;
-        }
-        if (allocated &&
-            !(can_move(fuser, member) && (elided || result_stands_clear(fuser, fusion, member)))) {
-            return false;
-        }
+    if (ok) {
+        qsort(plan->groups, plan->group_count, sizeof *plan->groups, by_root);
     }
-    return true;
-}
-
-static void match(struct fuser *fuser, struct builder *builder, int root, bool allocated) {
-    const struct ggml_tensor *tensor = node_at(fuser, root);
-    struct fusion fusion;
-    fuser->root = root;
-    for (const struct fusion_rule *rule = table_fusions; rule->plan; rule++) {
-        if (rule->root == tensor->op && draft_fusion(builder, rule->plan, tensor, &fuser->view, &fusion)) {
-            assign(fuser, &fusion, true);
-            if (is_legal(fuser, &fusion, allocated)) {
-                fuser->assigned[root].rule = rule;
-                return;
-            }
-            assign(fuser, &fusion, false);
-        }
-    }
-}
-
-bool fuser_init(struct fuser *fuser, struct gpu_device *device, const struct graph *graph, bool allocated) {
-    *fuser = (struct fuser){.view = {.is_free = is_free, .readers = list_readers}};
-    fuser->assigned = calloc((size_t)graph->node_count + 1, sizeof *fuser->assigned);
-    if (!fuser->assigned || !flow_init(&fuser->flow, graph)) {
-        free(fuser->assigned);
-        return false;
-    }
-    for (int node = 0; node < graph->node_count; node++) {
-        fuser->assigned[node] = (struct fuse_assignment){.root = -1, .next_member = -1};
-    }
-    // Backwards, so that the longest chain of producers is claimed first.
-    struct builder builder = draft_dry_planner(device);
-    for (int node = graph->node_count - 1; node >= 0 && !gpu_device_settings(device)->serial; node--) {
-        if (node_runs(graph->nodes[node]) && fuser->assigned[node].root < 0) {
-            match(fuser, &builder, node, allocated);
-        }
-    }
-    return true;
-}
-
-void fuser_finish(struct fuser *fuser) {
-    flow_finish(&fuser->flow);
-    free(fuser->assigned);
-}
-
-bool fuser_emit(struct fuser *fuser, struct builder *builder, int root) {
-    struct fusion fusion;
-    fuser->root = root;
-    return draft_fusion(builder, fuser->assigned[root].rule->plan, node_at(fuser, root), &fuser->view,
-                        &fusion);
-}
-
-static void list_inputs(const struct fuser *fuser, int root, fuse_keep_alive *keep_alive, void *context) {
-    int last = root;
-    for (int member = root; member >= 0; member = fuser->assigned[member].next_member) {
-        last = member > last ? member : last;
-    }
-    for (int member = root; member >= 0; member = fuser->assigned[member].next_member) {
-        const struct ggml_tensor *tensor = node_at(fuser, member);
-        for (int slot = 0; slot < GGML_MAX_SRC && node_runs(tensor); slot++) {
-            struct ggml_tensor *input = tensor->src[slot];
-            if (input && !input->data && producing_member(fuser, root, input) < 0) {
-                keep_alive(context, input, node_at(fuser, last));
-            }
-        }
-    }
-}
-
-void fuser_list_lifetimes(const struct fuser *fuser, fuse_keep_alive *keep_alive, void *context) {
-    for (int node = 0; node < fuser->flow.graph->node_count; node++) {
-        if (fuser->assigned[node].rule) {
-            list_inputs(fuser, node, keep_alive, context);
-        }
-    }
+    return ok;
 }

@@ -1,100 +1,81 @@
-#include "graph/waves.h"
+// Level scheduling. Barriers follow from the bindings' real addresses alone, so they also cover reused memory.
+#include "compile/passes.h"
+#include "compile/range_tree.h"
 
-#define NO_STEP SIZE_MAX
 #define FEW_THREADS 16384
 
-// The steps of each wave, as linked lists.
-struct waves {
-    size_t *first, *last; // by wave
-    size_t *next;         // by step
-    uint32_t count;
-};
-
-static bool touches(const struct step *step, struct range written) {
-    bool touched = false;
-    for (size_t i = 0; i < DISPATCH_MAX_READS; i++) {
-        touched |= ranges_overlap(step->reads[i], written);
+// Each tree holds, for every byte, the number of levels up to the last that has written it, or has read it.
+static uint32_t take_earliest_level(struct range_tree *written, struct range_tree *read,
+                                    const struct bound_dispatch *dispatch) {
+    const struct binding *end = dispatch->bindings + dispatch->binding_count;
+    uint64_t level = 0;
+    for (const struct binding *binding = dispatch->bindings; binding < end; binding++) {
+        level = max_u64(level, range_tree_max(written, binding->range));
+        level = binding_writes(binding) ? max_u64(level, range_tree_max(read, binding->range)) : level;
     }
-    for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
-        touched |= ranges_overlap(step->writes[i], written);
+    for (const struct binding *binding = dispatch->bindings; binding < end; binding++) {
+        range_tree_raise(binding_writes(binding) ? written : read, binding->range, level + 1);
     }
-    return touched;
+    return (uint32_t)level;
 }
 
-static bool conflict(const struct step *a, const struct step *b) {
-    for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
-        if ((a->writes[i].bytes && touches(b, a->writes[i])) ||
-            (b->writes[i].bytes && touches(a, b->writes[i]))) {
-            return true;
+static bool find_levels(struct plan *plan) {
+    size_t binding_count = 0;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        binding_count += (size_t)step_dispatch(plan, &plan->steps[i])->binding_count;
+    }
+    struct range_tree written, read = {0};
+    bool ok = range_tree_init(&written, binding_count);
+    for (size_t i = 0; ok && i < plan->step_count; i++) {
+        const struct bound_dispatch *dispatch = step_dispatch(plan, &plan->steps[i]);
+        for (int j = 0; j < dispatch->binding_count; j++) {
+            range_tree_declare(&written, dispatch->bindings[j].range);
         }
     }
-    return false;
+    ok = ok && range_tree_seal(&written) && range_tree_copy_bounds(&read, &written);
+    for (size_t i = 0; ok && i < plan->step_count; i++) {
+        plan->steps[i].level = take_earliest_level(&written, &read, step_dispatch(plan, &plan->steps[i]));
+    }
+    range_tree_finish(&written);
+    range_tree_finish(&read);
+    return ok;
 }
 
-static uint32_t earliest_wave(const struct waves *waves, const struct step *steps, const struct step *step) {
-    for (uint32_t wave = waves->count; wave > 0; wave--) {
-        for (size_t other = waves->first[wave - 1]; other != NO_STEP; other = waves->next[other]) {
-            if (conflict(step, &steps[other])) {
-                return wave;
-            }
-        }
-    }
-    return 0;
+// Small dispatches go first in their level: they are all latency, and would otherwise start when a large one is
+// nearly done.
+static size_t sort_key(const struct plan *plan, const struct step *step) {
+    const struct gpu_launch *launch = &step_dispatch(plan, step)->launch;
+    const uint64_t threads = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->kernel.threads;
+    return 2 * (size_t)step->level + (threads > FEW_THREADS);
 }
 
-static void append(struct waves *waves, uint32_t wave, size_t step) {
-    if (wave == waves->count) {
-        waves->first[waves->count++] = step;
-    } else {
-        waves->next[waves->last[wave]] = step;
+// A counting sort, which keeps the graph's order among equals.
+static bool sort_steps(struct plan *plan) {
+    size_t *starts = calloc(2 * plan->step_count + 1, sizeof *starts);
+    struct step *sorted = malloc((plan->step_count + 1) * sizeof *sorted);
+    const bool ok = starts && sorted;
+    for (size_t i = 0; ok && i < plan->step_count; i++) {
+        starts[sort_key(plan, &plan->steps[i]) + 1]++;
     }
-    waves->last[wave] = step;
-    waves->next[step] = NO_STEP;
+    for (size_t key = 1; ok && key < 2 * plan->step_count; key++) {
+        starts[key] += starts[key - 1];
+    }
+    for (size_t i = 0; ok && i < plan->step_count; i++) {
+        sorted[starts[sort_key(plan, &plan->steps[i])]++] = plan->steps[i];
+    }
+    free(starts);
+    free(ok ? plan->steps : sorted);
+    plan->steps = ok ? sorted : plan->steps;
+    return ok;
 }
 
-static bool is_small(const struct gpu_launch *launch) {
-    return (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->kernel.threads <=
-           FEW_THREADS;
-}
-
-// Small dispatches go first: they are all latency, and would otherwise start when a large one is nearly done.
-static struct step *lay_out(const struct waves *waves, uint32_t wave, const struct step *steps,
-                            struct step *out) {
-    const struct step *start = out;
-    for (int turn = 0; turn < 2; turn++) {
-        for (size_t step = waves->first[wave]; step != NO_STEP; step = waves->next[step]) {
-            if (is_small(&steps[step].launch) == (turn == 0)) {
-                *out = steps[step];
-                out->wave = wave;
-                out->launch.after_barrier = out == start;
-                out++;
-            }
-        }
+bool pass_schedule(struct plan *plan, bool reorders) {
+    for (size_t i = 0; i < plan->step_count; i++) {
+        plan->steps[i].level = (uint32_t)i;
     }
-    return out;
-}
-
-bool waves_order(struct plan *plan, bool serial, struct error *error) {
-    const size_t count = plan->step_count;
-    size_t *links = calloc(3 * count + 1, sizeof *links);
-    struct step *ordered = malloc((count + 1) * sizeof *ordered);
-    if (!links || !ordered) {
-        free(links);
-        free(ordered);
-        return error_set(error, "out of host memory");
+    if (reorders && !(find_levels(plan) && sort_steps(plan))) {
+        return false;
     }
-    struct waves waves = {.first = links, .last = links + count, .next = links + 2 * count};
-    for (size_t i = 0; i < count; i++) {
-        append(&waves, serial ? waves.count : earliest_wave(&waves, plan->steps, &plan->steps[i]), i);
-    }
-
-    struct step *out = ordered;
-    for (uint32_t wave = 0; wave < waves.count; wave++) {
-        out = lay_out(&waves, wave, plan->steps, out);
-    }
-    free(plan->steps);
-    free(links);
-    plan->steps = ordered;
-    plan->wave_count = waves.count;
+    plan->level_count = plan->step_count ? plan->steps[plan->step_count - 1].level + 1 : 0;
     return true;
 }

@@ -1,11 +1,9 @@
-// SCORIA_TEST=audit. Neither drivers nor validation layers notice a range that a dispatch failed to declare,
-// so this runs each wave backwards, one step at a time: a missing read then gives a wrong result, and a
+// SCORIA_TEST=audit. Neither drivers nor validation layers notice an operand that a dispatch failed to bind,
+// so this runs each level backwards, one step at a time: a missing read then gives a wrong result, and a
 // missing write fails here. It copies every buffer of the graph after each step, so it suits small graphs
 // only.
 #pragma once
 
-#include "graph/plan.h"
+#include "runtime/executor.h"
 
-// The plan has been ordered into waves.
-bool audit_run(const struct plan *plan, struct gpu_device *device, const struct graph *graph,
-               const struct scratch *scratch, struct error *error);
+bool audit_run(const struct executor *executor, const struct plan *plan, struct error *error);

@@ -5,7 +5,7 @@
 
 #include "debug/trace.h"
 
-#define SHAPE_BYTES (SOURCES_TEXT_BYTES + 32)
+#define SHAPE_BYTES (2 * VALUE_TEXT_BYTES + 64)
 
 // The steps that share a kernel and a shape.
 struct row {
@@ -26,12 +26,28 @@ struct profile {
     struct gpu_launch_report *reports;
 };
 
-static size_t find_or_add_row(struct profile *profile, const struct step *step) {
+// The node that says most about a group's work: its matmul if it has one, and otherwise its root.
+static const struct node *main_node(const struct plan *plan, const struct group *group) {
+    const struct member *members = &plan->members[group->first_member];
+    for (const struct member *member = members; member < members + group->member_count; member++) {
+        if (member->role != ROLE_RECOMPUTED &&
+            (member->node->op == OP_MUL_MAT || member->node->op == OP_MUL_MAT_ID)) {
+            return member->node;
+        }
+    }
+    return group->root;
+}
+
+static size_t find_or_add_row(struct profile *profile, const struct plan *plan, const struct step *step) {
     struct row *added = &profile->rows[profile->row_count];
-    *added = (struct row){.kernel = step->launch.kernel};
-    char sources[SOURCES_TEXT_BYTES];
-    (void)snprintf(added->shape, SHAPE_BYTES, "%s%s%s", ggml_op_desc(step->node),
-                   step->node->src[0] ? " " : "", tensor_sources_text(step->node, sources));
+    *added = (struct row){.kernel = step_dispatch(plan, step)->launch.kernel};
+    const struct node *node = main_node(plan, step->group);
+    int used = snprintf(added->shape, SHAPE_BYTES, "%s", node->description);
+    for (int slot = 0; slot < 2 && node->sources[slot]; slot++) {
+        char text[VALUE_TEXT_BYTES];
+        used += snprintf(added->shape + used, SHAPE_BYTES - used, "%s%s", slot ? ", " : " ",
+                         value_text(node->sources[slot], text));
+    }
     size_t row = 0;
     while (!gpu_kernels_equal(&profile->rows[row].kernel, &added->kernel) ||
            strcmp(profile->rows[row].shape, added->shape) != 0) {
@@ -41,14 +57,14 @@ static size_t find_or_add_row(struct profile *profile, const struct step *step) 
     return row;
 }
 
-struct profile *profile_create(const struct plan *plan, uint64_t scratch_bytes) {
+struct profile *profile_create(const struct plan *plan) {
     struct profile *profile = malloc(sizeof *profile);
     if (!profile) {
         return NULL;
     }
-    *profile = (struct profile){.node_count = plan->relocation.graph.node_count,
-                                .scratch_bytes = scratch_bytes,
-                                .barrier_count = plan->wave_count,
+    *profile = (struct profile){.node_count = plan->graph->node_count,
+                                .scratch_bytes = plan->arena_bytes,
+                                .barrier_count = plan->level_count,
                                 .step_count = plan->step_count,
                                 .rows = calloc(plan->step_count + 1, sizeof *profile->rows),
                                 .row_of_step = calloc(plan->step_count + 1, sizeof *profile->row_of_step),
@@ -58,11 +74,11 @@ struct profile *profile_create(const struct plan *plan, uint64_t scratch_bytes) 
         return NULL;
     }
     for (size_t i = 0; i < plan->step_count; i++) {
-        profile->row_of_step[i] = find_or_add_row(profile, &plan->steps[i]);
+        profile->row_of_step[i] = find_or_add_row(profile, plan, &plan->steps[i]);
         struct row *row = &profile->rows[profile->row_of_step[i]];
         row->calls++;
-        row->bytes += plan->steps[i].launch.bytes;
-        row->flops += plan->steps[i].launch.flops;
+        row->bytes += step_dispatch(plan, &plan->steps[i])->launch.bytes;
+        row->flops += step_dispatch(plan, &plan->steps[i])->launch.flops;
     }
     return profile;
 }
@@ -88,7 +104,8 @@ bool profile_trace_run(const struct profile *profile, const char *path, unsigned
     }
     for (size_t i = 0; i < profile->step_count; i++) {
         const struct row *row = &profile->rows[profile->row_of_step[i]];
-        events[i] = (struct trace_event){row->kernel.shader->name, row->shape, profile->reports[i].seconds};
+        events[i] =
+            (struct trace_event){gpu_kernel_name(&row->kernel), row->shape, profile->reports[i].seconds};
     }
     const bool ok = trace_add_run(path, stream, events, profile->step_count, error);
     free(events);
@@ -110,15 +127,15 @@ static void print_table(struct profile *profile) {
     (void)fprintf(stderr,
                   "scoria: graph of %d nodes: %zu dispatches, %u barriers, %.1f MiB of scratch; %.1f us a "
                   "run over %" PRIu64 " runs\n"
-                  " share  calls   us/call     GB/s  TFLOP/s regs  kernel                    shape\n",
+                  " share  calls   us/call     GB/s  TFLOP/s regs  kernel                            shape\n",
                   profile->node_count, profile->step_count, profile->barrier_count,
                   (double)profile->scratch_bytes / MIB, 1e6 * total / runs, profile->runs);
     for (const struct row *row = profile->rows; row < profile->rows + profile->row_count; row++) {
         const double seconds = row->seconds / runs;
-        (void)fprintf(stderr, "%5.1f%% %6" PRIu64 " %9.1f %8.0f %8.1f %4u  %-25s %s\n",
+        (void)fprintf(stderr, "%5.1f%% %6" PRIu64 " %9.1f %8.0f %8.1f %4u  %-33s %s\n",
                       100 * row->seconds / total, row->calls, 1e6 * seconds / (double)row->calls,
                       1e-9 * (double)row->bytes / seconds, 1e-12 * (double)row->flops / seconds,
-                      row->registers, row->kernel.shader->name, row->shape);
+                      row->registers, gpu_kernel_name(&row->kernel), row->shape);
     }
 }
 

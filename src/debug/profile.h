@@ -1,12 +1,12 @@
 // SCORIA_PROFILE=1: GPU time by kernel and shape, over the runs of one plan.
 #pragma once
 
-#include "graph/plan.h"
+#include "compile/plan.h"
 
 struct profile;
 
 // NULL when out of memory.
-struct profile *profile_create(const struct plan *plan, uint64_t scratch_bytes);
+struct profile *profile_create(const struct plan *plan);
 // Adds the last run of the plan's timed program.
 bool profile_add_run(struct profile *profile, struct gpu_program *program, struct error *error);
 // Appends the run that was added last to the trace.

@@ -4,35 +4,36 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "debug/mirror.h"
 #include "reference/compare.h"
 #include "reference/float64.h"
 #include "reference/rounding.h"
 
-struct member {
+struct verdict {
     void *before, *actual; // the device's bytes before and after the run; NULL for a result never written
     double tolerance;      // the widest so far in the group, since it inherits the errors of those before it
     double error;          // the NMSE from the latest reference
     bool is_off;
 };
 
-// A node, or the nodes of a fusion in the graph's order.
-struct group {
-    const struct memory_map *map;
-    const struct step *steps;
-    size_t step_count, member_count;
-    struct mirrored_node mirrors[FUSION_MAX_NODES];
-    struct member members[FUSION_MAX_NODES];
+// A group's nodes in the graph's order, without those that it recomputes.
+struct comparison {
+    const struct executor *executor;
+    const struct plan *plan;
+    size_t first_step, step_count, member_count;
+    struct mirrored_node mirrors[GROUP_MAX_MEMBERS];
+    struct verdict members[GROUP_MAX_MEMBERS];
     bool is_disputed;
 };
 
 typedef bool compute_function(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error);
 
-static bool add_member(struct group *group, const struct ggml_tensor *node, bool is_elided,
+static bool add_member(struct comparison *group, const struct node *node, bool is_elided,
                        struct error *error) {
     const size_t index = group->member_count++;
-    struct member *member = &group->members[index];
-    member->tolerance = fmax(index ? member[-1].tolerance : 0, compare_tolerance(node));
-    if (!mirror_init(&group->mirrors[index], group->map, node, group->mirrors, index, error)) {
+    struct verdict *member = &group->members[index];
+    member->tolerance = fmax(index ? member[-1].tolerance : 0, compare_tolerance(node->tensor));
+    if (!mirror_init(&group->mirrors[index], group->executor, node, group->mirrors, index, error)) {
         return false;
     }
     member->before = is_elided ? NULL : mirror_copy_result(&group->mirrors[index], error);
@@ -40,12 +41,15 @@ static bool add_member(struct group *group, const struct ggml_tensor *node, bool
 }
 
 // A fusion may send a part of a result elsewhere. What no step declares as written is the reference's.
-static void fill_unwritten(const struct group *group, const struct mirrored_node *member, char *actual) {
-    const struct range whole = tensor_range(member->original);
+static void fill_unwritten(const struct comparison *group, const struct mirrored_node *member, char *actual) {
+    const struct range whole = value_range(member->original->result);
     for (uint64_t at = 0; at < whole.bytes;) {
         uint64_t written_to = at, next_write = whole.bytes;
-        for (size_t i = 0; i < group->step_count * DISPATCH_MAX_WRITES; i++) {
-            const struct range write = group->steps[i / DISPATCH_MAX_WRITES].writes[i % DISPATCH_MAX_WRITES];
+        for (size_t i = 0; i < group->step_count * DISPATCH_MAX_BINDINGS; i++) {
+            const struct step *step = &group->plan->steps[group->first_step + i / DISPATCH_MAX_BINDINGS];
+            const struct binding *binding =
+                &step_dispatch(group->plan, step)->bindings[i % DISPATCH_MAX_BINDINGS];
+            const struct range write = binding_writes(binding) ? binding->range : (struct range){0};
             if (ranges_overlap(write, (struct range){whole.address + at, 1})) {
                 written_to = max_u64(written_to, write.address + write.bytes - whole.address);
             } else if (write.bytes && write.address > whole.address + at) {
@@ -59,23 +63,6 @@ static void fill_unwritten(const struct group *group, const struct mirrored_node
     }
 }
 
-// The member whose bytes on the device are this one's result: itself, or the CONT that a sort writes straight
-// to. member_count if there is none.
-static size_t find_holder(const struct group *group, size_t index) {
-    if (group->members[index].before) {
-        return index;
-    }
-    const struct ggml_tensor *node = &group->mirrors[index].node;
-    for (size_t i = index + 1; compare_is_sort(node) && i < group->member_count; i++) {
-        const struct ggml_tensor *reader = &group->mirrors[i].node;
-        if (reader->op == GGML_OP_CONT && group->members[i].before && reader->src[0]->data == node->data &&
-            ggml_is_contiguous(reader->src[0]) && ggml_nbytes(reader) == ggml_nbytes(node)) {
-            return i;
-        }
-    }
-    return group->member_count;
-}
-
 // Ties, and the order of TOP_K, are open. So the members after a sort must read the columns that the device
 // chose.
 static void adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen) {
@@ -87,18 +74,17 @@ static void adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen)
     }
 }
 
-static bool compare_member(struct group *group, size_t index, struct error *error) {
-    const size_t holder = find_holder(group, index);
-    if (holder == group->member_count) {
+static bool compare_member(struct comparison *group, size_t index, struct error *error) {
+    struct verdict *member = &group->members[index];
+    if (!member->before) {
         return true;
     }
     const struct mirrored_node *mirror = &group->mirrors[index];
-    void *actual = group->members[holder].actual;
-    if (group->member_count > 1 && holder == index) {
+    void *actual = member->actual;
+    if (group->member_count > 1) {
         fill_unwritten(group, mirror, actual);
     }
-    struct member *member = &group->members[index];
-    member->error = compare_error(&mirror->node, actual, group->members[holder].before);
+    member->error = compare_error(&mirror->node, actual, member->before);
     member->is_off = member->error > member->tolerance;
     if (compare_is_sort(&mirror->node)) {
         adopt_columns(&mirror->node, actual);
@@ -107,7 +93,7 @@ static bool compare_member(struct group *group, size_t index, struct error *erro
 }
 
 // Each member reads what `compute` made of those before it.
-static bool compare_members(struct group *group, compute_function *compute, ggml_backend_t cpu,
+static bool compare_members(struct comparison *group, compute_function *compute, ggml_backend_t cpu,
                             struct error *error) {
     bool ok = true;
     for (size_t i = 0; ok && i < group->member_count; i++) {
@@ -117,7 +103,7 @@ static bool compare_members(struct group *group, compute_function *compute, ggml
 }
 
 // member_count if there is none.
-static size_t first_off(const struct group *group) {
+static size_t first_off(const struct comparison *group) {
     size_t index = 0;
     while (index < group->member_count && !group->members[index].is_off) {
         index++;
@@ -126,7 +112,7 @@ static size_t first_off(const struct group *group) {
 }
 
 // A NaN of the CPU's agrees with anything, and may come only from its f16 overflowing.
-static bool cpu_has_nan(const struct group *group) {
+static bool cpu_has_nan(const struct comparison *group) {
     bool found = false;
     for (size_t index = 0; index < group->member_count; index++) {
         const struct ggml_tensor *node = &group->mirrors[index].node;
@@ -139,10 +125,10 @@ static bool cpu_has_nan(const struct group *group) {
 }
 
 // A sort's verdict stands: it has taken the device's columns by now, and near ties are within its tolerance.
-static bool excuse_rounding(struct group *group, ggml_backend_t cpu, struct error *error) {
-    struct rounded_result results[FUSION_MAX_NODES];
+static bool excuse_rounding(struct comparison *group, ggml_backend_t cpu, struct error *error) {
+    struct rounded_result results[GROUP_MAX_MEMBERS];
     for (size_t i = 0; i < group->member_count; i++) {
-        const struct member *member = &group->members[i];
+        const struct verdict *member = &group->members[i];
         struct ggml_tensor *node = &group->mirrors[i].node;
         const bool is_open = member->is_off && !compare_is_sort(node);
         results[i] =
@@ -158,7 +144,7 @@ static bool excuse_rounding(struct group *group, ggml_backend_t cpu, struct erro
 }
 
 // The CPU is quick, but it rounds more than the device does. So it can clear a result, and never blames one.
-static bool judge(struct group *group, ggml_backend_t cpu, struct error *error) {
+static bool judge(struct comparison *group, ggml_backend_t cpu, struct error *error) {
     if (!compare_members(group, cpu_compute, cpu, error)) {
         return false;
     }
@@ -167,20 +153,26 @@ static bool judge(struct group *group, ggml_backend_t cpu, struct error *error) 
            (compare_members(group, reference_compute, cpu, error) && excuse_rounding(group, cpu, error));
 }
 
-static bool verify_group(struct group *group, const struct plan *plan, int root, ggml_backend_t cpu,
+static int by_node(const void *a, const void *b) {
+    return ((const struct member *)a)->node->index - ((const struct member *)b)->node->index;
+}
+
+static bool verify_group(struct comparison *group, const struct group *lowered, ggml_backend_t cpu,
                          struct error *error) {
-    const struct graph *graph = group->map->graph;
+    struct member members[GROUP_MAX_MEMBERS];
+    memcpy(members, &group->plan->members[lowered->first_member], lowered->member_count * sizeof *members);
+    qsort(members, lowered->member_count, sizeof *members, by_node);
     bool ok = true;
-    for (int node = 0; ok && node < graph->node_count; node++) {
-        if (node_runs(graph->nodes[node]) && (node == root || plan->assigned[node].root == root)) {
-            ok = add_member(group, graph->nodes[node], plan->assigned[node].is_elided, error);
-        }
+    for (const struct member *member = members; ok && member < members + lowered->member_count; member++) {
+        ok = member->role == ROLE_RECOMPUTED ||
+             add_member(group, member->node, member->role == ROLE_ELIDED, error);
     }
-    ok = ok && steps_run(group->map->device, group->steps, group->step_count, error);
+    ok = ok && executor_run_steps(group->executor, group->plan, group->first_step, group->step_count, error);
     for (size_t i = 0; ok && i < group->member_count; i++) {
-        struct member *member = &group->members[i];
-        member->actual =
-            member->before ? mirror_download(group->map, group->mirrors[i].original, error) : NULL;
+        struct verdict *member = &group->members[i];
+        member->actual = member->before
+                             ? mirror_download(group->executor, group->mirrors[i].original->result, error)
+                             : NULL;
         ok = !member->before || member->actual;
     }
     ok = ok && judge(group, cpu, error);
@@ -192,7 +184,7 @@ static bool verify_group(struct group *group, const struct plan *plan, int root,
     return ok;
 }
 
-static void tally(struct verifier *verifier, const struct group *group, const char *op) {
+static void tally(struct verifier *verifier, const struct comparison *group, const char *op) {
     const bool is_fused = group->member_count > 1, diverged = first_off(group) < group->member_count;
     struct verified_kind *kind = verifier->kinds;
     while (kind < verifier->kinds + VERIFY_KINDS - 1 && kind->op &&
@@ -207,14 +199,15 @@ static void tally(struct verifier *verifier, const struct group *group, const ch
     verifier->diverged += diverged;
 }
 
-static void print_nodes(const struct group *group) {
-    char shape[TENSOR_TEXT_BYTES];
+static void print_nodes(const struct comparison *group) {
+    char shape[VALUE_TEXT_BYTES];
     for (size_t i = 0; i < group->member_count; i++) {
-        const struct ggml_tensor *node = group->mirrors[i].original;
-        (void)fprintf(stderr, "  %s '%s': %s", tensor_op_name(node), node->name, tensor_text(node, shape));
-        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-            if (node->src[slot]) {
-                (void)fprintf(stderr, "%s%s", slot ? ", " : " from ", tensor_text(node->src[slot], shape));
+        const struct node *node = group->mirrors[i].original;
+        (void)fprintf(stderr, "  %s '%s': %s", node->description, node->name,
+                      value_text(node->result, shape));
+        for (int slot = 0; slot < NODE_SOURCES; slot++) {
+            if (node->sources[slot]) {
+                (void)fprintf(stderr, "%s%s", slot ? ", " : " from ", value_text(node->sources[slot], shape));
             }
         }
         (void)fputc('\n', stderr);
@@ -222,13 +215,14 @@ static void print_nodes(const struct group *group) {
 }
 
 // The process may stop before the stream is freed, so the table is printed now.
-static bool report_divergence(struct verifier *verifier, const struct group *group, struct error *error) {
+static bool report_divergence(struct verifier *verifier, const struct comparison *group,
+                              struct error *error) {
     const size_t index = first_off(group);
-    const struct ggml_tensor *node = &group->mirrors[index].node;
+    const struct node *node = group->mirrors[index].original;
     error_set(error,
               "verify: %s '%s' of graph %" PRIu64
               " diverges from the reference by more than rounding explains: NMSE %.3g, above %.0e",
-              tensor_op_name(node), node->name, verifier->graphs, group->members[index].error,
+              node->description, node->name, verifier->graphs, group->members[index].error,
               group->members[index].tolerance);
     (void)fprintf(stderr, "scoria: %s\n", error->text);
     print_nodes(group);
@@ -237,28 +231,36 @@ static bool report_divergence(struct verifier *verifier, const struct group *gro
     return false;
 }
 
-bool verify_run(struct verifier *verifier, const struct plan *plan, const struct memory_map *map,
-                ggml_backend_t cpu, struct error *error) {
-    struct group *group = malloc(sizeof *group);
+static bool verify_plan(struct verifier *verifier, const struct executor *executor, const struct plan *plan,
+                        ggml_backend_t cpu, struct error *error) {
+    struct comparison *group = malloc(sizeof *group);
     if (!group) {
         return error_set(error, "out of host memory");
     }
     verifier->graphs++;
-    const struct step *step = plan->steps;
+    size_t step = 0;
     bool ok = true;
-    for (int root = 0; ok && root < map->graph->node_count; root++) {
-        const struct ggml_tensor *node = map->graph->nodes[root];
-        if (node_runs(node) && (plan->assigned[root].root < 0 || plan->assigned[root].root == root)) {
-            *group = (struct group){.map = map, .steps = step};
-            for (; step < plan->steps + plan->step_count && step->node == node; step++) {
-                group->step_count++;
-            }
-            ok = verify_group(group, plan, root, cpu, error);
-            tally(verifier, group, tensor_op_name(node));
-            ok = ok && (verifier->diverged == 0 || report_divergence(verifier, group, error));
+    for (const struct group *lowered = plan->groups; ok && lowered < plan->groups + plan->group_count;
+         lowered++) {
+        *group = (struct comparison){executor, plan, step};
+        for (; step < plan->step_count && plan->steps[step].group == lowered; step++) {
+            group->step_count++;
         }
+        ok = verify_group(group, lowered, cpu, error);
+        tally(verifier, group, lowered->root->description);
+        ok = ok && (verifier->diverged == 0 || report_divergence(verifier, group, error));
     }
     free(group);
+    return ok;
+}
+
+bool verify_run(struct verifier *verifier, struct executor *executor, struct graph *graph, bool fuses,
+                ggml_backend_t cpu, struct error *error) {
+    struct plan plan;
+    const bool ok =
+        executor_compile(executor, graph, (struct compile_options){.fuses = fuses}, &plan, error) &&
+        verify_plan(verifier, executor, &plan, cpu, error);
+    plan_finish(&plan);
     return ok;
 }
 

@@ -18,9 +18,9 @@ struct verifier {
     uint64_t graphs, disputed, diverged; // a result is disputed if the CPU disagrees with it
 };
 
-// Runs a plan whose steps are still in the graph's order. At a divergence it prints the report and the table,
-// clears the tally and fails.
-bool verify_run(struct verifier *verifier, const struct plan *plan, const struct memory_map *map,
+// Runs the graph group by group, without simplification, since the CPU needs every source of a node. At a
+// divergence it prints the report and the table, clears the tally and fails.
+bool verify_run(struct verifier *verifier, struct executor *executor, struct graph *graph, bool fuses,
                 ggml_backend_t cpu, struct error *error);
 // On standard error, since most programs silence ggml's logger. Prints nothing if nothing was verified.
 void verify_print_table(const struct verifier *verifier);

@@ -10,13 +10,7 @@
     X(SCALE, fuse_rope) \
     X(SET_ROWS, fuse_rope) \
     X(ROPE, fuse_rope) \
-    X(GATED_DELTA_NET, fuse_delta_norms_gates_gather_copy) \
-    X(GATED_DELTA_NET, fuse_delta_norms_gates_copy) \
-    X(GATED_DELTA_NET, fuse_delta_gates_gather_copy) \
-    X(GATED_DELTA_NET, fuse_delta_gather_copy) \
-    X(GATED_DELTA_NET, fuse_delta_gates_copy) \
-    X(GATED_DELTA_NET, fuse_delta_copy) \
-    X(GATED_DELTA_NET, fuse_delta_gates) \
+    X(GATED_DELTA_NET, fuse_delta_net) \
     X(UNARY, fuse_ssm_conv) \
     X(ADD, fuse_moe_combine) \
     X(ADD, fuse_matmul) \

@@ -1,13 +1,14 @@
 // ggml's stream interface. All streams of a GPU share its one ordered queue.
 #include "base/log.h"
-#include "graph/fuse.h"
+#include "ggml-impl.h"
+#include "plugin/import.h"
 #include "plugin/plugin.h"
-#include "runtime/executor.h"
+#include "plugin/stream.h"
 
 struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
     struct gpu_device *gpu;
-    struct executor *executor;
+    struct stream stream;
     bool has_computed;
     bool awaits_download;   // into pinned memory, where its caller will read it unasked
     bool has_fresh_failure; // the last graph failed on a healthy device, and its status says so
@@ -34,7 +35,7 @@ static void synchronize(ggml_backend_t self) {
 
 static void free_backend(ggml_backend_t self) {
     gpu_settle(backend_of(self)->gpu);
-    executor_destroy(backend_of(self)->executor);
+    stream_finish(&backend_of(self)->stream);
     free(self);
 }
 
@@ -71,13 +72,12 @@ static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t targe
 }
 
 // llama.cpp drops the status of a K-shift and of an optimiser step, so every failure is latched as well.
-static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *host_graph) {
+static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *graph) {
     struct backend *backend = backend_of(self);
-    const struct graph graph = host_graph_wrap(host_graph);
     struct error error = {0};
     backend->has_computed = true;
     device_of(self->device)->allocates_state_update = false;
-    if (gpu_check(backend->gpu, &error) && executor_run(backend->executor, &graph, &error)) {
+    if (gpu_check(backend->gpu, &error) && stream_run(&backend->stream, graph, &error)) {
         return GGML_STATUS_SUCCESS;
     }
     log_line(LOG_ERROR, "%s: %s", get_name(self), error.text);
@@ -89,18 +89,30 @@ static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *h
     return GGML_STATUS_FAILED;
 }
 
-// The scheduler calls this for each split, and then allocates the whole graph. Lifetimes keep the allocator
-// from laying a fusion's result, or a node that it passes, over one of its inputs.
-static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *host_graph,
-                           struct ggml_backend_graph_optimize_params *parameters) {
-    if (backend_of(self)->has_computed && host_graph_only_updates_state(host_graph)) {
-        device_of(self->device)->allocates_state_update = true;
+// A split shares the hash set of its whole graph.
+static bool has_output(const struct ggml_hash_set *tensors) {
+    for (size_t i = 0; i < tensors->size; i++) {
+        if (ggml_bitset_get(tensors->used, i) && tensors->keys[i]->flags & GGML_TENSOR_FLAG_OUTPUT) {
+            return true;
+        }
     }
-    const struct graph graph = host_graph_wrap(host_graph);
-    struct fuser fuser;
-    if (parameters && fuser_init(&fuser, backend_of(self)->gpu, &graph, false)) {
-        fuser_list_lifetimes(&fuser, parameters->add_alloc_dep, parameters->user_data);
-        fuser_finish(&fuser);
+    return false;
+}
+
+// Whether the split ends by writing into a tensor that exists already, and its whole graph has no output.
+static bool only_updates_state(const struct ggml_cgraph *split) {
+    const struct ggml_tensor *last = split->n_nodes ? split->nodes[split->n_nodes - 1] : NULL;
+    return last && tensor_runs(last) && last->view_src && last->view_src->data &&
+           !has_output(&split->visited_hash_set);
+}
+
+// The scheduler calls this for each split, and then allocates the whole graph. The graph is left as it is:
+// any change that varied with its shapes would make llama.cpp reallocate.
+static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *split,
+                           struct ggml_backend_graph_optimize_params *parameters) {
+    (void)parameters;
+    if (backend_of(self)->has_computed && only_updates_state(split)) {
+        device_of(self->device)->allocates_state_update = true;
     }
 }
 
@@ -116,22 +128,7 @@ static void event_wait(ggml_backend_t self, ggml_backend_event_t event) {
     }
 }
 
-ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters) {
-    static ggml_guid guid = {0x5c, 0x02, 0x1a, 0x7e, 0x93, 0x4b, 0x46, 0xd1,
-                             0xa8, 0x3f, 0x60, 0xe2, 0x19, 0xc7, 0x75, 0xbd};
-    (void)parameters;
-    struct gpu_device *gpu = device_of(device)->gpu;
-    struct error error = {0};
-    struct backend *backend = gpu_device_open(gpu, &error) ? malloc(sizeof *backend) : NULL;
-    struct executor *executor = backend ? executor_create(gpu) : NULL;
-    if (!executor) {
-        error_set(&error, "out of host memory");
-        log_line(LOG_ERROR, "%s: %s", device_of(device)->name, error.text);
-        free(backend);
-        return NULL;
-    }
-    *backend = (struct backend){.ggml = {.guid = &guid,
-                                         .iface = {.get_name = get_name,
+static const struct ggml_backend_i stream_calls = {.get_name = get_name,
                                                    .free = free_backend,
                                                    .set_tensor_async = set_tensor_async,
                                                    .get_tensor_async = get_tensor_async,
@@ -140,9 +137,29 @@ ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters)
                                                    .graph_compute = graph_compute,
                                                    .event_record = event_record,
                                                    .event_wait = event_wait,
-                                                   .graph_optimize = graph_optimize},
-                                         .device = device},
-                                .gpu = gpu,
-                                .executor = executor};
-    return &backend->ggml;
+                                                   .graph_optimize = graph_optimize};
+
+struct executor *backend_executor(ggml_backend_t backend) {
+    return &backend_of(backend)->stream.executor;
+}
+
+ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters) {
+    static ggml_guid guid = {0x5c, 0x02, 0x1a, 0x7e, 0x93, 0x4b, 0x46, 0xd1,
+                             0xa8, 0x3f, 0x60, 0xe2, 0x19, 0xc7, 0x75, 0xbd};
+    (void)parameters;
+    struct gpu_device *gpu = device_of(device)->gpu;
+    struct error error = {0};
+    struct backend *backend = gpu_device_open(gpu, &error) ? malloc(sizeof *backend) : NULL;
+    if (backend) {
+        *backend =
+            (struct backend){.ggml = {.guid = &guid, .iface = stream_calls, .device = device}, .gpu = gpu};
+        if (stream_init(&backend->stream, gpu, &error)) {
+            return &backend->ggml;
+        }
+        stream_finish(&backend->stream);
+    }
+    error_set(&error, "out of host memory");
+    log_line(LOG_ERROR, "%s: %s", device_of(device)->name, error.text);
+    free(backend);
+    return NULL;
 }

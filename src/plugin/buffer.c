@@ -23,7 +23,7 @@ struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tens
         return (struct gpu_span){0};
     }
     return (struct gpu_span){buffer->context,
-                             tensor_address(tensor) - gpu_buffer_range(buffer->context).address + offset};
+                             (uintptr_t)tensor->data - gpu_buffer_range(buffer->context).address + offset};
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,

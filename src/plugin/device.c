@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "graph/plan.h"
+#include "plugin/import.h"
+#include "plugin/modes.h"
 #include "plugin/plugin.h"
+#include "runtime/executor.h"
 
 #define SELF_TEST_ROOM_BYTES (32 * MIB)
 
@@ -32,8 +34,7 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
     uint64_t total = 0;
     gpu_device_memory(device_of(device)->gpu, &available, &total);
     // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's.
-    const uint64_t kept_back =
-        PLAN_MOST_SCRATCH_BYTES + SELF_TEST_ROOM_BYTES + caps_of(device)->packing.stranded_bytes;
+    const uint64_t kept_back = ARENA_BYTES + SELF_TEST_ROOM_BYTES + caps_of(device)->packing.stranded_bytes;
     *free_bytes = available - min_u64(available, kept_back);
     *total_bytes = total;
 }
@@ -66,8 +67,8 @@ static ggml_backend_buffer_type_t get_host_buffer_type(ggml_backend_dev_t device
 }
 
 static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct error *reason) {
-    static atomic_bool warned_of[GGML_OP_COUNT + 1];
-    if (!atomic_exchange(&warned_of[min_u64((unsigned)node->op, GGML_OP_COUNT)], true)) {
+    static atomic_bool warned_of[OP_COUNT];
+    if (!atomic_exchange(&warned_of[tensor_op(node)], true)) {
         log_line(LOG_WARNING,
                  "%s '%s' is declined, and the CPU may ignore its mode and give a wrong result: %s",
                  tensor_op_name(node), node->name, reason->text);
@@ -75,8 +76,9 @@ static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct er
 }
 
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
-    struct builder builder = draft_dry_planner(device_of(device)->gpu);
-    if (draft_node(&builder, op)) {
+    const struct target target = device_dry_target(device_of(device)->gpu);
+    struct builder builder = {&target};
+    if (tensor_is_accepted(&builder, op)) {
         return true;
     }
     log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, builder.reason.text);
@@ -85,7 +87,7 @@ static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op)
         return false;
     }
     // The scheduler cannot move a node that writes into a tensor of this device, and would abort. The
-    // executor has the CPU compute it.
+    // stream has the CPU compute it.
     return op->view_src && tensor_span(device_of(device)->gpu, op, 0).buffer;
 }
 

@@ -1,12 +1,13 @@
 #include "plugin/fingerprint.h"
 
-#include "graph/flow.h"
+#include "plugin/import.h"
 #include "plugin/modes.h"
+#include "plugin/tensor_map.h"
 
 // Comparing this many nodes takes about 5 us.
 #define FEW_NODES 256
 // A program that edits its graph for each run never gets this far.
-#define TRUSTED_MATCHES 2
+#define STEADY_MATCHES 2
 
 #define PREFETCHED_TENSORS 8
 #define CACHE_LINE_BYTES 64
@@ -60,49 +61,51 @@ static bool append(struct tensor_list *list, struct ggml_tensor *tensor) {
     return tensors != NULL;
 }
 
-static bool list_tensors(struct fingerprint *fingerprint, const struct graph *graph) {
-    struct flow flow;
-    bool ok = flow_init(&flow, graph);
-    for (int i = 0; ok && i < graph->node_count; i++) {
+static bool list_tensors(struct fingerprint *fingerprint, const struct ggml_cgraph *graph) {
+    struct tensor_map seen;
+    bool ok = tensor_map_init(&seen, graph);
+    for (int i = 0; ok && i < graph->n_nodes; i++) {
         struct ggml_tensor *node = graph->nodes[i];
-        ok =
-            !(node_runs(node) && modes_has_parameters(node->op)) || append(&fingerprint->parameterised, node);
+        tensor_map_entry(&seen, node)->is_node = true;
+        ok = !(tensor_runs(node) && modes_has_parameters(tensor_op(node))) ||
+             append(&fingerprint->parameterised, node);
         for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
             struct ggml_tensor *source = node->src[slot];
-            ok = !source || flow_index_of(&flow, source) >= 0 || append(&fingerprint->inputs, source);
+            ok = !source || tensor_map_entry(&seen, source)->is_node || append(&fingerprint->inputs, source);
         }
     }
-    flow_finish(&flow);
+    tensor_map_finish(&seen);
     return ok;
 }
 
-void fingerprint_take(struct fingerprint *fingerprint, const struct graph *graph) {
+void fingerprint_take(struct fingerprint *fingerprint, const struct ggml_cgraph *graph) {
     fingerprint_finish(fingerprint);
     if (graph->uid && list_tensors(fingerprint, graph)) {
         fingerprint->uid = graph->uid;
-        fingerprint->node_count = graph->node_count;
-        fingerprint->nodes_hash = hash_tensors(graph->nodes, (size_t)graph->node_count);
+        fingerprint->node_count = graph->n_nodes;
+        fingerprint->nodes_hash = hash_tensors(graph->nodes, (size_t)graph->n_nodes);
         fingerprint->inputs_hash = hash_tensors(fingerprint->inputs.tensors, fingerprint->inputs.count);
         fingerprint->parameters_hash = hash_parameters(&fingerprint->parameterised);
     }
 }
 
 // The nodes come first: only if they still point to the inputs are those known to be alive.
-bool fingerprint_confirm(const struct fingerprint *fingerprint, const struct graph *graph) {
-    return fingerprint->nodes_hash == hash_tensors(graph->nodes, (size_t)graph->node_count) &&
+bool fingerprint_confirm(const struct fingerprint *fingerprint, const struct ggml_cgraph *graph) {
+    return fingerprint->nodes_hash == hash_tensors(graph->nodes, (size_t)graph->n_nodes) &&
            fingerprint->inputs_hash == hash_tensors(fingerprint->inputs.tensors, fingerprint->inputs.count);
 }
 
-enum fingerprint_match fingerprint_compare(struct fingerprint *fingerprint, const struct graph *graph) {
-    if (!graph->uid || fingerprint->uid != graph->uid || fingerprint->node_count != graph->node_count) {
+enum fingerprint_match fingerprint_compare(struct fingerprint *fingerprint, const struct ggml_cgraph *graph) {
+    if (!graph->uid || fingerprint->uid != graph->uid || fingerprint->node_count != graph->n_nodes) {
         return FINGERPRINT_DIFFERS;
     }
-    const bool is_trusted =
-        graph->is_split && graph->node_count > FEW_NODES && fingerprint->whole_matches >= TRUSTED_MATCHES;
-    if (is_trusted && fingerprint->parameters_hash == hash_parameters(&fingerprint->parameterised)) {
+    const bool is_split = graph->size == 0; // of a scheduler: under one uid it always has the same nodes
+    const bool is_steady =
+        is_split && graph->n_nodes > FEW_NODES && fingerprint->whole_matches >= STEADY_MATCHES;
+    if (is_steady && fingerprint->parameters_hash == hash_parameters(&fingerprint->parameterised)) {
         return FINGERPRINT_AWAITS_CONFIRMATION;
     }
-    if (is_trusted || !fingerprint_confirm(fingerprint, graph)) {
+    if (is_steady || !fingerprint_confirm(fingerprint, graph)) {
         fingerprint->uid = 0; // the graph's later runs are another recording's
         return FINGERPRINT_DIFFERS;
     }

@@ -5,7 +5,8 @@
 // keeps coming back untouched, only its parameters are compared before it runs, and the rest while it runs.
 #pragma once
 
-#include "graph/graph.h"
+#include "base/support.h"
+#include "ggml-impl.h"
 
 struct tensor_list {
     struct ggml_tensor **tensors;
@@ -25,8 +26,8 @@ struct fingerprint {
 enum fingerprint_match { FINGERPRINT_DIFFERS, FINGERPRINT_MATCHES, FINGERPRINT_AWAITS_CONFIRMATION };
 
 // Replaces the fingerprint. A graph without a uid gets none, and nor does any when memory is short.
-void fingerprint_take(struct fingerprint *fingerprint, const struct graph *graph);
-enum fingerprint_match fingerprint_compare(struct fingerprint *fingerprint, const struct graph *graph);
+void fingerprint_take(struct fingerprint *fingerprint, const struct ggml_cgraph *graph);
+enum fingerprint_match fingerprint_compare(struct fingerprint *fingerprint, const struct ggml_cgraph *graph);
 // Compares every tensor of a graph that has the fingerprint's uid and node count.
-bool fingerprint_confirm(const struct fingerprint *fingerprint, const struct graph *graph);
+bool fingerprint_confirm(const struct fingerprint *fingerprint, const struct ggml_cgraph *graph);
 void fingerprint_finish(struct fingerprint *fingerprint);

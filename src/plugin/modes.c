@@ -1,11 +1,26 @@
 #include "plugin/modes.h"
 
+#include <pthread.h>
+
+// llama.cpp v0.4.0 lacks attention's list of cache rows, and HC_PRE's scale and gates.
+#if SCORIA_HOST_API == 3
+#define HAS_NEWER_MODES 1
+_Static_assert(PRECISION_DEFAULT == (int)GGML_PREC_UNDEFINED && PRECISION_F32 == (int)GGML_PREC_F32 &&
+                   PRECISION_BF16 == (int)GGML_PREC_BF16 && PRECISION_F16 == (int)GGML_PREC_F16 &&
+                   PRECISION_Q8 == (int)GGML_PREC_Q8 && PRECISION_Q4 == (int)GGML_PREC_Q4,
+               "ggml has renumbered its precisions");
+#elif SCORIA_HOST_API == 2
+#define HAS_NEWER_MODES 0
+#else
+#error "Scoria knows ggml's backend API 2 and 3, and this llama.cpp has another; use v0.9.0"
+#endif
+
 #define MAX_ENUMERATED 3
 #define BIT(value) (1ULL << (value))
 #define BELOW(count) (BIT(count) - 1)
 
-#define PRECISIONS (BIT(GGML_PREC_UNDEFINED) | BIT(GGML_PREC_F32) | BIT(GGML_PREC_BF16) | BIT(GGML_PREC_F16))
-#define INPUT_PRECISIONS (PRECISIONS | BIT(GGML_PREC_Q8) | BIT(GGML_PREC_Q4))
+#define PRECISIONS (BIT(PRECISION_DEFAULT) | BIT(PRECISION_F32) | BIT(PRECISION_BF16) | BIT(PRECISION_F16))
+#define INPUT_PRECISIONS (PRECISIONS | BIT(PRECISION_Q8) | BIT(PRECISION_Q4))
 #define ROPE_MODES                                                                       \
     (BIT(GGML_ROPE_TYPE_NORMAL) | BIT(GGML_ROPE_TYPE_NEOX) | BIT(GGML_ROPE_TYPE_MROPE) | \
      BIT(GGML_ROPE_TYPE_VISION) | BIT(GGML_ROPE_TYPE_IMROPE))
@@ -25,11 +40,11 @@ struct op_modes {
     struct enumerated_word enumerated[MAX_ENUMERATED];
 };
 
-#define OP(name, ...) [GGML_OP_##name] = {true, __VA_ARGS__},
+#define OP(name, ...) [OP_##name] = {true, __VA_ARGS__},
 #define CUSTOM_WORDS 6 // a function, a number of tasks and a pointer
 
 // clang-format off
-static const struct op_modes modes[GGML_OP_COUNT] = {
+static const struct op_modes modes[OP_COUNT] = {
     OP(DUP, 1) OP(CONT, 1) OP(CPY, 2) OP(REPEAT, 1) OP(REPEAT_BACK, 1) OP(CONCAT, 2, 1, {{0, BELOW(GGML_MAX_DIMS)}})
     OP(ADD, 2) OP(ADD1, 2) OP(ADD_ID, 3) OP(SUB, 2) OP(MUL, 2) OP(DIV, 2)
     OP(SQR, 1) OP(SQRT, 1) OP(LOG, 1) OP(SIN, 1) OP(COS, 1)
@@ -53,11 +68,11 @@ static const struct op_modes modes[GGML_OP_COUNT] = {
     OP(POOL_2D_BACK, 2, 7, {{0, BELOW(GGML_OP_POOL_COUNT)}})
     OP(UPSCALE, 1, 1, {{0, BELOW(GGML_SCALE_MODE_COUNT), SCALE_FLAGS}})
     OP(PAD, 1, 9, {{8, BELOW(2)}}) OP(PAD_REFLECT_1D, 1, 2) OP(ROLL, 1, 4) OP(ARANGE, 0, 3) OP(TIMESTEP_EMBEDDING, 1, 2)
-    OP(ARGSORT, 1, 1, {{0, BELOW(2)}}) OP(TOP_K, 1) ON_NEWER_HOST(OP(TOP_K_MASK, 5))
-    OP(FLASH_ATTN_EXT, 5 + HOST_HAS_NEWER_MODES, 5) OP(FLASH_ATTN_BACK, 4, 1) OP(LIGHTNING_INDEXER, 4)
+    OP(ARGSORT, 1, 1, {{0, BELOW(2)}}) OP(TOP_K, 1) OP(TOP_K_MASK, 5)
+    OP(FLASH_ATTN_EXT, 5 + HAS_NEWER_MODES, 5) OP(FLASH_ATTN_BACK, 4, 1) OP(LIGHTNING_INDEXER, 4)
     OP(SSM_CONV, 2) OP(SSM_SCAN, 7, 1) OP(RWKV_WKV6, 6) OP(RWKV_WKV7, 7) OP(GATED_LINEAR_ATTN, 5, 1)
     OP(GATED_DELTA_NET, 9, 2, {{1, BELOW(2)}}) // with raw gates and rows mode, which cpu_compute knows
-    OP(DSV4_HC_COMB, 3, 2) OP(DSV4_HC_PRE, 2, 2 * HOST_HAS_NEWER_MODES, {{1, BELOW(2)}}) OP(DSV4_HC_POST, 4)
+    OP(DSV4_HC_COMB, 3, 2) OP(DSV4_HC_PRE, 2, 2 * HAS_NEWER_MODES, {{1, BELOW(2)}}) OP(DSV4_HC_POST, 4)
     OP(WIN_PART, 1, 3) OP(WIN_UNPART, 1, 1) OP(GET_REL_POS, 1) OP(ADD_REL_POS, 3, 1)
     OP(MAP_CUSTOM1, 1, CUSTOM_WORDS) OP(MAP_CUSTOM2, 2, CUSTOM_WORDS) OP(MAP_CUSTOM3, 3, CUSTOM_WORDS)
     OP(CUSTOM, GGML_MAX_SRC, CUSTOM_WORDS)
@@ -65,11 +80,45 @@ static const struct op_modes modes[GGML_OP_COUNT] = {
 };
 // clang-format on
 
-bool modes_check(const struct ggml_tensor *node, struct error *reason) {
-    if ((unsigned)node->op >= GGML_OP_COUNT || !modes[node->op].is_defined) {
-        return error_set(reason, "op %d is unknown", (int)node->op);
+static enum op ops[GGML_OP_COUNT];
+
+static void match_op_names(void) {
+    for (int op = 0; op < GGML_OP_COUNT; op++) {
+        ops[op] = op_named(ggml_op_name((enum ggml_op)op));
     }
-    const struct op_modes *op = &modes[node->op];
+}
+
+enum op tensor_op(const struct ggml_tensor *tensor) {
+    static pthread_once_t matched = PTHREAD_ONCE_INIT;
+    pthread_once(&matched, match_op_names);
+    return (unsigned)tensor->op < GGML_OP_COUNT ? ops[tensor->op] : OP_UNKNOWN;
+}
+
+const char *tensor_op_name(const struct ggml_tensor *tensor) {
+    const enum op op = tensor_op(tensor);
+    const uint32_t mode = (uint32_t)tensor->op_params[0];
+    const bool has_named_mode =
+        (op == OP_UNARY && mode < GGML_UNARY_OP_COUNT) || (op == OP_GLU && mode < GGML_GLU_OP_COUNT);
+    return has_named_mode ? ggml_op_desc(tensor) : op_name(op);
+}
+
+static bool check_type(const struct ggml_tensor *tensor, struct error *reason) {
+    return !tensor || ((unsigned)tensor->type < GGML_TYPE_COUNT && ggml_type_size(tensor->type) > 0) ||
+           error_set(reason, "tensor type %d is unknown", (int)tensor->type);
+}
+
+static bool check_sources(const struct ggml_tensor *node, const struct op_modes *op, struct error *reason) {
+    bool ok = check_type(node, reason);
+    for (int slot = 0; ok && slot < GGML_MAX_SRC; slot++) {
+        ok = slot < op->sources
+                 ? check_type(node->src[slot], reason)
+                 : !node->src[slot] ||
+                       error_set(reason, "source %d is set, which selects a mode that is unknown", slot);
+    }
+    return ok;
+}
+
+static bool check_words(const struct ggml_tensor *node, const struct op_modes *op, struct error *reason) {
     for (const struct enumerated_word *word = op->enumerated; word < op->enumerated + MAX_ENUMERATED;
          word++) {
         const uint32_t value = (uint32_t)node->op_params[word->word] & ~word->flags;
@@ -78,10 +127,20 @@ bool modes_check(const struct ggml_tensor *node, struct error *reason) {
                              word->word, (int)node->op_params[word->word]);
         }
     }
-    const struct node defined = {node, (uint32_t)BELOW(op->sources), (uint32_t)BELOW(op->words)};
-    return node_check_all_read(&defined, reason);
+    for (int word = op->words; word < (int)COUNT_OF(node->op_params); word++) {
+        if (node->op_params[word]) {
+            return error_set(reason, "op_params word %d is set, which selects a mode that is unknown", word);
+        }
+    }
+    return true;
 }
 
-bool modes_has_parameters(enum ggml_op op) {
-    return (unsigned)op < GGML_OP_COUNT && modes[op].words > 0;
+bool modes_check(const struct ggml_tensor *node, struct error *reason) {
+    const struct op_modes *op = &modes[tensor_op(node)];
+    return op->is_defined ? check_sources(node, op, reason) && check_words(node, op, reason)
+                          : error_set(reason, "op %d is unknown", (int)node->op);
+}
+
+bool modes_has_parameters(enum op op) {
+    return modes[op].words > 0;
 }

@@ -2,9 +2,15 @@
 // any other comes from a newer ggml or a fork, and the CPU backend would ignore the difference.
 #pragma once
 
-#include "kernel/node.h"
+#include "base/error.h"
+#include "ggml.h"
+#include "kernel/op.h"
 
-// Fails, naming the op, slot or word, unless the node uses only what ggml defines.
+enum op tensor_op(const struct ggml_tensor *tensor);
+// As ggml_op_desc, which reads past its tables for an op or a mode that ggml does not know.
+const char *tensor_op_name(const struct ggml_tensor *tensor);
+
+// Fails, naming the op, type, slot or word, unless the node uses only what ggml defines.
 bool modes_check(const struct ggml_tensor *node, struct error *reason);
 // Whether ggml defines any op_params word for the op.
-bool modes_has_parameters(enum ggml_op op);
+bool modes_has_parameters(enum op op);

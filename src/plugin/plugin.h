@@ -6,7 +6,6 @@
 
 #include "ggml-backend-impl.h"
 #include "gpu/queue.h"
-#include "graph/graph.h"
 
 // A ggml device.
 struct device {
@@ -59,8 +58,4 @@ struct gpu_span pinned_span(const struct gpu_device *gpu, const void *data, size
 
 // backend.c
 ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters);
-
-// host_graph.c
-struct graph host_graph_wrap(const struct ggml_cgraph *host_graph);
-// Whether the split ends by writing into a tensor that exists already, and its whole graph has no output.
-bool host_graph_only_updates_state(const struct ggml_cgraph *split);
+struct executor *backend_executor(ggml_backend_t backend);

@@ -1,35 +1,57 @@
 #include "plugin/signature.h"
 
-#include "kernel/node.h"
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
-static void sign(struct signature *signature, uint64_t word) {
-    signature->halves[0] = hash_mix(signature->halves[0], word);
-    signature->halves[1] = hash_mix(signature->halves[1] + signature->halves[0], ~word);
+// Addresses alone do not tell which node feeds which, since memory is reused. Where a tensor's struct lies in
+// host memory, relative to the graph's first node, does.
+struct signed_tensor {
+    uint64_t identity, view_of, address, owner_address;
+    uint32_t type, slot;
+    int64_t ne[GGML_MAX_DIMS];
+    size_t nb[GGML_MAX_DIMS];
+};
+
+struct signed_node {
+    int32_t op, flags, use_count, tensor_count;
+    int32_t words[GGML_MAX_OP_PARAMS / sizeof(int32_t)];
+    struct signed_tensor tensors[1 + GGML_MAX_SRC];
+};
+
+static void add_tensor(struct signed_node *node, const struct ggml_tensor *tensor, int slot,
+                       uintptr_t origin) {
+    struct signed_tensor *added = &node->tensors[node->tensor_count++];
+    *added = (struct signed_tensor){.identity = (uintptr_t)tensor - origin,
+                                    .view_of =
+                                        tensor->view_src ? (uintptr_t)tensor->view_src - origin : UINT64_MAX,
+                                    .address = (uintptr_t)tensor->data,
+                                    .owner_address = tensor->view_src ? (uintptr_t)tensor->view_src->data : 0,
+                                    .type = tensor->type,
+                                    .slot = (uint32_t)slot};
+    memcpy(added->ne, tensor->ne, sizeof added->ne);
+    memcpy(added->nb, tensor->nb, sizeof added->nb);
 }
 
-// Addresses alone do not tell which node feeds which, since memory is reused. Where a source lies in the
-// host's memory, relative to its reader, does.
-struct signature signature_of(const struct graph *graph) {
-    struct signature signature = {{(uint64_t)graph->node_count}};
-    for (int i = 0; i < graph->node_count; i++) {
-        const struct ggml_tensor *node = graph->nodes[i];
-        uint64_t words[NODE_WORDS / 2];
-        memcpy(words, node->op_params, sizeof words);
-        for (size_t word = 0; word < COUNT_OF(words); word++) {
-            sign(&signature, words[word]);
-        }
-        sign(&signature, (uint64_t)node->op << 32 | (uint32_t)node->flags);
-        sign(&signature, (uint64_t)graph->use_count(graph, i) << 1 | (node->view_src != NULL));
-        sign(&signature, tensor_hash_layout(tensor_address(node), node));
-        sign(&signature, (uintptr_t)node - (uintptr_t)graph->nodes[0]);
+struct signature signature_of(const struct ggml_cgraph *graph) {
+    XXH3_state_t state;
+    XXH3_128bits_reset(&state);
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const struct ggml_tensor *tensor = graph->nodes[i];
+        struct signed_node node;
+        node.op = (int32_t)tensor->op;
+        node.flags = tensor->flags;
+        node.use_count = graph->use_counts ? ggml_node_get_use_count(graph, i) : 0;
+        node.tensor_count = 0;
+        memcpy(node.words, tensor->op_params, sizeof node.words);
+        add_tensor(&node, tensor, -1, (uintptr_t)graph->nodes[0]);
         for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-            const struct ggml_tensor *source = node->src[slot];
-            if (source) {
-                sign(&signature,
-                     tensor_hash_layout(hash_mix((uint64_t)slot, tensor_address(source)), source));
-                sign(&signature, (uintptr_t)source - (uintptr_t)node);
+            if (tensor->src[slot]) {
+                add_tensor(&node, tensor->src[slot], slot, (uintptr_t)graph->nodes[0]);
             }
         }
+        XXH3_128bits_update(&state, &node,
+                            offsetof(struct signed_node, tensors) + node.tensor_count * sizeof *node.tensors);
     }
-    return signature;
+    const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+    return (struct signature){{hash.low64, hash.high64}};
 }

@@ -1,9 +1,5 @@
 #include "runtime/fallback.h"
 
-#include "runtime/mirror.h"
-
-#define OPERANDS (GGML_MAX_SRC + 1) // the sources, then the result
-
 // Operands that share bytes on the device share a region, so that an op in place sees its own writes.
 struct region {
     struct range range; // empty if the operand has joined another's
@@ -11,11 +7,25 @@ struct region {
     uint8_t *bytes; // for the CPU, and then a second copy that stays as it was
 };
 
+struct ggml_tensor tensor_detach(const struct ggml_tensor *tensor, void *data) {
+    struct ggml_tensor copy = *tensor;
+    copy.buffer = NULL;
+    copy.view_src = NULL;
+    copy.extra = NULL;
+    copy.data = data;
+    return copy;
+}
+
+// A device buffer's base is its device address, so `data` is one too.
+static struct range tensor_range(const struct ggml_tensor *tensor) {
+    return (struct range){(uintptr_t)tensor->data, ggml_nbytes(tensor)};
+}
+
 static const struct ggml_tensor *operand_of(const struct ggml_tensor *node, int operand) {
     return operand < GGML_MAX_SRC ? node->src[operand] : node;
 }
 
-static void add_region(struct region regions[OPERANDS], int added, struct region region) {
+static void add_region(struct region regions[FALLBACK_OPERANDS], int added, struct region region) {
     for (struct region *other = regions; other < regions + added; other++) {
         if (ranges_overlap(other->range, region.range)) {
             const uint64_t end =
@@ -42,18 +52,19 @@ static bool download(struct gpu_device *device, struct region *region, struct er
     return gpu_check(device, error);
 }
 
-static struct ggml_tensor copy_in(const struct region regions[OPERANDS], const struct ggml_tensor *tensor) {
+static struct ggml_tensor copy_in(const struct region regions[FALLBACK_OPERANDS],
+                                  const struct ggml_tensor *tensor) {
     const struct region *region = regions;
-    while (region < regions + OPERANDS && !ranges_overlap(region->range, tensor_range(tensor))) {
+    while (region < regions + FALLBACK_OPERANDS && !ranges_overlap(region->range, tensor_range(tensor))) {
         region++;
     }
-    const bool is_empty = region == regions + OPERANDS;
-    return mirror_detach(tensor,
-                         is_empty ? NULL : region->bytes + (tensor_address(tensor) - region->range.address));
+    const bool is_empty = region == regions + FALLBACK_OPERANDS;
+    return tensor_detach(
+        tensor, is_empty ? NULL : region->bytes + (tensor_range(tensor).address - region->range.address));
 }
 
-static bool compute(const struct region regions[OPERANDS], const struct ggml_tensor *node, ggml_backend_t cpu,
-                    struct error *error) {
+static bool compute(const struct region regions[FALLBACK_OPERANDS], const struct ggml_tensor *node,
+                    ggml_backend_t cpu, struct error *error) {
     struct ggml_tensor copy = copy_in(regions, node), sources[GGML_MAX_SRC];
     for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
         if (node->src[slot]) {
@@ -64,23 +75,22 @@ static bool compute(const struct region regions[OPERANDS], const struct ggml_ten
     return cpu_compute(cpu, &copy, error);
 }
 
-bool fallback_compute(struct gpu_device *device, const struct graph *graph, const struct ggml_tensor *node,
-                      ggml_backend_t cpu, struct error *error) {
-    const struct memory_map map = {device, graph};
-    struct region regions[OPERANDS] = {0};
-    for (int operand = 0; operand < OPERANDS; operand++) {
+bool fallback_compute(struct gpu_device *device, const struct ggml_tensor *node,
+                      const struct gpu_span spans[FALLBACK_OPERANDS], ggml_backend_t cpu,
+                      struct error *error) {
+    struct region regions[FALLBACK_OPERANDS] = {0};
+    for (int operand = 0; operand < FALLBACK_OPERANDS; operand++) {
         const struct ggml_tensor *tensor = operand_of(node, operand);
         if (tensor) {
-            add_region(regions, operand,
-                       (struct region){tensor_range(tensor), memory_map_find(&map, tensor)});
+            add_region(regions, operand, (struct region){tensor_range(tensor), spans[operand]});
         }
     }
     bool ok = true;
-    for (struct region *region = regions; ok && region < regions + OPERANDS; region++) {
+    for (struct region *region = regions; ok && region < regions + FALLBACK_OPERANDS; region++) {
         ok = !region->range.bytes || download(device, region, error);
     }
     ok = ok && compute(regions, node, cpu, error);
-    for (struct region *region = regions; region < regions + OPERANDS; region++) {
+    for (struct region *region = regions; region < regions + FALLBACK_OPERANDS; region++) {
         const uint64_t bytes = region->range.bytes;
         if (ok && region->bytes && memcmp(region->bytes, region->bytes + bytes, bytes) != 0) {
             gpu_upload(region->span, region->bytes, bytes);

@@ -96,7 +96,7 @@ static void emit_scan(struct builder *builder, const struct delta_problem *piece
                      .kernel = delta_scan_kernel(builder_caps(builder), piece, shape),
                      .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
                      WITH_ARGUMENTS(piece->arguments),
-                     .reads = {chunks, piece->values, piece->rows, piece->states},
+                     .reads = {chunks, piece->values, piece->rows},
                      .writes = {piece->outputs, piece->snapshots, piece->redo_flags},
                      .bytes = 2 * (chunks.bytes + delta_state_bytes(piece) * piece->sequences),
                      .flops = 3 * delta_flops(piece),

@@ -1,5 +1,7 @@
-// GATED_DELTA_NET with the nodes around it: the norms of its queries and keys, the activation of its gates,
-// the gather of its state from a cache, and the copy of its snapshots back to one.
+// The fusion rule of GATED_DELTA_NET. Its optional parts are the norms of the queries and keys, the
+// activation of the gates, the copy of the snapshots to a cache, the gather of the state from one, and a lone
+// token's convolution.
+#include "kernel/activation.h"
 #include "kernel/match.h"
 #include "ops/delta/operands.h"
 #include "ops/table.h"
@@ -8,17 +10,14 @@
 // With a smaller epsilon, squares that underflow in the fused norm could change its result.
 #define LEAST_NORM_EPSILON 1e-28F
 
-enum part { GATES = 1, GATHER = 2, COPY = 4, NORMS = 8 };
-
-// Absorbs the function that computes `tensor` and returns its input, or NULL.
-static const struct value *absorb_unary(struct builder *builder, const struct value *tensor,
-                                        enum ggml_unary_op function) {
-    struct node *node = match_take(builder, reshaped_producer_of(tensor, OP_UNARY));
-    if (!node || node_word(node, 0) != (int32_t)function) {
+// Takes the function that computes `value` and returns its input, or NULL.
+static const struct value *take_unary(struct builder *builder, const struct value *value, int32_t function) {
+    struct node *node = match_take(builder, reshaped_producer_of(value, OP_UNARY));
+    if (!node || node_word(node, 0) != function) {
         return NULL;
     }
     const struct value *input = node_source(node, 0);
-    return delta_is_packed(input, value_elements(tensor)) ? input : NULL;
+    return delta_is_packed(input, value_elements(value)) ? input : NULL;
 }
 
 // Whether, broadcast over the packed `whole`, each of the `count` parameters meets `run` elements in turn.
@@ -35,38 +34,38 @@ static bool repeats_in_runs(const struct value *parameters, const struct value *
     return delta_is_packed(parameters, count);
 }
 
-// Absorbs `op`(input, parameters), which computes `tensor`, and returns the input, or NULL.
-static const struct value *absorb_broadcast(struct builder *builder, const struct value *tensor, enum op op,
-                                            int64_t run, int64_t count, const struct value **parameters) {
-    struct node *node = tensor ? match_take(builder, reshaped_producer_of(tensor, op)) : NULL;
+// Takes `op`(input, parameters), which computes `value`, and returns the input, or NULL.
+static const struct value *take_broadcast(struct builder *builder, const struct value *value, enum op op,
+                                          int64_t run, int64_t count, const struct value **parameters) {
+    struct node *node = match_take(builder, reshaped_producer_of(value, op));
     if (!node) {
         return NULL;
     }
     const struct value *input = node_source(node, 0);
     *parameters = node_source(node, 1);
-    return delta_is_packed(input, value_elements(tensor)) && repeats_in_runs(*parameters, input, run, count)
+    return delta_is_packed(input, value_elements(value)) && repeats_in_runs(*parameters, input, run, count)
                ? input
                : NULL;
 }
 
 // g = MUL(SOFTPLUS(ADD(raw, bias)), scale) and beta = SIGMOID(raw).
-static bool absorb_gates(struct builder *builder, struct delta_operands *operands) {
+static bool take_gates(struct builder *builder, struct delta_operands *operands) {
     if (operands->gate_bias) {
         return false;
     }
     const int64_t heads = operands->values->ne[1];
     const int64_t width = operands->per_channel ? operands->values->ne[0] : 1;
     const struct value *gates =
-        absorb_broadcast(builder, operands->gates, OP_MUL, width, heads, &operands->gate_scale);
-    gates = gates ? absorb_unary(builder, gates, GGML_UNARY_OP_SOFTPLUS) : NULL;
-    operands->gates = absorb_broadcast(builder, gates, OP_ADD, 1, width * heads, &operands->gate_bias);
-    operands->betas = absorb_unary(builder, operands->betas, GGML_UNARY_OP_SIGMOID);
+        take_broadcast(builder, operands->gates, OP_MUL, width, heads, &operands->gate_scale);
+    gates = take_unary(builder, gates, ACTIVATION_SOFTPLUS);
+    operands->gates = take_broadcast(builder, gates, OP_ADD, 1, width * heads, &operands->gate_bias);
+    operands->betas = take_unary(builder, operands->betas, ACTIVATION_SIGMOID);
     operands->raw_betas = true;
     return operands->gates && operands->betas;
 }
 
 // *vectors = SCALE(RMS_NORM(rows, epsilon), scale) becomes the rows.
-static bool absorb_norm(struct builder *builder, const struct value **vectors, float *epsilon, float *scale) {
+static bool take_norm(struct builder *builder, const struct value **vectors, float *epsilon, float *scale) {
     struct node *scaled = match_take(builder, producer_of(*vectors, OP_SCALE));
     struct node *norm = scaled ? match_take(builder, producer_of(node_source(scaled, 0), OP_RMS_NORM)) : NULL;
     if (!norm) {
@@ -79,11 +78,11 @@ static bool absorb_norm(struct builder *builder, const struct value **vectors, f
            (*vectors)->type == GGML_TYPE_F32 && (*vectors)->nb[0] == sizeof(float);
 }
 
-static bool absorb_norms(struct builder *builder, struct delta_operands *operands) {
+static bool take_norms(struct builder *builder, struct delta_operands *operands) {
     float key_epsilon = 0, key_scale = 0;
     operands->has_norms = true;
-    return absorb_norm(builder, &operands->queries, &operands->norm_epsilon, &operands->norm_scale) &&
-           absorb_norm(builder, &operands->keys, &key_epsilon, &key_scale) &&
+    return take_norm(builder, &operands->queries, &operands->norm_epsilon, &operands->norm_scale) &&
+           take_norm(builder, &operands->keys, &key_epsilon, &key_scale) &&
            key_epsilon == operands->norm_epsilon && key_scale == operands->norm_scale;
 }
 
@@ -91,57 +90,40 @@ static bool absorb_norms(struct builder *builder, struct delta_operands *operand
 // that no other thread reads.
 static bool snapshots_keep_to_rows(const struct delta_operands *operands, const struct value *cache) {
     const struct delta_snapshots *snapshots = &operands->snapshots;
-    const uint64_t row_bytes = sizeof(float) * (uint64_t)cache->ne[0];
-    return !ranges_overlap(snapshots->range, value_range(cache)) ||
-           (snapshots->range.address % row_bytes == value_address(cache) % row_bytes &&
+    const int64_t row_bytes = (int64_t)sizeof(float) * cache->ne[0];
+    return !operands->copy_target || operands->copy_target->storage != cache->storage ||
+           ((int64_t)(operands->copy_target->offset - cache->offset) % row_bytes == 0 &&
             (operands->slots == 1 || snapshots->slot_stride % row_bytes == 0));
 }
 
-// state = GET_ROWS(cache, rows), perhaps through a view of all of it. Only for one sequence: with more, the
-// row that one starts from may be the row that another is written to.
-static bool absorb_gather(struct builder *builder, struct delta_operands *operands) {
-    if (operands->rows || operands->values->ne[3] != 1) {
-        return false;
-    }
+// state = GET_ROWS(cache, rows). Only for one sequence: with more, the row that one starts from may be the
+// row that another is written to.
+static bool take_gather(struct builder *builder, struct delta_operands *operands) {
     const int64_t floats = value_elements(operands->states);
-    const struct value *gathered = operands->states;
-    struct node *view = match_take(builder, reshaped_producer_of(gathered, OP_VIEW));
-    if (view) {
-        gathered = node_source(view, 0);
-        if (!delta_is_packed(view->result, floats) || !delta_is_packed(gathered, floats)) {
-            return false;
-        }
-    }
-    struct node *gather = match_take(builder, reshaped_producer_of(gathered, OP_GET_ROWS));
-    if (!gather) {
+    struct node *gather = match_take(builder, reshaped_producer_of(operands->states, OP_GET_ROWS));
+    if (!gather || operands->rows || operands->values->ne[3] != 1) {
         return false;
     }
     const struct value *cache = operands->states = node_source(gather, 0);
     operands->rows = node_source(gather, 1);
-    if (cache->ne[0] != floats || !delta_is_packed(cache, floats * cache->ne[1]) ||
-        operands->rows->type != GGML_TYPE_I32 || !snapshots_keep_to_rows(operands, cache) ||
-        ranges_overlap(value_range(operands->result), value_range(cache))) {
-        return false;
-    }
-    fusion_allow_overlap(builder, cache);
-    return true;
+    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) &&
+           operands->rows->type == GGML_TYPE_I32 && snapshots_keep_to_rows(operands, cache);
 }
 
-// The one view that reaches into the snapshots, if nothing else can read them.
-static const struct value *find_snapshot_view(struct builder *builder,
-                                              const struct delta_operands *operands) {
-    const struct value *readers[MAX_READERS];
-    const struct value *found = NULL;
-    const int count = fusion_readers(builder, operands->result, readers, MAX_READERS);
-    for (int i = 0; i < count; i++) {
-        if (readers[i]->op != OP_VIEW) {
-            return NULL;
-        }
-        if (readers[i]->offset + value_bytes(readers[i]) > delta_output_bytes(operands)) {
+// The one use that reaches into the snapshots, if nothing else can read them.
+static const struct use *find_snapshot_use(const struct delta_operands *operands) {
+    const struct storage *storage = operands->result->storage;
+    const struct use *found = NULL;
+    if (node_readers(operands->result->producer, (struct node *[MAX_READERS]){0}, MAX_READERS) < 0) {
+        return NULL;
+    }
+    for (const struct use *use = storage->uses + storage->write_count;
+         use < storage->uses + storage->use_count; use++) {
+        if (use->value->offset + value_bytes(use->value) > delta_output_bytes(operands)) {
             if (found) {
                 return NULL;
             }
-            found = readers[i];
+            found = use;
         }
     }
     return found;
@@ -155,51 +137,77 @@ static bool read_copy_target(const struct value *target, struct delta_operands *
                       sizeof(float) * (uint64_t)target->ne[0] == state_bytes && target->ne[1] == sequences &&
                       target->ne[2] == operands->slots && target->ne[3] == 1;
     const uint64_t slot_bytes = (uint64_t)(sequences - 1) * target->nb[1] + state_bytes;
+    operands->copy_target = target;
     operands->snapshots = (struct delta_snapshots){value_range(target), target->nb[1], target->nb[2]};
     return fits && (sequences == 1 || target->nb[1] >= state_bytes) &&
            (operands->slots == 1 || target->nb[2] >= slot_bytes);
 }
 
 // CPY(a view of every written snapshot, target). The snapshots then go to the target alone.
-static bool absorb_copy(struct builder *builder, struct delta_operands *operands) {
-    const struct value *view = find_snapshot_view(builder, operands);
-    const struct value *reader = NULL;
-    if (!view || view->offset != delta_output_bytes(operands) ||
-        !delta_is_packed(view, (int64_t)(operands->snapshots.range.bytes / sizeof(float))) ||
-        fusion_readers(builder, view, &reader, 1) != 1 || reader->op != OP_CPY) {
+static bool take_copy(struct builder *builder, struct delta_operands *operands) {
+    const struct use *use = find_snapshot_use(operands);
+    struct node *copy = use && use->node->op == OP_CPY ? match_take_result(builder, use->node) : NULL;
+    if (!copy || node_source(copy, 0) != use->value || use->value->offset != delta_output_bytes(operands) ||
+        !delta_is_packed(use->value, (int64_t)(operands->snapshots.range.bytes / sizeof(float)))) {
         return false;
     }
-    struct node *copy = match_take_result(builder, reader);
-    if (!copy || node_source(copy, 0) != view || !values_coincide(node_source(copy, 1), reader) ||
-        !match_take(builder, producer_of(view, OP_VIEW))) {
-        return false;
-    }
-    fusion_allow_overlap(builder, node_source(copy, 1));
-    return read_copy_target(reader, operands);
+    node_source(copy, 1); // the target, of which the result is a view
+    const bool overwrites_state = copy->result->storage == operands->states->storage &&
+                                  ranges_overlap(value_range(copy->result), value_range(operands->states));
+    return !overwrites_state && read_copy_target(copy->result, operands);
 }
 
-static bool fuse_parts(struct builder *builder, struct node *node, unsigned parts) {
-    struct delta_operands operands;
-    if (!delta_read_operands(builder, node, &operands) ||
-        ((parts & NORMS) && !absorb_norms(builder, &operands)) ||
-        ((parts & GATES) && !absorb_gates(builder, &operands)) ||
-        ((parts & COPY) && !absorb_copy(builder, &operands)) ||
-        ((parts & GATHER) && !absorb_gather(builder, &operands))) {
+// Whether each sequence of the vectors lies in the same sequence of the convolution's result.
+static bool keeps_to_sequences(const struct value *vectors, const struct node *silu,
+                               const struct value *fresh) {
+    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[3] == fresh->ne[2] &&
+           (vectors->ne[3] == 1 || vectors->nb[3] == sizeof(float) * (uint64_t)fresh->ne[1]);
+}
+
+// The samples are packed, and so are filters of four taps, which start at a multiple of 16 bytes.
+static bool convolution_fits(const struct delta_convolution *convolution) {
+    const struct value *fresh = convolution->fresh, *history = convolution->history,
+                       *filters = convolution->filters;
+    return fresh->ne[0] == 1 && delta_is_packed(fresh, value_elements(convolution->result)) &&
+           delta_is_packed(history, 3 * value_elements(fresh)) && filters->ne[0] == 4 &&
+           delta_is_packed(filters, 4 * fresh->ne[1]) && value_rows_aligned(filters, 16);
+}
+
+// A lone token's queries, keys and values are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)). The
+// convolution's own dispatch still runs, beside the delta net, since it keeps the history.
+static bool recompute_convolution(struct builder *builder, struct delta_operands *operands) {
+    struct node *silu = match_recompute(builder, viewed_producer_of(operands->values, OP_UNARY));
+    struct node *convolution =
+        silu ? match_recompute(builder, reshaped_producer_of(node_source(silu, 0), OP_SSM_CONV)) : NULL;
+    struct node *concat =
+        convolution ? match_recompute(builder, producer_of(node_source(convolution, 0), OP_CONCAT)) : NULL;
+    if (!concat || node_word(silu, 0) != ACTIVATION_SILU || node_word(concat, 0) != 0 ||
+        operands->values->ne[2] != 1) {
         return false;
+    }
+    const struct value *fresh = node_source(concat, 1);
+    operands->convolution =
+        (struct delta_convolution){silu->result, node_source(concat, 0), fresh, node_source(convolution, 1)};
+    return value_is_contiguous(silu->result) && convolution_fits(&operands->convolution) &&
+           keeps_to_sequences(operands->queries, silu, fresh) &&
+           keeps_to_sequences(operands->keys, silu, fresh) &&
+           keeps_to_sequences(operands->values, silu, fresh);
+}
+
+bool fuse_delta_net(struct builder *builder, struct node *node) {
+    static bool (*const parts[])(struct builder *, struct delta_operands *) = {
+        take_norms, take_gates, take_copy, take_gather, recompute_convolution};
+    struct delta_operands operands;
+    if (!delta_read_operands(builder, node, &operands)) {
+        return false;
+    }
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        const struct mark mark = match_mark(builder);
+        struct delta_operands fused = operands;
+        if (match_commit(builder, &mark, parts[i](builder, &fused))) {
+            operands = fused;
+        }
     }
     delta_lower_operands(builder, &operands);
     return true;
 }
-
-#define DEFINE_FUSION(name, parts)                          \
-    bool name(struct builder *builder, struct node *node) { \
-        return fuse_parts(builder, node, parts);            \
-    }
-
-DEFINE_FUSION(fuse_delta_norms_gates_gather_copy, NORMS | GATES | GATHER | COPY)
-DEFINE_FUSION(fuse_delta_norms_gates_copy, NORMS | GATES | COPY)
-DEFINE_FUSION(fuse_delta_gates_gather_copy, GATES | GATHER | COPY)
-DEFINE_FUSION(fuse_delta_gather_copy, GATHER | COPY)
-DEFINE_FUSION(fuse_delta_gates_copy, GATES | COPY)
-DEFINE_FUSION(fuse_delta_copy, COPY)
-DEFINE_FUSION(fuse_delta_gates, GATES)

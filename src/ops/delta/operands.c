@@ -191,9 +191,28 @@ struct delta_problem delta_problem_of(const struct delta_operands *operands) {
     };
 }
 
+// The kernel finds a channel's fresh sample where it would have found the convolution's result.
+static void read_samples(const struct delta_convolution *convolution, struct delta_problem *problem) {
+    delta_arguments *arguments = &problem->arguments;
+    arguments->modes |= DELTA_CONVOLVES;
+    arguments->samples = value_address(convolution->fresh);
+    arguments->history = value_address(convolution->history);
+    arguments->filters = value_address(convolution->filters);
+    const uint64_t distance = arguments->samples - value_address(convolution->result);
+    arguments->queries.address += distance;
+    arguments->keys.address += distance;
+    arguments->values.address += distance;
+    problem->aligned &= distance % 16 == 0;
+    problem->queries = problem->keys = problem->values = value_range(convolution->fresh);
+    problem->history = value_range(convolution->history);
+    problem->filters = value_range(convolution->filters);
+}
+
 void delta_lower_operands(struct builder *builder, const struct delta_operands *operands) {
     struct delta_problem problem = delta_problem_of(operands);
-    delta_take_convolution(builder, operands, &problem);
+    if (operands->convolution.result) {
+        read_samples(&operands->convolution, &problem);
+    }
     delta_emit(builder, &problem);
 }
 

@@ -9,6 +9,11 @@ struct delta_snapshots {
     uint64_t sequence_stride, slot_stride;
 };
 
+// The operands of a convolution that the kernel recomputes, and the result that it would otherwise read.
+struct delta_convolution {
+    const struct value *result, *history, *fresh, *filters;
+};
+
 struct delta_operands {
     const struct value *queries, *keys, *values, *result;
     const struct value *gates, *betas;
@@ -20,14 +25,13 @@ struct delta_operands {
     float norm_epsilon, norm_scale;
     uint32_t slots; // the snapshots that are written
     struct delta_snapshots snapshots;
+    const struct value *copy_target; // holds the snapshots, if their copy is fused
+    struct delta_convolution convolution;
 };
 
 // Reads and checks a node in any of its forms, or declines.
 bool delta_read_operands(struct builder *builder, struct node *node, struct delta_operands *operands);
 struct delta_problem delta_problem_of(const struct delta_operands *operands);
-// convolution.c: has the kernel compute its queries, keys and values for itself, if a note says how.
-void delta_take_convolution(const struct builder *builder, const struct delta_operands *operands,
-                            struct delta_problem *problem);
 void delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.
