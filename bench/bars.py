@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draws each model's pp512 and tg128 as a multiple of the peer's speed, from JSON files of run.py."""
+"""Draws each model's pp512 and tg128 as a multiple of ggml-vulkan's speed, from JSON files of run.py."""
 
 import argparse
 import json
@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from chart import COLOURS, INK, exit_on_bad_files, label
+from harness.charts import exit_on_bad_files, new_figure, save_svg
 from harness.targets import DEFAULT_WORKLOADS
-
-WIDTH, LEFT, RIGHT, TOP, ROW = 720, 170, 540, 30, 26
+from matplotlib.figure import Figure
 
 Bar = tuple[str, float, float]  # target, ratio, tokens a second
 
@@ -25,27 +24,16 @@ def collect_bars(results: list[dict[str, Any]]) -> list[Bar]:
     ]
 
 
-def draw(bars: list[Bar]) -> str:
-    unit = (RIGHT - LEFT) / max(1, *(ratio for _, ratio, _ in bars))
-    bottom = TOP + ROW * len(bars)
-    size = f'width="{WIDTH}" height="{bottom + 8}"'
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
-        f'<rect {size} fill="white"/>',
-    ]
-    for index, (name, ratio, speed) in enumerate(bars):
-        top, length = TOP + ROW * index, round(ratio * unit)
-        parts += [
-            label(LEFT - 8, top + 16, name, "end"),
-            f'<rect x="{LEFT}" y="{top + 3}" width="{length}" height="{ROW - 7}" fill="{COLOURS[0]}"/>',
-            label(LEFT + length + 8, top + 16, f"{ratio:.2f}x, {speed:,.0f} tokens/s", "start"),
-        ]
-    peer = round(LEFT + unit)
-    parts += [
-        f'<path d="M{peer} {TOP - 6}V{bottom}" stroke="{INK}" stroke-dasharray="4 3"/>',
-        label(peer, TOP - 12, "llama.cpp's Vulkan backend"),
-    ]
-    return "\n".join([*parts, "</svg>\n"])
+def draw(bars: list[Bar]) -> Figure:
+    figure = new_figure(7.5, 0.6 + 0.26 * len(bars))
+    axes = figure.subplots()
+    names, ratios, _ = zip(*bars, strict=True)
+    drawn = axes.barh(range(len(bars)), ratios, tick_label=names)
+    axes.bar_label(drawn, [f"{ratio:.2f}x, {speed:,.0f} tokens/s" for _, ratio, speed in bars], padding=5)
+    axes.axvline(1, color="#333333", linestyle="--", linewidth=1)
+    axes.set(xlim=(0, 1.35 * max(1, *ratios)), ylim=(len(bars) - 0.4, -0.6))
+    axes.set_xlabel("Scoria's speed as a multiple of ggml-vulkan's")
+    return figure
 
 
 def main() -> None:
@@ -58,7 +46,7 @@ def main() -> None:
         bars = collect_bars([result for file in files for result in file["results"]])
         if not bars:
             sys.exit(f"bars: no model has a ratio for any of {DEFAULT_WORKLOADS}")
-        arguments.svg.write_text(draw(bars))
+        save_svg(draw(bars), arguments.svg)
 
 
 if __name__ == "__main__":

@@ -3,41 +3,18 @@
 
 import argparse
 import json
-import math
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import Any
 
-PANEL_WIDTH, PANEL_HEIGHT = 330, 300
-LEFT, RIGHT, TOP, BOTTOM = 58, 318, 56, 256  # of the plot in a panel
-COLOURS = ["#d1491f", "#1f6fb5", "#2f8f4e", "#8250b5", "#9a7b12"]
-INK, GRID = "#333", "#ddd"
+from harness.charts import exit_on_bad_files, new_figure, save_svg
+from harness.compare import display_name
+from matplotlib.figure import Figure
 
 Curve = list[tuple[int, float]]  # tokens, microseconds
 Panel = dict[str, Curve]  # by contender
-
-
-@dataclass
-class LogAxis:
-    ticks: list[float]
-    start: float
-    end: float
-
-    @classmethod
-    def around(cls, values: list[float], base: int, start: float, end: float) -> "LogAxis":
-        low = math.floor(math.log(min(values), base) + 1e-9)
-        high = max(math.ceil(math.log(max(values), base) - 1e-9), low + 1)
-        return cls([base**power for power in range(low, high + 1)], start, end)
-
-    def place(self, value: float) -> float:
-        share = math.log(value / self.ticks[0], self.ticks[-1] / self.ticks[0])
-        return round(self.start + share * (self.end - self.start), 1)
 
 
 def collect_panels(results: list[dict[str, Any]], op: str) -> dict[str, Panel]:
@@ -48,68 +25,28 @@ def collect_panels(results: list[dict[str, Any]], op: str) -> dict[str, Panel]:
         for name, entry in result["contenders"].items():
             if match and entry["seconds"] and entry["status"] in ("ok", "unchecked"):
                 shape = ", ".join(filter(None, (match[1] + match[3]).split(",")))
-                panels[shape][name].append((int(match[2]), entry["seconds"] * 1e6))
+                panels[shape][display_name(name)].append((int(match[2]), entry["seconds"] * 1e6))
     return panels
 
 
-def label(x: float, y: float, text: str, anchor: str = "middle", colour: str = INK, extra: str = "") -> str:
-    return f'<text x="{x}" y="{y}" text-anchor="{anchor}" fill="{colour}"{extra}>{escape(text)}</text>'
-
-
-def draw_panel(title: str, panel: Panel, x: LogAxis, y: LogAxis, colours: dict[str, str]) -> list[str]:
-    parts = [
-        label((LEFT + RIGHT) / 2, TOP - 12, title, extra=' font-weight="bold"'),
-        label((LEFT + RIGHT) / 2, BOTTOM + 34, "tokens"),
-        label(-(TOP + BOTTOM) / 2, 16, "microseconds", extra=' transform="rotate(-90)"'),
-    ]
-    for tick in x.ticks:
-        parts.append(f'<path d="M{x.place(tick)} {TOP}V{BOTTOM}" stroke="{GRID}"/>')
-        parts.append(label(x.place(tick), BOTTOM + 16, f"{tick:,}"))
-    for tick in y.ticks:
-        parts.append(f'<path d="M{LEFT} {y.place(tick)}H{RIGHT}" stroke="{GRID}"/>')
-        parts.append(label(LEFT - 6, y.place(tick) + 4, f"{tick:,}", "end"))
-    for name, curve in panel.items():
-        points = [(x.place(tokens), y.place(time)) for tokens, time in sorted(curve)]
-        line = " ".join(f"{across},{down}" for across, down in points)
-        parts.append(f'<polyline points="{line}" fill="none" stroke="{colours[name]}" stroke-width="2"/>')
-        parts += [
-            f'<circle cx="{across}" cy="{down}" r="2.5" fill="{colours[name]}"/>' for across, down in points
-        ]
-    return parts
-
-
-def draw(panels: dict[str, Panel]) -> str:
-    points = [point for panel in panels.values() for curve in panel.values() for point in curve]
-    x = LogAxis.around([tokens for tokens, _ in points], 4, LEFT, RIGHT)
-    y = LogAxis.around([time for _, time in points], 10, BOTTOM, TOP)
-    names = dict.fromkeys(name for panel in panels.values() for name in panel)
-    colours = {name: COLOURS[index % len(COLOURS)] for index, name in enumerate(names)}
-    size = f'width="{PANEL_WIDTH * len(panels) + 12}" height="{PANEL_HEIGHT}"'
-    legend = "".join(
-        f'<tspan dx="14" fill="{colours[name]}">&#9679; {escape(name)}</tspan>' for name in names
-    )
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
-        f'<rect {size} fill="white"/>',
-        f'<text x="{LEFT - 14}" y="20">{legend}</text>',
-    ]
-    for index, (title, panel) in enumerate(panels.items()):
-        parts += [
-            f'<g transform="translate({index * PANEL_WIDTH})">',
-            *draw_panel(title, panel, x, y, colours),
-            "</g>",
-        ]
-    return "\n".join([*parts, "</svg>\n"])
-
-
-@contextmanager
-def exit_on_bad_files(program: str, source: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        sys.exit(f"{program}: {error}")
-    except (ValueError, KeyError, TypeError):
-        sys.exit(f"{program}: {source} is not a results file of run.py")
+def draw(panels: dict[str, Panel]) -> Figure:
+    figure = new_figure(2.6 * len(panels), 2.6)
+    (row,) = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)
+    names = list(dict.fromkeys(name for panel in panels.values() for name in panel))
+    lines = {}
+    for axes, (title, panel) in zip(row, panels.items(), strict=True):
+        for name, curve in panel.items():
+            tokens, times = zip(*sorted(curve), strict=True)
+            (lines[name],) = axes.plot(tokens, times, ".-", color=f"C{names.index(name)}")
+        axes.set(title=title, xlabel="tokens", yscale="log")
+        axes.set_xscale("log", base=4)
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.yaxis.set_major_formatter("{x:,g}")
+        axes.minorticks_off()
+        axes.grid()
+    row[0].set_ylabel("microseconds")
+    figure.legend(lines.values(), lines, loc="outside upper left", ncols=len(lines), frameon=False)
+    return figure
 
 
 def main() -> None:
@@ -122,7 +59,7 @@ def main() -> None:
         panels = collect_panels(json.loads(arguments.results.read_text())["results"], arguments.op)
         if not panels:
             sys.exit(f"chart: {arguments.results} has no timed {arguments.op} case that names its tokens")
-        arguments.svg.write_text(draw(panels))
+        save_svg(draw(panels), arguments.svg)
 
 
 if __name__ == "__main__":

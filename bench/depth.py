@@ -32,7 +32,7 @@ def main() -> int:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             rig = Rig(build, [scoria], Path(scratch), sys.stderr)
-            model = ModelFile(rig.host, arguments.models, arguments.model)
+            model = ModelFile(rig.llama_bin, arguments.models, arguments.model)
             for file in files_to_write([model], arguments.models):
                 file.write()
             logits = compute_logits(rig, scoria, model, arguments.context, arguments.kv)

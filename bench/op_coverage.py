@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Rewrites the tables at the end of docs/ops.md: what Scoria and the peer accept, and what stays on the CPU.
+"""Rewrites the last tables of docs/ops.md: what Scoria and ggml-vulkan accept, and what stays on the CPU.
 
 Run it after `source build/env.sh`. It computes nothing, so it is quick on any device.
 """
@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import BenchError
-from harness.peer import fetch_peer
+from harness.ggml_vulkan import fetch_ggml_vulkan
 from harness.rig import Contender, Rig
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
@@ -37,7 +37,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def run(rig: Rig, contender: Contender, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(
-        [rig.host / program, *arguments], env=rig.environment(contender), capture_output=True, text=True
+        [rig.llama_bin / program, *arguments], env=rig.environment(contender), capture_output=True, text=True
     )
     if done.returncode:
         raise BenchError(f"{program} ended with status {done.returncode}\n{done.stderr[-2000:]}")
@@ -63,9 +63,9 @@ def reasons_by_op(log: str) -> dict[str, list[str]]:
 
 
 def describe_cases(rig: Rig) -> str:
-    scoria, peer = rig.contenders
+    scoria, vulkan = rig.contenders
     cases, ours, log = ask_support(rig, scoria)
-    _, theirs, peer_log = ask_support(rig, peer)
+    _, theirs, vulkan_log = ask_support(rig, vulkan)
     reasons = reasons_by_op(log)
     absent = sorted(op for op in cases if reasons.get(op) == [NOT_IMPLEMENTED])
     present = sorted(set(cases) - set(absent))
@@ -74,19 +74,19 @@ def describe_cases(rig: Rig) -> str:
         return [f"{sum(counter[op] for op in ops):,}" for counter in (cases, ours, theirs)]
 
     device = re.search(r"Scoria0 is (.*)", log)
-    peer_device = re.search(r"ggml_vulkan: 0 = (.*?) \(\w+\) \|", peer_log)
+    vulkan_device = re.search(r"ggml_vulkan: 0 = (.*?) \(\w+\) \|", vulkan_log)
     return (
         "## Accepted cases\n\n"
         f"Scoria's counts are from {device[1] if device else 'an unnamed device'}.\n"
-        f"The peer's are from {peer_device[1] if peer_device else 'an unnamed device'}.\n\n"
+        f"ggml-vulkan's are from {vulkan_device[1] if vulkan_device else 'an unnamed device'}.\n\n"
         + table(
-            ["Op", "Cases", "Scoria", "Peer", "Why Scoria declines the rest"],
+            ["Op", "Cases", "Scoria", "ggml-vulkan", "Why Scoria declines the rest"],
             [[op, *counts([op]), "; ".join(reasons.get(op, []))] for op in present]
             + [["**All**", *counts(present), ""]],
         )
         + "\n## Ops that are not implemented\n\n"
         + table(
-            ["Op", "Cases", "Scoria", "Peer"],
+            ["Op", "Cases", "Scoria", "ggml-vulkan"],
             [[op, *counts([op])] for op in absent] + [["**All**", *counts(absent)]],
         )
     )
@@ -95,7 +95,7 @@ def describe_cases(rig: Rig) -> str:
 def reserve_graphs(rig: Rig, model: Path, setting: list[str]) -> str | None:
     """The log up to where llama.cpp has scheduled the model's graphs, or None if it refuses the setting."""
     command = [
-        str(rig.host / "llama-bench"),
+        str(rig.llama_bin / "llama-bench"),
         "-v",
         "-m",
         str(model),
@@ -168,10 +168,10 @@ def main() -> int:
             raise BenchError("source build/env.sh first")
         plugin = Path(os.environ["GGML_BACKEND_PATH"])
         scoria = Contender("Scoria", "Scoria0", plugin).in_a_crowd()
-        # The peer hides a software device unless it is named.
-        peer = Contender("the peer", "Vulkan0", fetch_peer(), {"GGML_VK_VISIBLE_DEVICES": "0"})
+        # ggml-vulkan hides a software device unless it is named.
+        vulkan = Contender("ggml-vulkan", "Vulkan0", fetch_ggml_vulkan(), {"GGML_VK_VISIBLE_DEVICES": "0"})
         with tempfile.TemporaryDirectory() as scratch:
-            rig = Rig(plugin.parent, [scoria, peer], Path(scratch), sys.stderr)
+            rig = Rig(plugin.parent, [scoria, vulkan], Path(scratch), sys.stderr)
             tables = [describe_cases(rig), describe_architectures(rig)]
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Scoria beside llama.cpp's own Vulkan backend (the peer). docs/benchmark.md describes the method."""
+"""Times Scoria beside llama.cpp's own Vulkan backend, ggml-vulkan. docs/benchmark.md describes the method."""
 
 import argparse
 import os
@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import BenchError
-from harness.compare import PEER
+from harness.compare import GGML_VULKAN, display_name
+from harness.ggml_vulkan import fetch_ggml_vulkan
 from harness.models import ModelBench
 from harness.ops import OpBench, describe_device
 from harness.options import absolute, add_folder_options
-from harness.peer import fetch_peer
 from harness.prepare import prepare
 from harness.report import Report
 from harness.rig import Contender, Rig
@@ -50,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add_folder_options(parser)
     add("--out", type=absolute, metavar="FILE", help="the JSON (default: BUILD/bench/results.json)")
     add("--peer", type=absolute, metavar="FILE", help="a libggml-vulkan.so (default: the pinned one)")
-    add("--alone", action="store_true", help="time Scoria without the peer")
+    add("--alone", action="store_true", help="time Scoria without ggml-vulkan")
     add(
         "--also", type=settings, action="append", default=[], metavar="SETTINGS", help="add Scoria with these"
     )
@@ -64,17 +64,17 @@ def parse_arguments() -> argparse.Namespace:
 
 def choose_contenders(arguments: argparse.Namespace) -> list[Contender]:
     plugin = arguments.build / "libggml-scoria.so"
-    for product in (plugin, arguments.build / "bench" / "time-ops"):
-        if not product.exists():
-            raise BenchError(f"{product} is missing; run make, or name the build folder with --build")
+    for built in (plugin, arguments.build / "bench" / "time-ops"):
+        if not built.exists():
+            raise BenchError(f"{built} is missing; run make, or name the build folder with --build")
     contenders = {"scoria": Contender("scoria", "Scoria0", plugin)}
     for chosen in arguments.also:
         name = " ".join(f"{key}={value}" for key, value in chosen.items())
         contenders[name] = Contender(name, "Scoria0", plugin, chosen)
     if not arguments.alone:
         if arguments.peer and not arguments.peer.is_file():
-            raise BenchError(f"the peer {arguments.peer} does not exist")
-        contenders[PEER] = Contender(PEER, "Vulkan0", arguments.peer or fetch_peer())
+            raise BenchError(f"{arguments.peer} does not exist")
+        contenders[GGML_VULKAN] = Contender(GGML_VULKAN, "Vulkan0", arguments.peer or fetch_ggml_vulkan())
     return list(contenders.values())
 
 
@@ -104,7 +104,7 @@ def measure(rig: Rig, arguments: argparse.Namespace, out: Path) -> Report:
     files = [model.excerpt for model in models] + [model.whole for model in models]
     missing = files_to_write(files, arguments.models) if files else []
     report = Report(out, describe_devices(rig))
-    say("; ".join(f"{name} on {device}" for name, device in report.devices.items()))
+    say("; ".join(f"{display_name(name)} on {device}" for name, device in report.devices.items()))
 
     say(f"preparing: {sum(file.size for file in missing) / 1e9:.1f} GB of models, CPU results, kernels")
     prepare(missing, models, ops, arguments.jobs)

@@ -43,7 +43,7 @@ def ask(server: Server, seed: int) -> None:
 
 
 def memory_in_use(server: Server, build: Path) -> dict[str, float]:
-    """In MiB. The device's figure counts every process, and on a software device it would be the host's."""
+    """In MiB. The device's figure counts every process, and on a software device would be host memory."""
     status = Path(f"/proc/{server.program.process.pid}/status").read_text()
     in_use = {"host": int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024}
     listing = subprocess.check_output(["env", "SCORIA_TUNING=off", build / "scoria", "devices"], text=True)

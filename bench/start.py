@@ -32,10 +32,10 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
             scoria = replace(scoria_in(build), settings=dict.fromkeys(CACHE_VARIABLES, caches))
             rig = Rig(build, [scoria], Path(caches), log)
-            model = ModelFile(rig.host, arguments.models, arguments.model)
+            model = ModelFile(rig.llama_bin, arguments.models, arguments.model)
             for file in files_to_write([model], arguments.models):
                 file.write()
-            command = [rig.host / "llama-bench", "-m", model.path, "-dev", scoria.device, "-fa", 1]
+            command = [rig.llama_bin / "llama-bench", "-m", model.path, "-dev", scoria.device, "-fa", 1]
             for run in ("first", "second"):
                 started = time.monotonic()
                 Program(rig, scoria, [*command, "-p", 512, "-n", 1, "-r", 1, "--no-warmup"]).finish()

@@ -48,7 +48,7 @@ if(SCORIA_TOOLS)
 endif()
 find_package(Python3 3.11 COMPONENTS Interpreter)
 if(NOT Python3_FOUND)
-    message(WARNING "Python 3.11 is missing, so some tests are left out; install it with: apt install python3-numpy")
+    message(WARNING "Python 3.11 is missing, so some tests are left out; install it with: apt install python3-numpy python3-matplotlib")
 endif()
 set(bench_environment "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench:${CMAKE_CURRENT_SOURCE_DIR}/support"
     "BENCH_BUILD=${PROJECT_BINARY_DIR}")

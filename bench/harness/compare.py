@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-PEER = "peer"
+GGML_VULKAN = "peer"  # its key in the JSON
 LOGITS_ALLOWANCE = 2
 
 T = TypeVar("T")
@@ -55,11 +55,17 @@ def abba(contenders: Sequence[T], rounds: int) -> Iterator[T]:
         yield from reversed(contenders) if index % 2 else contenders
 
 
-def speed_ratio(ours: Measurement, peer: Measurement | None) -> dict[str, float] | None:
-    """How many times as fast as the peer: the mean over rounds, and the lowest and highest round."""
-    if not (peer and peer.is_comparable and ours.is_comparable):
+def display_name(contender: str) -> str:
+    return "ggml-vulkan" if contender == GGML_VULKAN else contender
+
+
+def speed_ratio(ours: Measurement, ggml_vulkan: Measurement | None) -> dict[str, float] | None:
+    """How many times as fast as ggml-vulkan: the mean over rounds, and the lowest and highest round."""
+    if not (ggml_vulkan and ggml_vulkan.is_comparable and ours.is_comparable):
         return None
-    ratios = [median(theirs) / median(mine) for mine, theirs in zip(ours.rounds, peer.rounds, strict=False)]
+    ratios = [
+        median(theirs) / median(mine) for mine, theirs in zip(ours.rounds, ggml_vulkan.rounds, strict=False)
+    ]
     return {"mean": geometric_mean(ratios), "low": min(ratios), "high": max(ratios)}
 
 
@@ -81,7 +87,9 @@ def summarise(comparison: Comparison) -> dict[str, Any]:
             "errors": errors,
             "seconds": median(samples) if samples else None,
             "spread": relative_spread(samples),
-            "ratio": None if name == PEER else speed_ratio(measurement, comparison.measurements.get(PEER)),
+            "ratio": None
+            if name == GGML_VULKAN
+            else speed_ratio(measurement, comparison.measurements.get(GGML_VULKAN)),
         }
     amounts = {key: getattr(comparison, key) for key in ("tokens", "bytes", "flops")}
     return {"name": comparison.name, **amounts, "contenders": contenders}
@@ -102,16 +110,18 @@ def judge_op(measurement: Measurement, error: float, tolerance: float) -> None:
     measurement.reason = "" if error <= tolerance else f"NMSE is above {tolerance:g}"
 
 
-def judge_logits(measurement: Measurement, peer: Measurement | None) -> None:
-    """Holds each distance against the peer's. Without the peer's, it can only ask that they be finite."""
+def judge_logits(measurement: Measurement, ggml_vulkan: Measurement | None) -> None:
+    """Holds each distance against ggml-vulkan's. Without those, it can only ask that they be finite."""
     if not all(map(math.isfinite, measurement.errors.values())):
         measurement.status, measurement.reason = "wrong", "the logits are not finite"
-    elif peer and peer.errors and all(map(math.isfinite, peer.errors.values())):
+    elif ggml_vulkan and ggml_vulkan.errors and all(map(math.isfinite, ggml_vulkan.errors.values())):
         far = [
-            part for part, error in measurement.errors.items() if error > LOGITS_ALLOWANCE * peer.errors[part]
+            part
+            for part, error in measurement.errors.items()
+            if error > LOGITS_ALLOWANCE * ggml_vulkan.errors[part]
         ]
         measurement.status = "wrong" if far else "ok"
         if far:
             measurement.reason = (
-                f"{' and '.join(far)} logits are over {LOGITS_ALLOWANCE}x as far off as the peer's"
+                f"{' and '.join(far)} logits are over {LOGITS_ALLOWANCE}x as far off as ggml-vulkan's"
             )

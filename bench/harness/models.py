@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from . import BenchError
-from .compare import PEER, Comparison, Floats, Measurement, abba, judge_logits, nmse
+from .compare import GGML_VULKAN, Comparison, Floats, Measurement, abba, judge_logits, nmse
 from .rig import CPU, Contender, Program, Rig
 from .server import serve
 from .synth import ModelFile
@@ -49,8 +49,8 @@ class ModelBench:
     ) -> None:
         self.rig, self.name, self.workloads = rig, name, workloads
         self.repetitions, self.checked = repetitions, checked
-        self.whole = ModelFile(rig.host, folder, name)
-        self.excerpt = ModelFile(rig.host, folder, name, CHECKED_LAYERS)
+        self.whole = ModelFile(rig.llama_bin, folder, name)
+        self.excerpt = ModelFile(rig.llama_bin, folder, name, CHECKED_LAYERS)
         self.logits: dict[str, Floats] = {}
 
     def preparations(self) -> list[Callable[[], object]]:
@@ -63,7 +63,9 @@ class ModelBench:
         ]
         # Scoria's logits wait for a quiet device, so that they come from the kernels that it will choose.
         early = (
-            [contender for contender in contenders if contender.name == PEER] + [CPU] if self.checked else []
+            [contender for contender in contenders if contender.name == GGML_VULKAN] + [CPU]
+            if self.checked
+            else []
         )
         return [functools.partial(self.logits_of, contender) for contender in early] + jobs
 
@@ -76,7 +78,7 @@ class ModelBench:
         def cached(part: str = "") -> Contender:
             return self.rig.with_kernel_cache(contender, f"{self.name}-{launch.workloads[0]}{part}")
 
-        command = [self.rig.host / "llama-bench", "-fa", 1, "-t", 8, "-o", "jsonl"]
+        command = [self.rig.llama_bin / "llama-bench", "-fa", 1, "-t", 8, "-o", "jsonl"]
         if timed:
             command += ["-m", self.whole.path, *launch.arguments(), "-r", self.repetitions]
         else:
@@ -111,7 +113,7 @@ class ModelBench:
             print(f"== {contender.name}: {self.name}, each token's distance:", *distances, file=self.rig.log)
         for verdict in verdicts.values():
             if verdict.errors:
-                judge_logits(verdict, verdicts.get(PEER))
+                judge_logits(verdict, verdicts.get(GGML_VULKAN))
         return verdicts
 
     def time(
@@ -151,7 +153,7 @@ class ModelBench:
         }
         comparisons += ours.values()
         yield
-        if not any(verdict.can_run for name, verdict in verdicts.items() if name != PEER):
+        if not any(verdict.can_run for name, verdict in verdicts.items() if name != GGML_VULKAN):
             return
         for launch in plan_launches(self.workloads):
             for contender in abba(self.rig.contenders, self.rig.rounds):

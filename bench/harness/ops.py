@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from . import BenchError
-from .compare import PEER, Comparison, Measurement, abba, judge_op, nmse
+from .compare import GGML_VULKAN, Comparison, Measurement, abba, judge_op, nmse
 from .rig import CPU, Contender, Program, Rig
 
 SECONDS_PER_ROUND = 0.025
@@ -128,7 +128,7 @@ class OpBench:
         comparison = Comparison(case, {timer.name: Measurement() for timer in timers})
         with ThreadPoolExecutor(len(timers)) as pool:  # uploads only: Scoria's first run may time its kernels
             tolerance = max(pool.map(functools.partial(self.load, comparison), timers))
-        if not any(entry.can_run for name, entry in comparison.measurements.items() if name != PEER):
+        if not any(entry.can_run for name, entry in comparison.measurements.items() if name != GGML_VULKAN):
             return comparison
         for turn, timer in enumerate([*timers, *abba(timers, self.rig.rounds)]):
             measurement = comparison.measurements[timer.name]

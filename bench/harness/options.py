@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
-from .peer import cache_folder
+from .ggml_vulkan import cache_folder
 
 
 def absolute(text: str) -> Path:

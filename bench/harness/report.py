@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .compare import Comparison, summarise
+from .compare import Comparison, display_name, summarise
 
 COLUMNS = "  {:<{width}} {:>19} {:>6} {:>7} {:>7}  {:<19} {}"
 
@@ -36,7 +36,7 @@ class Report:
         self.path, self.devices = path, devices
         self.comparisons: list[Comparison] = []
         self.printed = 0
-        self.width = max(map(len, devices))
+        self.width = max(len(display_name(name)) for name in devices)
 
     def save(self) -> None:
         """Replaces the file in one step, so a run that is killed keeps what it has measured."""
@@ -53,6 +53,7 @@ class Report:
         for result in map(summarise, self.comparisons[self.printed :]):
             lines.append(result["name"])
             for name, entry in result["contenders"].items():
-                lines.append(COLUMNS.format(name, *cells(result, entry), width=self.width).rstrip())
+                line = COLUMNS.format(display_name(name), *cells(result, entry), width=self.width)
+                lines.append(line.rstrip())
         self.printed = len(self.comparisons)
         print("".join(line + "\n" for line in lines), end="", flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self, TextIO
 
 from . import BenchError
-from .compare import PEER
+from .compare import GGML_VULKAN
 
 # In a line that says why a program ended.
 CAUSE = re.compile(r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):")
@@ -49,16 +49,16 @@ class Rig:
     rounds: int = 2
 
     @property
-    def host(self) -> Path:
+    def llama_bin(self) -> Path:
         return self.build / "host" / "bin"
 
     def tool_command(self, tool: str, contender: Contender, *arguments: object) -> list[object]:
-        return [self.build / "bench" / tool, self.host, contender.device, *arguments]
+        return [self.build / "bench" / tool, self.llama_bin, contender.device, *arguments]
 
     def with_kernel_cache(self, contender: Contender, name: str) -> Contender:
         """NVIDIA's driver gives processes that run side by side a cache file each, and a later one reads only
-        the first. So each of the peer's warm-ups has a folder of its own, as has the run that it serves."""
-        if contender.name != PEER:
+        the first. So each of ggml-vulkan's warm-ups has its own folder, as has the run that it serves."""
+        if contender.name != GGML_VULKAN:
             return contender
         folder = self.build / "bench" / "kernels" / name
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,9 @@ class Rig:
 
     def environment(self, contender: Contender) -> dict[str, str]:
         environment = os.environ | contender.settings
-        environment["LD_LIBRARY_PATH"] = f"{self.host}:{environment.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+        environment["LD_LIBRARY_PATH"] = f"{self.llama_bin}:{environment.get('LD_LIBRARY_PATH', '')}".rstrip(
+            ":"
+        )
         environment.pop("GGML_BACKEND_PATH", None)
         return environment | ({"GGML_BACKEND_PATH": str(contender.plugin)} if contender.plugin else {})
 

@@ -48,7 +48,7 @@ def serve(rig: Rig, contender: Contender, program: str, arguments: Sequence[obje
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     address = ["--host", LOOPBACK, "--port", port]
-    command = [rig.host / program, "--device", contender.llama_device, *address, *arguments]
+    command = [rig.llama_bin / program, "--device", contender.llama_device, *address, *arguments]
     server = Server(Program(rig, contender, command), port)
     try:
         while not server.is_ready(speaks_http=program == "llama-server"):

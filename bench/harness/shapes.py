@@ -25,11 +25,26 @@ def gain(name: str, size: int) -> Tensor:
     return Tensor(f"{name}.weight", (size,), "f32", 1.0, 0.02)
 
 
+def bias(name: str, shape: tuple[int, ...]) -> Tensor:
+    return Tensor(f"{name}.bias", shape, "f32", 0.0, 0.02)
+
+
 def ends(width: int, vocabulary: int) -> list[Tensor]:
+    """The embedding and the output head. K-quants need rows of whole blocks of 256."""
+    embedding, head = ("q8_0", "q8_0") if width % 256 else ("q4_K", "q6_K")
     return [
-        Tensor("token_embd.weight", (width, vocabulary), "q4_K", 0.0, 1.0, 0.0),
+        Tensor("token_embd.weight", (width, vocabulary), embedding, 0.0, 1.0, 0.0),
         gain("output_norm", width),
-        matrix("output", (width, vocabulary), "q6_K"),
+        matrix("output", (width, vocabulary), head),
+    ]
+
+
+def projections(block: str, width: int, query_width: int, kv_width: int, type: str) -> list[Tensor]:
+    """The four matrices of an attention layer."""
+    outputs = {"q": query_width, "k": kv_width, "v": kv_width}
+    return [
+        *(matrix(f"{block}.attn_{part}", (width, rows), type) for part, rows in outputs.items()),
+        matrix(f"{block}.attn_output", (query_width, width), type),
     ]
 
 
@@ -84,6 +99,123 @@ def llama(layers: int, width: int, inner: int, vocabulary: int) -> Description:
             *feed_forward(block, "", width, inner, "q4_K", wide),
         ]
     return "llama", metadata, tensors
+
+
+def llama2(layers: int) -> Description:
+    width, inner, heads, vocabulary = 4096, 11008, 32, 32000
+    metadata = common(layers, width, heads, heads, 128, 128, vocabulary) | {"feed_forward_length": inner}
+    tensors = ends(width, vocabulary)
+    for layer in range(layers):
+        block = f"blk.{layer}"
+        tensors += [gain(f"{block}.attn_norm", width), gain(f"{block}.ffn_norm", width)]
+        tensors += projections(block, width, width, width, "q4_0")
+        tensors += feed_forward(block, "", width, inner, "q4_0", "q4_0")
+    return "llama", metadata, tensors
+
+
+def gpt_oss(layers: int) -> Description:
+    """Every matrix of a layer has a bias, each expert's too."""
+    width, vocabulary, heads, kv_heads, head, experts, used = 2880, 201088, 64, 8, 64, 32, 4
+    metadata = common(layers, width, heads, kv_heads, head, head, vocabulary) | {
+        "attention.sliding_window": 128,
+        "feed_forward_length": width,
+        "expert_count": experts,
+        "expert_used_count": used,
+        "expert_feed_forward_length": width,
+    }
+    tensors = ends(width, vocabulary)
+    for layer in range(layers):
+        block = f"blk.{layer}"
+        matrices = [
+            *projections(block, width, heads * head, kv_heads * head, "q8_0"),
+            matrix(f"{block}.ffn_gate_inp", (width, experts), "f32"),
+            *feed_forward(block, "_exps", width, width, "mxfp4", "mxfp4", (experts,), used / experts),
+        ]
+        tensors += [
+            gain(f"{block}.attn_norm", width),
+            gain(f"{block}.attn_sinks", heads),
+            gain(f"{block}.post_attention_norm", width),
+            *matrices,
+            *(bias(tensor.name.removesuffix(".weight"), tensor.shape[1:]) for tensor in matrices),
+        ]
+    return "gpt-oss", metadata, tensors
+
+
+def gemma3(layers: int) -> Description:
+    """A norm stands before and after both attention and the feed-forward."""
+    width, inner, vocabulary, heads, kv_heads, head = 3840, 15360, 262208, 16, 8, 256
+    metadata = common(layers, width, heads, kv_heads, head, head, vocabulary) | {
+        "attention.sliding_window": 1024,
+        "feed_forward_length": inner,
+    }
+    tensors = ends(width, vocabulary)
+    for layer in range(layers):
+        block = f"blk.{layer}"
+        tensors += [
+            *(gain(f"{block}.{part}_norm", width) for part in ("attn", "post_attention", "ffn", "post_ffw")),
+            *(gain(f"{block}.attn_{part}_norm", head) for part in "qk"),
+            *projections(block, width, heads * head, kv_heads * head, "iq4_xs"),
+            *feed_forward(block, "", width, inner, "iq4_xs", "iq4_xs"),
+        ]
+    return "gemma3", metadata, tensors
+
+
+def mamba2_layer(block: str, width: int, heads: int, inner: int, groups: int, state: int) -> list[Tensor]:
+    channels = inner + 2 * groups * state
+    return [
+        matrix(f"{block}.ssm_in", (width, inner + channels + heads), "iq4_nl"),
+        matrix(f"{block}.ssm_conv1d", (4, channels), "f32"),
+        bias(f"{block}.ssm_conv1d", (channels,)),
+        Tensor(f"{block}.ssm_dt.bias", (heads,), "f32", -2.0, 1.0),
+        Tensor(f"{block}.ssm_a", (1, heads), "f32", -1.0, 0.2),
+        Tensor(f"{block}.ssm_d", (1, heads), "f32", 1.0, 0.1),
+        Tensor(f"{block}.ssm_norm.weight", (inner // groups, groups), "f32", 1.0, 0.02),
+        matrix(f"{block}.ssm_out", (inner, width), "q4_K"),
+    ]
+
+
+def nemotron(layers: int) -> Description:
+    """Nemotron 3 Nano. A layer is Mamba-2, attention or experts alone, and the experts have no gate."""
+    width, vocabulary, heads, kv_heads = 2688, 131072, 32, 2
+    ssm_heads, ssm_inner, ssm_groups, ssm_state = 64, 4096, 8, 128
+    experts, used, inner = 128, 6, 1856
+    period = ["mamba", "experts", "mamba", "experts", "mamba", "attention", "experts"]
+    kinds = [period[layer % len(period)] for layer in range(layers)]
+    metadata = common(layers, width, heads, kv_heads, 128, 128, vocabulary) | {
+        "attention.head_count_kv": [kv_heads if kind == "attention" else 0 for kind in kinds],
+        "attention.layer_norm_epsilon": 1e-5,
+        "feed_forward_length": [inner if kind == "experts" else 0 for kind in kinds],
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": ssm_inner,
+        "ssm.state_size": ssm_state,
+        "ssm.time_step_rank": ssm_heads,
+        "ssm.group_count": ssm_groups,
+        "expert_count": experts,
+        "expert_used_count": used,
+        "expert_feed_forward_length": inner,
+        "expert_shared_count": 1,
+        "expert_shared_feed_forward_length": 2 * inner,
+        "expert_weights_norm": True,
+        "expert_weights_scale": 2.5,
+    }
+    tensors = ends(width, vocabulary)
+    for layer, kind in enumerate(kinds):
+        block = f"blk.{layer}"
+        tensors.append(gain(f"{block}.attn_norm", width))
+        if kind == "mamba":
+            tensors += mamba2_layer(block, width, ssm_heads, ssm_inner, ssm_groups, ssm_state)
+        elif kind == "attention":
+            tensors += projections(block, width, heads * 128, kv_heads * 128, "q8_0")
+        else:
+            tensors += [
+                matrix(f"{block}.ffn_gate_inp", (width, experts), "f32"),
+                bias(f"{block}.exp_probs_b", (experts,)),
+                matrix(f"{block}.ffn_up_exps", (width, inner, experts), "iq4_nl", used / experts),
+                matrix(f"{block}.ffn_down_exps", (inner, width, experts), "iq4_nl", used / experts),
+                matrix(f"{block}.ffn_up_shexp", (width, 2 * inner), "iq4_nl"),
+                matrix(f"{block}.ffn_down_shexp", (2 * inner, width), "q8_0"),
+            ]
+    return "nemotron_h_moe", metadata, tensors
 
 
 def qwen35(
@@ -330,7 +462,7 @@ def deepseek4(layers: int, size: DeepSeekSize) -> Description:
     return "deepseek4", metadata, tensors
 
 
-# name: (layers, description). A name that ends in -8l is the first 8 layers, which fit one card and one disk.
+# name: (layers, description). A name that ends in -8l or -21l has only that many layers, which fit one disk.
 MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "llama-tiny": (4, lambda layers: llama(layers, 512, 256, 256)),  # for trying the benchmark itself
     "llama-8b": (32, lambda layers: llama(layers, 4096, 14336, 128256)),
@@ -340,4 +472,8 @@ MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "qwen3-next-80b-8l": (8, qwen3_next),
     "kimi-linear-48b-8l": (8, kimi_linear),
     "deepseek4-flash-8l": (8, lambda layers: deepseek4(layers, DeepSeekSize())),
+    "llama2-7b-q4_0": (32, llama2),
+    "gpt-oss-20b": (24, gpt_oss),
+    "gemma3-12b-iq4": (48, gemma3),
+    "nemotron-30b-21l": (21, nemotron),
 }

@@ -19,7 +19,18 @@ from numpy.typing import NDArray
 from . import BenchError
 from .shapes import MODELS, Metadata, Tensor
 
-TYPE_IDS = {"f32": 0, "q8_0": 8, "q4_K": 12, "q6_K": 14, "iq3_xxs": 18, "i32": 26}
+TYPE_IDS = {
+    "f32": 0,
+    "q4_0": 2,
+    "q8_0": 8,
+    "q4_K": 12,
+    "q6_K": 14,
+    "iq3_xxs": 18,
+    "iq4_nl": 20,
+    "iq4_xs": 23,
+    "i32": 26,
+    "mxfp4": 39,
+}
 ALIGNMENT = 32
 POOL_BYTES = 32 << 20
 POOL_ROWS = 2048
@@ -48,30 +59,30 @@ def typed(value: object) -> bytes:
 
 
 @functools.cache
-def load_ggml(host: Path) -> ctypes.CDLL:
-    ggml = ctypes.CDLL(str(host / "libggml-base.so"))
+def load_ggml(llama_bin: Path) -> ctypes.CDLL:
+    ggml = ctypes.CDLL(str(llama_bin / "libggml-base.so"))
     ggml.ggml_row_size.restype = ctypes.c_size_t
     return ggml
 
 
-def row_bytes(host: Path, type: str, elements: int) -> int:
-    return int(load_ggml(host).ggml_row_size(TYPE_IDS[type], ctypes.c_int64(elements)))
+def row_bytes(llama_bin: Path, type: str, elements: int) -> int:
+    return int(load_ggml(llama_bin).ggml_row_size(TYPE_IDS[type], ctypes.c_int64(elements)))
 
 
 class Weights:
     """Random tensor contents, cut from a pool of quantised rows for each type and deviation."""
 
-    def __init__(self, host: Path) -> None:
-        self.host = host
+    def __init__(self, llama_bin: Path) -> None:
+        self.llama_bin = llama_bin
         self.random = np.random.default_rng(1)
         self.pool = functools.cache(self.make_pool)
 
     def make_pool(self, type: str, deviation: float) -> NDArray[np.uint8]:
         values = self.random.normal(0, deviation, (POOL_ROWS, ROW_LENGTH)).astype(np.float32)
         importance = np.ones(ROW_LENGTH, np.float32)
-        rows = np.empty((POOL_ROWS, row_bytes(self.host, type, ROW_LENGTH)), np.uint8)
+        rows = np.empty((POOL_ROWS, row_bytes(self.llama_bin, type, ROW_LENGTH)), np.uint8)
         sizes = map(ctypes.c_int64, (0, POOL_ROWS, ROW_LENGTH))
-        quantise = load_ggml(self.host).ggml_quantize_chunk
+        quantise = load_ggml(self.llama_bin).ggml_quantize_chunk
         quantise(TYPE_IDS[type], values.ctypes, rows.ctypes, *sizes, importance.ctypes)
         return rows[self.random.integers(POOL_ROWS, size=POOL_BYTES // rows.shape[1])]
 
@@ -94,13 +105,13 @@ class Weights:
 class RandomFile:
     """A GGUF file with this metadata and random tensors."""
 
-    def __init__(self, host: Path, path: Path, metadata: Metadata, tensors: list[Tensor]) -> None:
-        self.host, self.path, self.tensors = host, path, tensors
+    def __init__(self, llama_bin: Path, path: Path, metadata: Metadata, tensors: list[Tensor]) -> None:
+        self.llama_bin, self.path, self.tensors = llama_bin, path, tensors
         header = b"GGUF" + struct.pack("<IQQ", 3, len(self.tensors), len(metadata))
         header += b"".join(text(key) + typed(value) for key, value in metadata.items())
         offset, self.bytes_per_token = 0, 0.0
         for tensor in self.tensors:
-            rank, size = len(tensor.shape), row_bytes(host, tensor.type, math.prod(tensor.shape))
+            rank, size = len(tensor.shape), row_bytes(llama_bin, tensor.type, math.prod(tensor.shape))
             header += text(tensor.name)
             header += struct.pack(f"<I{rank}QIQ", rank, *tensor.shape, TYPE_IDS[tensor.type], offset)
             offset += padded(size)
@@ -115,7 +126,7 @@ class RandomFile:
             return file.read(len(self.header)) == self.header
 
     def write(self) -> None:
-        weights, partial = Weights(self.host), self.path.with_suffix(".partial")
+        weights, partial = Weights(self.llama_bin), self.path.with_suffix(".partial")
         with partial.open("wb") as out:
             out.write(self.header)
             for tensor in self.tensors:
@@ -129,12 +140,12 @@ class RandomFile:
 class ModelFile(RandomFile):
     """A model in the models folder, whole or cut to its first layers."""
 
-    def __init__(self, host: Path, folder: Path, name: str, layers: int | None = None) -> None:
+    def __init__(self, llama_bin: Path, folder: Path, name: str, layers: int | None = None) -> None:
         all_layers, describe = MODELS[name]
         layers = layers or all_layers
         path = folder / (f"{name}.gguf" if layers == all_layers else f"{name}.first{layers}.gguf")
         architecture, settings, tensors = describe(layers)
-        super().__init__(host, path, model_metadata(architecture, settings), tensors)
+        super().__init__(llama_bin, path, model_metadata(architecture, settings), tensors)
 
 
 def model_metadata(architecture: str, settings: Metadata) -> Metadata:

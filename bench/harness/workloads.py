@@ -70,7 +70,7 @@ class Launch:
         return self.workloads[0].placement
 
     def warm_up(self) -> Self:
-        """A brief stand-in that needs about the same kernels."""
+        """A brief launch that needs about the same kernels."""
         brief = dict.fromkeys(
             replace(
                 work, tokens=1 if work.kind == "tg" else work.tokens, depth=min(work.depth, WARM_UP_DEPTH)

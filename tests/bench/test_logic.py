@@ -2,15 +2,18 @@
 
 import json
 import math
+import tempfile
 import unittest
+from pathlib import Path
 from xml.etree import ElementTree
 
 import bars
 import chart
 import numpy as np
 from harness import BenchError
+from harness.charts import save_svg
 from harness.compare import (
-    PEER,
+    GGML_VULKAN,
     Comparison,
     Measurement,
     abba,
@@ -123,12 +126,12 @@ class Gates(unittest.TestCase):
             judge_op(measurement, error, 1e-7)
             self.assertEqual(measurement.status, status)
 
-    def test_logits_may_be_twice_as_far_off_as_the_peers(self):
-        peer = Measurement(errors={"prompt": 0.01, "decode": 0.02})
+    def test_logits_may_be_twice_as_far_off_as_ggml_vulkans(self):
+        ggml_vulkan = Measurement(errors={"prompt": 0.01, "decode": 0.02})
         for prompt, decode, against, status in [
-            (0.02, 0.04, peer, "ok"),
-            (0.021, 0.001, peer, "wrong"),
-            (0.001, 0.041, peer, "wrong"),
+            (0.02, 0.04, ggml_vulkan, "ok"),
+            (0.021, 0.001, ggml_vulkan, "wrong"),
+            (0.001, 0.041, ggml_vulkan, "wrong"),
             (0.5, 0.5, None, "unchecked"),
             (0.01, math.inf, None, "wrong"),
             (0.01, 0.01, Measurement(errors={"prompt": math.inf, "decode": 1}), "unchecked"),
@@ -154,20 +157,33 @@ class Chart(unittest.TestCase):
             summarise(
                 Comparison(
                     f"gated_delta_net:heads=4,tokens={tokens}",
-                    {"a<b": Measurement("ok", rounds=[[seconds]]), PEER: Measurement("wrong", rounds=[[1]])},
+                    {
+                        "a<b": Measurement("ok", rounds=[[seconds]]),
+                        GGML_VULKAN: Measurement("wrong", rounds=[[1]]),
+                    },
                 )
             )
             for tokens, seconds in [(16, 1e-4), (1, 1e-6), (4, 1e-5)]
         ]
-        svg = ElementTree.fromstring(chart.draw(chart.collect_panels(results, "gated_delta_net")))
-        lines = [line.get("points") for line in svg.findall(".//{*}polyline")]
-        self.assertEqual(lines, ["58.0,256.0 188.0,156.0 318.0,56.0"])
+        (axes,) = chart.draw(chart.collect_panels(results, "gated_delta_net")).axes
+        (line,) = axes.lines
+        np.testing.assert_allclose(line.get_xydata(), [[1, 1], [4, 10], [16, 100]])
+        self.assertEqual((axes.get_xscale(), axes.get_yscale()), ("log", "log"))
+
+    def test_a_file_repeats_and_keeps_names_as_text(self):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, name) for name in "ab"]
+            for path in paths:
+                save_svg(chart.draw({"heads=4": {"_a<b $x$": [(1, 1), (4, 10)]}}), path)
+            first, second = (path.read_text() for path in paths)
+        self.assertEqual(first, second)
+        self.assertIn("_a<b $x$", [text.text for text in ElementTree.fromstring(first).findall(".//{*}text")])
 
     def test_bars_are_as_long_as_their_ratios(self):
         def result(name, status, seconds):
-            ours, peer = Measurement(status, rounds=[[seconds]]), Measurement("ok", rounds=[[1]])
-            return summarise(Comparison(name, {"scoria": ours, PEER: peer}, tokens=128))
+            ours, ggml_vulkan = Measurement(status, rounds=[[seconds]]), Measurement("ok", rounds=[[1]])
+            return summarise(Comparison(name, {"scoria": ours, GGML_VULKAN: ggml_vulkan}, tokens=128))
 
         results = [result("a:tg128", "ok", 0.25), result("a:pp512", "ok", 0.5), result("b:tg128", "wrong", 1)]
-        svg = ElementTree.fromstring(bars.draw(bars.collect_bars(results)))
-        self.assertEqual([bar.get("width") for bar in svg.findall("{*}rect")[1:]], ["185", "370"])
+        (axes,) = bars.draw(bars.collect_bars(results)).axes
+        np.testing.assert_allclose([bar.get_width() for bar in axes.patches], [2, 4])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import BenchError
-from harness.compare import PEER, summarise
+from harness.compare import GGML_VULKAN, summarise
 from harness.models import ModelBench
 from harness.ops import OpBench, Timer
 from harness.report import Report
@@ -35,7 +35,7 @@ SMALL_CASES = [
 class Tools(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        contenders = [replace(CPU, name="scoria"), replace(CPU, name=PEER)]
+        contenders = [replace(CPU, name="scoria"), replace(CPU, name=GGML_VULKAN)]
         self.rig = Rig(Path(os.environ["BENCH_BUILD"]), contenders, self.folder, io.StringIO())
 
     def prepared_ops(self, cases):
@@ -65,7 +65,7 @@ class Tools(unittest.TestCase):
         self.assertEqual([result["status"] for result in results], ["failed", "ok"])
 
     def test_results_are_on_disk_before_the_run_ends(self):
-        report = Report(self.folder / "results.json", {"scoria": "CPU", PEER: "CPU"})
+        report = Report(self.folder / "results.json", {"scoria": "CPU", GGML_VULKAN: "CPU"})
         with closing(self.prepared_ops(SMALL_CASES[:2]).compare(report.comparisons)) as run:
             next(run)
             report.save()
@@ -124,7 +124,7 @@ class Tools(unittest.TestCase):
         )
 
     def test_a_model_is_written_again_only_if_it_differs(self):
-        file = ModelFile(self.rig.host, self.folder, "llama-tiny", layers=1)
+        file = ModelFile(self.rig.llama_bin, self.folder, "llama-tiny", layers=1)
         self.assertEqual(files_to_write([file, file], self.folder), [file])
         file.write()
         self.assertEqual(files_to_write([file], self.folder), [])

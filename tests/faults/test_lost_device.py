@@ -121,7 +121,7 @@ class LostDevice(unittest.TestCase):
     def complete_with_cache(self, file):
         """The text, or None if the program fails."""
         arguments = ["-p", PROMPT, "-n", 2, "--temp", 0, "--ignore-eos", "-no-cnv", "--prompt-cache", file]
-        command = [self.rig.host / "llama-completion", "--device", "Scoria0", *self.common, *arguments]
+        command = [self.rig.llama_bin / "llama-completion", "--device", "Scoria0", *self.common, *arguments]
         with suppress(BenchError), Program(self.rig, self.scoria, command) as program:
             text = program.read_line()
             program.finish()

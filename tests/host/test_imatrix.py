@@ -48,7 +48,7 @@ class ImportanceMatrix(unittest.TestCase):
         file.unlink(missing_ok=True)
         text = ["-f", HERE / "prose.txt", "-c", 32, "-b", 32, "--chunks", 1, "--no-ppl"]
         output = ["-o", file, "--output-format", "dat"]
-        command = [cls.rig.host / "llama-imatrix", "-v", "-m", cls.model, *arguments, *text, *output]
+        command = [cls.rig.llama_bin / "llama-imatrix", "-v", "-m", cls.model, *arguments, *text, *output]
         Program(cls.rig, contender, command).finish()
         return read_sums(file)
 

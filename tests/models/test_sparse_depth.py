@@ -44,7 +44,7 @@ class SparseDepth(unittest.TestCase):
 
     def logits(self, contender, size):
         with mock.patch.dict(MODELS, small=(LAYERS, lambda _: describe(size))):
-            model = ModelFile(self.rig.host, self.rig.scratch, "small")
+            model = ModelFile(self.rig.llama_bin, self.rig.scratch, "small")
         model.write()
         return compute_logits(self.rig, contender, model, CONTEXT, "f16")
 
