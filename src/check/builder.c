@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "reference/elements.h"
+#include "cases/elements.h"
 
 #define MOST_TENSORS 64
 // Some quantisers are slow, so all blocks after these are copies.

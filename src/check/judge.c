@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "reference/compare.h"
-#include "reference/float64.h"
-#include "reference/rounding.h"
+#include "cases/compare.h"
+#include "cases/float64.h"
+#include "cases/rounding.h"
 
 // Speculative decoding checks a few tokens at once against what one at a time would give.
 #define MOST_INVARIANT_TOKENS 8

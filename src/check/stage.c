@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "reference/elements.h"
+#include "cases/elements.h"
 
 #define GUARD_BYTES 1024
 

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cases/cpu.h"
 #include "check/judge.h"
-#include "reference/cpu.h"
 
 static struct error last_message;
 

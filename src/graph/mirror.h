@@ -1,9 +1,9 @@
 // Copies of some of a graph's nodes in host memory, for the CPU to compute from what the device holds now.
 #pragma once
 
+#include "cases/cpu.h"
 #include "gpu/queue.h"
 #include "graph/graph.h"
-#include "reference/cpu.h"
 
 // Where a graph's tensors are.
 struct memory_map {

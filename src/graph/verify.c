@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "reference/compare.h"
-#include "reference/float64.h"
-#include "reference/rounding.h"
+#include "cases/compare.h"
+#include "cases/float64.h"
+#include "cases/rounding.h"
 
 struct member {
     void *before, *actual; // the device's bytes before and after the run; NULL for a result never written

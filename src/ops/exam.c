@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "reference/blocks.h"
-#include "reference/compare.h"
-#include "reference/float64.h"
+#include "cases/compare.h"
+#include "cases/fill.h"
+#include "cases/float64.h"
 
 // Drawing a block of weights takes many tries, so all after these are copies.
 #define DRAWN_BLOCKS 61

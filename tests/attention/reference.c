@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "attention/sample.h"
-#include "reference/attention.h"
+#include "cases/attention.h"
 #include "support/compare.h"
 #include "support/values.h"
 

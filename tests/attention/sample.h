@@ -25,7 +25,7 @@ struct sample {
     bool sinks;
     float max_bias, soft_cap;
     float query_size, key_size, value_size; // the largest magnitudes, 1; the scale makes up for the first two
-    enum layout layout;
+    enum case_layout layout;
     uint64_t seed;
 };
 

@@ -2,9 +2,9 @@
 // still finds a wrong result.
 #include <math.h>
 
+#include "cases/compare.h"
 #include "check/judge.h"
 #include "outliers.h"
-#include "reference/compare.h"
 #include "support/test.h"
 
 #define SEEDS 8

@@ -20,7 +20,7 @@ static struct ggml_tensor *spaced_input(struct scene *scene, size_t heads, const
     const size_t plane = row * heads * sizes->tokens;
     struct ggml_tensor *memory =
         input(scene, GGML_TYPE_F32, SHAPE(plane * sizes->sequences / sizeof(float)), values);
-    return scene->inputs[scene->input_count - 1].tensor =
+    return scene->inputs[scene->seeded.input_count - 1].tensor =
                ggml_view_4d(scene->context, memory, (int64_t)sizes->head_size, (int64_t)heads,
                             (int64_t)sizes->tokens, (int64_t)sizes->sequences,
                             permuted ? row * sizes->tokens : row, permuted ? row : row * heads, plane, gap);

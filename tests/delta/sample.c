@@ -113,7 +113,7 @@ void sample_free(struct sample *sample) {
 
 static double check(const struct sample *sample, const char *part, const float *values, size_t first,
                     size_t count) {
-    const double error = relative_squared_error(values, sample->expected + first, count);
+    const double error = compare_nmse(values, sample->expected + first, count);
     if (error > DELTA_TOLERANCE) {
         fail_msg("error %g in %s, with heads of %zu, %zu tokens and %s gates", error, part,
                  sample->sizes.head_size, sample->sizes.tokens,

@@ -1,8 +1,8 @@
 // Seeded inputs for the gated delta net, and what the float64 recurrence makes of them.
 #pragma once
 
-#include "reference/delta.h"
-#include "reference/error_measure.h"
+#include "cases/compare.h"
+#include "cases/delta.h"
 
 // The op's tolerance in test-backend-ops. Here the outputs and each snapshot must meet it separately.
 #define DELTA_TOLERANCE 1e-7

@@ -90,7 +90,7 @@ static void a_row_outside_the_cache_gives_nan(void **state) {
     for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
         sample.rows[1] = candidate % 2 ? -1 : 3;
         float *result = run_sample(&sample, PACKED, candidate);
-        assert_true(relative_squared_error(result, sample.expected, half) <= DELTA_TOLERANCE);
+        assert_true(compare_nmse(result, sample.expected, half) <= DELTA_TOLERANCE);
         for (size_t i = half; i < 2 * half; i++) {
             assert_true(isnan(result[i]));
         }

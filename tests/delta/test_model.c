@@ -2,9 +2,9 @@
 // move recurrent states between the cells of the cache, and compares every token's logits.
 #include <stdio.h>
 
+#include "cases/compare.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"
-#include "reference/error_measure.h"
 #include "support/backends.h"
 #include "support/model.h"
 #include "support/test.h"
@@ -62,7 +62,7 @@ static void compare_logits(int token, size_t vocabulary) {
         reference[i] = expected[i];
     }
     const double error =
-        relative_squared_error(llama_get_logits_ith(contexts[ON_SCORIA], token), reference, vocabulary);
+        compare_nmse(llama_get_logits_ith(contexts[ON_SCORIA], token), reference, vocabulary);
     free(reference);
     worst_error = error > worst_error ? error : worst_error;
     if (error > TOLERANCE) {

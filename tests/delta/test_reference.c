@@ -1,6 +1,6 @@
 // The float64 reference against stored results of Hugging Face transformers.
+#include "cases/delta.h"
 #include "delta/vectors.h"
-#include "reference/delta.h"
 #include "support/test.h"
 
 // The stored results were computed in f32, and none passes 4.

@@ -1,6 +1,6 @@
 #include "hyper/doubles.h"
 
-#include "reference/error_measure.h"
+#include "cases/compare.h"
 #include "support/test.h"
 #include "support/values.h"
 
@@ -20,7 +20,7 @@ double *doubles_read(const struct ggml_tensor *tensor) {
 
 void assert_near_reference(const struct ggml_tensor *tensor, double *reference, double bound) {
     float *values = values_read(tensor);
-    const double error = relative_squared_error(values, reference, ggml_nelements(tensor));
+    const double error = compare_nmse(values, reference, ggml_nelements(tensor));
     free(values);
     free(reference);
     if (!(error <= bound)) {

@@ -1,6 +1,6 @@
 // DSV4_HC_COMB, DSV4_HC_PRE and DSV4_HC_POST against float64, on views with NaN all round them.
+#include "cases/hyper.h"
 #include "hyper/doubles.h"
-#include "reference/hyper.h"
 #include "support/compare.h"
 
 #define ROUNDS 20
@@ -12,7 +12,7 @@ static const int64_t token_counts[] = {1, 256, 336, 512, 513, 1024, 2048};
 
 static struct ggml_tensor *operand(struct scene *scene, struct shape shape) {
     return scene_view(scene, GGML_TYPE_F32, shape,
-                      (enum layout)random_integer(&scene->random, LAYOUT_CONTIGUOUS, LAYOUT_ANY));
+                      (enum case_layout)random_integer(&scene->random, LAYOUT_CONTIGUOUS, LAYOUT_ANY));
 }
 
 struct balance {

@@ -1,6 +1,6 @@
 // The float64 reference against stored results of Hugging Face transformers.
+#include "cases/hyper.h"
 #include "hyper/vectors.h"
-#include "reference/hyper.h"
 #include "support/test.h"
 
 // The stored results were computed in f32. Weights are at most 2; streams reach 8, two sites on.

@@ -1,6 +1,6 @@
 // Whole sites, as DeepSeek-V4 chains them, against float64.
+#include "cases/hyper.h"
 #include "hyper/doubles.h"
-#include "reference/hyper.h"
 #include "support/compare.h"
 
 #define STREAMS HYPER_REFERENCE_STREAMS

@@ -11,7 +11,7 @@ enum spread { DISTINCT, FEW_LEVELS, MOSTLY_MASKED, NEIGHBOURING_FLOATS };
 struct selection {
     int64_t columns, rows, kept;
     enum spread spread;
-    enum layout layout;
+    enum case_layout layout;
 };
 
 static float random_score(uint64_t *random, enum spread spread) {

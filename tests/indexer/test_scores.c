@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "cases/compare.h"
 #include "ops/tuning.h"
-#include "reference/error_measure.h"
 #include "support/compare.h"
 #include "support/values.h"
 
@@ -18,7 +18,7 @@ struct problem {
     enum ggml_type type;
     int64_t depth, heads, cells, tokens, sequences, mask_sequences;
     float query_size, key_size; // 0 for 1
-    enum layout layout;
+    enum case_layout layout;
 };
 
 static int forced_shape, shape_count;
@@ -40,7 +40,7 @@ static struct ggml_tensor *sized(struct scene *scene, struct ggml_tensor *tensor
 static void build_scores(struct scene *scene) {
     static float mask_values[MOST_MASK_CELLS];
     const struct problem *p = scene->parameters;
-    const enum layout key_layout = p->layout == LAYOUT_ANY ? LAYOUT_PACKED_ROWS : p->layout;
+    const enum case_layout key_layout = p->layout == LAYOUT_ANY ? LAYOUT_PACKED_ROWS : p->layout;
     struct ggml_tensor *queries =
         sized(scene,
               scene_view(scene, GGML_TYPE_F32, SHAPE(p->depth, p->heads, p->tokens, p->sequences), p->layout),
@@ -104,7 +104,7 @@ static float *checked_scores(const struct problem *p) {
             expected[i] = mask + score_of(p, inputs, i % p->cells, i / p->cells);
         }
     }
-    const double error = relative_squared_error(scores, expected, count);
+    const double error = compare_nmse(scores, expected, count);
     if (!(error <=
           (gpu_device_traits(scoria_gpu())->tier == GPU_TIER_COOPMAT ? MATRIX_NMSE : PORTABLE_NMSE))) {
         fail_msg("%s keys, %lld heads, %lld tokens: NMSE %g", ggml_type_name(p->type), (long long)p->heads,

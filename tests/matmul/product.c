@@ -29,7 +29,8 @@ static void build_product(struct scene *scene) {
     struct ggml_tensor *weights =
         scene_view(scene, product->type, SHAPE(product->depth, product->rows, product->matrices),
                    product->weight_layout);
-    scene->input_count--; // fill_weights takes over
+    scene->inputs[0].contents.fill = FILL_RANDOM_BLOCKS; // quick, and fill_weights overwrites it
+    scene_set_range(scene, 0.25F, 1);
 
     const struct shape columns =
         product->used ? SHAPE(product->depth, product->shares_input ? 1 : product->used, product->tokens)

@@ -14,7 +14,7 @@ struct product {
     const float *ids;  // [used, tokens], in place of random ones
     bool has_residual;
     enum ggml_prec input_precision;
-    enum layout weight_layout, input_layout, id_layout;
+    enum case_layout weight_layout, input_layout, id_layout;
     float input_scale;
     const float *row_scales; // taken in turn, and ended by a 0
     uint64_t seed;

@@ -5,7 +5,7 @@
 
 struct rotation {
     int64_t size, rows;
-    enum layout layout;
+    enum case_layout layout;
     const float *matrix; // NULL: random, which only a backend that takes the hint can stand
 };
 
@@ -34,7 +34,7 @@ static void rows_with_any_strides_are_right(void **state) {
     for (unsigned i = 0; i < SIZE * SIZE; i++) {
         matrix[i] = (__builtin_parity((i / SIZE) & (i % SIZE)) ? -1.0F : 1.0F) / sqrtf(SIZE);
     }
-    for (enum layout layout = LAYOUT_SPACED_ROWS; layout <= LAYOUT_ANY; layout++) {
+    for (enum case_layout layout = LAYOUT_SPACED_ROWS; layout <= LAYOUT_ANY; layout++) {
         assert_seeds_match_cpu(build_rotation, &(struct rotation){SIZE, 3, layout, matrix}, 4, F32_ROUNDING);
     }
 }

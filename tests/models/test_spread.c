@@ -3,7 +3,7 @@
 #include <llama.h>
 #include <stdio.h>
 
-#include "reference/error_measure.h"
+#include "cases/compare.h"
 #include "support/compare.h"
 #include "support/model.h"
 
@@ -56,7 +56,7 @@ static void two_devices_give_the_logits_of_one(void **state) {
     for (size_t i = 0; i < count; i++) {
         expected[i] = alone[i];
     }
-    const double error = relative_squared_error(spread, expected, count);
+    const double error = compare_nmse(spread, expected, count);
     print_message("NMSE %.3g\n", error);
     assert_true(error <= TOLERANCE);
     free(expected);

@@ -23,12 +23,12 @@ static struct shape random_part(struct scene *scene, struct shape whole) {
     return whole;
 }
 
-static enum layout random_layout(struct scene *scene, enum layout loosest) {
-    return (enum layout)random_integer(&scene->random, LAYOUT_CONTIGUOUS, loosest);
+static enum case_layout random_layout(struct scene *scene, enum case_layout loosest) {
+    return (enum case_layout)random_integer(&scene->random, LAYOUT_CONTIGUOUS, loosest);
 }
 
 static struct ggml_tensor *operand(struct scene *scene, enum ggml_type type, struct shape shape,
-                                   enum layout loosest) {
+                                   enum case_layout loosest) {
     return scene_operand(scene, type, shape, random_layout(scene, loosest));
 }
 

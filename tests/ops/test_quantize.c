@@ -90,7 +90,7 @@ static void build_load(struct scene *scene) {
     const struct shape shape = SHAPE(64, 3, 2, 2);
     struct ggml_tensor *cache = scene_input(scene, cache_types[scene->seed % 2], shape);
     struct ggml_tensor *rows = ggml_permute(scene->context, cache, 0, 2, 1, 3);
-    const enum layout layout = scene->seed < 2 ? LAYOUT_CONTIGUOUS : LAYOUT_PACKED_ROWS;
+    const enum case_layout layout = scene->seed < 2 ? LAYOUT_CONTIGUOUS : LAYOUT_PACKED_ROWS;
     scene_output(scene, ggml_cpy(scene->context, rows, scene_view(scene, GGML_TYPE_F32, shape, layout)));
 }
 

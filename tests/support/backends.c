@@ -1,7 +1,7 @@
 #include "support/backends.h"
 
+#include "cases/cpu.h"
 #include "plugin/plugin.h"
-#include "reference/cpu.h"
 #include "support/test.h"
 
 ggml_backend_t scoria_backend(void) {

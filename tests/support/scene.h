@@ -1,24 +1,16 @@
-// A scene is a small ggml graph with seeded inputs, on one backend. Tests build the same scene on Scoria and
-// on the CPU and compare the outputs. All memory that is not an input starts out as NaN.
+// A scene is a seeded case (cases/case.h) with memory on one backend. Tests build the same scene on Scoria
+// and on the CPU and compare the outputs. All memory that is not an input starts out as NaN.
 #pragma once
 
 #include "base/random.h"
+#include "cases/case.h"
 #include "ggml-alloc.h"
 #include "support/backends.h"
-
-#define SCENE_MAX_TENSORS 64
 
 struct shape {
     int64_t ne[GGML_MAX_DIMS]; // a 0 counts as 1
 };
 #define SHAPE(...) ((struct shape){{__VA_ARGS__}})
-
-enum layout {
-    LAYOUT_CONTIGUOUS,
-    LAYOUT_SPACED_ROWS, // gaps between rows and an offset, but one stride from each row to the next
-    LAYOUT_PACKED_ROWS, // dimensions 1 to 3 have gaps and any order
-    LAYOUT_ANY,         // so does dimension 0
-};
 
 enum allocation {
     ALLOCATE_APART,     // every tensor has bytes of its own
@@ -37,43 +29,39 @@ struct recipe {
     enum allocation allocation; // on Scoria; the CPU always keeps tensors apart
 };
 
-struct scene_input {
-    struct ggml_tensor *tensor;
-    float least, most;
-    bool distinct;
-    const float *values;
-};
-
 struct scene {
-    struct ggml_context *context;
-    struct ggml_cgraph *graph;
+    struct seeded_case seeded; // builders may give it inputs with CASE_INPUT
     const void *parameters;
     uint64_t random;
 
+    // Short names for the case's own.
+    struct ggml_context *context;
+    struct ggml_cgraph *graph;
+    struct case_input *inputs;
     uint64_t seed;
+
     ggml_backend_t backend;
     ggml_backend_buffer_t buffer;
     ggml_gallocr_t allocator;
     ggml_backend_sched_t scheduler;
-    struct scene_input inputs[SCENE_MAX_TENSORS];
-    struct ggml_tensor *outputs[SCENE_MAX_TENSORS];
-    int input_count, output_count;
+    struct ggml_tensor *outputs[CASE_MAX_INPUTS]; // the storage behind each of the case's
+    int output_count;
 };
 
-// For builders. Inputs are uniform in [-1, 1]; any type that ggml can quantise to without help will do.
+// For builders. Inputs are uniform in [-1, 1].
 struct ggml_tensor *scene_input(struct scene *scene, enum ggml_type type, struct shape shape);
 // A view at a random offset and with random strides into a larger tensor, which is NaN everywhere else.
 struct ggml_tensor *scene_view(struct scene *scene, enum ggml_type type, struct shape shape,
-                               enum layout layout);
+                               enum case_layout layout);
 // The same for an operand that is only read. The CPU gets a contiguous copy, since it ignores some strides.
 struct ggml_tensor *scene_operand(struct scene *scene, enum ggml_type type, struct shape shape,
-                                  enum layout layout);
+                                  enum case_layout layout);
 
 // These change what the latest input holds. Integers include both ends.
 void scene_set_range(struct scene *scene, float least, float most);
 // Each row holds different integers from 0 to count - 1.
 void scene_set_distinct(struct scene *scene, int64_t count);
-// One value for each element. The array must outlive the scene.
+// One value for each element; NULL changes nothing. The array must outlive the scene.
 void scene_set_values(struct scene *scene, const float *values);
 
 // Adds the tensor to the graph and to what is compared. For a view, that is all of the tensor behind it.

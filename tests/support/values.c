@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "cases/elements.h"
 #include "ggml-backend.h"
-#include "reference/elements.h"
 #include "support/test.h"
 
 static struct ggml_tensor host_copy_of(const struct ggml_tensor *tensor) {

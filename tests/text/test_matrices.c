@@ -15,8 +15,9 @@ static struct shape small_shape(struct scene *scene) {
     return SHAPE(scene->seed % 2 ? columns : 4 * columns, rows, planes, draw(scene, 1, 2));
 }
 
-static struct ggml_tensor *view_up_to(struct scene *scene, struct shape shape, enum layout loosest) {
-    return scene_operand(scene, GGML_TYPE_F32, shape, (enum layout)draw(scene, LAYOUT_CONTIGUOUS, loosest));
+static struct ggml_tensor *view_up_to(struct scene *scene, struct shape shape, enum case_layout loosest) {
+    return scene_operand(scene, GGML_TYPE_F32, shape,
+                         (enum case_layout)draw(scene, LAYOUT_CONTIGUOUS, loosest));
 }
 
 static void build_shifts(struct scene *scene) {

@@ -1,8 +1,8 @@
 // The gated delta net, the convolution before it, and the windows of its unfused form.
 #include <math.h>
 
+#include "cases/elements.h"
 #include "check/families/list.h"
-#include "reference/elements.h"
 
 // Longer keys would make the recurrence grow without bound.
 static struct ggml_tensor *unit_rows(struct builder *builder, struct operand operand) {

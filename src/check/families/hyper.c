@@ -1,5 +1,5 @@
 // DeepSeek-V4's hyper-connections.
-#include "reference/hyper.h"
+#include "cases/hyper.h"
 #include "check/families/list.h"
 
 #define TOKENS {"tokens", "1 2 9 33 257"}

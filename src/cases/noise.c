@@ -1,10 +1,10 @@
-#include "reference/noise.h"
+#include "cases/noise.h"
 
 #include <math.h>
 
 #include "base/random.h"
-#include "reference/elements.h"
-#include "reference/float64.h"
+#include "cases/elements.h"
+#include "cases/float64.h"
 
 // The largest relative errors. That of f32 is 8 ulps, for a few operations and Vulkan's inexact division.
 #define F32_ERROR 0x1p-20F

@@ -1,10 +1,10 @@
-#include "reference/rounding.h"
+#include "cases/rounding.h"
 
 #include <math.h>
 
-#include "reference/compare.h"
-#include "reference/float64.h"
-#include "reference/noise.h"
+#include "cases/compare.h"
+#include "cases/float64.h"
+#include "cases/noise.h"
 
 // A row may be twice as far off as in the worst sample. For a long row one sample settles that. A row of one
 // value has a normal error, which exceeds twice the worst of 32 others about once in 10,000 times.
@@ -19,7 +19,11 @@ struct baseline {
 };
 
 bool reference_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error) {
-    return float64_covers(node) ? float64_compute(node, error) : cpu_compute(cpu, node, error);
+    if (float64_covers(node)) {
+        return float64_compute(node, error);
+    }
+    return cpu ? cpu_compute(cpu, node, error)
+               : error_set(error, "this %s node has no float64 reference", ggml_op_desc(node));
 }
 
 static bool baseline_init(struct baseline *baseline, const struct rounded_result *result) {
@@ -31,8 +35,10 @@ static bool baseline_init(struct baseline *baseline, const struct rounded_result
     }
     memcpy(baseline->exact.data, node->data, ggml_nbytes(node));
     baseline->moved = baseline->unexplained + ggml_nrows(node);
-    baseline->energy = compare_rows(node, result->actual, result->before, baseline->unexplained);
-    return !isnan(baseline->energy);
+    struct deviation deviation;
+    const bool ok = compare_rows(node, result->actual, result->before, baseline->unexplained, &deviation);
+    baseline->energy = deviation.energy;
+    return ok;
 }
 
 static double unexplained_error(const struct baseline *baseline) {
@@ -63,7 +69,8 @@ static bool take_sample(ggml_backend_t cpu, const struct rounded_result *result,
     if (!ok || !result->is_wrong) {
         return ok;
     }
-    if (isnan(compare_rows(&baseline->exact, result->node->data, result->before, baseline->moved))) {
+    struct deviation deviation;
+    if (!compare_rows(&baseline->exact, result->node->data, result->before, baseline->moved, &deviation)) {
         return false;
     }
     for (int64_t row = 0; row < ggml_nrows(result->node); row++) {

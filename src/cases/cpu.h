@@ -1,9 +1,9 @@
-// The host's CPU backend, applied to one node whose tensors are in host memory.
+// llama.cpp's CPU backend, applied to one node whose tensors are in host memory.
 #pragma once
 
 #include "base/error.h"
 #include "ggml-backend.h"
 
-// The host has loaded its CPU backend. The caller frees the stream.
+// The program must have loaded that backend. The caller frees the result.
 ggml_backend_t cpu_open(unsigned threads, struct error *error);
 bool cpu_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error);

@@ -1,4 +1,4 @@
-#include "reference/hyper.h"
+#include "cases/hyper.h"
 
 #include <math.h>
 

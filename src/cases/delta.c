@@ -1,4 +1,4 @@
-#include "reference/delta.h"
+#include "cases/delta.h"
 
 #include <math.h>
 #include <string.h>

@@ -4,6 +4,15 @@
 #include "base/support.h"
 #include "ggml.h"
 
+#define ELEMENTS_LARGEST_BLOCK 256
+
+// One block, which for a plain type is one element.
+void elements_decode(enum ggml_type type, const void *block, float *values);
+void elements_encode(enum ggml_type type, const float *values, void *block);
+
+// For qsort: orders floats, or records that start with one.
+int elements_ascending(const void *a, const void *b);
+
 // From the tensor's first byte. Rows count over dimensions 1 to 3.
 size_t elements_row_offset(const struct ggml_tensor *tensor, int64_t row);
 

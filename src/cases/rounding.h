@@ -1,11 +1,12 @@
 // Tells a wrong result from a rounded one. A fixed tolerance cannot: an outlier among the activations, or a
 // sum that cancels, makes a correct backend's error as large as one likes. So the reference is computed again
-// with the noise of reference/noise.h, and shows how far rounding moves each row of these very results.
+// with the noise of cases/noise.h, and shows how far rounding moves each row of these very results.
 #pragma once
 
-#include "reference/cpu.h"
+#include "cases/cpu.h"
 
 // In float64 where float64_covers the node, and otherwise by the CPU backend, which then works in f32.
+// Such a node fails if `cpu` is NULL.
 bool reference_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error);
 
 // One of some nodes in host memory, each of which may read the results of those before it.

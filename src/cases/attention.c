@@ -1,4 +1,4 @@
-#include "reference/attention.h"
+#include "cases/attention.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,6 @@
-#include "reference/elements.h"
+#include "cases/elements.h"
 
 #include <string.h>
-
-#define LARGEST_BLOCK 256
 
 size_t elements_row_offset(const struct ggml_tensor *tensor, int64_t row) {
     const int64_t *ne = tensor->ne;
@@ -10,7 +8,7 @@ size_t elements_row_offset(const struct ggml_tensor *tensor, int64_t row) {
            row / ne[1] / ne[2] * tensor->nb[3];
 }
 
-static void decode(enum ggml_type type, const void *block, float *values) {
+void elements_decode(enum ggml_type type, const void *block, float *values) {
     switch (type) {
     case GGML_TYPE_F32: *values = *(const float *)block; break;
     case GGML_TYPE_I16: *values = *(const int16_t *)block; break;
@@ -21,7 +19,7 @@ static void decode(enum ggml_type type, const void *block, float *values) {
 }
 
 static void quantise(enum ggml_type type, const float *values, void *block) {
-    float importance[LARGEST_BLOCK];
+    float importance[ELEMENTS_LARGEST_BLOCK];
     for (int64_t i = 0; i < ggml_blck_size(type); i++) {
         importance[i] = 1;
     }
@@ -29,20 +27,25 @@ static void quantise(enum ggml_type type, const float *values, void *block) {
                         ggml_quantize_requires_imatrix(type) ? importance : NULL);
 }
 
-static void encode(enum ggml_type type, const float *values, void *block) {
+void elements_encode(enum ggml_type type, const float *values, void *block) {
     switch (type) {
     case GGML_TYPE_F32: *(float *)block = *values; break;
+    case GGML_TYPE_F16: *(ggml_fp16_t *)block = ggml_fp32_to_fp16(*values); break;
     case GGML_TYPE_I32: *(int32_t *)block = (int32_t)*values; break;
     case GGML_TYPE_I64: *(int64_t *)block = (int64_t)*values; break;
     default: quantise(type, values, block);
     }
 }
 
+int elements_ascending(const void *a, const void *b) {
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
 void elements_read_row(const struct ggml_tensor *tensor, const void *data, int64_t row, float *values) {
     const int64_t block_size = ggml_blck_size(tensor->type);
     const char *block = (const char *)data + elements_row_offset(tensor, row);
     for (int64_t i = 0; i < tensor->ne[0]; i += block_size, block += tensor->nb[0]) {
-        decode(tensor->type, block, values + i);
+        elements_decode(tensor->type, block, values + i);
     }
 }
 
@@ -58,7 +61,7 @@ void elements_write_row(const struct ggml_tensor *tensor, int64_t row, const flo
     const int64_t block_size = ggml_blck_size(tensor->type);
     char *block = (char *)tensor->data + elements_row_offset(tensor, row);
     for (int64_t i = 0; i < tensor->ne[0]; i += block_size, block += tensor->nb[0]) {
-        encode(tensor->type, values + i, block);
+        elements_encode(tensor->type, values + i, block);
     }
 }
 

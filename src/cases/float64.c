@@ -1,27 +1,13 @@
-#include "reference/float64.h"
+#include "cases/float64.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "host/version.h"
-#include "reference/attention.h"
-#include "reference/delta.h"
-#include "reference/elements.h"
-#include "reference/hyper.h"
-
-// `sources` holds the elements of each source in index order, and `result` starts as zeros. Fails when out of
-// memory.
-typedef bool reference(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result);
-
-static float word_as_float(const struct ggml_tensor *node, int word) {
-    float value = 0;
-    memcpy(&value, &node->op_params[word], sizeof value);
-    return value;
-}
-
-static bool is_product(const struct ggml_tensor *node) {
-    return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
-}
+#include "cases/attention.h"
+#include "cases/delta.h"
+#include "cases/elements.h"
+#include "cases/elementwise.h"
+#include "cases/hyper.h"
 
 // The matrix and the column of activations behind a column of the result. The matrix is -1 for no expert.
 static void locate_column(const struct ggml_tensor *node, const float *ids, int64_t column, int64_t *matrix,
@@ -53,7 +39,7 @@ static double dot_product(const float *a, const float *b, int64_t count) {
 }
 
 // Weights are decoded a row at a time, since all of them as floats may not fit in memory.
-static bool product(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool matmul(const struct ggml_tensor *node, float *const sources[], double *result) {
     const struct ggml_tensor *weights = node->src[0];
     const int64_t depth = weights->ne[0], rows = node->ne[0];
     float *decoded = calloc(depth + 1, sizeof *decoded);
@@ -77,11 +63,30 @@ static bool product(const struct ggml_tensor *node, float *const sources[GGML_MA
     return true;
 }
 
-static bool attention(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool get_rows(const struct ggml_tensor *node, float *const sources[], double *result) {
+    const struct ggml_tensor *table = node->src[0];
+    const int64_t width = node->ne[0];
+    float *decoded = calloc(width + 1, sizeof *decoded);
+    if (!decoded) {
+        return false;
+    }
+    for (int64_t row = 0; row < ggml_nrows(node); row++) {
+        const int64_t plane =
+            row / node->ne[1] % node->ne[2] + row / node->ne[1] / node->ne[2] * table->ne[2];
+        elements_read_row(table, table->data, plane * table->ne[1] + (int64_t)sources[1][row], decoded);
+        for (int64_t i = 0; i < width; i++) {
+            result[row * width + i] = decoded[i];
+        }
+    }
+    free(decoded);
+    return true;
+}
+
+static bool attention(const struct ggml_tensor *node, float *const sources[], double *result) {
     return attention_reference(node, sources, result, NULL);
 }
 
-static bool delta_net(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool delta_net(const struct ggml_tensor *node, float *const sources[], double *result) {
     const int64_t *values = node->src[2]->ne;
     const struct delta_sizes sizes = {.head_size = values[0],
                                       .heads = values[1],
@@ -102,7 +107,7 @@ static bool delta_net(const struct ggml_tensor *node, float *const sources[GGML_
 }
 
 // Queries [depth, heads, tokens, sequences], keys [depth, 1, cells, sequences], head weights and a mask.
-static bool indexer(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool indexer(const struct ggml_tensor *node, float *const sources[], double *result) {
     const int64_t depth = node->src[0]->ne[0], heads = node->src[0]->ne[1], cells = node->ne[0];
     for (int64_t i = 0; i < ggml_nelements(node); i++) {
         const int64_t row = i / cells;
@@ -119,7 +124,7 @@ static bool indexer(const struct ggml_tensor *node, float *const sources[GGML_MA
     return true;
 }
 
-static bool window(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool window(const struct ggml_tensor *node, float *const sources[], double *result) {
     for (int64_t i = 0; i < ggml_nelements(node); i++) {
         result[i] = sources[0][i];
     }
@@ -137,20 +142,21 @@ static bool window(const struct ggml_tensor *node, float *const sources[GGML_MAX
     return true;
 }
 
-static bool hc_comb(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+static bool hc_comb(const struct ggml_tensor *node, float *const sources[], double *result) {
     const int64_t area = node->ne[0] * node->ne[1], first = HYPER_REFERENCE_MIXES - area;
     for (int64_t token = 0; token < node->ne[2]; token++, result += area) {
         for (int64_t i = 0; i < area; i++) {
             const double mix = sources[0][token * HYPER_REFERENCE_MIXES + first + i];
             result[i] = mix * sources[1][2] + sources[2][first + i];
         }
-        hyper_comb_reference(result, word_as_float(node, 0), node->op_params[1]);
+        hyper_comb_reference(result, float64_parameter(node, 0), node->op_params[1]);
     }
     return true;
 }
 
-// PRE and POST, whose references take one token's share of each source as doubles.
-static bool hc_streams(const struct ggml_tensor *node, float *const sources[GGML_MAX_SRC], double *result) {
+// PRE and POST, whose references take one token's share of each source as doubles. llama.cpp v0.4.0 has no
+// scale on PRE, and leaves its word at 0.
+static bool hc_streams(const struct ggml_tensor *node, float *const sources[], double *result) {
     const bool is_pre = node->op == GGML_OP_DSV4_HC_PRE;
     const int64_t *ne = node->src[is_pre ? 0 : 1]->ne; // [width, streams, tokens]
     const size_t room = max_u64(ne[0], ne[1]) * ne[1];
@@ -170,7 +176,7 @@ static bool hc_streams(const struct ggml_tensor *node, float *const sources[GGML
         const bool gated = node->op_params[1];
         if (is_pre) {
             hyper_pre_reference(ne[0], ne[1], part[0], gated ? NULL : part[1], gated ? part[1] : NULL,
-                                HOST_HC_PRE_SCALE(word_as_float(node, 0)), result);
+                                node->op_params[0] ? float64_parameter(node, 0) : 1, result);
         } else {
             hyper_post_reference(ne[0], ne[1], part[0], part[1], part[2], part[3], result);
         }
@@ -179,32 +185,62 @@ static bool hc_streams(const struct ggml_tensor *node, float *const sources[GGML
     return true;
 }
 
-static reference *const references[GGML_OP_COUNT] = {[GGML_OP_MUL_MAT] = product,
-                                                     [GGML_OP_MUL_MAT_ID] = product,
-                                                     [GGML_OP_FLASH_ATTN_EXT] = attention,
-                                                     [GGML_OP_GATED_DELTA_NET] = delta_net,
-                                                     [GGML_OP_LIGHTNING_INDEXER] = indexer,
-                                                     [GGML_OP_ACC] = window,
-                                                     [GGML_OP_SET] = window,
-                                                     [GGML_OP_DSV4_HC_COMB] = hc_comb,
-                                                     [GGML_OP_DSV4_HC_PRE] = hc_streams,
-                                                     [GGML_OP_DSV4_HC_POST] = hc_streams};
+static float64_reference *reference_of(const struct ggml_tensor *node) {
+    switch (node->op) {
+    case GGML_OP_MUL_MAT:
+    case GGML_OP_MUL_MAT_ID: return matmul;
+    case GGML_OP_GET_ROWS: return get_rows;
+    case GGML_OP_FLASH_ATTN_EXT: return attention;
+    case GGML_OP_GATED_DELTA_NET: return delta_net;
+    case GGML_OP_LIGHTNING_INDEXER: return indexer;
+    case GGML_OP_ACC:
+    case GGML_OP_SET: return window;
+    case GGML_OP_DSV4_HC_COMB: return hc_comb;
+    case GGML_OP_DSV4_HC_PRE:
+    case GGML_OP_DSV4_HC_POST: return hc_streams;
+    case GGML_OP_ADD:
+    case GGML_OP_SUB:
+    case GGML_OP_MUL:
+    case GGML_OP_DIV: return binary_reference;
+    case GGML_OP_ADD_ID: return add_id_reference;
+    case GGML_OP_GLU: return function_is_known(node) ? glu_reference : NULL;
+    case GGML_OP_NORM:
+    case GGML_OP_RMS_NORM:
+    case GGML_OP_L2_NORM: return norm_reference;
+    case GGML_OP_SUM_ROWS: return sum_rows_reference;
+    case GGML_OP_SOFT_MAX: return node->src[1] || node->src[2] ? NULL : soft_max_reference;
+    case GGML_OP_ARGSORT: return argsort_reference;
+    case GGML_OP_CPY:
+    case GGML_OP_CONT:
+    case GGML_OP_DUP: return copy_reference;
+    case GGML_OP_CONCAT: return concat_reference;
+    case GGML_OP_SSM_CONV: return ssm_conv_reference;
+    default: return function_is_known(node) ? unary_reference : NULL;
+    }
+}
 
 bool float64_covers(const struct ggml_tensor *node) {
-    return references[node->op] && node->type == GGML_TYPE_F32 && ggml_is_contiguous(node);
+    float64_reference *reference = reference_of(node);
+    return reference && (node->type == GGML_TYPE_F32 || reference == argsort_reference);
 }
 
 bool float64_compute(struct ggml_tensor *node, struct error *error) {
+    float64_reference *reference = reference_of(node);
+    const bool decodes_weights = reference == matmul || reference == get_rows;
     float *sources[GGML_MAX_SRC] = {0};
     double *result = calloc(ggml_nelements(node) + 1, sizeof *result);
     bool ok = result != NULL;
-    for (int slot = is_product(node) ? 1 : 0; ok && slot < GGML_MAX_SRC; slot++) {
+    for (int slot = decodes_weights ? 1 : 0; ok && slot < GGML_MAX_SRC; slot++) {
         sources[slot] = elements_read(node->src[slot]);
         ok = sources[slot] || !node->src[slot];
     }
-    ok = ok && references[node->op](node, sources, result);
-    for (int64_t i = 0; ok && i < ggml_nelements(node); i++) {
-        ((float *)node->data)[i] = (float)result[i];
+    ok = ok && reference(node, sources, result);
+    for (int64_t row = 0; ok && row < ggml_nrows(node); row++) {
+        char *target = (char *)node->data + elements_row_offset(node, row);
+        for (int64_t i = 0; i < node->ne[0]; i++) {
+            elements_encode(node->type, &(float){(float)result[row * node->ne[0] + i]},
+                            target + i * node->nb[0]);
+        }
     }
     for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
         free(sources[slot]);

@@ -1,6 +1,6 @@
-#include "reference/cpu.h"
+#include "cases/cpu.h"
 
-#include "reference/float64.h"
+#include "cases/float64.h"
 
 ggml_backend_t cpu_open(unsigned threads, struct error *error) {
     ggml_backend_t cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL);

@@ -1,0 +1,194 @@
+#include "cases/fill.h"
+
+#include <math.h>
+
+#include "base/random.h"
+#include "cases/elements.h"
+
+// The sizes of the pools. A block is slow to quantise or to draw, and an element is not.
+#define POOL_BLOCKS 61
+#define POOL_ELEMENTS (1 << 20)
+
+// NaN if any weight is.
+static float peak_of(enum ggml_type type, const void *block) {
+    float values[ELEMENTS_LARGEST_BLOCK];
+    elements_decode(type, block, values);
+    float peak = 0;
+    for (int64_t i = 0; i < ggml_blck_size(type); i++) {
+        peak = isnan(values[i]) || fabsf(values[i]) > peak ? fabsf(values[i]) : peak;
+    }
+    return peak;
+}
+
+void blocks_draw(enum ggml_type type, int64_t count, float least, float most, uint64_t *random, void *row) {
+    const size_t block_bytes = ggml_type_size(type);
+    for (char *block = row; block < (char *)row + ggml_row_size(type, count); block += block_bytes) {
+        float peak;
+        do {
+            for (size_t at = 0; at < block_bytes; at += sizeof(uint64_t)) {
+                const uint64_t bytes = random_next(random);
+                memcpy(block + at, &bytes, min_u64(sizeof bytes, block_bytes - at));
+            }
+            peak = peak_of(type, block);
+        } while (!(least <= peak && peak <= most));
+    }
+}
+
+// In (0, 1].
+static float random_fraction(uint64_t *random) {
+    return 1 - random_float(random, 0, 1);
+}
+
+static float random_normal(uint64_t *random) {
+    const float radius = sqrtf(-2 * logf(random_fraction(random)));
+    return radius * cosf(6.2831853F * random_fraction(random));
+}
+
+static float draw_element(enum ggml_type type, const struct contents *contents, uint64_t *random) {
+    if (contents->fill == FILL_NORMAL) {
+        return random_normal(random);
+    }
+    if (type == GGML_TYPE_I32 || type == GGML_TYPE_I64) {
+        return (float)random_integer(random, (int64_t)contents->least, (int64_t)contents->most);
+    }
+    const float least = contents->fill == FILL_RANDOM_BLOCKS ? -contents->most : contents->least;
+    return random_float(random, least, contents->most);
+}
+
+static void draw_block(enum ggml_type type, const struct contents *contents, uint64_t *random, void *block) {
+    const int64_t size = ggml_blck_size(type);
+    if (contents->fill == FILL_RANDOM_BLOCKS && size > 1) {
+        blocks_draw(type, size, contents->least, contents->most, random, block);
+        return;
+    }
+    float values[ELEMENTS_LARGEST_BLOCK];
+    for (int64_t i = 0; i < size; i++) {
+        values[i] = draw_element(type, contents, random);
+    }
+    elements_encode(type, values, block);
+}
+
+// The tensor starts with the whole pool, and goes on with runs of a sixteenth of it from random places.
+static bool fill_from_pool(const struct ggml_tensor *tensor, const struct contents *contents,
+                           uint64_t *random) {
+    const size_t block_bytes = ggml_type_size(tensor->type);
+    const uint64_t row_blocks = tensor->ne[0] / ggml_blck_size(tensor->type);
+    const uint64_t pool_blocks = min_u64(row_blocks * ggml_nrows(tensor),
+                                         ggml_blck_size(tensor->type) > 1 ? POOL_BLOCKS : POOL_ELEMENTS);
+    char *pool = malloc(pool_blocks * block_bytes + 1);
+    if (!pool) {
+        return false;
+    }
+    for (uint64_t i = 0; i < pool_blocks; i++) {
+        draw_block(tensor->type, contents, random, pool + i * block_bytes);
+    }
+    uint64_t next = 0, left = pool_blocks;
+    for (int64_t row = 0; row < ggml_nrows(tensor); row++) {
+        char *target = (char *)tensor->data + elements_row_offset(tensor, row);
+        for (uint64_t done = 0; done < row_blocks;) {
+            if (left == 0) {
+                left = divide_up(pool_blocks, 16);
+                next = random_integer(random, 0, (int64_t)(pool_blocks - left));
+            }
+            const uint64_t count = tensor->nb[0] == block_bytes ? min_u64(left, row_blocks - done) : 1;
+            memcpy(target + done * tensor->nb[0], pool + next * block_bytes, count * block_bytes);
+            done += count;
+            next += count;
+            left -= count;
+        }
+    }
+    free(pool);
+    return true;
+}
+
+static void draw_unit_row(float *values, int64_t width, uint64_t *random) {
+    double squares = 0;
+    for (int64_t i = 0; i < width; i++) {
+        values[i] = random_float(random, -1, 1);
+        squares += (double)values[i] * values[i];
+    }
+    for (int64_t i = 0; squares > 0 && i < width; i++) {
+        values[i] /= (float)sqrt(squares);
+    }
+}
+
+// `values` holds the integers below `count` in any order. The first `width` become a sample of them.
+static void shuffle(float *values, int64_t width, int64_t count, uint64_t *random) {
+    GGML_ASSERT(width <= count);
+    for (int64_t i = 0; i < width; i++) {
+        const int64_t other = random_integer(random, i, count - 1);
+        const float value = values[other];
+        values[other] = values[i];
+        values[i] = value;
+    }
+}
+
+// Sorting exponential waiting times draws without replacement, in proportion to the rates. `values` has room
+// for a pair of a time and an integer in each column.
+static void draw_skewed_ranking(float *values, int64_t width, uint64_t *random) {
+    for (int64_t n = 0; n < width; n++) {
+        values[2 * n] = -logf(random_fraction(random)) * (float)(n + 1);
+        values[2 * n + 1] = (float)n;
+    }
+    qsort(values, width, 2 * sizeof *values, elements_ascending);
+    for (int64_t n = 0; n < width; n++) {
+        values[n] = values[2 * n + 1];
+    }
+}
+
+static float element_at(const struct ggml_tensor *tensor, const struct contents *contents, int64_t row,
+                        int64_t column, uint64_t seed, uint64_t *random) {
+    const int64_t *ne = tensor->ne, index = row * ne[0] + column;
+    switch (contents->fill) {
+    case FILL_LOG_DECAYS: {
+        uint64_t channel = hash_mix(seed, index % (ne[0] * ne[1]));
+        return -2 * powf(1e-3F, random_fraction(&channel)) * random_fraction(random);
+    }
+    case FILL_CYCLE: return (float)((contents->step * column + row) % ((int64_t)contents->most + 1));
+    case FILL_MASK:
+        return (index + 1) % contents->step ? draw_element(tensor->type, contents, random) : -INFINITY;
+    case FILL_CAUSAL_MASK: {
+        const bool is_hidden = column > ne[0] - ne[1] + row % ne[1] ||
+                               (contents->step && random_integer(random, 1, contents->step) == 1);
+        return column > 0 && is_hidden ? -INFINITY : random_float(random, contents->least, contents->most);
+    }
+    default: return contents->values[index];
+    }
+}
+
+static bool fill_by_rows(const struct ggml_tensor *tensor, const struct contents *contents, uint64_t seed) {
+    const int64_t width = tensor->ne[0];
+    const int64_t choices = contents->fill == FILL_DISTINCT ? (int64_t)contents->most + 1 : 0;
+    float *values = calloc(max_u64(2 * width, choices) + 1, sizeof *values);
+    if (!values) {
+        return false;
+    }
+    for (int64_t i = 0; i < choices; i++) {
+        values[i] = (float)i;
+    }
+    uint64_t random = seed;
+    for (int64_t row = 0; row < ggml_nrows(tensor); row++) {
+        switch (contents->fill) {
+        case FILL_UNIT_ROWS: draw_unit_row(values, width, &random); break;
+        case FILL_DISTINCT: shuffle(values, width, choices, &random); break;
+        case FILL_SKEWED_RANKING: draw_skewed_ranking(values, width, &random); break;
+        default:
+            for (int64_t column = 0; column < width; column++) {
+                values[column] = element_at(tensor, contents, row, column, seed, &random);
+            }
+        }
+        elements_write_row(tensor, row, values);
+    }
+    free(values);
+    return true;
+}
+
+bool fill_tensor(const struct ggml_tensor *tensor, void *data, const struct contents *contents,
+                 uint64_t seed) {
+    struct ggml_tensor target = *tensor;
+    target.data = data;
+    const enum fill fill = contents->fill;
+    return fill == FILL_UNIFORM || fill == FILL_NORMAL || fill == FILL_RANDOM_BLOCKS
+               ? fill_from_pool(&target, contents, &seed)
+               : fill_by_rows(&target, contents, seed);
+}

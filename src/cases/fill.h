@@ -1,0 +1,52 @@
+// Seeded contents for a tensor in host memory. Equal arguments give equal bytes in every process.
+#pragma once
+
+#include "base/support.h"
+#include "ggml.h"
+
+// Each names the fields of `struct contents` that it uses.
+enum fill {
+    // From `least` to `most`; integers include both ends. Quantised types go through ggml's quantiser, which
+    // for some takes seconds to start.
+    FILL_UNIFORM,
+    // The same, with the standard normal distribution.
+    FILL_NORMAL,
+    // Weights or a KV cache of any type, without a quantiser: random bytes, drawn until each block's largest
+    // magnitude is from `least` to `most`. They reach codes and scales that
+    // no quantiser would write. A type without blocks is uniform from -`most` to `most`.
+    FILL_RANDOM_BLOCKS,
+    // Rows of length 1, such as the keys of a delta net.
+    FILL_UNIT_ROWS,
+    // A delta net's gates, [channels, heads, ...]. Each channel remembers from one token to a thousand.
+    FILL_LOG_DECAYS,
+    // Each row holds different integers from 0 to `most`, in any type. A row of `most` + 1 is a permutation.
+    FILL_DISTINCT,
+    // Each row is a permutation, such as a router's ranking, in which the integer n has the weight 1 / (n +
+    // 1).
+    FILL_SKEWED_RANKING,
+    // (`step` * column + row) % (`most` + 1).
+    FILL_CYCLE,
+    // As FILL_UNIFORM, except that every `step`th element is minus infinity.
+    FILL_MASK,
+    // [cells, tokens, ...], where the tokens are the last cells. A token sees cell 0 and no cell after its
+    // own; unless `step` is 0, one in `step` of the others is hidden at random. Visible cells hold from
+    // `least` to `most`.
+    FILL_CAUSAL_MASK,
+    // `values` has one for each element, in index order. It is read whenever the tensor is filled.
+    FILL_VALUES,
+};
+
+struct contents {
+    float least, most;
+    enum fill fill;
+    int32_t step;
+    const float *values;
+};
+
+// Writes the tensor's elements at `data`, by its strides, and leaves the gaps alone. With the first three
+// fills, a quantised or very large tensor is pieced together from a small pool. Fails when out of memory.
+bool fill_tensor(const struct ggml_tensor *tensor, void *data, const struct contents *contents,
+                 uint64_t seed);
+
+// Draws a row's bytes again and again until each block's largest magnitude is from `least` to `most`.
+void blocks_draw(enum ggml_type type, int64_t count, float least, float most, uint64_t *random, void *row);

@@ -1,0 +1,1 @@
+scoria_add_test(cases SOURCES test_cases.c)
