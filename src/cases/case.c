@@ -139,7 +139,8 @@ bool case_compute_reference(struct seeded_case *c, struct error *error) {
     return c->reference && graph_copy_compute(c->reference, NULL, error);
 }
 
-enum verdict case_judge(const struct seeded_case *c, int output, const void *actual, struct error *cause) {
+enum case_verdict case_judge(const struct seeded_case *c, int output, const void *actual,
+                             struct error *cause) {
     const struct copied_tensor *expected = graph_copy_find(c->reference, c->outputs[output]);
     struct deviation deviation;
     if (!compare_rows(&expected->tensor, actual, expected->before, NULL, &deviation)) {

@@ -88,9 +88,10 @@ struct graph_copy *case_copy_graph(const struct seeded_case *c, struct error *er
 // cases/float64.h does not cover.
 bool case_compute_reference(struct seeded_case *c, struct error *error);
 
-enum verdict { VERDICT_RIGHT, VERDICT_WRONG, VERDICT_NO_MEMORY };
+enum case_verdict { VERDICT_RIGHT, VERDICT_WRONG, VERDICT_NO_MEMORY };
 
 // `actual` is the ggml_nbytes of the output, from its own first byte. Its NMSE must be within the widest
 // compare_tolerance of the nodes behind it. One wrong value hardly moves that mean, so no single squared
 // error may exceed 200 times the mean that is allowed. Sets `cause` unless the output is right.
-enum verdict case_judge(const struct seeded_case *c, int output, const void *actual, struct error *cause);
+enum case_verdict case_judge(const struct seeded_case *c, int output, const void *actual,
+                             struct error *cause);

@@ -1,5 +1,7 @@
 #include "delta/run.h"
 
+#include <math.h>
+
 #include "delta/spy.h"
 #include "support/compare.h"
 #include "support/values.h"

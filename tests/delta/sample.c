@@ -1,5 +1,7 @@
 #include "delta/sample.h"
 
+#include <math.h>
+
 #include "base/random.h"
 #include "support/test.h"
 

@@ -1,5 +1,7 @@
 // Each kernel of GATED_DELTA_NET, forced in turn, against the float64 recurrence.
 // With the argument `full`, the cases that take a software driver too long to compile.
+#include <math.h>
+
 #include "delta/run.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"

@@ -1,5 +1,7 @@
 // Inputs that the chunked scan cannot compute accurately: their columns are redone token by token, and no
 // others are.
+#include <math.h>
+
 #include "delta/run.h"
 #include "delta/spy.h"
 #include "ops/delta/choice.h"
