@@ -4,10 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "cases/compare.h"
+#include "cases/float64.h"
+#include "cases/rounding.h"
 #include "debug/mirror.h"
-#include "reference/compare.h"
-#include "reference/float64.h"
-#include "reference/rounding.h"
 
 struct verdict {
     void *before, *actual; // the device's bytes before and after the run; NULL for a result never written

@@ -1,8 +1,8 @@
 // The CPU fallback: computes a declined node on copies of its tensors, as if they were in host memory.
 #pragma once
 
+#include "cases/cpu.h"
 #include "gpu/queue.h"
-#include "reference/cpu.h"
 
 #define FALLBACK_OPERANDS (GGML_MAX_SRC + 1) // the sources, then the result
 

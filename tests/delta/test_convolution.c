@@ -131,7 +131,7 @@ static void one_token_does_not_wait_for_its_convolution(void **state) {
     for (const struct layer *layer = layers; layer < layers + COUNT_OF(layers); layer++) {
         const struct recipe recipe = {build_layer, layer};
         struct scene *scene = scene_create(&recipe, scoria_backend());
-        assert_int_equal(scene_wave_count(scene), layer->tokens == 1 && !layer->samples_change ? 1 : 2);
+        assert_int_equal(scene_level_count(scene), layer->tokens == 1 && !layer->samples_change ? 1 : 2);
         scene_compute(scene);
         assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
         scene_destroy(scene);

@@ -1,8 +1,8 @@
-// The audit mode must catch a dispatch that leaves out one of its ranges. These tests plant such faults.
+// The audit mode must catch a dispatch that leaves out one of its bindings. These tests plant such faults.
 #include <string.h>
 
+#include "compile/passes.h"
 #include "debug/audit.h"
-#include "graph/waves.h"
 #include "plugin/plugin.h"
 #include "support/compare.h"
 
@@ -17,10 +17,18 @@ static void build_steps(struct scene *scene) {
     scene_output(scene, ggml_scale_inplace(context, x, 2));
 }
 
-typedef void fault(struct step steps[STEP_COUNT]);
+typedef void fault(struct bound_dispatch steps[STEP_COUNT]);
+
+static struct range *operand(struct bound_dispatch *dispatch, enum access access) {
+    struct binding *binding = dispatch->bindings;
+    while (binding_writes(binding) != (access == ACCESS_WRITE)) {
+        binding++;
+    }
+    return &binding->range;
+}
 
 struct verdict {
-    uint32_t waves;
+    uint32_t levels;
     struct error audit, difference;
 };
 
@@ -28,42 +36,44 @@ static struct verdict audit_with(fault *plant) {
     const struct recipe recipe = {build_steps};
     struct scene *scene = scene_create(&recipe, scoria_backend()),
                  *reference = scene_create(&recipe, cpu_backend());
-    const struct graph graph = host_graph_wrap(scene->graph);
     struct verdict verdict = {0};
-    struct scratch scratch = {0};
-    struct plan plan;
-    assert_true(plan_build(&plan, scoria_gpu(), &graph, &scratch, &verdict.audit));
-    assert_int_equal(plan.step_count, STEP_COUNT);
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    struct plan *plan = &compiled.plan;
+    assert_int_equal(plan->step_count, STEP_COUNT);
     if (plant) {
-        plant(plan.steps);
+        plant(plan->code.dispatches);
     }
-    assert_true(waves_order(&plan, false, &verdict.audit));
-    verdict.waves = plan.wave_count;
-    if (audit_run(&plan, scoria_gpu(), &graph, &scratch, &verdict.audit)) {
+    for (size_t i = 0; i < STEP_COUNT; i++) {
+        plan->steps[i] = (struct step){i, &plan->groups[i]};
+    }
+    assert_true(pass_schedule(plan, true));
+    verdict.levels = plan->level_count;
+    if (audit_run(backend_executor(scoria_backend()), plan, &verdict.audit)) {
         scene_compute(reference);
         scenes_agree(scene, reference, F32_ROUNDING, &verdict.difference);
     }
-    plan_finish(&plan);
-    scratch_finish(&scratch);
+    scene_plan_finish(&compiled);
     scene_destroy(scene);
     scene_destroy(reference);
     return verdict;
 }
 
-static void true_ranges_pass_in_the_fewest_waves(void **state) {
+static void true_ranges_pass_in_the_fewest_levels(void **state) {
     (void)state;
     const struct verdict verdict = audit_with(NULL);
     assert_string_equal(verdict.audit.text, "");
     assert_string_equal(verdict.difference.text, "");
-    assert_int_equal(verdict.waves, 2);
+    assert_int_equal(verdict.levels, 2);
 }
 
-static void hide_read_of_a_result(struct step steps[STEP_COUNT]) {
-    steps[CONSUMER].reads[0] = (struct range){0};
+static void hide_read_of_a_result(struct bound_dispatch steps[STEP_COUNT]) {
+    operand(&steps[CONSUMER], ACCESS_READ)->bytes = 0;
 }
 
-static void hide_reads_before_a_write(struct step steps[STEP_COUNT]) {
-    steps[FIRST_READER].reads[0] = steps[SECOND_READER].reads[0] = (struct range){0};
+static void hide_reads_before_a_write(struct bound_dispatch steps[STEP_COUNT]) {
+    operand(&steps[FIRST_READER], ACCESS_READ)->bytes = operand(&steps[SECOND_READER], ACCESS_READ)->bytes =
+        0;
 }
 
 static void a_missing_read_gives_a_wrong_result(void **state) {
@@ -72,12 +82,12 @@ static void a_missing_read_gives_a_wrong_result(void **state) {
     assert_string_not_equal(audit_with(hide_reads_before_a_write).difference.text, "");
 }
 
-static void hide_write(struct step steps[STEP_COUNT]) {
-    steps[FIRST_READER].writes[0] = (struct range){0};
+static void hide_write(struct bound_dispatch steps[STEP_COUNT]) {
+    operand(&steps[FIRST_READER], ACCESS_WRITE)->bytes = 0;
 }
 
-static void hide_last_element_written(struct step steps[STEP_COUNT]) {
-    steps[CONSUMER].writes[0].bytes -= sizeof(float);
+static void hide_last_element_written(struct bound_dispatch steps[STEP_COUNT]) {
+    operand(&steps[CONSUMER], ACCESS_WRITE)->bytes -= sizeof(float);
 }
 
 static void a_missing_write_is_reported(void **state) {
@@ -92,7 +102,7 @@ static void a_missing_write_is_reported(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(true_ranges_pass_in_the_fewest_waves),
+        cmocka_unit_test(true_ranges_pass_in_the_fewest_levels),
         cmocka_unit_test(a_missing_read_gives_a_wrong_result),
         cmocka_unit_test(a_missing_write_is_reported),
     };

@@ -1,6 +1,6 @@
 // Whole sites, as DeepSeek-V4 chains them, against float64.
+#include "cases/hyper.h"
 #include "hyper/doubles.h"
-#include "reference/hyper.h"
 #include "support/compare.h"
 
 #define STREAMS HYPER_REFERENCE_STREAMS
@@ -123,7 +123,7 @@ static void a_site_takes_two_waves_at_decode(void **state) {
         scene_destroy(checked_scene(chain, ALLOCATE_REUSING, chain->type ? PRODUCT_NMSE : FUSED_NMSE));
         struct scene *scene = checked_scene(chain, ALLOCATE_SCHEDULED, FUSED_NMSE);
         // Beside the sites, their layers and the last POST.
-        assert_int_equal(scene_wave_count(scene), 2 * SITES + SITES + 1);
+        assert_int_equal(scene_level_count(scene), 2 * SITES + SITES + 1);
         scene_destroy(scene);
     }
 }

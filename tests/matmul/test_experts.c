@@ -116,7 +116,7 @@ static void one_token_takes_two_waves(void **state) {
     mixture.tokens = 1;
     struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
     assert_true(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"));
-    assert_int_equal(scene_wave_count(scene), 2);
+    assert_int_equal(scene_level_count(scene), 2);
     scene_destroy(scene);
 }
 

@@ -95,7 +95,7 @@ static void one_token_does_not_wait_for_its_norm(void **state) {
     for (enum source source = NORM; source <= SIGMOID_GATE; source++) {
         const struct block block = {source, GGML_TYPE_Q8_0, 1};
         struct scene *scene = scene_create(&(struct recipe){build_block, &block}, scoria_backend());
-        assert_int_equal(scene_wave_count(scene), source == NORM_TIMES_TANH ? 2 : 1);
+        assert_int_equal(scene_level_count(scene), source == NORM_TIMES_TANH ? 2 : 1);
         scene_destroy(scene);
     }
 }
@@ -137,7 +137,7 @@ static void a_result_may_lie_over_the_source_of_its_norm(void **state) {
     const struct recipe recipe = {build_block, &(struct block){NORM, GGML_TYPE_F16, 1}};
     struct scene *scene = scene_create(&recipe, scoria_backend());
     scene->outputs[0]->data = scene->inputs[0].tensor->data;
-    assert_int_equal(scene_wave_count(scene), 2);
+    assert_int_equal(scene_level_count(scene), 2);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, &recipe, HALF_ERROR);
     scene_destroy(scene);

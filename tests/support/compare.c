@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-#include "graph/fuse.h"
-#include "graph/waves.h"
+#include "plugin/import.h"
 #include "plugin/plugin.h"
 #include "support/values.h"
 
@@ -91,40 +90,50 @@ void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int co
     }
 }
 
-bool scene_uses_fusion(const struct scene *scene, const char *name) {
-    const struct graph graph = host_graph_wrap(scene->graph);
-    struct fuser fuser;
-    assert_true(fuser_init(&fuser, scoria_gpu(), &graph, true));
-    bool found = false;
-    for (int node = 0; node < graph.node_count; node++) {
-        found |= fuser.assigned[node].rule && strcmp(fuser.assigned[node].rule->name, name) == 0;
-    }
-    fuser_finish(&fuser);
-    return found;
-}
-
-struct plan_size {
-    size_t dispatches, waves;
-};
-
-static struct plan_size plan_size_of(const struct scene *scene) {
-    const struct graph graph = host_graph_wrap(scene->graph);
-    struct scratch scratch = {0};
-    struct plan plan;
+void scene_plan_init(struct scene_plan *compiled, const struct scene *scene) {
+    const struct compile_options options = {.fuses = true, .simplifies = true, .reorders = true};
     struct error error = {0};
-    if (!plan_build(&plan, scoria_gpu(), &graph, &scratch, &error) || !waves_order(&plan, false, &error)) {
+    if (!graph_import(&compiled->graph, scene->graph, scoria_gpu(), &error) ||
+        !executor_compile(backend_executor(scoria_backend()), &compiled->graph, options, &compiled->plan,
+                          &error)) {
         fail_msg("%s", error.text);
     }
-    const struct plan_size size = {plan.step_count, plan.wave_count};
-    plan_finish(&plan);
-    scratch_finish(&scratch);
-    return size;
+}
+
+void scene_plan_finish(struct scene_plan *compiled) {
+    plan_finish(&compiled->plan);
+    graph_finish(&compiled->graph);
+}
+
+size_t scene_fused_nodes(const struct scene *scene, const char *rule) {
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    size_t most = 0;
+    for (size_t i = 0; i < compiled.plan.group_count; i++) {
+        const struct group *group = &compiled.plan.groups[i];
+        most =
+            group->rule && strcmp(group->rule->name, rule) == 0 ? max_u64(most, group->member_count) : most;
+    }
+    scene_plan_finish(&compiled);
+    return most;
+}
+
+bool scene_uses_fusion(const struct scene *scene, const char *rule) {
+    return scene_fused_nodes(scene, rule) > 0;
 }
 
 size_t scene_dispatch_count(const struct scene *scene) {
-    return plan_size_of(scene).dispatches;
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    const size_t count = compiled.plan.step_count;
+    scene_plan_finish(&compiled);
+    return count;
 }
 
-size_t scene_wave_count(const struct scene *scene) {
-    return plan_size_of(scene).waves;
+size_t scene_level_count(const struct scene *scene) {
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    const size_t count = compiled.plan.level_count;
+    scene_plan_finish(&compiled);
+    return count;
 }

@@ -1,7 +1,7 @@
 // Judging a scene: its results against the CPU's, and the plan that Scoria makes of it.
 #pragma once
 
-#include "graph/plan.h"
+#include "runtime/executor.h"
 #include "support/scene.h"
 #include "support/test.h"
 
@@ -27,7 +27,17 @@ void assert_matches_cpu(const struct recipe *recipe, double tolerance);
 // With each seed from 0 to count - 1.
 void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int count, double tolerance);
 
-// Whether Scoria applies the fusion with this name in src/ops/fusion_list.h somewhere in the scene.
-bool scene_uses_fusion(const struct scene *scene, const char *name);
+// The plan that Scoria runs for a scene.
+struct scene_plan {
+    struct graph graph;
+    struct plan plan;
+};
+
+void scene_plan_init(struct scene_plan *compiled, const struct scene *scene);
+void scene_plan_finish(struct scene_plan *compiled);
+
+// The members of the largest group that the rule with this name in src/ops/fusion_list.h makes, or 0.
+size_t scene_fused_nodes(const struct scene *scene, const char *rule);
+bool scene_uses_fusion(const struct scene *scene, const char *rule);
 size_t scene_dispatch_count(const struct scene *scene);
-size_t scene_wave_count(const struct scene *scene);
+size_t scene_level_count(const struct scene *scene);

@@ -91,6 +91,7 @@ struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct de
 
 static void emit_scan(struct builder *builder, const struct delta_problem *piece, struct range chunks,
                       struct delta_scan_shape shape) {
+    bind_range(builder, ACCESS_READ_OVERWRITTEN, piece->states);
     builder_emit(builder,
                  &(struct dispatch){
                      .kernel = delta_scan_kernel(builder_caps(builder), piece, shape),

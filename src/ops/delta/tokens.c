@@ -16,6 +16,7 @@ static void emit_piece(struct builder *builder, const struct delta_problem *piec
     const uint32_t columns = THREADS / delta_team_lanes(builder_caps(builder), piece) * team_columns;
     const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
     const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
+    bind_range(builder, ACCESS_READ_OVERWRITTEN, piece->states);
     builder_emit(
         builder,
         &(struct dispatch){

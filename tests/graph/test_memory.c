@@ -26,16 +26,16 @@ static void reused_bytes_do_not_chain_independent_nodes(void **state) {
     const struct recipe recipe = {build_branches, &elements, .allocation = ALLOCATE_REUSING};
     struct scene *scene = scene_create(&recipe, scoria_backend());
     // The last branch stays where it is, since nothing overwrites it.
-    assert_int_equal(scene_wave_count(scene), 3);
+    assert_int_equal(scene_level_count(scene), 3);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
     scene_destroy(scene);
 }
 
-// Together they go round the ring more than once, or each is too large for it.
+// Together they go round the arena, or each is too large to move.
 static void large_results_are_right_too(void **state) {
     (void)state;
-    const int64_t largest = RELOCATION_TENSOR_BYTES / (2 * sizeof(float));
+    const int64_t largest = 4 * MIB / (2 * sizeof(float));
     for (int64_t elements = largest; elements <= largest + 1; elements++) {
         assert_matches_cpu(&(struct recipe){build_branches, &elements, .allocation = ALLOCATE_REUSING}, 1e-3);
     }
@@ -75,7 +75,7 @@ static void a_node_without_a_reader_still_runs(void **state) {
     ggml_graph_add_node(scene->graph, ggml_graph_node(scene->graph, 0));
     ggml_graph_add_node(scene->graph, ggml_graph_node(scene->graph, 0));
     assert_int_equal(scene_dispatch_count(scene), 4);
-    assert_int_equal(scene_wave_count(scene), 4);
+    assert_int_equal(scene_level_count(scene), 4);
     scene_destroy(scene);
 }
 
