@@ -5,7 +5,8 @@
 
 #include "base/os.h"
 #include "base/random.h"
-#include "graph/graph.h"
+#include "kernel/op.h"
+#include "kernel/value.h"
 
 struct walk {
     struct survey *survey;
@@ -14,14 +15,38 @@ struct walk {
     struct error *error;
 };
 
+static uint64_t hash_layout(uint64_t hash, const struct ggml_tensor *tensor) {
+    hash = hash_mix(hash, tensor->type);
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        hash = hash_mix(hash_mix(hash, (uint64_t)tensor->ne[dim]), tensor->nb[dim]);
+    }
+    return hash;
+}
+
+static bool computes(const struct ggml_tensor *node) {
+    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !op_is_idle(op_named(ggml_op_name(node->op))) &&
+           !ggml_is_empty(node);
+}
+
+// Such as "MUL_MAT 'Qcur-0' of q4_K 4096x4096, f32 4096x5".
+static void describe(const struct ggml_tensor *node, char text[CASE_TEXT_BYTES]) {
+    size_t used = (size_t)snprintf(text, CASE_TEXT_BYTES, "%s '%s'", ggml_op_desc(node), node->name);
+    for (int slot = 0; slot < 2 && node->src[slot] && used < CASE_TEXT_BYTES; slot++) {
+        struct value shape = {node->src[slot]->type};
+        memcpy(shape.ne, node->src[slot]->ne, sizeof shape.ne);
+        used += (size_t)snprintf(text + used, CASE_TEXT_BYTES - used, "%s%s", slot ? ", " : " of ",
+                                 value_text(&shape, (char[VALUE_TEXT_BYTES]){0}));
+    }
+}
+
 // Layers differ only in their names and contents.
 static uint64_t kind_of(const struct ggml_tensor *node) {
-    uint64_t hash = tensor_hash_layout(node->op, node);
+    uint64_t hash = hash_layout(node->op, node);
     for (size_t word = 0; word < COUNT_OF(node->op_params); word++) {
         hash = hash_mix(hash, (uint32_t)node->op_params[word]);
     }
     for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-        hash = node->src[slot] ? tensor_hash_layout(hash_mix(hash, slot), node->src[slot]) : hash;
+        hash = node->src[slot] ? hash_layout(hash_mix(hash, slot), node->src[slot]) : hash;
     }
     return hash;
 }
@@ -45,11 +70,10 @@ static bool is_new(struct walk *walk, const struct ggml_tensor *node) {
 static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     struct walk *walk = context;
     const enum ggml_op only = walk->survey->only_op;
-    if (is_offered && !error_is_set(walk->error) && node_runs(node) &&
+    if (is_offered && !error_is_set(walk->error) && computes(node) &&
         (only == GGML_OP_NONE || only == node->op) && is_new(walk, node)) {
-        char text[CASE_TEXT_BYTES], sources[SOURCES_TEXT_BYTES];
-        (void)snprintf(text, sizeof text, "%s '%s'%s%s", tensor_op_name(node), node->name,
-                       node->src[0] ? " of " : "", tensor_sources_text(node, sources));
+        char text[CASE_TEXT_BYTES];
+        describe(node, text);
         survey_add_node(walk->survey, node, text, walk->error);
     }
     return is_offered || !error_is_set(walk->error);

@@ -2,8 +2,8 @@
 // the two disagree, float64 decides.
 #pragma once
 
-#include "graph/plan.h"
-#include "runtime/mirror.h"
+#include "ggml-backend.h"
+#include "runtime/executor.h"
 
 #define VERIFY_KINDS 128
 

@@ -58,7 +58,9 @@ bool tensor_copy_within(ggml_backend_dev_t device, const struct ggml_tensor *sou
     const struct gpu_device *gpu = device_of(device)->gpu;
     const struct gpu_span from = tensor_span(gpu, source, 0);
     const struct gpu_span to = tensor_span(gpu, target, 0);
-    if (!from.buffer || !to.buffer || ranges_overlap(tensor_range(source), tensor_range(target))) {
+    if (!from.buffer || !to.buffer ||
+        ranges_overlap((struct range){(uintptr_t)source->data, ggml_nbytes(source)},
+                       (struct range){(uintptr_t)target->data, ggml_nbytes(target)})) {
         return false;
     }
     gpu_copy(to, from, ggml_nbytes(source));

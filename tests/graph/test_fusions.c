@@ -3,6 +3,7 @@
 
 #include "ggml-impl.h"
 #include "kernel/node.h"
+#include "plugin/import.h"
 #include "support/compare.h"
 
 #define COLUMNS 32
@@ -411,7 +412,7 @@ static void a_node_in_an_unknown_mode_is_not_absorbed(void **state) {
             struct ggml_tensor *node = ggml_graph_node(scene->graph, i);
             int32_t *unused_word = &node->op_params[node->op == GGML_OP_ROPE ? 0 : NODE_WORDS - 1];
             *unused_word = 1;
-            assert_int_equal(scene_uses_fusion(scene, pattern->fusion), !node_runs(node));
+            assert_int_equal(scene_uses_fusion(scene, pattern->fusion), !tensor_runs(node));
             *unused_word = 0;
         }
         scene_destroy(scene);
@@ -421,7 +422,7 @@ static void a_node_in_an_unknown_mode_is_not_absorbed(void **state) {
 // Ends the graph after this many nodes that run, and returns the last. NULL if there are fewer.
 static const struct ggml_tensor *cut_after(struct scene *scene, int count) {
     for (int node = 0; node < scene->graph->n_nodes; node++) {
-        if (node_runs(scene->graph->nodes[node]) && --count == 0) {
+        if (tensor_runs(scene->graph->nodes[node]) && --count == 0) {
             scene->graph->n_nodes = node + 1;
             return scene->graph->nodes[node];
         }

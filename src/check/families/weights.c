@@ -1,6 +1,6 @@
 // The ops that read weights.
 #include "check/families/list.h"
-#include "formats/list.h"
+#include "kernel/formats/list.h"
 
 // Each name has a space before it, and the list starts after the first.
 #define SPACED_NAME(name, type) " " #name
