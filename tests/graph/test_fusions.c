@@ -17,12 +17,12 @@ enum obstacle {
 };
 
 struct pattern {
-    const char *fusion;
+    const char *name;
     struct ggml_tensor *(*build)(struct scene *scene);
-    size_t preparations; // dispatches that may come before the main one
+    size_t conversions; // dispatches that may come before the main one
 };
 
-struct trial {
+struct variation {
     const struct pattern *pattern;
     int64_t tokens;
     enum obstacle obstacle;
@@ -32,7 +32,7 @@ struct trial {
 static int intermediates_built;
 
 static struct shape token_shape(const struct scene *scene, int64_t per_token) {
-    return SHAPE(COLUMNS, per_token, ((const struct trial *)scene->parameters)->tokens);
+    return SHAPE(COLUMNS, per_token, ((const struct variation *)scene->parameters)->tokens);
 }
 
 static struct ggml_tensor *floats(struct scene *scene, struct shape shape) {
@@ -49,10 +49,10 @@ static struct ggml_tensor *first_input(struct scene *scene, struct shape shape) 
 
 // Patterns pass every result that their fusion leaves unwritten through this.
 static struct ggml_tensor *intermediate(struct scene *scene, struct ggml_tensor *tensor) {
-    const struct trial *trial = scene->parameters;
+    const struct variation *variation = scene->parameters;
     ggml_build_forward_expand(scene->graph, tensor);
-    if (intermediates_built++ == trial->place) {
-        switch (trial->obstacle) {
+    if (intermediates_built++ == variation->place) {
+        switch (variation->obstacle) {
         case ANOTHER_READER: scene_output(scene, ggml_sqr(scene->context, tensor)); break;
         case AN_OUTPUT: scene_output(scene, tensor); break;
         case INPUT_CHANGES:
@@ -105,18 +105,18 @@ static struct ggml_tensor *with_residual(struct scene *scene, struct ggml_tensor
     return ggml_add(scene->context, x, floats(scene, token_shape(scene, 1)));
 }
 
-static struct ggml_tensor *product_add(struct scene *scene) {
+static struct ggml_tensor *matmul_add(struct scene *scene) {
     return with_residual(scene, projected(scene, first_input(scene, token_shape(scene, 1))));
 }
 
-static struct ggml_tensor *glu_product(struct scene *scene) {
+static struct ggml_tensor *glu_matmul(struct scene *scene) {
     struct ggml_tensor *opening = first_input(scene, token_shape(scene, 1));
     struct ggml_tensor *up = floats(scene, token_shape(scene, 1));
     return projected(scene, intermediate(scene, ggml_swiglu_split(scene->context, opening, up)));
 }
 
-static struct ggml_tensor *glu_product_add(struct scene *scene) {
-    return with_residual(scene, glu_product(scene));
+static struct ggml_tensor *glu_matmul_add(struct scene *scene) {
+    return with_residual(scene, glu_matmul(scene));
 }
 
 static struct ggml_tensor *rotated(struct scene *scene, struct ggml_tensor *heads, int mode) {
@@ -171,11 +171,11 @@ static struct ggml_tensor *token_rows(struct scene *scene) {
     return floats(scene, SHAPE(COLUMNS, token_shape(scene, 1).ne[2]));
 }
 
-static struct ggml_tensor *weighted_sum(struct scene *scene) {
+static struct ggml_tensor *moe_combine(struct scene *scene) {
     return sum_of_slots(scene, first_input(scene, token_shape(scene, USED_EXPERTS)));
 }
 
-static struct ggml_tensor *experts_sum(struct scene *scene) {
+static struct ggml_tensor *experts_combine(struct scene *scene) {
     const struct shape shape = token_shape(scene, USED_EXPERTS);
     struct ggml_tensor *x = first_input(scene, shape);
     x = intermediate(scene, ggml_swiglu_split(scene->context, x, floats(scene, shape)));
@@ -207,8 +207,8 @@ static struct ggml_tensor *with_addends(struct scene *scene, struct ggml_tensor 
         return with_addends(scene, sum(scene), 2, true);                  \
     }
 
-DEFINE_WITH_ADDENDS(weighted_sum)
-DEFINE_WITH_ADDENDS(experts_sum)
+DEFINE_WITH_ADDENDS(moe_combine)
+DEFINE_WITH_ADDENDS(experts_combine)
 
 static struct ggml_tensor *router_logits(struct scene *scene) {
     return first_input(scene, SHAPE(COLUMNS + 5, token_shape(scene, 1).ne[2]));
@@ -304,68 +304,88 @@ static struct ggml_tensor *pool_of_halves(struct scene *scene) {
     return pooled(scene, values, joined_halves(scene, floats(scene, shape)));
 }
 
-static struct ggml_tensor *product_in_order(struct scene *scene) {
+static struct ggml_tensor *matmul_in_order(struct scene *scene) {
     struct ggml_tensor *x = intermediate(scene, projected(scene, first_input(scene, token_shape(scene, 1))));
     return ggml_cont(scene->context, ggml_permute(scene->context, x, 0, 2, 1, 3));
 }
 
-static const struct pattern patterns[] = {{"fuse_norm_scale", norm_scale},
-                                          {"fuse_norm_gain", norm_gain},
-                                          {"fuse_norm_gain_add", norm_gain_add},
-                                          {"fuse_norm_gain_gate", norm_gain_gate},
-                                          {"fuse_gate", gate},
-                                          {"fuse_rope_store", rope_store},
-                                          {"fuse_norm_rope", norm_rope},
-                                          {"fuse_norm_rope", norm_gain_rope},
-                                          {"fuse_norm_rope_store", norm_rope_store},
-                                          {"fuse_weighted_sum", weighted_sum},
-                                          {"fuse_weighted_sum_add", weighted_sum_add},
-                                          {"fuse_weighted_sum_add_add", weighted_sum_add_add},
-                                          {"fuse_weighted_sum_gated_add_add", weighted_sum_gated_add_add},
-                                          {"fuse_experts_sum", experts_sum},
-                                          {"fuse_experts_sum_add", experts_sum_add},
-                                          {"fuse_experts_sum_add_add", experts_sum_add_add},
-                                          {"fuse_experts_sum_gated_add_add", experts_sum_gated_add_add},
-                                          {"fuse_router", soft_max_router},
-                                          {"fuse_router", biased_router},
-                                          {"fuse_router", rooted_router},
-                                          {"fuse_router_with_ids", router_with_ids},
-                                          {"fuse_pool", pool},
-                                          {"fuse_pool_of_halves", pool_of_halves},
-                                          {"fuse_result_in_order", product_in_order, 1},
-                                          {"fuse_product_add", product_add, 1},
-                                          {"fuse_glu_product", glu_product, 1},
-                                          {"fuse_glu_product_add", glu_product_add, 1}};
+#define PATTERN(build, ...) {#build, build, __VA_ARGS__}
+static const struct pattern patterns[] = {
+    PATTERN(norm_scale, 0),
+    PATTERN(norm_gain, 0),
+    PATTERN(norm_gain_add, 0),
+    PATTERN(norm_gain_gate, 0),
+    PATTERN(gate, 0),
+    PATTERN(rope_store, 0),
+    PATTERN(norm_rope, 0),
+    PATTERN(norm_gain_rope, 0),
+    PATTERN(norm_rope_store, 0),
+    PATTERN(moe_combine, 0),
+    PATTERN(moe_combine_add, 0),
+    PATTERN(moe_combine_add_add, 0),
+    PATTERN(moe_combine_gated_add_add, 0),
+    PATTERN(experts_combine, 0),
+    PATTERN(experts_combine_add, 0),
+    PATTERN(experts_combine_add_add, 0),
+    PATTERN(experts_combine_gated_add_add, 0),
+    PATTERN(soft_max_router, 0),
+    PATTERN(biased_router, 0),
+    PATTERN(rooted_router, 0),
+    PATTERN(router_with_ids, 0),
+    PATTERN(pool, 0),
+    PATTERN(pool_of_halves, 0),
+    PATTERN(matmul_in_order, 1),
+    PATTERN(matmul_add, 1),
+    PATTERN(glu_matmul, 1),
+    PATTERN(glu_matmul_add, 1),
+};
 
-static void build_trial(struct scene *scene) {
+static void build_variation(struct scene *scene) {
     intermediates_built = 0;
-    scene_output(scene, ((const struct trial *)scene->parameters)->pattern->build(scene));
+    scene_output(scene, ((const struct variation *)scene->parameters)->pattern->build(scene));
+}
+
+// Whether all that runs is one group, apart from the obstacle's own SQR.
+static bool is_one_group(const struct scene *scene) {
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    const struct group *first = NULL;
+    bool is_one = true;
+    for (size_t i = 0; i < compiled.plan.step_count; i++) {
+        const struct group *group = compiled.plan.steps[i].group;
+        if (group->root->op != OP_SQR) {
+            first = first ? first : group;
+            is_one &= group == first;
+        }
+    }
+    scene_plan_finish(&compiled);
+    return is_one;
 }
 
 // Computes and destroys the scene.
 static void judge(struct scene *scene, const struct recipe *recipe, bool fused) {
-    const struct trial *trial = recipe->parameters;
-    if (scene_uses_fusion(scene, trial->pattern->fusion) != fused) {
-        fail_msg("%s %s with obstacle %d at place %d", trial->pattern->fusion,
-                 fused ? "does not apply" : "applies", trial->obstacle, trial->place);
+    const struct variation *variation = recipe->parameters;
+    if (is_one_group(scene) != fused) {
+        fail_msg("%s is %s with obstacle %d at place %d", variation->pattern->name,
+                 fused ? "not fused" : "fused", variation->obstacle, variation->place);
     }
-    assert_true(!fused || scene_dispatch_count(scene) <= 1 + trial->pattern->preparations);
+    assert_true(!fused || scene_dispatch_count(scene) <= 1 + variation->pattern->conversions);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, recipe, F32_ROUNDING);
     scene_destroy(scene);
 }
 
-static void run_trial(struct trial trial, enum allocation allocation, bool fused) {
-    const struct recipe recipe = {build_trial, &trial, .seed = trial.tokens, allocation};
+static void run_variation(struct variation variation, enum allocation allocation, bool fused) {
+    const struct recipe recipe = {build_variation, &variation, .seed = variation.tokens, allocation};
     judge(scene_create(&recipe, scoria_backend()), &recipe, fused);
 }
 
 static void each_pattern_becomes_one_dispatch(void **state) {
     (void)state;
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
-        run_trial((struct trial){pattern, .tokens = 1}, ALLOCATE_APART, true);
-        run_trial((struct trial){pattern, .tokens = 1}, ALLOCATE_SCHEDULED, true);
-        run_trial((struct trial){pattern, .tokens = 7}, ALLOCATE_SCHEDULED, true);
+        run_variation((struct variation){pattern, .tokens = 1}, ALLOCATE_APART, true);
+        run_variation((struct variation){pattern, .tokens = 1}, ALLOCATE_SCHEDULED, true);
+        run_variation((struct variation){pattern, .tokens = 7}, ALLOCATE_SCHEDULED, true);
     }
 }
 
@@ -374,8 +394,8 @@ static void an_intermediate_that_is_needed_is_written(void **state) {
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
         int place = 0;
         do {
-            run_trial((struct trial){pattern, 3, ANOTHER_READER, place}, ALLOCATE_REUSING, false);
-            run_trial((struct trial){pattern, 3, AN_OUTPUT, place}, ALLOCATE_REUSING, false);
+            run_variation((struct variation){pattern, 3, ANOTHER_READER, place}, ALLOCATE_REUSING, false);
+            run_variation((struct variation){pattern, 3, AN_OUTPUT, place}, ALLOCATE_REUSING, false);
         } while (++place < intermediates_built);
     }
 }
@@ -383,7 +403,8 @@ static void an_intermediate_that_is_needed_is_written(void **state) {
 static void a_read_is_not_moved_past_a_write(void **state) {
     (void)state;
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
-        run_trial((struct trial){pattern, 3, INPUT_CHANGES}, ALLOCATE_APART, false);
+        const bool moves_no_read = pattern->build == matmul_in_order; // only its copy is elided
+        run_variation((struct variation){pattern, 3, INPUT_CHANGES}, ALLOCATE_APART, moves_no_read);
     }
 }
 
@@ -391,7 +412,7 @@ static void a_read_is_not_moved_past_a_write(void **state) {
 static void a_result_is_not_fused_over_its_input(void **state) {
     (void)state;
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
-        const struct recipe recipe = {build_trial, &(struct trial){pattern, .tokens = 3}};
+        const struct recipe recipe = {build_variation, &(struct variation){pattern, .tokens = 3}};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         struct ggml_tensor *result = ggml_graph_node(scene->graph, -2);
         if (result->view_src) {
@@ -399,22 +420,32 @@ static void a_result_is_not_fused_over_its_input(void **state) {
             continue;
         }
         result->data = (char *)scene->inputs[0].tensor->data + 16;
-        judge(scene, &recipe, false);
+        // A dispatch of its own has applied the GLU before the matmul writes.
+        judge(scene, &recipe, pattern->build == glu_matmul || pattern->build == glu_matmul_add);
     }
 }
 
-static void a_node_in_an_unknown_mode_is_not_absorbed(void **state) {
+// The node is then left to its own lowering, which declines it.
+static void no_rule_takes_a_node_with_a_word_that_it_does_not_read(void **state) {
     (void)state;
     for (const struct pattern *pattern = patterns; pattern < patterns + COUNT_OF(patterns); pattern++) {
-        struct scene *scene =
-            scene_create(&(struct recipe){build_trial, &(struct trial){pattern, 3}}, scoria_backend());
-        for (int i = 0; i < ggml_graph_n_nodes(scene->graph); i++) {
-            struct ggml_tensor *node = ggml_graph_node(scene->graph, i);
-            int32_t *unused_word = &node->op_params[node->op == GGML_OP_ROPE ? 0 : NODE_WORDS - 1];
+        struct scene *scene = scene_create(&(struct recipe){build_variation, &(struct variation){pattern, 3}},
+                                           scoria_backend());
+        struct scene_plan compiled;
+        scene_plan_init(&compiled, scene);
+        const struct target target = device_dry_target(scoria_gpu());
+        for (struct node *node = compiled.graph.nodes;
+             node < compiled.graph.nodes + compiled.graph.node_count; node++) {
+            int32_t *unused_word = &node->words[node->op == OP_ROPE ? 0 : NODE_WORDS - 1];
+            struct error error = {0};
             *unused_word = 1;
-            assert_int_equal(scene_uses_fusion(scene, pattern->fusion), !tensor_runs(node));
+            plan_finish(&compiled.plan);
+            assert_false(compile(&compiled.plan, &compiled.graph, &target,
+                                 (struct compile_options){.fuses = true}, &error));
+            assert_non_null(strstr(error.text, "selects a mode that is not implemented"));
             *unused_word = 0;
         }
+        scene_plan_finish(&compiled);
         scene_destroy(scene);
     }
 }
@@ -443,7 +474,7 @@ static void compute_node_by_node(const struct scene *scene) {
 // An RPC server and a meta backend pass on the nodes up to one that an evaluation callback wants, in a graph
 // that looks like any other. Returns false if the pattern has fewer nodes.
 static bool observe_after(const struct pattern *pattern, int count) {
-    const struct recipe recipe = {build_trial, &(struct trial){pattern, 3}, .seed = 3};
+    const struct recipe recipe = {build_variation, &(struct variation){pattern, 3}, .seed = 3};
     struct scene *scene = scene_create(&recipe, scoria_backend()),
                  *reference = scene_create(&recipe, cpu_backend());
     const struct ggml_tensor *last = cut_after(scene, count), *expected = cut_after(reference, count);
@@ -455,7 +486,7 @@ static bool observe_after(const struct pattern *pattern, int count) {
         struct error difference = {0};
         if (last->src[slot] &&
             !tensors_agree(last->src[slot], expected->src[slot], F32_ROUNDING, &difference)) {
-            fail_msg("%s, cut after %d nodes: %s", pattern->fusion, count, difference.text);
+            fail_msg("%s, cut after %d nodes: %s", pattern->name, count, difference.text);
         }
     }
     scene_destroy(scene);
@@ -504,7 +535,7 @@ int main(void) {
         cmocka_unit_test(an_operand_that_is_used_twice_is_written),
         cmocka_unit_test(a_read_is_not_moved_past_a_write),
         cmocka_unit_test(a_result_is_not_fused_over_its_input),
-        cmocka_unit_test(a_node_in_an_unknown_mode_is_not_absorbed),
+        cmocka_unit_test(no_rule_takes_a_node_with_a_word_that_it_does_not_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
