@@ -56,6 +56,10 @@ struct node *match_recompute(struct builder *builder, struct node *node) {
     return join(builder, node, ROLE_RECOMPUTED);
 }
 
+bool match_holds(const struct builder *builder, const struct node *node) {
+    return find_member(builder->match, node) != NULL;
+}
+
 bool match_are_fused(const struct builder *builder, const struct node *a, const struct node *b) {
     return !builder->match->settled || a->root == b->root;
 }

@@ -49,6 +49,9 @@ struct node *match_take_result(struct builder *builder, struct node *node);
 // may still bind the result at which the recomputed chain ends, but not those inside the chain.
 struct node *match_recompute(struct builder *builder, struct node *node);
 
+// Whether the node, which may be NULL, is in the group so far. Its result then cannot be bound.
+bool match_holds(const struct builder *builder, const struct node *node);
+
 // Whether two nodes that the rule recomputes are themselves lowered as one group. That is settled after this
 // rule has matched, and taken to be so until then, so it may decide what is bound but not what is taken.
 bool match_are_fused(const struct builder *builder, const struct node *a, const struct node *b);

@@ -1,6 +1,11 @@
 // Every fusion, with the op at its root. The first that applies is taken.
 #pragma once
 
+#include "kernel/chain.h"
+
+// A rule that ends in a chain may have any op that can be a step at its root.
+#define AT_STEP(op, kind, X, rule) X(op, rule)
+
 // clang-format off
 #define FUSIONS(X) \
     X(ADD, fuse_norm) \
@@ -12,8 +17,8 @@
     X(ROPE, fuse_rope) \
     X(GATED_DELTA_NET, fuse_delta_net) \
     X(UNARY, fuse_ssm_conv) \
-    X(ADD, fuse_moe_combine) \
-    X(ADD, fuse_matmul) \
+    CHAIN_OPS(AT_STEP, X, fuse_moe_combine) \
+    CHAIN_OPS(AT_STEP, X, fuse_matmul) \
     X(MUL_MAT, fuse_hyper_site) \
     X(DSV4_HC_POST, fuse_hyper_post) \
     X(MUL_MAT, fuse_matmul) \

@@ -1,30 +1,34 @@
 // The loads that formats of blocks use, which a kernel may turn to shared memory.
 
-// With HAS_WINDOW defined and the constant WINDOWED set, weights are read through the kernel's window_word.
-#ifdef HAS_WINDOW
-uint window_word(uint index);
+// A kernel that stages encoded weights in shared memory defines WEIGHTS_ARE_SHARED as a boolean constant, and
+// implements shared_weights_word. While the constant is true, the addresses that it passes to load_unit are byte
+// offsets into those words.
+#ifdef WEIGHTS_ARE_SHARED
+uint shared_weights_word(uint index);
 
 uint weights_u32(u64 address) {
-    return WINDOWED ? window_word(uint(address) / 4) : load_u32(address);
+    return WEIGHTS_ARE_SHARED ? shared_weights_word(uint(address) / 4) : load_u32(address);
 }
 
 uint weights_u16(u64 address) {
-    return WINDOWED ? (weights_u32(address) >> (uint(address) % 4 * 8)) & 0xffffu : load_u16(address);
+    return WEIGHTS_ARE_SHARED ? (weights_u32(address) >> (uint(address) % 4 * 8)) & 0xffffu : load_u16(address);
 }
 
 uint weights_u8(u64 address) {
-    return WINDOWED ? (weights_u32(address) >> (uint(address) % 4 * 8)) & 0xffu : load_u8(address);
+    return WEIGHTS_ARE_SHARED ? (weights_u32(address) >> (uint(address) % 4 * 8)) & 0xffu : load_u8(address);
 }
 
 uvec2 weights_u32x2(u64 address) {
     const uint first = uint(address) / 8 * 2;
-    return WINDOWED ? uvec2(window_word(first), window_word(first + 1)) : load_u32x2(address);
+    return WEIGHTS_ARE_SHARED ? uvec2(shared_weights_word(first), shared_weights_word(first + 1))
+                              : load_u32x2(address);
 }
 
 uvec4 weights_u32x4(u64 address) {
     const uint first = uint(address) / 16 * 4;
-    return WINDOWED ? uvec4(window_word(first), window_word(first + 1), window_word(first + 2), window_word(first + 3))
-                    : load_u32x4(address);
+    return WEIGHTS_ARE_SHARED ? uvec4(shared_weights_word(first), shared_weights_word(first + 1),
+                                      shared_weights_word(first + 2), shared_weights_word(first + 3))
+                              : load_u32x4(address);
 }
 #else
 #define weights_u8 load_u8

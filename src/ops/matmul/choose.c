@@ -37,12 +37,8 @@ static bool candidate_config(const struct builder *builder, const struct matmul 
         *config = gemv_configure(builder, matmul);
         return true;
     }
-    if (!gemm_configure(builder, matmul, (candidate - FIRST_GEMM) / SPLIT_K_CHOICES, config)) {
-        return false;
-    }
-    config->split_k = 1U << (candidate - FIRST_GEMM) % SPLIT_K_CHOICES;
-    return config->split_k == 1 || (!matmul->ids && config->split_k * value_bytes(matmul->result) <=
-                                                        builder_scaled(builder, MAX_SPLIT_K_BYTES));
+    return gemm_configure(builder, matmul, (candidate - FIRST_GEMM) / SPLIT_K_CHOICES,
+                          1U << (candidate - FIRST_GEMM) % SPLIT_K_CHOICES, config);
 }
 
 // Leaves out what cannot win, which saves compiling it.
@@ -67,7 +63,7 @@ static struct value stand_in(struct builder *builder, enum ggml_type type, uint6
 }
 
 static void scatter_ids(struct builder *builder, const struct trial *trial, const struct value *ids) {
-    const routing_arguments arguments = {.ids = value_address(ids),
+    const routing_arguments arguments = {.ids = bind_value(builder, ACCESS_WRITE, ids),
                                          .used = (u32)trial->used,
                                          .tokens = (u32)trial->tokens,
                                          .experts = (u32)trial->matrices};
@@ -75,8 +71,7 @@ static void scatter_ids(struct builder *builder, const struct trial *trial, cons
     builder_emit(builder,
                  &(struct dispatch){.kernel = {&shader_scatter_ids, threads},
                                     .grid = {(uint32_t)divide_up(trial->used * trial->tokens, threads)},
-                                    WITH_ARGUMENTS(arguments),
-                                    .writes = {value_range(ids)}});
+                                    WITH_ARGUMENTS(arguments)});
 }
 
 static bool run_trial(struct builder *builder, const void *context, int candidate) {
@@ -180,13 +175,15 @@ static struct matmul_config preferred_config(struct builder *builder, const stru
 struct matmul_config matmul_choose(struct builder *builder, const struct matmul *matmul) {
     struct matmul_config config = preferred_config(builder, matmul);
     if (matmul_passes_self_test(builder, matmul, &config) ||
-        (gemm_configure(builder, matmul, 0, &config) && matmul_passes_self_test(builder, matmul, &config))) {
+        (gemm_configure(builder, matmul, 0, 1, &config) &&
+         matmul_passes_self_test(builder, matmul, &config))) {
         return config;
     }
     // The portable tier takes what must not be narrowed.
     struct matmul exact = *matmul;
     exact.least_precision = INPUT_F32;
-    if (!gemm_configure(builder, &exact, 0, &config) || !matmul_passes_self_test(builder, matmul, &config)) {
+    if (!gemm_configure(builder, &exact, 0, 1, &config) ||
+        !matmul_passes_self_test(builder, matmul, &config)) {
         config = gemv_configure(builder, matmul);
         matmul_passes_self_test(builder, matmul, &config);
     }

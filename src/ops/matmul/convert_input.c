@@ -1,60 +1,62 @@
-// Prepares activations for the product kernels.
+// The dispatch that runs the prologue and converts the input, for kernels that do not do so themselves.
 #include "ops/matmul/convert_input.h"
+#include "ops/matmul/arguments.h"
 #include "ops/matmul/kernels.h"
 #include "shaders.h"
 
-#define MAX_KEPT_QUADS 16
+#define MAX_KEPT_VEC4S 16
 
 uint64_t input_padded_k(const struct matmul *matmul) {
-    return round_up((uint64_t)matmul->input->ne[0], COLUMN_PADDING);
+    return round_up((uint64_t)matmul->input->ne[0], INPUT_PADDING);
 }
 
-// Halves get a whole cache line for their scale, so that every column starts on one.
+// f16 columns get a whole cache line for their scale, so that every column starts on one.
 uint64_t input_column_bytes(const struct matmul *matmul, enum input_type type) {
-    const uint64_t depth = input_padded_k(matmul);
-    return type == INPUT_F32 ? 4 * depth : type == INPUT_INT8 ? depth + depth / 2 : 2 * depth + 128;
+    const uint64_t k = input_padded_k(matmul);
+    return type == INPUT_F32 ? 4 * k : type == INPUT_INT8 ? k + k / 2 : 2 * k + 128;
 }
 
 // 0 unless the columns are aligned runs of f32, evenly spaced.
-static uint64_t even_stride(const struct value *tensor) {
+static uint64_t even_stride(const struct value *value) {
     uint64_t stride = 0, columns = 1;
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
-        if (tensor->ne[dim] > 1) {
-            stride = columns == 1 ? tensor->nb[dim] : stride;
-            if (tensor->nb[dim] != stride * columns) {
+        if (value->ne[dim] > 1) {
+            stride = columns == 1 ? value->nb[dim] : stride;
+            if (value->nb[dim] != stride * columns) {
                 return 0;
             }
-            columns *= (uint64_t)tensor->ne[dim];
+            columns *= (uint64_t)value->ne[dim];
         }
     }
     const bool readable =
-        tensor->type == GGML_TYPE_F32 && tensor->ne[0] % 16 == 0 && value_rows_aligned(tensor, 16);
-    return !readable ? 0 : columns == 1 ? ggml_row_size(tensor->type, tensor->ne[0]) : stride;
+        value->type == GGML_TYPE_F32 && value->ne[0] % 16 == 0 && value_rows_aligned(value, 16);
+    return !readable ? 0 : columns == 1 ? ggml_row_size(value->type, value->ne[0]) : stride;
 }
 
 uint64_t input_even_stride(const struct prologue *prologue) {
     const uint64_t stride = even_stride(&prologue->values);
-    return !prologue_gates(prologue) || even_stride(&prologue->gates) == stride ? stride : 0;
+    const bool gates_match = !prologue_gates(prologue) || even_stride(&prologue->gates) == stride;
+    return gates_match && stride <= UINT32_MAX ? stride : 0;
 }
 
-static bool can_read_quads(const struct value *tensor) {
-    return tensor->ne[0] % 4 == 0 && value_rows_aligned(tensor, 4 * ggml_type_size(tensor->type));
+static bool can_read_vec4s(const struct value *value) {
+    return value->ne[0] % 4 == 0 && value_rows_aligned(value, 4 * ggml_type_size(value->type));
 }
 
-// A norm's sum and the peak of a column of halves take one workgroup for the column.
+// A norm's sum and the peak of a column of f16 take one workgroup for the column.
 static void shape_dispatch(const struct builder *builder, const struct matmul *matmul, enum input_type type,
                            struct dispatch *dispatch) {
-    const uint64_t quads = input_padded_k(matmul) / 4;
-    const bool whole = type == INPUT_F16 || matmul->prologue.gain;
+    const uint64_t vec4s = input_padded_k(matmul) / 4;
+    const bool whole = type == INPUT_F16 || matmul->prologue.norms > 0;
     const uint32_t threads = builder_threads(builder, !whole         ? 128
-                                                      : quads > 1024 ? 512
-                                                      : quads > 256  ? 256
+                                                      : vec4s > 1024 ? 512
+                                                      : vec4s > 256  ? 256
                                                                      : 64);
     const uint64_t kept =
-        whole ? min_u64(power_of_two_at_least(divide_up(quads, threads)), MAX_KEPT_QUADS) : 1;
+        whole ? min_u64(power_of_two_at_least(divide_up(vec4s, threads)), MAX_KEPT_VEC4S) : 1;
     dispatch->kernel.shader = type == INPUT_F16 ? &shader_convert_input_f16 : &shader_convert_input;
     dispatch->kernel.threads = threads;
-    dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(quads, threads);
+    dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(vec4s, threads);
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);
 }
 
@@ -63,20 +65,21 @@ void input_convert(struct builder *builder, const struct matmul *matmul, enum in
     const struct value *values = &matmul->prologue.values, *gates = prologue_gates(&matmul->prologue);
     const convert_input_arguments arguments = {.values = value_strided(values),
                                                .gates = value_strided(gates),
-                                               .prologue = prologue_parameters_of(&matmul->prologue),
-                                               .columns = target.address,
+                                               .prologue =
+                                                   prologue_bind(builder, &matmul->prologue, first, count),
+                                               .columns = bind_range(builder, ACCESS_WRITE, target),
                                                .column_stride = input_column_bytes(matmul, type),
                                                .k = (u32)values->ne[0],
                                                .padded_k = (u32)input_padded_k(matmul),
                                                .extent = {(u32)values->ne[1], (u32)values->ne[2]},
                                                .first_column = (u32)first};
     struct dispatch dispatch = {
-        .kernel.constants = {values->type, can_read_quads(values) && (!gates || can_read_quads(gates)),
-                             type == INPUT_INT8},
+        .kernel.constants = {[CONVERT_SOURCE_TYPE_CONSTANT] = values->type,
+                             [CONVERT_WIDE_CONSTANT] =
+                                 can_read_vec4s(values) && (!gates || can_read_vec4s(gates)),
+                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8},
         .grid = {1, (uint32_t)count},
         WITH_ARGUMENTS(arguments),
-        .reads = {value_range(values), value_range(gates), value_range(matmul->prologue.gain)},
-        .writes = {target},
         .bytes =
             count * (arguments.column_stride + (gates ? 2 : 1) * ggml_row_size(values->type, values->ne[0]))};
     shape_dispatch(builder, matmul, type, &dispatch);

@@ -1,16 +1,16 @@
 #version 460
-// Columns of floats or bytes.
+// Converts columns of the input to f32 or int8.
 #include "ops/matmul/convert_input.glsl"
 
-layout(constant_id = 2) const bool TO_BYTES = true;
+layout(constant_id = CONVERT_TO_INT8_CONSTANT) const bool TO_INT8 = true;
 
-void store_quad(u64 column, uint first, vec4 values) {
+void store_vec4(u64 column, uint first, vec4 values) {
     vec2 scale_and_sum;
-    const uint bytes = TO_BYTES ? quantise_quad(values, scale_and_sum) : 0;
+    const uint bytes = TO_INT8 ? quantise_vec4(values, scale_and_sum) : 0;
     if (first >= args.padded_k) {
         return;
     }
-    if (!TO_BYTES) {
+    if (!TO_INT8) {
         store_f32x4(column + u64(first) * 4, values);
         return;
     }
@@ -23,8 +23,8 @@ void store_quad(u64 column, uint first, vec4 values) {
 void main() {
     const u64 column = open_column(GROUP.y);
     const uint start = GROUP.x * (4 * KEPT * THREADS);
-    keep_activations(start);
-    [[unroll]] for (uint quad = 0; quad < KEPT; quad++) {
-        store_quad(column, start + kept_place(quad), kept[quad]);
+    keep_input(start);
+    [[unroll]] for (uint i = 0; i < KEPT; i++) {
+        store_vec4(column, start + kept_place(i), kept[i]);
     }
 }

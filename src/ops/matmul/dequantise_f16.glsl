@@ -1,4 +1,4 @@
-// Weights narrowed to f16, eight to a uvec4. Within each four the order is 0, 2, 1, 3, which is the order in
+// Dequantises weights to f16, eight to a uvec4. Within each four the order is 0, 2, 1, 3, which is the order in
 // which bytes unpack most cheaply; convert_input_f16.comp lays activations out to match.
 //
 // Rows are multiplied by a power of two first. USUAL_FACTOR suits every trained model; a kernel tracks each row's

@@ -1,8 +1,13 @@
-// What the tiled kernels share: the block of results that a workgroup computes.
+// The start of every GEMM kernel: the block of results that a workgroup computes, and how it stores them.
+#include "ops/matmul/gemm.h"
+#include "ops/matmul/routing.h"
+#define ARGUMENTS gemm_arguments
+#include "ops/matmul/matmul.glsl"
 
-layout(constant_id = 4) const uint BLOCK_ROWS = 64;
-layout(constant_id = 5) const uint BLOCK_TOKENS = 32;
-layout(constant_id = 6) const uint STEP_UNITS = 1; // of each row, taken at a time
+layout(constant_id = GEMM_BLOCK_ROWS_CONSTANT) const uint BLOCK_ROWS = 64;
+layout(constant_id = GEMM_BLOCK_TOKENS_CONSTANT) const uint BLOCK_TOKENS = 32;
+layout(constant_id = GEMM_STEP_UNITS_CONSTANT) const uint STEP_UNITS = 1; // of each row, in one step over K
+layout(constant_id = GEMM_WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = false;
 
 // These run `statement` for each i below `count`, a constant from 1 to 4, or to 8. For large bodies that index
 // registers: drivers ignore [[unroll]] past some size, and the registers then become memory.
@@ -19,7 +24,7 @@ layout(constant_id = 6) const uint STEP_UNITS = 1; // of each row, taken at a ti
 
 struct Block {
     u64 matrix;
-    uint first_row;
+    uint expert, first_row;
     uint first, count; // of its result columns or, if routed, of its places in the sorted pairs
     uint split, first_step, end_step;
 };
@@ -28,19 +33,21 @@ struct Block {
 Block locate_block() {
     Block block;
     block.first_row = ROW_BLOCK * BLOCK_ROWS;
-    const uint steps = divide_up(args.k, 32 * STEP_UNITS);
+    const uint steps = divide_up(MATMUL.k, 32 * STEP_UNITS);
     if (ROUTED) {
-        const uvec4 tile = load_u32x4(args.tiles + u64(COLUMN_BLOCK) * 16);
+        const uvec4 tile = load_u32x4(args.tiles + u64(COLUMN_BLOCK) * ROUTING_TILE_BYTES);
         block.matrix = matrix_of_expert(tile.x);
+        block.expert = tile.x < MATMUL.matrices ? tile.x : NO_EXPERT;
         block.first = tile.y;
         block.count = tile.z;
         block.split = block.first_step = 0;
-        block.end_step = tile.x < args.experts ? steps : 0;
+        block.end_step = tile.x < MATMUL.matrices ? steps : 0;
     } else {
         const uint group = GROUP.z / args.split_k, steps_a_split = divide_up(steps, args.split_k);
         block.matrix = matrix_of_group(group);
-        block.first = group * args.tokens + COLUMN_BLOCK * BLOCK_TOKENS;
-        block.count = min(BLOCK_TOKENS, args.tokens - COLUMN_BLOCK * BLOCK_TOKENS);
+        block.expert = NO_EXPERT;
+        block.first = group * MATMUL.tokens + COLUMN_BLOCK * BLOCK_TOKENS;
+        block.count = min(BLOCK_TOKENS, MATMUL.tokens - COLUMN_BLOCK * BLOCK_TOKENS);
         block.split = GROUP.z % args.split_k;
         block.first_step = block.split * steps_a_split;
         block.end_step = min(block.first_step + steps_a_split, steps);
@@ -54,7 +61,28 @@ uint result_column_of(Block block, uint token) {
     return ROUTED ? load_u32(args.tiles + args.pairs_offset + u64(place) * 4) : place;
 }
 
-// In the prepared columns, which are smaller than 4 GiB.
+// The offset is into the converted input, which is smaller than 4 GiB.
 uint column_offset_of(uint result_column) {
-    return input_column_of(result_column) * uint(args.column_stride);
+    return input_column_of(result_column) * MATMUL.input_stride;
+}
+
+// Runs the epilogue on `count` neighbours in a column, 1 or 4, and stores them. With split-K the epilogue is
+// empty, and the partial sums go to a temporary.
+void store_results(Block block, uint count, uint column, uint row, vec4 sums) {
+    if (row < MATMUL.m) {
+        const vec4 values = run_epilogue(sums, ChainPlace(count, MATMUL.m, column, row, block.expert));
+        const u64 address = result_address(column, row) + block.split * args.split_stride;
+        if (count == 4) {
+            store_f32x4(address, values);
+        } else {
+            store_f32(address, values.x);
+        }
+    }
+}
+
+// `row` is a multiple of 4.
+void store_vec4(Block block, uint column, uint row, vec4 sums) {
+    [[unroll]] for (uint i = 0; i < (WIDE_RESULT ? 1 : 4); i++) {
+        store_results(block, WIDE_RESULT ? 4 : 1, column, row + i, WIDE_RESULT ? sums : vec4(sums[i]));
+    }
 }

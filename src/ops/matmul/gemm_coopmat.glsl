@@ -1,4 +1,4 @@
-// What the cooperative-matrix product kernels share: everything but the loop over the depth. A kernel first defines
+// What the GEMM kernels on cooperative matrices share: everything but the loop over K. A kernel first defines
 //   OPERAND_SLOTS   the shared memory that its loop takes, in slots of eight halves
 //   ROW_LOADS       how many rows a thread decodes
 //   TOKEN_SLOTS     how many slots of a token's activations are loaded at a time
@@ -11,9 +11,10 @@ void multiply_step(uint step, uint next); // and start the next one's loads
 const uint SUBGROUP_ROWS = ROW_TILES * TILE_M;
 const uint SUBGROUPS_DOWN = BLOCK_ROWS / SUBGROUP_ROWS;
 
-const uint RESULT_LINE = SUBGROUP_ROWS / 4 + 1; // odd strides keep lines in different banks
-const uint RESULT_SLOTS = SUBGROUPS * TILE_N * RESULT_LINE;
+const uint RESULT_LINE = GEMM_LINE(SUBGROUP_ROWS / 4);
+const uint RESULT_SLOTS = COOPMAT_RESULT_SLOTS(SUBGROUPS, TILE_N, SUBGROUP_ROWS);
 shared uvec4 slots[OPERAND_SLOTS > RESULT_SLOTS ? OPERAND_SLOTS : RESULT_SLOTS];
+// COOPMAT_OTHER_BYTES counts these.
 shared uint result_columns[BLOCK_TOKENS];
 shared float column_scales[BLOCK_TOKENS];
 shared uint row_peaks[BLOCK_ROWS];
@@ -45,7 +46,7 @@ void load_activations(uint run, uint half_of_run) {
     const uint offset = run * 32 + half_of_run * 16;
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
-            activations[i] = load_u32x4(args.columns + (column_offsets[i] + offset));
+            activations[i] = load_u32x4(MATMUL.input_columns + (column_offsets[i] + offset));
         }
     }
 }
@@ -55,7 +56,7 @@ uint unit_within_row(uint unit) {
 #ifdef ELEMENT_BYTES
     return unit;
 #else
-    return BLOCK_UNITS >= STEP_UNITS ? unit : min(unit, args.k / 32 - 1);
+    return BLOCK_UNITS >= STEP_UNITS ? unit : min(unit, MATMUL.k / 32 - 1);
 #endif
 }
 
@@ -67,7 +68,7 @@ uint first_token_of_tile(uint tile) {
     return (SUBGROUP / SUBGROUPS_DOWN * TOKEN_TILES + tile) * TILE_N;
 }
 
-// Adds one tile's depth. The first token's activations are at `slot`, and the others' `line` apart.
+// Adds one tile's K. The first token's activations are at `slot`, and the others' `line` apart.
 void multiply_tiles(LeftTile weights[ROW_TILES], uint slot, uint line) {
     [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
         if (!ROUTED || TOKEN_TILES <= 2 || across == 0 || first_token_of_tile(across) < block.count) {
@@ -122,21 +123,21 @@ vec4 inverse_factors(uint row) {
 // Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
 // take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
 void store_tiles(uint across) {
-    const uint QUADS = SUBGROUP_ROWS / 4;
-    const uint QUAD_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / QUAD_LANES;
+    const uint VEC4S = SUBGROUP_ROWS / 4;
+    const uint LINE_LANES = VEC4S < SUBGROUP_SIZE ? VEC4S : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / LINE_LANES;
     const uint base = SUBGROUP * TILE_N * RESULT_LINE;
     [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
         coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
     }
     subgroupBarrier();
-    [[unroll]] for (uint first_quad = 0; first_quad < QUADS; first_quad += QUAD_LANES) {
-        const uint quad = first_quad + LANE % QUAD_LANES, row = first_row_of_subgroup() + 4 * quad;
+    [[unroll]] for (uint first_vec4 = 0; first_vec4 < VEC4S; first_vec4 += LINE_LANES) {
+        const uint place = first_vec4 + LANE % LINE_LANES, row = first_row_of_subgroup() + 4 * place;
         const vec4 inverses = inverse_factors(row);
         [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
-            const uint line = first_line + LANE / QUAD_LANES, token = first_token_of_tile(across) + line;
+            const uint line = first_line + LANE / LINE_LANES, token = first_token_of_tile(across) + line;
             if (line < TILE_N && token < block.count) {
-                precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + quad]) * inverses;
-                store_result_quad(block.split, result_columns[token], block.first_row + row, values * column_scales[token]);
+                precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + place]) * inverses;
+                store_vec4(block, result_columns[token], block.first_row + row, values * column_scales[token]);
             }
         }
     }
@@ -170,7 +171,7 @@ void look_up_columns() {
         const uint column = result_column_of(block, token);
         const bool has_sums = block.first_step < block.end_step;
         result_columns[token] = column;
-        column_scales[token] = has_sums ? load_f32(args.columns + (column_offset_of(column) + 2 * args.padded_k)) : 0;
+        column_scales[token] = has_sums ? load_f32(MATMUL.input_columns + (column_offset_of(column) + 2 * MATMUL.padded_k)) : 0;
     }
 }
 

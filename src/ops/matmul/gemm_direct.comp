@@ -1,37 +1,36 @@
 #version 460
-// Tiled products where the layout of a tile is known (layout.h): each lane decodes its weights straight into tiles.
+// GEMM where the layout of a tile is known (layout.h): each lane decodes its weights straight into tiles.
 // In a pass, the PARTS lanes that share a row take one unit each, and multiply one of its sides at a time. The
-// order of the depth within a tile is free, so the activations are staged in the order in which lanes hold it.
+// order of K within a tile is free, so the activations are staged in the order in which lanes hold it.
 #include "kernel/glsl/coopmat.glsl"
-#include "ops/matmul/matmul.glsl"
+#include "ops/matmul/gemm.glsl"
 
-layout(constant_id = 16) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
-#define HAS_WINDOW
+layout(constant_id = GEMM_WINDOWED_CONSTANT) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
+#define WEIGHTS_ARE_SHARED WINDOWED
 #define SHARED_CODEBOOK
 #include "kernel/formats/format.glsl"
 #include "ops/matmul/dequantise_f16.glsl"
-#include "ops/matmul/gemm.glsl"
 
 // A subgroup's share of the block, in tiles.
-layout(constant_id = 7) const uint ROW_TILES = 2;
-layout(constant_id = 8) const uint TOKEN_TILES = 2;
+layout(constant_id = GEMM_ROW_TILES_CONSTANT) const uint ROW_TILES = 2;
+layout(constant_id = GEMM_TOKEN_TILES_CONSTANT) const uint TOKEN_TILES = 2;
 
-layout(constant_id = 9) const uint PARTS = 1;
-layout(constant_id = 10) const uint PART_STRIDE = 1;
-layout(constant_id = 11) const uint ROW_LANES = 8;
-layout(constant_id = 12) const uint ROW_STRIDE = 1;
-layout(constant_id = 13) const uint CLUSTER = 2;
+layout(constant_id = GEMM_PARTS_CONSTANT) const uint PARTS = 1;
+layout(constant_id = GEMM_PART_STRIDE_CONSTANT) const uint PART_STRIDE = 1;
+layout(constant_id = GEMM_ROW_LANES_CONSTANT) const uint ROW_LANES = 8;
+layout(constant_id = GEMM_ROW_STRIDE_CONSTANT) const uint ROW_STRIDE = 1;
+layout(constant_id = GEMM_CLUSTER_CONSTANT) const uint CLUSTER = 2;
 
 // Activations are staged a whole step at a time or, to save registers, side by side into two buffers in turn.
-layout(constant_id = 17) const bool SIDE_BY_SIDE = false;
+layout(constant_id = GEMM_SIDE_BY_SIDE_CONSTANT) const bool SIDE_BY_SIDE = false;
 
 const uint STEP_SIDES = 2 * STEP_UNITS / PARTS;
 const uint STAGE_SIDES = SIDE_BY_SIDE ? 1 : STEP_SIDES;
 const uint SIDE_SLOTS = 2 * PARTS;
-const uint TOKEN_SLOTS = STAGE_SIDES * SIDE_SLOTS;
-const uint LINE = TOKEN_SLOTS + 1;
+const uint TOKEN_SLOTS = DIRECT_TOKEN_SLOTS(SIDE_BY_SIDE, PARTS, STEP_UNITS); // STAGE_SIDES * SIDE_SLOTS
+const uint LINE = GEMM_LINE(TOKEN_SLOTS);
 const uint BUFFER_SLOTS = BLOCK_TOKENS * LINE;
-const uint OPERAND_SLOTS = (SIDE_BY_SIDE ? 2 : 1) * BUFFER_SLOTS;
+const uint OPERAND_SLOTS = DIRECT_OPERAND_SLOTS(SIDE_BY_SIDE, BLOCK_TOKENS, TOKEN_SLOTS);
 
 const uint ROWS_A_TILE = TILE_M / ROW_LANES; // for one lane
 const uint ROW_LOADS = ROW_TILES * ROWS_A_TILE;
@@ -60,16 +59,16 @@ void load_weights(uint step) {
         load_window(step);
         return;
     }
-    EACH_OF_4(i, ROW_LOADS, raw[i] = load_unit(rows[i], unit_at(step, 0), args.k))
+    EACH_OF_4(i, ROW_LOADS, raw[i] = load_unit(rows[i], unit_at(step, 0), MATMUL.k))
 }
 
 Unit units[ROW_LOADS];
-uvec4 words[ROW_LOADS][2]; // one side of each, narrowed
+uvec4 words[ROW_LOADS][2]; // one side of each, as f16
 
 void decode_row(uint load, uint step, uint pass) {
     const uint unit = unit_at(step, pass) % 8;
     if (WINDOWED) {
-        raw[load] = load_unit(window_address(row_in_subgroup(load), rows[load], step), unit, args.k);
+        raw[load] = load_unit(window_address(row_in_subgroup(load), rows[load], step), unit, MATMUL.k);
     }
     units[load] = decode_unit(raw[load], unit);
 }
@@ -118,7 +117,7 @@ LeftTile make_tile(uint down, uint first_word) {
     return tile;
 }
 
-// One tile's depth of a side, from `word`. Each half of the run is narrowed when it is first needed.
+// One tile's K of a side, from `word`. Each half of the run is dequantised when it is first needed.
 void multiply_words(uint side, uint word, uint first_slot) {
     if (word == 0) {
         EACH_OF_4(i, ROW_LOADS, words[i][0] = dequantise_f16x8(units[i], 2 * side, factors[i], peaks[i]))

@@ -1,8 +1,7 @@
 #version 460
-// Tiled products in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
-#include "ops/matmul/matmul.glsl"
-#include "kernel/formats/format.glsl"
+// GEMM in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
 #include "ops/matmul/gemm.glsl"
+#include "kernel/formats/format.glsl"
 
 const uint THREAD_TOKENS = 4;
 const uint THREADS_ACROSS = BLOCK_TOKENS / THREAD_TOKENS;
@@ -11,13 +10,13 @@ const uint THREAD_ROWS = BLOCK_ROWS / THREADS_DOWN;
 const uint COLUMN_LOADS = BLOCK_TOKENS * 8 / THREADS;
 
 // One unit of each row and column, padded against bank conflicts.
-shared vec4 weights[BLOCK_ROWS][9];
-shared vec4 values[BLOCK_TOKENS][9];
+shared vec4 weights[BLOCK_ROWS][PORTABLE_LINE];
+shared vec4 values[BLOCK_TOKENS][PORTABLE_LINE];
 
 vec4 sums[THREAD_ROWS];
 
 void stage_weights(u64 row, uint step) {
-    const Unit unit = decode_unit(load_unit(row, step, args.k), step);
+    const Unit unit = decode_unit(load_unit(row, step, MATMUL.k), step);
     [[unroll]] for (uint quad = 0; quad < 8; quad++) {
         weights[THREAD][quad] = unit_quad(unit, quad / 4, quad % 4);
     }
@@ -57,7 +56,7 @@ void main() {
     for (uint step = block.first_step; step < block.end_step; step++) {
         [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
             values[(THREAD + i * THREADS) / 8][quad] =
-                load_f32x4(args.columns + (column_offsets[i] + run_of(step, quad / 4) * 64 + quad % 4 * 16));
+                load_f32x4(MATMUL.input_columns + (column_offsets[i] + run_of(step, quad / 4) * 64 + quad % 4 * 16));
         }
         if (THREAD < BLOCK_ROWS) {
             stage_weights(row, step);
@@ -72,7 +71,7 @@ void main() {
         if (token < block.count) {
             const uint column = result_column_of(block, token);
             [[unroll]] for (uint j = 0; j < THREAD_ROWS; j++) {
-                store_result(block.split, column, block.first_row + THREAD % THREADS_DOWN + j * THREADS_DOWN, sums[j][i]);
+                store_results(block, 1, column, block.first_row + THREAD % THREADS_DOWN + j * THREADS_DOWN, vec4(sums[j][i]));
             }
         }
     }

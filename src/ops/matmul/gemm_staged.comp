@@ -1,20 +1,19 @@
 #version 460
-// Tiled products on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
+// GEMM on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
 #include "kernel/glsl/coopmat.glsl"
-#include "ops/matmul/matmul.glsl"
+#include "ops/matmul/gemm.glsl"
 #define SHARED_CODEBOOK
 #include "kernel/formats/format.glsl"
 #include "ops/matmul/dequantise_f16.glsl"
-#include "ops/matmul/gemm.glsl"
 
 // A subgroup's share of the block, in tiles.
-layout(constant_id = 7) const uint ROW_TILES = 2;
-layout(constant_id = 8) const uint TOKEN_TILES = 2;
+layout(constant_id = GEMM_ROW_TILES_CONSTANT) const uint ROW_TILES = 2;
+layout(constant_id = GEMM_TOKEN_TILES_CONSTANT) const uint TOKEN_TILES = 2;
 
-const uint TOKEN_SLOTS = 4 * STEP_UNITS;
-const uint LINE = TOKEN_SLOTS + 1;
-const uint OPERAND_SLOTS = (BLOCK_ROWS + BLOCK_TOKENS) * LINE; // the rows, then the tokens
+const uint TOKEN_SLOTS = STAGED_TOKEN_SLOTS(STEP_UNITS);
+const uint LINE = GEMM_LINE(TOKEN_SLOTS);
+const uint OPERAND_SLOTS = STAGED_OPERAND_SLOTS(BLOCK_ROWS, BLOCK_TOKENS, TOKEN_SLOTS); // the rows, then the tokens
 
 // A thread loads the same unit of several rows.
 const uint ROWS_AT_ONCE = THREADS / STEP_UNITS;
@@ -41,7 +40,7 @@ uint unit_at(uint step) {
 
 void load_row(uint load, uint step) {
     if (loads_row(load)) {
-        raw[load] = load_unit(rows[load], unit_at(step), args.k);
+        raw[load] = load_unit(rows[load], unit_at(step), MATMUL.k);
     }
 }
 

@@ -1,17 +1,20 @@
 #version 460
-// Products with a few columns, bound by reading the weights. A team of threads shares ROWS rows, each thread
-// taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same bits
-// whatever ROWS and TOKENS are.
+// Matmuls with a few columns, which are bound by reading the weights. A team of threads shares ROWS rows, each
+// thread taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same
+// bits whatever ROWS and TOKENS are.
+#include "ops/matmul/gemv.h"
+#define ARGUMENTS gemv_arguments
 #include "ops/matmul/matmul.glsl"
 #include "kernel/formats/format.glsl"
-#include "ops/matmul/gemv_top_k.glsl"
 #include "kernel/glsl/index_report.glsl"
+#include "ops/matmul/gemv_top_k.glsl"
 
-layout(constant_id = 4) const uint TEAM = 32; // a power of two
-layout(constant_id = 5) const uint ROWS = 4;  // a power of two
-layout(constant_id = 6) const uint TOKENS = 1;
-layout(constant_id = GEMV_PASSES_CONSTANT) const uint PASSES = 1; // over further rows, which share the set-up
-// Above 1, a workgroup takes the same rows of all the experts that a token uses, and stores their weighted sum.
+layout(constant_id = GEMV_TEAM_CONSTANT) const uint TEAM = 32; // a power of two
+layout(constant_id = GEMV_ROWS_CONSTANT) const uint ROWS = 4;  // a power of two
+layout(constant_id = GEMV_TOKENS_CONSTANT) const uint TOKENS = 1;
+// A workgroup goes over further rows in further passes, which share its prologue.
+layout(constant_id = GEMV_PASSES_CONSTANT) const uint PASSES = 1;
+// Above 1, a workgroup takes the same rows of all the experts that a token uses, and runs the MoE combine.
 layout(constant_id = GEMV_SLOTS_CONSTANT) const uint SLOTS = 1;
 
 const uint SLOT_THREADS = THREADS / SLOTS;
@@ -25,7 +28,7 @@ const uint SUMS = ROWS * TOKEN_SLOTS;
 u64 rows[ROWS];
 float sums[SUMS]; // [token][row]
 
-// One rounding, and no regrouping by the compiler.
+// This rounds once, and the compiler may not regroup it.
 void add_product(uint sum, float a, float b) {
     precise float total = fma(a, b, sums[sum]);
     sums[sum] = total;
@@ -38,7 +41,7 @@ void add_product(uint sum, float a, float b) {
 #include "ops/matmul/gemv_blocks.glsl"
 #endif
 
-// Weights may be asked for a step early, so that they arrive during the feeding or the last pass's sums.
+// Weights may be asked for a step early, so that they arrive during the prologue or the last pass's sums.
 const bool LOADS_EARLY = FUSES_PROLOGUE ? true : PASSES > 1;
 
 uint first_row_of(uint pass) {
@@ -74,7 +77,7 @@ const uint TEAM_SUBGROUPS = TEAM / TEAM_LANES;
 const uint SUMS_A_LANE = SUMS > TEAM_LANES ? SUMS / TEAM_LANES : 1;
 const uint LANES_A_SUM = TEAM_LANES > SUMS ? TEAM_LANES / SUMS : 1;
 
-shared float subgroup_sums[PASSES > 1 ? 2 : 1][SUBGROUPS][SUMS]; // passes take turns
+shared float subgroup_sums[GEMV_SUM_COPIES(PASSES)][SUBGROUPS][SUMS];
 
 // A butterfly in which partners trade halves of their lists, so that it takes about one shuffle for each sum.
 // A lane ends up with the SUMS_A_LANE totals from FIRST_LANE_SUM on.
@@ -99,18 +102,20 @@ void add_across_lanes() {
 // The first subgroup of a team stores its totals.
 bool stores_sum(uint column_count, uint pass, uint index) {
     return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && index / ROWS < column_count &&
-           first_row_of(pass) + index % ROWS < args.m;
+           first_row_of(pass) + index % ROWS < MATMUL.m;
 }
 
-float own_addends[SUMS_A_LANE];
+float own_operands[SUMS_A_LANE][epilogue_length > 0 ? epilogue_length : 1];
 
-// Early, so that they arrive during the sums.
-void fetch_addends(uint first_column, uint column_count, uint pass) {
+// The epilogue's operands are loaded early, so that they arrive during the sums.
+void load_operands(uint first_column, uint column_count, uint expert, uint pass) {
     [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
         const uint index = FIRST_LANE_SUM + i;
-        own_addends[i] = !ROUTED && args.addend != 0 && stores_sum(column_count, pass, index)
-                             ? load_f32(addend_address(first_column + index / ROWS, first_row_of(pass) + index % ROWS))
-                             : 0;
+        const ChainPlace place =
+            ChainPlace(1, MATMUL.m, first_column + index / ROWS, first_row_of(pass) + index % ROWS, expert);
+        [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
+            own_operands[i][step] = stores_sum(column_count, pass, index) ? epilogue_load(step, place).x : 0;
+        }
     }
 }
 
@@ -131,55 +136,62 @@ void add_and_store(uint first_column, uint column_count, uint pass) {
             [[unroll]] for (uint other = 1; other < TEAM_SUBGROUPS; other++) {
                 sum += subgroup_sums[pass % 2][SUBGROUP + other][index];
             }
-            sum += own_addends[i];
-            store_f32(result_address(0, first_column + index / ROWS, first_row_of(pass) + index % ROWS), sum);
+            float gate = 1;
+            [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
+                sum = epilogue_apply(step, sum, own_operands[i][step], gate);
+            }
+            store_f32(result_address(first_column + index / ROWS, first_row_of(pass) + index % ROWS), sum);
         }
     }
+}
+
+uint load_id(uint token, uint slot) {
+    return load_u32(args.ids_or_logits + (token * args.id_stride[1] + slot * args.id_stride[0]));
 }
 
 #include "ops/matmul/gemv_combine.glsl"
 
 uint expert_of(uint column) {
-    const u64 ids = args.ids + column / args.used * args.id_stride[1];
-    return PICKED_LOGITS > 0 ? pick_expert(ids, args.experts, column % args.used)
-                             : load_u32(ids + column % args.used * args.id_stride[0]);
+    return PICKED_LOGITS > 0 ? pick_expert(args.ids_or_logits, MATMUL.matrices, column)
+                             : load_id(column / MATMUL.used, column % MATMUL.used);
 }
 
 void main() {
-    uint first_column = COLUMN_BLOCK * SLOTS + SLOT, column_count = 1;
+    uint first_column = COLUMN_BLOCK * SLOTS + SLOT, column_count = 1, expert = NO_EXPERT;
     bool has_matrix = true;
     u64 matrix;
     if (ROUTED) {
-        const uint expert = expert_of(first_column);
-        has_matrix = expert < args.experts;
+        expert = expert_of(first_column);
+        has_matrix = expert < MATMUL.matrices;
         matrix = matrix_of_expert(has_matrix ? expert : 0);
         if (!has_matrix && int(expert) != -1) {
-            report_index(args.index_report, expert, args.experts);
+            report_index(args.index_report, expert, MATMUL.matrices);
         }
     } else {
-        first_column = GROUP.z * args.tokens + COLUMN_BLOCK * TOKENS;
-        column_count = min(TOKENS, args.tokens - COLUMN_BLOCK * TOKENS);
+        first_column = GROUP.z * MATMUL.tokens + COLUMN_BLOCK * TOKENS;
+        column_count = min(TOKENS, MATMUL.tokens - COLUMN_BLOCK * TOKENS);
         matrix = matrix_of_group(GROUP.z);
     }
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
-        columns[token] = args.columns + input_column_of(first_column + min(token, column_count - 1)) * args.column_stride;
+        const uint column = input_column_of(first_column + min(token, column_count - 1));
+        columns[token] = MATMUL.input_columns + u64(column) * MATMUL.input_stride;
     }
     open_rows(matrix, 0);
     if (FUSES_PROLOGUE) {
-        run_prologue();
+        run_prologue(input_column_of(first_column));
     }
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
         if (SLOTS > 1) {
-            fetch_slot_operands(pass);
+            load_combine_operands(pass);
         } else {
-            fetch_addends(first_column, column_count, pass);
+            load_operands(first_column, column_count, has_matrix ? expert : NO_EXPERT, pass);
         }
         accumulate(has_matrix ? piece_count() : 0);
         if (pass + 1 < PASSES) {
             open_rows(matrix, pass + 1);
         }
         if (SLOTS > 1) {
-            add_slots_and_store(pass);
+            combine_and_store(pass);
         } else {
             add_and_store(first_column, column_count, pass);
         }

@@ -36,12 +36,12 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
 }
 
 uint piece_count() {
-    return args.k / 32;
+    return MATMUL.k / 32;
 }
 
 void load_pieces(uint unit) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_unit(rows[row], unit, args.k);
+        raw[row] = load_unit(rows[row], unit, MATMUL.k);
     }
 }
 
@@ -52,7 +52,7 @@ void add_pieces(uint unit) {
     }
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
         [[unroll]] for (uint side = 0; side < 2; side++) {
-            if (FLOAT_COLUMNS) {
+            if (FLOAT_INPUT) {
                 add_float_run(units, side, token, run_of(unit, side));
             } else {
                 add_byte_run(units, side, token, run_of(unit, side));

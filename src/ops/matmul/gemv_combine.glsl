@@ -1,27 +1,33 @@
-// The last step of gemv.comp where it sums a token's slots, as ops/moe/slot_sum.h describes. The first
-// PASS_ROWS threads store a row each.
+// The epilogue of gemv.comp with the MoE combine (epilogue.h). The first PASS_ROWS threads store a row each.
 
 shared float slot_weights[SLOTS];
-shared float team_sums[PASSES > 1 ? 2 : 1][SLOTS > 1 ? THREADS / TEAM_LANES : 1][ROWS]; // passes take turns
-float own_weight, addend_gate;
-vec2 addends;
+shared float team_sums[GEMV_SUM_COPIES(PASSES)][SLOTS > 1 ? THREADS / TEAM_LANES : 1][ROWS];
+float own_weight;
+float head_operands[SLOTS][epilogue_head > 0 ? epilogue_head : 1];
+float tail_operands[epilogue_length > 0 ? epilogue_length : 1];
 
 uint stored_row(uint pass) {
     return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + THREAD;
 }
 
-// Early, so that they arrive during the sums.
-void fetch_slot_operands(uint pass) {
-    const u64 weights = args.slot_weights + COLUMN_BLOCK * SLOTS * 4;
-    own_weight = load_f32(weights + SLOT * 4);
-    addend_gate = load_f32(args.addend_gates != 0 ? args.addend_gates + COLUMN_BLOCK * 4 : weights);
-    const bool stores = THREAD < PASS_ROWS && stored_row(pass) < args.m;
-    const u64 offset = result_address(0, COLUMN_BLOCK, stored_row(pass)) - args.result;
-    addends.x = stores && args.addend != 0 ? load_f32(args.addend + offset) : 0;
-    addends.y = stores && args.second_addend != 0 ? load_f32(args.second_addend + offset) : 0;
+// The operands are loaded early, so that they arrive during the sums.
+void load_combine_operands(uint pass) {
+    own_weight = load_f32(args.epilogue.slot_weights + (COLUMN_BLOCK * SLOTS + SLOT) * 4);
+    const uint row = stored_row(pass);
+    const bool stores = THREAD < PASS_ROWS && row < MATMUL.m;
+    [[unroll]] for (uint slot = 0; slot < (epilogue_head > 0 ? SLOTS : 0); slot++) {
+        const uint column = COLUMN_BLOCK * SLOTS + slot, id = load_id(COLUMN_BLOCK, slot);
+        const ChainPlace place = ChainPlace(1, MATMUL.m, column, row, id < MATMUL.matrices ? id : NO_EXPERT);
+        [[unroll]] for (uint step = 0; step < epilogue_head; step++) {
+            head_operands[slot][step] = stores ? epilogue_load(step, place).x : 0;
+        }
+    }
+    [[unroll]] for (uint step = epilogue_head; step < epilogue_length; step++) {
+        tail_operands[step] = stores ? epilogue_load(step, ChainPlace(1, MATMUL.m, COLUMN_BLOCK, row, NO_EXPERT)).x : 0;
+    }
 }
 
-void add_slots_and_store(uint pass) {
+void combine_and_store(uint pass) {
     add_across_lanes();
     if (LANE % LANES_A_SUM == 0) {
         [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
@@ -32,18 +38,23 @@ void add_slots_and_store(uint pass) {
         slot_weights[SLOT] = own_weight;
     }
     barrier();
-    if (THREAD >= PASS_ROWS || stored_row(pass) >= args.m) {
+    if (THREAD >= PASS_ROWS || stored_row(pass) >= MATMUL.m) {
         return;
     }
     precise float total = 0;
+    float gate = 1;
     [[unroll]] for (uint slot = 0; slot < SLOTS; slot++) {
         precise float sum = 0;
         [[unroll]] for (uint i = 0; i < TEAM_SUBGROUPS; i++) {
             sum += team_sums[pass % 2][(slot * SLOT_THREADS + THREAD / ROWS * TEAM) / TEAM_LANES + i][THREAD % ROWS];
         }
+        [[unroll]] for (uint step = 0; step < epilogue_head; step++) {
+            sum = epilogue_apply(step, sum, head_operands[slot][step], gate);
+        }
         total += sum * slot_weights[slot];
     }
-    const float factor = args.addend_gates != 0 ? sigmoid(addend_gate) : 1;
-    total = total + addends.x * factor + addends.y;
-    store_f32(result_address(0, COLUMN_BLOCK, stored_row(pass)), total);
+    [[unroll]] for (uint step = epilogue_head; step < epilogue_length; step++) {
+        total = epilogue_apply(step, total, tail_operands[step], gate);
+    }
+    store_f32(result_address(COLUMN_BLOCK, stored_row(pass)), total);
 }

@@ -9,12 +9,12 @@ void add_products(uint sum, vec4 weights, vec4 values) {
 }
 
 uint piece_count() {
-    return divide_up(args.k, CHUNK_ELEMENTS);
+    return divide_up(MATMUL.k, CHUNK_ELEMENTS);
 }
 
 void load_pieces(uint chunk) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_chunk(rows[row], chunk, args.k);
+        raw[row] = load_chunk(rows[row], chunk, MATMUL.k);
     }
 }
 

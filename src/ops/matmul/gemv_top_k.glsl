@@ -1,7 +1,7 @@
-// Finds the expert of one rank among a token's logits, just as router.comp ranks them.
+// Finds the expert of one rank among a token's logits, just as ARGSORT and the fused router rank them.
 #include "kernel/glsl/sort_entry.glsl"
 
-layout(constant_id = GEMV_PICK_CONSTANT) const uint PICKED_LOGITS = 0; // for each lane
+layout(constant_id = GEMV_LOGITS_CONSTANT) const uint PICKED_LOGITS = 0; // for each lane
 
 shared uint picked_expert;
 

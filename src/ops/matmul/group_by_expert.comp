@@ -5,7 +5,7 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/index_report.glsl"
 
-layout(constant_id = 0) const uint USED = 1; // a constant, so that a token's loads go together
+layout(constant_id = ROUTING_USED_CONSTANT) const uint USED = 1; // a constant, so that a token's loads go together
 
 shared uvec2 subgroup_counts[SUBGROUPS];
 
@@ -59,7 +59,7 @@ void main() {
     const uint tile_count = (total.x + total.y) / args.tile_tokens + expert + 1 - first_tile;
     for (uint tile = THREAD; tile < tile_count; tile += THREADS) {
         const uint done = min(tile * args.tile_tokens, total.y);
-        store_u32x4(args.tiles + u64(first_tile + tile) * 16,
+        store_u32x4(args.tiles + u64(first_tile + tile) * ROUTING_TILE_BYTES,
                     uvec4(expert, total.x + done, min(args.tile_tokens, total.y - done), 0));
     }
 }

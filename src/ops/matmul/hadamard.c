@@ -1,4 +1,4 @@
-// A product with a normalised Hadamard matrix, as a fast transform that never reads the matrix.
+// A matmul with a normalised Hadamard matrix, as a fast transform that never reads the matrix.
 #include "ops/matmul/hadamard.h"
 
 #include <math.h>
@@ -16,14 +16,14 @@ bool hadamard_emit(struct builder *builder, const struct matmul *matmul) {
         views_width(views, COUNT_OF(views)) != 4 || size < 4) {
         return false;
     }
-    hadamard_arguments arguments = {.result = view_strided(&views[0]),
-                                    .source = view_strided(&views[1]),
+    hadamard_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[0]),
+                                    .source = bind_view(builder, ACCESS_READ, &views[1]),
                                     .scale = 1 / sqrtf((float)size)};
     struct dispatch dispatch = {
-        .kernel = {&shader_hadamard, .constants = {views[1].type, size / 4 / parts, parts}},
-        WITH_ARGUMENTS(arguments),
-        .reads = {view_range(&views[1])},
-        .writes = {view_range(&views[0])}};
+        .kernel = {&shader_hadamard, .constants = {[HADAMARD_SOURCE_TYPE_CONSTANT] = views[1].type,
+                                                   [HADAMARD_ROW_THREADS_CONSTANT] = size / 4 / parts,
+                                                   [HADAMARD_PARTS_CONSTANT] = parts}},
+        WITH_ARGUMENTS(arguments)};
     const uint64_t extent[] = {size / parts, views[0].extent[1], views[0].extent[2], views[0].extent[3]};
     arguments.shape = walk_elements(builder, extent, 4, &dispatch);
     builder_emit(builder, &dispatch);

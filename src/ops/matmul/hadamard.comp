@@ -6,13 +6,13 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint SOURCE_TYPE = ELEMENT_F32;
-layout(constant_id = 1) const uint ROW_THREADS = 32;
-layout(constant_id = 2) const uint PARTS = 1;
+layout(constant_id = HADAMARD_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
+layout(constant_id = HADAMARD_ROW_THREADS_CONSTANT) const uint ROW_THREADS = 32;
+layout(constant_id = HADAMARD_PARTS_CONSTANT) const uint PARTS = 1;
 
 shared vec4 exchanged[THREADS];
 
-vec4 quad_of_thread(vec4 own, uint distance) {
+vec4 vec4_of_thread(vec4 own, uint distance) {
     if (distance < SUBGROUP_SIZE) {
         return subgroupShuffleXor(own, distance);
     }
@@ -26,7 +26,7 @@ vec4 transform_part(vec4 quad) {
     quad = quad.yxwz + quad * vec4(1, -1, 1, -1);
     quad = quad.zwxy + quad * vec4(1, 1, -1, -1);
     [[unroll]] for (uint distance = 1; distance < ROW_THREADS; distance *= 2) {
-        quad = quad_of_thread(quad, distance) + ((THREAD & distance) == 0 ? quad : -quad);
+        quad = vec4_of_thread(quad, distance) + ((THREAD & distance) == 0 ? quad : -quad);
     }
     return quad;
 }

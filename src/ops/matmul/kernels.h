@@ -1,7 +1,6 @@
 // Inside the matmul family: the configurations of its kernels, and the steps from there to dispatches.
 #pragma once
 
-#include "ops/matmul/arguments.h"
 #include "ops/matmul/matmul.h"
 
 // How many neighbouring columns share a matrix; if routed, the tokens.
@@ -10,6 +9,11 @@ uint64_t matmul_tokens(const struct matmul *matmul);
 // Grouping by expert pays only where experts have tokens to share their tiles.
 static inline bool grouping_can_pay(uint64_t tokens, uint64_t used, uint64_t experts) {
     return 2 * tokens * used > experts;
+}
+
+// The columns of M floats that the matmul stores.
+static inline uint64_t matmul_result_columns(const struct matmul *matmul) {
+    return (uint64_t)(value_elements(matmul->result) / matmul->weights->ne[1]);
 }
 
 // A kernel, and how a matmul is cut up for it.
@@ -32,7 +36,7 @@ struct matmul_config gemv_configure(const struct builder *builder, const struct 
 // gemm.c
 int gemm_shape_count(void);
 // Fails if the device cannot run this shape. Shape 0 runs everywhere.
-bool gemm_configure(const struct builder *builder, const struct matmul *matmul, int shape,
+bool gemm_configure(const struct builder *builder, const struct matmul *matmul, int shape, uint32_t split_k,
                     struct matmul_config *config);
 
 // trust.c: see select/self_test.h.

@@ -1,8 +1,11 @@
-// MUL_MAT and MUL_MAT_ID, alone and fused with the GLU before them and the ADD after them.
+// MUL_MAT and MUL_MAT_ID, alone and with a prologue and an epilogue.
 #include "kernel/element.h"
 #include "kernel/match.h"
 #include "ops/matmul/kernels.h"
 #include "ops/table.h"
+
+// A converted column is then smaller than 4 GiB.
+#define MAX_K (1 << 29)
 
 enum { WORD_SUM_PRECISION = 0, WORD_HINT = 1, WORD_INPUT_PRECISION = 3 };
 
@@ -15,7 +18,7 @@ static bool read_precision(struct builder *builder, struct node *node, enum inpu
     const int32_t input = node_word(node, WORD_INPUT_PRECISION);
     switch (input) {
     case PRECISION_F32: *least_precision = INPUT_F32; return true;
-    case PRECISION_BF16: // halves are scaled, which gives them the range
+    case PRECISION_BF16: // f16 input is scaled, which gives it the range
     case PRECISION_F16: *least_precision = INPUT_F16; return true;
     case PRECISION_DEFAULT:
     case PRECISION_Q8:
@@ -33,12 +36,18 @@ bool matmul_read(struct builder *builder, struct node *node, struct matmul *matm
         if (!builder_require_type(builder, matmul->ids, GGML_TYPE_I32, "the expert list")) {
             return false;
         }
+        if (value_bytes(matmul->ids) > UINT32_MAX) {
+            return builder_decline(builder, "the expert list spans 4 GiB or more");
+        }
     } else {
         const int32_t hint = node_word(node, WORD_HINT);
         if (hint != GGML_HINT_NONE && hint != GGML_HINT_SRC0_IS_HADAMARD) {
             return builder_decline_mode(builder, "hint", hint);
         }
         matmul->is_hadamard = hint == GGML_HINT_SRC0_IS_HADAMARD;
+    }
+    if (matmul->weights->ne[0] >= MAX_K) {
+        return builder_decline(builder, "a row of the weights has 2^29 or more elements");
     }
     if (value_is_empty(matmul->weights) || !value_is_contiguous(matmul->result)) {
         return builder_decline(builder, "the weights are empty, or the result is not contiguous");
@@ -75,12 +84,45 @@ static bool recompute_ranking(struct builder *builder, const struct matmul *matm
            ranked->ne[0] == matmul->weights->ne[2] && ids->ne[0] <= ranked->ne[0];
 }
 
-bool matmul_read_with_prologue(struct builder *builder, struct node *node, struct matmul *matmul) {
-    if (!matmul_read(builder, node, matmul) || matmul->is_hadamard) {
+// The Hadamard transform has a kernel of its own, which is faster than anything that fusion could save.
+static bool is_matmul(const struct value *value) {
+    const struct node *dense = reshaped_producer_of(value, OP_MUL_MAT);
+    return dense ? dense->words[WORD_HINT] != GGML_HINT_SRC0_IS_HADAMARD
+                 : reshaped_producer_of(value, OP_MUL_MAT_ID) != NULL;
+}
+
+// In W x + x, the prologue may not elide x.
+static bool operands_exist(const struct builder *builder, const struct matmul *matmul) {
+    const struct value *slot_weights = matmul->epilogue.slot_weights;
+    return !match_holds(builder, matmul->weights->producer) &&
+           !(slot_weights && match_holds(builder, slot_weights->producer)) &&
+           chain_operands_exist(builder, &matmul->epilogue.chain);
+}
+
+bool matmul_take(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
+                 struct matmul *matmul) {
+    struct chain_path path;
+    if (!chain_find(value, &(struct chain_search){is_matmul, chain_can_elide}, &path) ||
+        !value_is_contiguous(value)) {
         return false;
     }
-    matmul->prologue = prologue_match(builder, matmul->input);
-    const struct mark mark = match_mark(builder);
+    struct node *node = match_take(builder, path.origin->producer);
+    if (!node || !matmul_read(builder, node, matmul)) {
+        return false;
+    }
+    matmul->result = value;
+    matmul->epilogue = *epilogue;
+    const struct chain_site site = {matmul->weights->ne[1], false, matmul->ids, matmul->weights->ne[2]};
+    if (!chain_prepend(builder, &path, &site, &matmul->epilogue.chain) || !epilogue_fits(&matmul->epilogue) ||
+        !operands_exist(builder, matmul)) {
+        return false;
+    }
+    struct mark mark = match_mark(builder);
+    const struct prologue prologue = prologue_match(builder, matmul->input);
+    if (match_commit(builder, &mark, operands_exist(builder, matmul))) {
+        matmul->prologue = prologue;
+    }
+    mark = match_mark(builder);
     const struct value *logits = NULL;
     if (matmul->ids && match_commit(builder, &mark, recompute_ranking(builder, matmul, &logits))) {
         matmul->logits = logits;
@@ -123,30 +165,13 @@ bool lower_mul_mat(struct builder *builder, struct node *node) {
     return true;
 }
 
-// A residual or a bias, on either side of the ADD.
-static bool take_summand(struct builder *builder, struct node *add, int side, struct matmul *matmul) {
-    const struct value *sum = add->result, *addend = node_source(add, 1 - side);
-    struct node *node = match_take(builder, reshaped_producer_of(node_source(add, side), OP_MUL_MAT));
-    if (!node || !matmul_read_with_prologue(builder, node, matmul)) {
+// The root is the matmul, or the last step of its epilogue. Rules are matched from the graph's end, so a GLU
+// has by now gone to the prologue of the matmul after it; as a step here it would make `up` wait for `gate`.
+bool fuse_matmul(struct builder *builder, struct node *root) {
+    struct matmul matmul;
+    if (!matmul_take(builder, root->result, &(struct epilogue){0}, &matmul)) {
         return false;
     }
-    matmul->result = sum;
-    matmul->addend = addend;
-    return sum->type == GGML_TYPE_F32 && addend->type == GGML_TYPE_F32 && value_is_contiguous(sum) &&
-           value_is_contiguous(addend) && addend->storage != node->result->storage &&
-           same_shape(node_source(add, side), sum) && sum->ne[0] == node->result->ne[0] &&
-           addend->ne[0] == sum->ne[0] && (value_rows(addend) == 1 || same_shape(addend, sum));
-}
-
-bool fuse_matmul(struct builder *builder, struct node *node) {
-    struct matmul matmul;
-    const struct mark mark = match_mark(builder);
-    const bool matched = node->op != OP_ADD
-                             ? matmul_read_with_prologue(builder, node, &matmul)
-                             : match_commit(builder, &mark, take_summand(builder, node, 0, &matmul)) ||
-                                   match_commit(builder, &mark, take_summand(builder, node, 1, &matmul));
-    if (matched) {
-        matmul_lower(builder, &matmul);
-    }
-    return matched;
+    matmul_lower(builder, &matmul);
+    return true;
 }

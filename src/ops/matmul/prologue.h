@@ -1,46 +1,66 @@
-// How a product's activations are computed on their way in:
-//   activations = GLU(gates, RMS_NORM(values) * gain), where the norm and the GLU may each be absent.
+// How a matmul's input is computed on its way in, by the GEMV kernel or by the one that converts it:
+//
+//   input = tail(GLU(gates, RMS_NORM(head(RMS_NORM(values))) * gain))
+//
+// Every part may be absent. The head and the tail are the two parts of one chain. The inner norm is for a
+// model that normalises a projection's output before it adds the residual, and comes only with the outer one.
 #ifndef SCORIA_MATMUL_PROLOGUE_H
 #define SCORIA_MATMUL_PROLOGUE_H
 
-#include "kernel/activation.h"
-#include "kernel/arguments.h"
+#include "kernel/chain.h"
 
 #define NO_GLU 255
 
-// Specialisation constants of prologue.glsl.
 #define PROLOGUE_GLU_CONSTANT 8
-#define PROLOGUE_NORM_CONSTANT 9
+#define PROLOGUE_SPAN_CONSTANT 9
 #define PROLOGUE_KEPT_CONSTANT 10
+#define PROLOGUE_NORMS_CONSTANT 17
+#define PROLOGUE_GAIN_CONSTANT 18
+// The first of CHAIN_CONSTANTS.
+#define PROLOGUE_CHAIN_CONSTANT 29
 
 // A norm spans a whole column, or at most this many elements of it.
 #define PROLOGUE_SHORT_NORM 512
+// The floats in shared memory of a workgroup that keeps this many vec4s: a sum of squares for each 16
+// elements.
+#define PROLOGUE_SHARED_FLOATS(norms, vec4s) ((norms) > 0 ? (norms) * (vec4s) / 4 : 1)
 
-SHARED_STRUCT(prologue_parameters) {
+#define PROLOGUE_OPERANDS 3
+#define PROLOGUE_PARAMETERS 2
+
+SHARED_STRUCT(prologue_arguments) {
     u64 gain;
-    f32 epsilon, alpha, limit;
-    u32 padding;
+    u64 operands[PROLOGUE_OPERANDS];
+    f32 parameters[PROLOGUE_PARAMETERS];
+    f32 epsilon, inner_epsilon;
+    f32 alpha, limit; // of the GLU
 };
 
 #ifndef VULKAN
 struct prologue {
-    struct value values, gates; // shaped like the activations
+    struct value values, gates; // shaped like the input
     struct glu glu;
-    const struct value *gain; // NULL without a norm; as long as what the norm spans
-    float epsilon;
+    struct chain chain;
+    uint32_t norms; // 0, 1, or 2 with the inner one
+    int64_t span;   // of each norm
+    float epsilon, inner_epsilon;
+    const struct value *gain; // NULL, or as long as the span
 };
 
 struct prologue prologue_plain(const struct value *input);
-// For a fusion rule: recomputes the norm, or takes the GLU, that computes the input. With neither it is
-// plain.
+// For a fusion rule: recomputes the norm that the input comes from, or else takes its GLU, each with the
+// elementwise nodes around it. Where nothing matches, the prologue is plain.
 struct prologue prologue_match(struct builder *builder, const struct value *input);
 
 bool prologue_is_plain(const struct prologue *prologue);
 // NULL without a GLU.
 const struct value *prologue_gates(const struct prologue *prologue);
-prologue_parameters prologue_parameters_of(const struct prologue *prologue);
-// Each thread of the kernel keeps `kept` quads.
+// Each thread of the kernel keeps `kept` vec4s of the column.
 void prologue_specialise(const struct prologue *prologue, uint64_t kept, struct gpu_kernel *kernel);
+// For a dispatch that computes `count` columns from column `first` on. It binds the values and the gates too,
+// whose addresses the kernel takes in its own way.
+prologue_arguments prologue_bind(struct builder *builder, const struct prologue *prologue, uint64_t first,
+                                 uint64_t count);
 #endif
 
 #endif

@@ -1,15 +1,18 @@
 #version 460
-// Adds up the parts of a split depth, which lie at `columns`, `split_stride` apart.
-#include "ops/matmul/matmul.glsl"
+// Adds up the partial sums of split-K, and runs the epilogue.
+#include "ops/matmul/gemm.h"
+#define ARGUMENTS split_k_reduce_arguments
+#include "kernel/glsl/kernel.glsl"
+#include "ops/matmul/epilogue.glsl"
 
 void main() {
     const uint row = GROUP.x * THREADS + THREAD, column = GROUP.y;
     if (row < args.m) {
-        const u64 first = args.columns + (u64(column) * args.m + row) * 4;
+        const u64 offset = (u64(column) * args.m + row) * 4;
         float sum = 0;
         for (uint split = 0; split < args.split_k; split++) {
-            sum += load_f32(first + split * args.split_stride);
+            sum += load_f32(args.partial_sums + offset + split * args.split_stride);
         }
-        store_result(0, column, row, sum);
+        store_f32(args.result + offset, run_epilogue(vec4(sum), ChainPlace(1, args.m, column, row, NO_EXPERT)).x);
     }
 }

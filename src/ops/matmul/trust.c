@@ -31,7 +31,7 @@ static struct value cut_into_slots(const struct value *whole, int dim, int64_t s
 static void emit(struct builder *builder, struct node *node, const void *context) {
     const struct subject *subject = context;
     const struct value *gates = node_source(node, GATES);
-    struct value weights = *node_source(node, WEIGHTS);
+    struct value weights = *node_source(node, WEIGHTS), slot_weights;
     struct matmul matmul = {.format = subject->matmul->format,
                             .weights = &weights,
                             .ids = node_source(node, IDS),
@@ -42,9 +42,10 @@ static void emit(struct builder *builder, struct node *node, const void *context
     matmul.prologue.values = *node_source(node, VALUES);
     matmul.prologue.gates = gates ? *gates : (struct value){0};
     matmul.prologue.gain = node_source(node, GAIN);
-    if (subject->matmul->slots.weights) {
+    if (subject->matmul->epilogue.slot_weights) {
         const int64_t slots = matmul.ids->ne[0];
-        matmul.slots.weights = node_source(node, ROUTER);
+        slot_weights = cut_into_slots(node_source(node, ROUTER), 1, slots);
+        matmul.epilogue.slot_weights = &slot_weights;
         weights = cut_into_slots(&weights, 2, slots);
         matmul.prologue.values = cut_into_slots(&matmul.prologue.values, 1, slots);
         matmul.prologue.gates = gates ? cut_into_slots(gates, 1, slots) : matmul.prologue.gates;
@@ -115,7 +116,7 @@ static void pick_experts(struct ggml_tensor *ids, const float logits[EXPERTS]) {
 static void adjust(struct ggml_tensor *const sources[], const void *context) {
     const struct subject *subject = context;
     apply_prologue(sources, &subject->prologue);
-    if (subject->matmul->slots.weights) {
+    if (subject->matmul->epilogue.slot_weights) {
         weigh_slots(sources[VALUES], sources[ROUTER]);
     } else if (subject->config->picks_experts) {
         pick_experts(sources[IDS], sources[ROUTER]->data);
@@ -128,6 +129,14 @@ bool matmul_passes_self_test(struct builder *builder, const struct matmul *matmu
     const bool fuses_prologue = config->reads_input && config->kernel.constants[PROLOGUE_KEPT_CONSTANT];
     struct subject subject = {matmul, config,
                               fuses_prologue ? matmul->prologue : prologue_plain(matmul->input)};
+    struct matmul_config bare = *config;
+    subject.config = &bare;
+    subject.prologue.chain = (struct chain){0};
+    subject.prologue.norms = subject.prologue.gain != NULL;
+    epilogue_specialise(&(struct epilogue){0}, &bare.kernel);
+    if (fuses_prologue) {
+        prologue_specialise(&subject.prologue, bare.kernel.constants[PROLOGUE_KEPT_CONSTANT], &bare.kernel);
+    }
     subject.prologue.epsilon = 0.125F;
     subject.prologue.glu.alpha = 1.5F;
     subject.prologue.glu.limit = 0.75F;
@@ -137,14 +146,14 @@ bool matmul_passes_self_test(struct builder *builder, const struct matmul *matmu
     const int64_t rows = (int64_t)max_u64(config->block_rows, LEAST_ROWS) + 4;
     const int64_t tokens = config->block_tokens + config->is_gemm;
     struct self_test test = {
-        .kernel = config->kernel,
+        .kernel = bare.kernel,
         .op = OP_MUL_MAT,
         .sources = {{matmul->format.type, {depth, rows}}, {GGML_TYPE_F32, {depth, tokens}}},
         .result.ne = {rows, tokens},
         .emit = emit,
         .adjust = adjust,
         .context = &subject};
-    if (matmul->slots.weights) {
+    if (matmul->epilogue.slot_weights) {
         const int32_t slots = (int32_t)matmul->ids->ne[0];
         test.sources[WEIGHTS].ne[0] = test.sources[VALUES].ne[0] = depth * slots;
         test.sources[IDS] = (struct self_test_operand){GGML_TYPE_I32, {slots}, .step = 1, .modulus = slots};

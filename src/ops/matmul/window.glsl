@@ -6,28 +6,28 @@
 const uint STEP_BYTES = 16, ROW_ALIGNMENT = 16; // floats have no use for it
 #else
 const uint STEP_BYTES = 8 / BLOCK_UNITS * BLOCK_BYTES;
-const uint ROW_ALIGNMENT = (BLOCK_BYTES | 16) & -(BLOCK_BYTES | 16);
+const uint ROW_ALIGNMENT = BLOCK_ALIGNMENT(BLOCK_BYTES);
 #endif
-const uint ROW_CHUNKS = (STEP_BYTES + (16 - ROW_ALIGNMENT) + 15) / 16;
+const uint ROW_CHUNKS = WINDOW_ROW_SLOTS(STEP_BYTES, ROW_ALIGNMENT);
 const uint WINDOW_CHUNKS = SUBGROUP_ROWS * ROW_CHUNKS;
 const uint WINDOW_LOADS = (WINDOW_CHUNKS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE;
 
-shared uint windows[WINDOWED ? 4 * (SUBGROUPS * WINDOW_CHUNKS + 1) : 1];
+shared uint windows[WINDOWED ? 4 * WINDOW_SLOTS(SUBGROUPS * SUBGROUP_ROWS, ROW_CHUNKS) : 1];
 
 u64 window_base;                   // aligned; the offsets count from it
 uint window_limit;                 // the last byte of the subgroup's last row
 uint window_offsets[WINDOW_LOADS]; // in step 0
 uvec4 window_chunks[WINDOW_LOADS];
 
-uint window_word(uint index) {
+uint shared_weights_word(uint index) {
     return windows[index];
 }
 
 void open_window() {
     const uint first_row = block.first_row + first_row_of_subgroup();
-    const uint last_row = min(SUBGROUP_ROWS - 1, args.m - 1 - min(first_row, args.m - 1));
+    const uint last_row = min(SUBGROUP_ROWS - 1, MATMUL.m - 1 - min(first_row, MATMUL.m - 1));
     const u64 start = row_of(block.matrix, first_row);
-    const uint skew = uint(start) & 15u, stride = uint(args.row_stride);
+    const uint skew = uint(start) & 15u, stride = uint(MATMUL.row_stride);
     window_base = start - skew;
     window_limit = skew + last_row * stride + args.row_bytes - 1;
     [[unroll]] for (uint i = 0; i < WINDOW_LOADS; i++) {

@@ -13,15 +13,13 @@ bool lower_add_id(struct builder *builder, struct node *node) {
     }
     const struct view views[] = {view_of(result), view_of(source), view_of(biases)};
     const uint32_t width = views_width(views, COUNT_OF(views));
-    add_id_arguments arguments = {.result = value_strided(result),
-                                  .source = value_strided(source),
-                                  .biases = value_strided(biases),
-                                  .ids = value_strided(ids),
+    add_id_arguments arguments = {.result = bind_strided(builder, ACCESS_WRITE, result),
+                                  .source = bind_strided(builder, ACCESS_READ_IN_PLACE, source),
+                                  .biases = bind_strided(builder, ACCESS_READ, biases),
+                                  .ids = bind_strided(builder, ACCESS_READ, ids),
                                   .experts = biases->ne[1]};
-    struct dispatch dispatch = {.kernel = {&shader_add_id, .constants = {width}},
+    struct dispatch dispatch = {.kernel = {&shader_add_id, .constants = {[MOE_WIDTH_CONSTANT] = width}},
                                 WITH_ARGUMENTS(arguments),
-                                .reads = {value_range(source), value_range(biases), value_range(ids)},
-                                .writes = {value_range(result)},
                                 .bytes = 3 * value_bytes(result)};
     arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
     builder_emit(builder, &dispatch);

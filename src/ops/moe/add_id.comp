@@ -6,7 +6,7 @@
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/walk.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
+layout(constant_id = MOE_WIDTH_CONSTANT) const uint WIDTH = 1;
 
 void main() {
     uvec4 index;

@@ -1,16 +1,17 @@
-// The MoE combine: MUL by the router's weights, and a chain of ADDs over a view of each slot. The shared
-// expert's output and the residual may follow. With few tokens, the experts' last matmul does all of it as
-// its epilogue.
-#include "kernel/match.h"
+// The MoE combine: MUL by the router's weights, and then ADDs over a view of each slot. A chain may follow,
+// such as the shared expert's output and the residual. With few tokens, the experts' last matmul does all of
+// this as its epilogue.
 #include "ops/matmul/matmul.h"
 #include "ops/moe/moe.h"
 #include "ops/table.h"
 #include "shaders.h"
 
-struct weighted_sum {
-    const struct value *outputs;
-    struct moe_combine slots;
-    uint32_t addend_count;
+// result = chain(sum over slots of (output * weight))
+struct combine {
+    const struct value *outputs; // [columns, used, tokens]
+    const struct value *weights; // [1, used, tokens]
+    struct value result;         // [columns, tokens]
+    struct chain chain;
 };
 
 // Whether `term` is the view [columns, tokens] of one slot of the MUL's [columns, used, tokens].
@@ -29,134 +30,99 @@ static struct node *weighting_of(const struct node *add) {
                                                                                                   : NULL;
 }
 
+static bool is_sum_of_slots(const struct value *value) {
+    return weighting_of(reshaped_producer_of(value, OP_ADD)) != NULL;
+}
+
 // Walks down from the last ADD.
-static bool take_slots(struct builder *builder, struct node *add, struct weighted_sum *sum) {
+static bool take_slots(struct builder *builder, struct node *add, struct combine *combine) {
     struct node *mul = match_take(builder, weighting_of(add));
     if (!mul) {
         return false;
     }
     for (int64_t slot = mul->result->ne[1] - 1; slot > 0; slot--) {
-        if (!add || add->result->type != GGML_TYPE_F32 || !is_slot(node_source(add, 1), mul, slot) ||
+        if (!match_take(builder, add) || add->result->type != GGML_TYPE_F32 ||
+            !is_slot(node_source(add, 1), mul, slot) ||
             (slot == 1 && !is_slot(node_source(add, 0), mul, 0))) {
             return false;
         }
-        add = match_take(builder, producer_of(node_source(add, 0), OP_ADD));
+        add = producer_of(node_source(add, 0), OP_ADD);
     }
-    const struct value *outputs = sum->outputs = node_source(mul, 0);
-    const struct value *weights = sum->slots.weights = node_source(mul, 1);
+    const struct value *outputs = combine->outputs = node_source(mul, 0);
+    const struct value *weights = combine->weights = node_source(mul, 1);
     return outputs->type == GGML_TYPE_F32 && weights->type == GGML_TYPE_F32 && outputs->ne[3] == 1 &&
            weights->ne[0] == 1 && weights->ne[1] == outputs->ne[1] && weights->ne[2] == outputs->ne[2];
 }
 
-// Whether the last ADD of the slots lies this many ADDs down, on either side.
-static bool leads_to_slots(const struct node *add, uint32_t adds) { // NOLINT(misc-no-recursion)
-    return add && (adds == 0 ? weighting_of(add) != NULL
-                             : leads_to_slots(producer_of(add->sources[0], OP_ADD), adds - 1) ||
-                                   leads_to_slots(producer_of(add->sources[1], OP_ADD), adds - 1));
-}
-
-static bool addend_fits(const struct value *addend, const struct value *result) {
-    return addend->type == GGML_TYPE_F32 && same_shape(addend, result) && same_strides(addend, result);
-}
-
-// addends[0] = MUL(rows, SIGMOID(a gate for each token)) becomes the rows.
-static bool take_gate(struct builder *builder, struct moe_combine *slots) {
-    struct node *mul = match_take(builder, producer_of(slots->addends[0], OP_MUL));
-    if (!mul) {
+static bool take_combine(struct builder *builder, const struct node *root, struct combine *combine) {
+    struct chain_path path;
+    if (!chain_find(root->result, &(struct chain_search){is_sum_of_slots, chain_can_elide}, &path) ||
+        !value_is_contiguous(root->result)) {
         return false;
     }
-    slots->addends[0] = node_source(mul, 0);
-    slots->gates = node_source(mul, 1);
-    uint32_t function = ACTIVATION_IDENTITY;
-    activation_take(builder, &slots->gates, &function);
-    return function == ACTIVATION_SIGMOID && addend_fits(slots->addends[0], mul->result) &&
-           slots->gates->type == GGML_TYPE_F32 && value_is_contiguous(slots->gates) &&
-           slots->gates->ne[0] == 1 && slots->gates->ne[1] == mul->result->ne[1];
-}
-
-// Returns the last ADD of the slots.
-static struct node *take_addends(struct builder *builder, struct node *node, struct weighted_sum *sum) {
-    const struct value *result = node->result;
-    for (uint32_t left = sum->addend_count; node && left > 0; left--) {
-        const int side = leads_to_slots(producer_of(node->sources[0], OP_ADD), left - 1) ? 0 : 1;
-        const struct value *inner = node_source(node, side), *addend = node_source(node, 1 - side);
-        if (!addend_fits(addend, result) || !addend_fits(inner, result)) {
-            return NULL;
-        }
-        sum->slots.addends[left - 1] = addend;
-        node = match_take(builder, producer_of(inner, OP_ADD));
+    struct node *last_add = path.origin->producer;
+    combine->result = value_laid_over(last_add->result, root->result);
+    if (!chain_prepend(builder, &path, &(struct chain_site){combine->result.ne[0]}, &combine->chain) ||
+        !chain_fits(&combine->chain, COMBINE_OPERANDS, COMBINE_PARAMETERS) ||
+        !take_slots(builder, last_add, combine)) {
+        return false;
     }
-    return node;
+    combine->chain.tail = combine->chain.length;
+    return chain_operands_exist(builder, &combine->chain);
 }
 
-static void emit(struct builder *builder, const struct weighted_sum *sum, const struct value *result) {
-    const struct moe_combine *slots = &sum->slots;
-    const struct view views[] = {view_of(result), view_of(sum->outputs),
-                                 view_of(slots->addends[0] ? slots->addends[0] : result),
-                                 view_of(slots->addends[1] ? slots->addends[1] : result)};
-    const uint32_t width = views_width(views, COUNT_OF(views));
-    combine_arguments arguments = {
-        .result = value_strided(result),
-        .outputs = value_strided(sum->outputs),
-        .weights = value_strided(slots->weights),
-        .addends = {value_address(slots->addends[0]), value_address(slots->addends[1])},
-        .gates = value_address(slots->gates)};
+static void emit(struct builder *builder, const struct combine *combine) {
+    const struct value *result = &combine->result;
+    const struct view views[] = {view_of(result), view_of(combine->outputs)};
+    const uint32_t width = chain_is_aligned(&combine->chain) ? views_width(views, COUNT_OF(views)) : 1;
+    combine_arguments arguments = {.result = bind_strided(builder, ACCESS_WRITE, result),
+                                   .outputs = bind_strided(builder, ACCESS_READ, combine->outputs),
+                                   .weights = bind_strided(builder, ACCESS_READ, combine->weights),
+                                   .columns = (u32)result->ne[0]};
+    const struct chain_columns all = {arguments.columns, 0, (uint64_t)result->ne[1], .is_result = true};
+    chain_bind(builder, &combine->chain, &all, &all, arguments.operands, arguments.parameters);
     struct dispatch dispatch = {
-        .kernel = {&shader_moe_combine,
-                   .constants = {width, sum->outputs->ne[1], sum->addend_count, slots->gates != NULL}},
-        WITH_ARGUMENTS(arguments),
-        .reads = {value_range(sum->outputs), value_range(slots->weights), value_range(slots->gates)},
-        .writes = {value_range(result)}};
+        .kernel = {&shader_moe_combine, .constants = {[MOE_WIDTH_CONSTANT] = width,
+                                                      [COMBINE_USED_CONSTANT] = combine->outputs->ne[1]}},
+        WITH_ARGUMENTS(arguments)};
+    chain_specialise(&combine->chain, &dispatch.kernel, COMBINE_CHAIN_CONSTANT);
     arguments.shape = walk_elements(builder, views[0].extent, width, &dispatch);
-    bind_value(builder, ACCESS_READ_IN_PLACE, slots->addends[0]);
-    bind_value(builder, ACCESS_READ_IN_PLACE, slots->addends[1]);
     builder_emit(builder, &dispatch);
 }
 
-static bool take_matmul(struct builder *builder, const struct weighted_sum *sum, const struct value *result,
-                        struct matmul *matmul) {
-    struct node *node = match_take(builder, producer_of(sum->outputs, OP_MUL_MAT_ID));
-    return node && matmul_read_with_prologue(builder, node, matmul) && prologue_gates(&matmul->prologue) &&
-           !matmul->prologue.gain && value_is_contiguous(result) && value_is_contiguous(sum->slots.weights) &&
-           matmul_can_combine(builder, matmul);
+static bool take_matmul(struct builder *builder, const struct combine *combine, struct matmul *matmul) {
+    return value_is_contiguous(combine->weights) &&
+           matmul_take(builder, combine->outputs, &(struct epilogue){combine->chain, combine->weights},
+                       matmul) &&
+           matmul->ids && matmul->weights->ne[1] == combine->outputs->ne[0] &&
+           matmul->ids->ne[0] == combine->outputs->ne[1] && matmul_can_combine(builder, matmul);
 }
 
-bool fuse_moe_combine(struct builder *builder, struct node *node) {
-    struct weighted_sum sum = {0};
-    while (!leads_to_slots(node, sum.addend_count)) {
-        if (++sum.addend_count > COMBINE_ADDENDS) {
-            return false;
-        }
-    }
-    struct node *last_add = take_addends(builder, node, &sum);
-    if (!last_add || !take_slots(builder, last_add, &sum)) {
+// The matmul writes the outputs to a temporary, after the steps that come before the combine.
+static void emit_apart(struct builder *builder, struct combine combine, struct matmul matmul) {
+    const struct value outputs = builder_temporary_value(builder, GGML_TYPE_F32, combine.outputs->ne);
+    matmul.result = combine.outputs = &outputs;
+    matmul.epilogue.slot_weights = NULL;
+    matmul.epilogue.chain.length = chain_head(&matmul.epilogue.chain);
+    matmul.epilogue.chain.tail = 0;
+    matmul_lower(builder, &matmul);
+    emit(builder, &combine);
+}
+
+bool fuse_moe_combine(struct builder *builder, struct node *root) {
+    struct combine combine = {0};
+    if (!take_combine(builder, root, &combine)) {
         return false;
     }
-    // An addend that is itself a slot is never written.
-    for (uint32_t i = 0; i < sum.addend_count; i++) {
-        if (sum.slots.addends[i]->storage == last_add->sources[1]->storage) {
-            return false;
-        }
-    }
-    struct mark mark = match_mark(builder);
-    struct moe_combine gated = sum.slots;
-    if (match_commit(builder, &mark, take_gate(builder, &gated))) {
-        sum.slots = gated;
-    }
-    mark = match_mark(builder);
+    const struct mark mark = match_mark(builder);
     struct matmul matmul;
-    if (!match_commit(builder, &mark, take_matmul(builder, &sum, node->result, &matmul))) {
-        emit(builder, &sum, node->result);
+    if (!match_commit(builder, &mark, take_matmul(builder, &combine, &matmul))) {
+        emit(builder, &combine);
         return true;
     }
-    struct matmul combined = matmul;
-    combined.result = node->result;
-    combined.slots = sum.slots;
-    if (!matmul_lower_combined(builder, &combined)) {
-        const struct value outputs = builder_temporary_value(builder, GGML_TYPE_F32, sum.outputs->ne);
-        matmul.result = sum.outputs = &outputs;
-        matmul_lower(builder, &matmul);
-        emit(builder, &sum, node->result);
+    matmul.result = &combine.result;
+    if (!matmul_lower_combined(builder, &matmul)) {
+        emit_apart(builder, combine, matmul);
     }
     return true;
 }

@@ -1,7 +1,10 @@
-#ifndef SCORIA_OPS_EXPERTS_H
-#define SCORIA_OPS_EXPERTS_H
+#ifndef SCORIA_MOE_H
+#define SCORIA_MOE_H
 
 #include "kernel/walk.h"
+
+// A thread of add_id.comp or moe_combine.comp takes this many neighbours, 1 or 4.
+#define MOE_WIDTH_CONSTANT 0
 
 SHARED_STRUCT(add_id_arguments) {
     walk shape;
@@ -12,16 +15,28 @@ SHARED_STRUCT(add_id_arguments) {
     u32 padding;
 };
 
-#define COMBINE_ADDENDS 2
+#define COMBINE_USED_CONSTANT 1
+#define COMBINE_CHAIN_CONSTANT 2 // the first of CHAIN_CONSTANTS
+#define COMBINE_OPERANDS 4
+#define COMBINE_PARAMETERS 4
 
 SHARED_STRUCT(combine_arguments) {
     walk shape;
-    strided result;               // [columns, tokens]
-    strided outputs;              // [columns, used experts, tokens]
-    strided weights;              // [1, used experts, tokens]
-    u64 addends[COMBINE_ADDENDS]; // laid out like the result, and added to the sum in turn
-    u64 gates;                    // f32 [tokens]; see slot_sum.h
+    strided result;  // [columns, tokens]
+    strided outputs; // [columns, used experts, tokens]
+    strided weights; // [1, used experts, tokens]
+    u64 operands[COMBINE_OPERANDS];
+    f32 parameters[COMBINE_PARAMETERS];
+    u32 columns;
+    u32 padding;
 };
+
+#define ROUTER_SOFT_MAX_CONSTANT 0
+#define ROUTER_FUNCTION_CONSTANT 1
+#define ROUTER_NORMALISES_CONSTANT 2
+#define ROUTER_RANKS_LOGITS_CONSTANT 3
+#define ROUTER_TAKES_ROOT_CONSTANT 4
+#define ROUTER_IDS_ARE_GIVEN_CONSTANT 5
 
 SHARED_STRUCT(router_arguments) {
     strided logits; // [experts, tokens]

@@ -150,27 +150,28 @@ static bool ranks_logits(const struct router *router) {
 
 static void emit(struct builder *builder, const struct router *router, uint32_t threads) {
     const uint32_t tokens = router->ids->ne[1];
-    const router_arguments arguments = {.logits = value_strided(router->logits),
-                                        .biases = value_address(router->biases),
-                                        .ids = value_address(router->ids),
-                                        .weights = value_address(router->last->result),
-                                        .gathered = value_address(router->gathered),
-                                        .experts = router->logits->ne[0],
-                                        .used = value_elements(router->last->result) / tokens,
-                                        .least_sum = router->least_sum,
-                                        .greatest_sum = router->greatest_sum,
-                                        .scale = router->scale};
+    const router_arguments arguments = {
+        .logits = bind_strided(builder, ACCESS_READ, router->logits),
+        .biases = bind_value(builder, ACCESS_READ, router->biases),
+        .ids = bind_value(builder, router->gathered ? ACCESS_READ : ACCESS_WRITE, router->ids),
+        .weights = bind_value(builder, ACCESS_WRITE, router->last->result),
+        .gathered = bind_value(builder, ACCESS_WRITE, router->gathered),
+        .experts = router->logits->ne[0],
+        .used = value_elements(router->last->result) / tokens,
+        .least_sum = router->least_sum,
+        .greatest_sum = router->greatest_sum,
+        .scale = router->scale};
     const struct dispatch dispatch = {
         .kernel = {&shader_router,
                    threads,
-                   {router->is_soft_max, router->function, router->normalises, ranks_logits(router),
-                    router->takes_root, router->gathered != NULL}},
+                   {[ROUTER_SOFT_MAX_CONSTANT] = router->is_soft_max,
+                    [ROUTER_FUNCTION_CONSTANT] = router->function,
+                    [ROUTER_NORMALISES_CONSTANT] = router->normalises,
+                    [ROUTER_RANKS_LOGITS_CONSTANT] = ranks_logits(router),
+                    [ROUTER_TAKES_ROOT_CONSTANT] = router->takes_root,
+                    [ROUTER_IDS_ARE_GIVEN_CONSTANT] = router->gathered != NULL}},
         .grid = {tokens},
-        WITH_ARGUMENTS(arguments),
-        .reads = {value_range(router->logits), value_range(router->biases),
-                  value_range(router->gathered ? router->ids : NULL)},
-        .writes = {value_range(router->gathered ? router->gathered : router->ids),
-                   value_range(router->last->result)}};
+        WITH_ARGUMENTS(arguments)};
     builder_emit(builder, &dispatch);
 }
 

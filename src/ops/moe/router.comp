@@ -9,12 +9,12 @@
 const uint ROW_THREADS = THREADS;
 #include "kernel/glsl/reduce.glsl"
 
-layout(constant_id = 0) const bool SOFT_MAX = false;
-layout(constant_id = 1) const uint FUNCTION = ACTIVATION_IDENTITY; // scores the experts without SOFT_MAX
-layout(constant_id = 2) const bool NORMALISES = false;
-layout(constant_id = 3) const bool RANKS_LOGITS = false;
-layout(constant_id = 4) const bool TAKES_ROOT = false; // of the score
-layout(constant_id = 5) const bool IDS_ARE_GIVEN = false;
+layout(constant_id = ROUTER_SOFT_MAX_CONSTANT) const bool SOFT_MAX = false;
+layout(constant_id = ROUTER_FUNCTION_CONSTANT) const uint FUNCTION = ACTIVATION_IDENTITY; // scores the experts without SOFT_MAX
+layout(constant_id = ROUTER_NORMALISES_CONSTANT) const bool NORMALISES = false;
+layout(constant_id = ROUTER_RANKS_LOGITS_CONSTANT) const bool RANKS_LOGITS = false;
+layout(constant_id = ROUTER_TAKES_ROOT_CONSTANT) const bool TAKES_ROOT = false; // of the score
+layout(constant_id = ROUTER_IDS_ARE_GIVEN_CONSTANT) const bool IDS_ARE_GIVEN = false;
 
 shared float scores[THREADS];
 

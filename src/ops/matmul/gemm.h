@@ -1,0 +1,64 @@
+// The arguments, constants and shared memory of the GEMM kernels.
+#ifndef SCORIA_MATMUL_GEMM_H
+#define SCORIA_MATMUL_GEMM_H
+
+#include "ops/matmul/arguments.h"
+#include "ops/matmul/epilogue.h"
+
+#define GEMM_BLOCK_ROWS_CONSTANT 4
+#define GEMM_BLOCK_TOKENS_CONSTANT 5
+#define GEMM_STEP_UNITS_CONSTANT 6
+// The columns of the result, and of the epilogue's operands, start at multiples of 16 bytes.
+#define GEMM_WIDE_RESULT_CONSTANT 14
+
+// Of both kernels on cooperative matrices.
+#define GEMM_ROW_TILES_CONSTANT 7
+#define GEMM_TOKEN_TILES_CONSTANT 8
+
+// Of gemm_direct.comp. The first five are the fields of struct tile_layout.
+#define GEMM_PARTS_CONSTANT 9
+#define GEMM_PART_STRIDE_CONSTANT 10
+#define GEMM_ROW_LANES_CONSTANT 11
+#define GEMM_ROW_STRIDE_CONSTANT 12
+#define GEMM_CLUSTER_CONSTANT 13
+#define GEMM_WINDOWED_CONSTANT 16
+#define GEMM_SIDE_BY_SIDE_CONSTANT 17
+
+// Shared memory is counted in slots of 16 bytes. A line holds one step of a row or a token, and has an odd
+// length, which keeps neighbouring lines in different banks.
+#define GEMM_LINE(slots) ((slots) + 1)
+#define PORTABLE_LINE GEMM_LINE(8)
+#define STAGED_TOKEN_SLOTS(step_units) (4 * (step_units))
+#define STAGED_OPERAND_SLOTS(rows, tokens, token_slots) (((rows) + (tokens)) * GEMM_LINE(token_slots))
+#define DIRECT_TOKEN_SLOTS(side_by_side, parts, step_units) ((side_by_side) ? 2 * (parts) : 4 * (step_units))
+#define DIRECT_OPERAND_SLOTS(side_by_side, tokens, token_slots) \
+    (((side_by_side) ? 2 : 1) * (tokens) * GEMM_LINE(token_slots))
+// The results pass through the same slots as the operands.
+#define COOPMAT_RESULT_SLOTS(subgroups, tile_n, subgroup_rows) \
+    ((subgroups) * (tile_n) * GEMM_LINE((subgroup_rows) / 4))
+// Beside the slots lie a column and a scale for each token, a peak for each row, and a flag.
+#define COOPMAT_OTHER_BYTES(rows, tokens) (8 * (tokens) + 4 * (rows) + 32)
+// A window holds one step of each row, and the slack before it that the row's alignment leaves.
+#define BLOCK_ALIGNMENT(block_bytes) (((block_bytes) | 16) & (~((block_bytes) | 16) + 1))
+#define WINDOW_ROW_SLOTS(step_bytes, alignment) (((step_bytes) + 16 - (alignment) + 15) / 16)
+#define WINDOW_SLOTS(rows, row_slots) ((rows) * (row_slots) + 1)
+
+SHARED_STRUCT(gemm_arguments) {
+    matmul_arguments matmul;
+    u64 split_stride; // between the partial sums of split-K
+    u64 tiles;        // if routed; see routing.h
+    u32 pairs_offset; // from the tiles
+    u32 split_k;
+    u32 row_bytes;
+    u32 halves_of_1152; // see dequantise_f16.glsl
+    epilogue_arguments epilogue;
+};
+
+SHARED_STRUCT(split_k_reduce_arguments) {
+    u64 partial_sums, split_stride;
+    u64 result;
+    u32 m, split_k;
+    epilogue_arguments epilogue;
+};
+
+#endif
