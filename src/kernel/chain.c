@@ -25,31 +25,15 @@ static bool is_packed_f32(const struct value *value) {
     return value->type == GGML_TYPE_F32 && value_is_contiguous(value);
 }
 
-// Only functions that are defined and continuous everywhere, and grow no faster than a square. A self-test
-// could not tell a fault from the rounding of a matmul's input behind any other.
-static bool is_smooth(int32_t function) {
-    switch (function) {
-    case ACTIVATION_ABS:
-    case ACTIVATION_NEG:
-    case ACTIVATION_TANH:
-    case ACTIVATION_ELU:
-    case ACTIVATION_RELU:
-    case ACTIVATION_SIGMOID:
-    case ACTIVATION_GELU:
-    case ACTIVATION_GELU_QUICK:
-    case ACTIVATION_GELU_ERF:
-    case ACTIVATION_SILU:
-    case ACTIVATION_HARDSWISH:
-    case ACTIVATION_HARDSIGMOID:
-    case ACTIVATION_SOFTPLUS: return true;
-    default: return false;
-    }
+static bool has_step_for_function(int32_t function) {
+#define FUNCTION_TEST(name, build) function == ACTIVATION_##name ||
+    return CHAIN_FUNCTIONS(FUNCTION_TEST) false;
 }
 
 static struct node *step_producer_of(const struct value *value) {
     struct node *node = value->producer ? reshaped_producer_of(value, value->producer->op) : NULL;
     const bool fits = node && chain_has_step_for(node->op) && is_packed_f32(node->result) &&
-                      (node->op != OP_UNARY || is_smooth(node->words[0]));
+                      (node->op != OP_UNARY || has_step_for_function(node->words[0]));
     return fits ? node : NULL;
 }
 
@@ -140,13 +124,13 @@ static bool take_gated_addend(struct builder *builder, const struct value *adden
     return activation_take(builder, &gates, &function) && function == ACTIVATION_SIGMOID &&
            is_packed_f32(rows) && is_packed_f32(gates) && rows->ne[0] == width && gates->ne[0] == 1 &&
            memcmp(gates->ne + 1, rows->ne + 1, sizeof rows->ne - sizeof *rows->ne) == 0 &&
-           push_front(chain, &(struct chain_step){STEP_ADD_GATED, OPERAND_PER_ELEMENT, OP_ADD, rows}) &&
-           push_front(chain, &(struct chain_step){STEP_GATE, OPERAND_PER_COLUMN, OP_UNARY, gates});
+           push_front(chain, &(struct chain_step){STEP_ADD_GATED, OPERAND_PER_ELEMENT, rows}) &&
+           push_front(chain, &(struct chain_step){STEP_GATE, OPERAND_PER_COLUMN, gates});
 }
 
 static bool prepend_step(struct builder *builder, struct node *node, int slot, const struct chain_site *site,
                          struct chain *chain) {
-    struct chain_step step = {.kind = step_ops[node->op].kind, .op = node->op};
+    struct chain_step step = {.kind = step_ops[node->op].kind};
     node_source(node, slot);
     if (step.kind == STEP_ACTIVATE) {
         return activation_read(builder, node, &step.activation) && push_front(chain, &step);

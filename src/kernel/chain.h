@@ -61,11 +61,18 @@
     X(CLAMP, STEP_ACTIVATE, __VA_ARGS__) \
     X(LEAKY_RELU, STEP_ACTIVATE, __VA_ARGS__) \
     X(SQR, STEP_ACTIVATE, __VA_ARGS__)
+
+// The functions that a UNARY step may have, with ggml's builder of each. They are continuous everywhere and grow
+// no faster than x. Behind any other, a self-test could not tell a fault from the rounding of a matmul's input.
+#define CHAIN_FUNCTIONS(X) \
+    X(ABS, ggml_abs) X(NEG, ggml_neg) X(TANH, ggml_tanh) X(ELU, ggml_elu) X(RELU, ggml_relu) \
+    X(SIGMOID, ggml_sigmoid) X(SILU, ggml_silu) X(SOFTPLUS, ggml_softplus) \
+    X(GELU, ggml_gelu) X(GELU_QUICK, ggml_gelu_quick) X(GELU_ERF, ggml_gelu_erf) \
+    X(HARDSWISH, ggml_hardswish) X(HARDSIGMOID, ggml_hardsigmoid)
 // clang-format on
 
 struct chain_step {
     uint32_t kind, broadcast;
-    enum op op;                   // of the node that it stands for
     const struct value *operand;  // packed f32; NULL for STEP_ACTIVATE
     struct activation activation; // of STEP_ACTIVATE
 };

@@ -44,7 +44,7 @@ void main() {
     const uvec4 chunk = load_chunk(source, piece, args.columns);
     [[unroll]] for (uint vec = 0; vec < WORD_ELEMENTS; vec++) {
         // Words are moved as they are: they may be integers.
-        const uvec4 bits = ELEMENT_BYTES == 4 ? chunk : floatBitsToUint(chunk_quad(chunk, vec));
+        const uvec4 bits = ELEMENT_BYTES == 4 ? chunk : floatBitsToUint(chunk_vec4(chunk, vec));
         store_vec4(target, piece * CHUNK_ELEMENTS + 4 * vec, bits, valid);
     }
 #else
@@ -52,7 +52,7 @@ void main() {
         const Unit unit = decode_unit(load_unit(source, piece, args.columns), piece);
         [[unroll]] for (uint vec = 0; vec < 8; vec++) {
             store_vec4(target, 16 * run_of(piece, vec / 4) + vec % 4 * 4,
-                       floatBitsToUint(unit_quad(unit, vec / 4, vec % 4)), valid);
+                       floatBitsToUint(unit_vec4(unit, vec / 4, vec % 4)), valid);
         }
     }
 #endif

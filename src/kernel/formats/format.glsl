@@ -4,10 +4,10 @@
 // A row is cut into units of 32 weights, and a unit is two runs of 16 neighbours. Which two is up to the format,
 // so that one thread can use every bit of the bytes that it loads. Kernels call:
 //
-//   Raw load_unit(u64 row, uint unit, uint depth)   only loads, so that it can be issued early
+//   Raw load_unit(u64 row, uint unit, uint k)   only loads, so that it can be issued early
 //   Unit decode_unit(Raw raw, uint unit)            only computes, codebook look-ups aside
 //   uint run_of(uint unit, uint side)               the run's place in the row, in runs; side is 0 or 1
-//   vec4 unit_quad(Unit unit, uint side, uint quad) four neighbouring weights of that run
+//   vec4 unit_vec4(Unit unit, uint side, uint quarter) four neighbouring weights of that run
 //
 // A format of blocks defines BLOCK_UNITS, BLOCK_BYTES, struct Raw, and the functions below, where `unit` counts
 // within the block. Its rows are aligned to the largest power of two, up to 16, that divides BLOCK_BYTES.
@@ -41,7 +41,7 @@ uint run_of(uint unit, uint side) {
 #define CODE_ZERO 0
 #endif
 
-Raw load_unit(u64 row, uint unit, uint depth) {
+Raw load_unit(u64 row, uint unit, uint k) {
     return load_raw(row + u64(unit / BLOCK_UNITS) * BLOCK_BYTES, unit % BLOCK_UNITS);
 }
 
@@ -49,8 +49,8 @@ Unit decode_unit(Raw raw, uint unit) {
     return decode_raw(raw, unit % BLOCK_UNITS);
 }
 
-vec4 unit_quad(Unit unit, uint side, uint quad) {
-    const ivec4 codes = (ivec4(unit.codes[side][quad]) << ivec4(24, 16, 8, 0)) >> 24;
+vec4 unit_vec4(Unit unit, uint side, uint quarter) {
+    const ivec4 codes = (ivec4(unit.codes[side][quarter]) << ivec4(24, 16, 8, 0)) >> 24;
     return vec4(codes - CODE_ZERO) * unit.scale[side] - unit.offset[side];
 }
 

@@ -1,5 +1,5 @@
 // 52 bytes, each a fraction of 256 whose ternary digits are codes, then an f16 scale. Digit n of bytes 0-31 is runs
-// 2n and 2n + 1, digit n of bytes 32-47 is run 10 + n, and digit n of bytes 48-51 is quad n of run 15.
+// 2n and 2n + 1, digit n of bytes 32-47 is run 10 + n, and digit n of bytes 48-51 is quarter n of run 15.
 #define BLOCK_UNITS 8
 #define BLOCK_BYTES 54
 #define CODE_ZERO 1

@@ -23,6 +23,6 @@ void main() {
     const Unit decoded = decode_unit(load_unit(source, unit, args.width), unit);
     [[unroll]] for (uint quad = 0; quad < 8; quad++) {
         store_elements(ELEMENT_F16, 4, target + run_of(unit, quad / 4) * 32 + quad % 4 * 8,
-                       unit_quad(decoded, quad / 4, quad % 4));
+                       unit_vec4(decoded, quad / 4, quad % 4));
     }
 }

@@ -52,7 +52,7 @@ void main() {
     [[unroll]] for (uint vec = 0; vec < 8; vec++) {
         const uint run = run_of(own, vec / 4);
         const vec4 values = slice[run / 2][run % 2 * 4 + vec % 4];
-        products += values * unit_quad(weights, vec / 4, vec % 4);
+        products += values * unit_vec4(weights, vec / 4, vec % 4);
         precise vec4 small = values * NORM_PRESCALE;
         squares += small * small;
     }

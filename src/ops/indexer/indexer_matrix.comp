@@ -54,7 +54,7 @@ void stage_key(uint tile, uint row) {
     vec4 quads[8];
     float peak = 0;
     [[unroll]] for (uint i = 0; i < 8; i++) {
-        quads[i] = unit_quad(decoded, i / 4, i % 4);
+        quads[i] = unit_vec4(decoded, i / 4, i % 4);
         peak = peak_of(quads[i], peak);
     }
     const vec2 factors = narrowing_factors(peak, UNITS);

@@ -17,7 +17,7 @@ void stage_unit(uint unit, uint first_head) {
     if (THREAD < INDEXER_CELLS) {
         const Unit decoded = decode_unit(load_unit(key_row(first_cell + THREAD), unit, args.depth), unit);
         [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-            keys[THREAD][quad] = unit_quad(decoded, quad / 4, quad % 4);
+            keys[THREAD][quad] = unit_vec4(decoded, quad / 4, quad % 4);
         }
     }
     [[unroll]] for (uint first = 0; first < INDEXER_COLUMNS; first += THREADS / 8) {

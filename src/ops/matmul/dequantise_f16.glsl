@@ -16,11 +16,11 @@ const vec2 USUAL_PEAKS = vec2(exp2(-14.0), 512);
 const vec2 USUAL_PEAKS = vec2(exp2(-22.0), 2); // of scales, which multiply codes of up to 128
 #endif
 
-// Two halves of 1152, in a form that a compiler must keep in a register: a mask and a flip are then one instruction.
-uint halves_of_1152;
+// Two f16s of 1152, in a form that a compiler must keep in a register: a mask and a flip are then one instruction.
+uint f16x2_of_1152;
 
 void start_dequantising() {
-    halves_of_1152 = min(args.halves_of_1152, 0x64806480u + LANE);
+    f16x2_of_1152 = min(args.f16x2_of_1152, 0x64806480u + LANE);
 }
 
 bool peak_is_usual(float peak) {
@@ -43,7 +43,7 @@ uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
 #elif defined(ELEMENT_BYTES)
 
 uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
-    const vec4 low = unit_quad(unit, eighth / 2, eighth % 2 * 2), high = unit_quad(unit, eighth / 2, eighth % 2 * 2 + 1);
+    const vec4 low = unit_vec4(unit, eighth / 2, eighth % 2 * 2), high = unit_vec4(unit, eighth / 2, eighth % 2 * 2 + 1);
     const vec4 larger = max(abs(low), abs(high));
     peak = max(peak, max(max(larger.x, larger.y), max(larger.z, larger.w)));
     return uvec4(packHalf2x16(low.xz * factor), packHalf2x16(low.yw * factor), packHalf2x16(high.xz * factor),
@@ -54,7 +54,7 @@ uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
 
 // Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
 uint dequantise_f16x2(uint codes, f16vec2 scale, f16vec2 offset) {
-    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ halves_of_1152) - f16vec2(1152 + CODE_ZERO);
+    precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ f16x2_of_1152) - f16vec2(1152 + CODE_ZERO);
 #ifdef HAS_OFFSETS
     return packFloat2x16(fma(centred, scale, -offset));
 #else

@@ -188,7 +188,7 @@ static void emit_gemm(const struct work *work, const struct piece *piece) {
                                       .pairs_offset = pairs_offset(work, piece),
                                       .split_k = work->config->split_k,
                                       .row_bytes = (u32)ggml_row_size(weights->type, weights->ne[0]),
-                                      .halves_of_1152 = 0x64806480,
+                                      .f16x2_of_1152 = 0x64806480,
                                       .epilogue =
                                           is_split ? (epilogue_arguments){0} : bind_epilogue(work, piece)};
     emit_main(work, piece, written, (struct dispatch){WITH_ARGUMENTS(arguments)});

@@ -50,7 +50,7 @@ SHARED_STRUCT(gemm_arguments) {
     u32 pairs_offset; // from the tiles
     u32 split_k;
     u32 row_bytes;
-    u32 halves_of_1152; // see dequantise_f16.glsl
+    u32 f16x2_of_1152; // see dequantise_f16.glsl
     epilogue_arguments epilogue;
 };
 

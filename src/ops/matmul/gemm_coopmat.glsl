@@ -1,5 +1,5 @@
 // What the GEMM kernels on cooperative matrices share: everything but the loop over K. A kernel first defines
-//   OPERAND_SLOTS   the shared memory that its loop takes, in slots of eight halves
+//   OPERAND_SLOTS   the shared memory that its loop takes, in slots of f16x8
 //   ROW_LOADS       how many rows a thread decodes
 //   TOKEN_SLOTS     how many slots of a token's activations are loaded at a time
 // and after this file, the functions that are only declared here.

@@ -17,20 +17,20 @@ vec4 sums[THREAD_ROWS];
 
 void stage_weights(u64 row, uint step) {
     const Unit unit = decode_unit(load_unit(row, step, MATMUL.k), step);
-    [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-        weights[THREAD][quad] = unit_quad(unit, quad / 4, quad % 4);
+    [[unroll]] for (uint part = 0; part < 8; part++) {
+        weights[THREAD][part] = unit_vec4(unit, part / 4, part % 4);
     }
 }
 
 void multiply() {
-    for (uint quad = 0; quad < 8; quad++) {
+    for (uint part = 0; part < 8; part++) {
         mat4 columns;
         [[unroll]] for (uint token = 0; token < THREAD_TOKENS; token++) {
-            columns[token] = values[THREAD / THREADS_DOWN + token * THREADS_ACROSS][quad];
+            columns[token] = values[THREAD / THREADS_DOWN + token * THREADS_ACROSS][part];
         }
         columns = transpose(columns);
         [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {
-            const vec4 four = weights[THREAD % THREADS_DOWN + row * THREADS_DOWN][quad];
+            const vec4 four = weights[THREAD % THREADS_DOWN + row * THREADS_DOWN][part];
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 sums[row] = fma(vec4(four[i]), columns[i], sums[row]);
             }
@@ -44,7 +44,7 @@ void main() {
         return;
     }
     const u64 row = row_of(block.matrix, block.first_row + THREAD);
-    const uint quad = THREAD % 8;
+    const uint part = THREAD % 8;
     uint column_offsets[COLUMN_LOADS];
     [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
         column_offsets[i] = column_offset_of(result_column_of(block, (THREAD + i * THREADS) / 8));
@@ -55,8 +55,8 @@ void main() {
 
     for (uint step = block.first_step; step < block.end_step; step++) {
         [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
-            values[(THREAD + i * THREADS) / 8][quad] =
-                load_f32x4(MATMUL.input_columns + (column_offsets[i] + run_of(step, quad / 4) * 64 + quad % 4 * 16));
+            values[(THREAD + i * THREADS) / 8][part] =
+                load_f32x4(MATMUL.input_columns + (column_offsets[i] + run_of(step, part / 4) * 64 + part % 4 * 16));
         }
         if (THREAD < BLOCK_ROWS) {
             stage_weights(row, step);

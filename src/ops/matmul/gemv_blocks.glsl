@@ -4,10 +4,10 @@
 Raw raw[ROWS];
 
 void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
-    [[unroll]] for (uint quad = 0; quad < 4; quad++) {
-        const vec4 values = uintBitsToFloat(column_chunk(token, 4 * run + quad));
+    [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
+        const vec4 values = uintBitsToFloat(column_chunk(token, 4 * run + quarter));
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
-            const vec4 weights = unit_quad(units[row], side, quad);
+            const vec4 weights = unit_vec4(units[row], side, quarter);
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 add_product(token * ROWS + row, weights[i], values[i]);
             }
@@ -20,8 +20,8 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
     const vec2 scale_and_sum = column_scale_and_sum(token, run);
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
         int product = 0;
-        [[unroll]] for (uint quad = 0; quad < 4; quad++) {
-            product += dotPacked4x8EXT(int(units[row].codes[side][quad]), codes[quad]);
+        [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
+            product += dotPacked4x8EXT(int(units[row].codes[side][quarter]), codes[quarter]);
         }
         const uint sum = token * ROWS + row;
         precise float centred = float(product) * scale_and_sum.x;

@@ -20,10 +20,10 @@ void load_pieces(uint chunk) {
 
 void add_pieces(uint chunk) {
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
-        [[unroll]] for (uint quad = 0; quad < WORD_ELEMENTS; quad++) {
-            const vec4 values = uintBitsToFloat(column_chunk(token, chunk * WORD_ELEMENTS + quad));
+        [[unroll]] for (uint part = 0; part < WORD_ELEMENTS; part++) {
+            const vec4 values = uintBitsToFloat(column_chunk(token, chunk * WORD_ELEMENTS + part));
             [[unroll]] for (uint row = 0; row < ROWS; row++) {
-                add_products(token * ROWS + row, chunk_quad(raw[row], quad), values);
+                add_products(token * ROWS + row, chunk_vec4(raw[row], part), values);
             }
         }
     }
