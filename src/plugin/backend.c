@@ -109,9 +109,8 @@ static bool only_updates_state(const struct ggml_cgraph *split) {
 }
 
 // A split's inputs and results cannot leave their homes, so a fusion is lost if ggml lays a result over an
-// input. This keeps the inputs allocated to the split's end, except for matrices, which may be large copies
-// of weights. It goes by the graph's topology alone: a list that varied with the shapes would make llama.cpp
-// reallocate.
+// input. This keeps the inputs allocated to the split's end, except the scheduler's copies of weights, which
+// are large. It goes by topology alone: a list that varied with the shapes would make llama.cpp reallocate.
 static void keep_inputs(const struct ggml_cgraph *split,
                         const struct ggml_backend_graph_optimize_params *parameters) {
     struct tensor_map seen;
