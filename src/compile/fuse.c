@@ -1,5 +1,5 @@
-// Matches the fusion rules backwards through the graph, so that the longest chain of producers is claimed first.
-// kernel/match.c decides what is legal.
+// Matches the fusion rules backwards through the graph, so that the longest chain of producers is claimed
+// first. kernel/match.c decides what is legal.
 #include "compile/passes.h"
 
 static void forget_groups(struct graph *graph) {
@@ -8,20 +8,28 @@ static void forget_groups(struct graph *graph) {
         node->last_read = node->index;
     }
     for (int i = 0; i < graph->storage_count; i++) {
-        graph->storages[i].address = window_address((size_t)i) + graph->storages[i].home % GPU_BUFFER_ALIGNMENT;
+        graph->storages[i].address =
+            window_address((size_t)i) + graph->storages[i].home % GPU_BUFFER_ALIGNMENT;
         graph->storages[i].is_elided = graph->storages[i].is_needed = false;
     }
 }
 
+static void start_match(struct match *match, struct node *root) {
+    match->members[0] = (struct member){root, ROLE_WRITTEN};
+    match->member_count = 1;
+    match->answers = (struct answers){0};
+    match->answer_count = 0;
+}
+
 // The first rule that applies, or NULL. `match` then holds its group, or the root alone.
 static const struct fusion_rule *match_rules(const struct target *dry_target, struct match *match) {
-    const struct node *root = match->members[0].node;
+    struct node *root = match->members[0].node;
     for (const struct fusion_rule *rule = table_fusions; rule->lower && !root->is_barred; rule++) {
         if (rule->root == root->op) {
             if (lower_fusion(&(struct builder){dry_target, .match = match}, rule)) {
                 return rule;
             }
-            match->member_count = 1;
+            start_match(match, root);
         }
     }
     return NULL;
@@ -54,7 +62,7 @@ static void enrol(const struct match *match, const struct member *member) {
 
 static bool add_group(struct plan *plan, const struct fusion_rule *rule, const struct match *match) {
     plan->groups[plan->group_count++] =
-        (struct group){match->members[0].node, rule, plan->member_count, match->member_count};
+        (struct group){match->members[0].node, rule, plan->member_count, match->member_count, match->answers};
     for (int i = 0; i < match->member_count; i++) {
         struct member *members =
             array_make_room(plan->members, plan->member_count, &plan->member_capacity, sizeof *members);
@@ -82,9 +90,8 @@ bool pass_fuse(struct plan *plan, const struct target *target, bool fuses) {
     // A node that no rule is rooted at stays free for an earlier root to take, until the second turn.
     for (int turn = fuses ? 0 : 1; turn < 2; turn++) {
         for (int i = graph->node_count - 1; ok && i >= 0; i--) {
-            match.members[0] = (struct member){&graph->nodes[i], ROLE_WRITTEN};
-            match.member_count = 1;
             if (!graph->nodes[i].root) {
+                start_match(&match, &graph->nodes[i]);
                 const struct fusion_rule *rule = turn == 0 ? match_rules(&dry_target, &match) : NULL;
                 ok = (turn == 0 && !rule) || add_group(plan, rule, &match);
             }

@@ -1,5 +1,5 @@
-// Runs the lowerings. Addresses sit in a kernel's arguments wherever its family has put them, so a plan gets its
-// real ones by being lowered a second time.
+// Runs the lowerings. Addresses sit in a kernel's arguments wherever its family has put them, so a plan gets
+// its real ones by being lowered a second time.
 #include "compile/passes.h"
 
 static bool check_scratch(struct builder *builder) {
@@ -24,8 +24,16 @@ bool lower_node(struct builder *builder, struct node *node) {
 bool lower_fusion(struct builder *builder, const struct fusion_rule *rule) {
     struct node *root = builder->match->members[0].node;
     root->read = (struct node_marks){0};
-    return builder_check_layouts(builder, root) && rule->lower(builder, root) &&
-           builder->match->member_count > 1 && match_is_legal(builder, 0) && check_scratch(builder);
+    return builder_check_layouts(builder, root) && rule->lower(builder, root) && match_finish(builder) &&
+           check_scratch(builder);
+}
+
+static bool has_members(const struct match *match, const struct member *members, int count) {
+    bool same = match->member_count == count;
+    for (int i = 0; same && i < count; i++) {
+        same = match->members[i].node == members[i].node && match->members[i].role == members[i].role;
+    }
+    return same;
 }
 
 static bool lower_group(struct plan *plan, const struct target *target, const struct group *group,
@@ -35,10 +43,11 @@ static bool lower_group(struct plan *plan, const struct target *target, const st
     if (group->rule) {
         struct match match = {.members = {{group->root, ROLE_WRITTEN}},
                               .member_count = 1,
-                              .settled = &plan->members[group->first_member],
-                              .settled_count = group->member_count};
+                              .answers = group->answers,
+                              .is_settled = true};
         builder.match = &match;
-        ok = (lower_fusion(&builder, group->rule) && match.member_count == group->member_count) ||
+        ok = (lower_fusion(&builder, group->rule) &&
+              has_members(&match, &plan->members[group->first_member], group->member_count)) ||
              builder_decline(&builder, "%s does not match it a second time", group->rule->name);
     } else {
         ok = lower_node(&builder, group->root);
@@ -57,7 +66,8 @@ bool pass_lower(struct plan *plan, const struct target *target, struct error *er
             return false;
         }
         while (plan->step_count < code->dispatch_count) {
-            struct step *steps = array_make_room(plan->steps, plan->step_count, &plan->step_capacity, sizeof *steps);
+            struct step *steps =
+                array_make_room(plan->steps, plan->step_count, &plan->step_capacity, sizeof *steps);
             if (!steps) {
                 return error_set(error, "out of host memory");
             }
@@ -74,7 +84,8 @@ static uint64_t hash_shapes(const struct code *code) {
     uint64_t hash = hash_mix(code->dispatch_count, code->temporaries_taken);
     for (size_t i = 0; i < code->dispatch_count; i++) {
         const struct bound_dispatch *dispatch = &code->dispatches[i];
-        hash = gpu_kernel_hash(hash_mix(hash, (uintptr_t)dispatch->launch.kernel.shader), &dispatch->launch.kernel);
+        hash = gpu_kernel_hash(hash_mix(hash, (uintptr_t)dispatch->launch.kernel.shader),
+                               &dispatch->launch.kernel);
         for (int j = 0; j < dispatch->binding_count; j++) {
             hash = hash_mix(hash_mix(hash, dispatch->bindings[j].access), dispatch->bindings[j].range.bytes);
         }

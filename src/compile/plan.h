@@ -11,6 +11,7 @@ struct group {
     const struct fusion_rule *rule; // NULL for a node on its own
     size_t first_member;            // in the plan's list; the root is the first
     int member_count;
+    struct answers answers;
 };
 
 // A dispatch that runs.
@@ -27,7 +28,8 @@ struct plan {
     struct member *members;
     size_t member_count, member_capacity;
     struct code code; // every dispatch that was lowered, also those that simplification has dropped
-    // For each window, the one whose bytes it shares: itself, unless it was merged. NULL without simplification.
+    // For each window, the one whose bytes it shares: itself, unless it was merged. NULL without
+    // simplification.
     size_t *merged_into;
     struct step *steps;
     size_t step_count, step_capacity;

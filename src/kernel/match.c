@@ -12,18 +12,20 @@ static struct member *find_member(struct match *match, const struct node *node) 
     return NULL;
 }
 
+// Records the answer or, in a settled match, returns the recorded one. Past the record's end every answer is
+// no.
+static bool answer(struct match *match, bool is_yes) {
+    const unsigned index = match->answer_count++;
+    if (index / 64 >= COUNT_OF(match->answers.bits)) {
+        return false;
+    }
+    match->answers.bits[index / 64] |= (uint64_t)(is_yes && !match->is_settled) << index % 64;
+    return match->answers.bits[index / 64] >> index % 64 & 1;
+}
+
 static bool is_available(const struct match *match, const struct node *node, enum role role) {
-    if (!match->settled) {
-        return role == ROLE_RECOMPUTED ? node->index < match->members[0].node->index
-                                       : !node->root && !node->is_barred;
-    }
-    for (const struct member *member = match->settled; member < match->settled + match->settled_count;
-         member++) {
-        if (member->node == node) {
-            return (member->role == ROLE_RECOMPUTED) == (role == ROLE_RECOMPUTED);
-        }
-    }
-    return false;
+    return role == ROLE_RECOMPUTED ? node->index < match->members[0].node->index
+                                   : !node->root && !node->is_barred;
 }
 
 static struct node *join(struct builder *builder, struct node *node, enum role role) {
@@ -36,7 +38,8 @@ static struct node *join(struct builder *builder, struct node *node, enum role r
         member->role = role == ROLE_WRITTEN ? role : member->role;
         return node;
     }
-    if (!node || match->member_count == GROUP_MAX_MEMBERS || !is_available(match, node, role)) {
+    if (!node || match->member_count == GROUP_MAX_MEMBERS ||
+        !answer(match, is_available(match, node, role))) {
         return NULL;
     }
     match->members[match->member_count++] = (struct member){node, role};
@@ -61,7 +64,7 @@ bool match_holds(const struct builder *builder, const struct node *node) {
 }
 
 bool match_are_fused(const struct builder *builder, const struct node *a, const struct node *b) {
-    return !builder->match->settled || a->root == b->root;
+    return !builder->match->is_settled || a->root == b->root;
 }
 
 static bool is_taken(struct match *match, const struct node *node) {
@@ -125,15 +128,20 @@ static bool can_join(struct match *match, const struct member *member) {
     return ok;
 }
 
-bool match_is_legal(struct builder *builder, int first) {
+static bool are_legal(struct builder *builder, int first_member) {
     struct match *match = builder->match;
     bool ok = !error_is_set(&builder->reason);
-    for (int i = first; ok && i < match->member_count; i++) {
+    for (int i = first_member; ok && i < match->member_count; i++) {
         const struct member *member = &match->members[i];
-        ok = (i == 0 || can_join(match, member)) && builder_check_layouts(builder, member->node) &&
+        ok = (i == 0 || match->is_settled || can_join(match, member)) &&
+             builder_check_layouts(builder, member->node) &&
              node_check_all_read(member->node, &builder->reason);
     }
     return ok;
+}
+
+bool match_finish(struct builder *builder) {
+    return builder->match->member_count > 1 && are_legal(builder, 0);
 }
 
 struct mark match_mark(const struct builder *builder) {
@@ -147,10 +155,10 @@ struct mark match_mark(const struct builder *builder) {
 }
 
 bool match_commit(struct builder *builder, const struct mark *mark, bool matched) {
-    if (matched && match_is_legal(builder, mark->member_count)) {
+    struct match *match = builder->match;
+    if (matched && answer(match, are_legal(builder, mark->member_count))) {
         return true;
     }
-    struct match *match = builder->match;
     match->member_count = mark->member_count;
     for (int i = 0; i < match->member_count; i++) {
         match->members[i].role = mark->roles[i];

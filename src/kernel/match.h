@@ -30,13 +30,20 @@ struct member {
     enum role role;
 };
 
+// What a rule was told, in order, whenever it asked for a node or ended an optional part. Later groups change
+// what it would be told, so when it runs again to lower its group it gets these answers, and takes the same
+// path.
+struct answers {
+    uint64_t bits[8];
+};
+
 // The group that a rule is putting together.
 struct match {
     struct member members[GROUP_MAX_MEMBERS]; // the root is the first
     int member_count;
-    // When a rule runs again to lower its group, it may take only these.
-    const struct member *settled;
-    int settled_count;
+    struct answers answers;
+    unsigned answer_count;
+    bool is_settled; // the answers are those of an earlier run
 };
 
 // These return the node, or NULL if it is NULL or cannot be had. Asking twice is harmless.
@@ -68,5 +75,5 @@ struct mark match_mark(const struct builder *builder);
 // the group as it now stands. Otherwise it is undone, with any decline. Returns whether it is kept.
 bool match_commit(struct builder *builder, const struct mark *mark, bool matched);
 
-// For the passes: whether the members from `first` on may be in the group.
-bool match_is_legal(struct builder *builder, int first);
+// For the passes, once the rule has returned true: whether the group stands.
+bool match_finish(struct builder *builder);
