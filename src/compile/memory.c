@@ -254,16 +254,15 @@ static size_t find_occupant(const struct assigner *assigner, size_t window) {
     return SIZE_MAX;
 }
 
-// Bars the group that writes the storage sooner than ggml expects, if there is one.
-static bool bar_early_write(struct assigner *assigner, size_t window) {
+// Bars the group that writes the storage at another moment than ggml expects, if there is one.
+static bool bar_moved_write(struct assigner *assigner, size_t window) {
     const struct storage *storage = window_storage(assigner->plan, window);
     struct node *writer = storage->is_input ? NULL : storage->uses->node;
-    const bool is_early =
-        writer && (assigner->lifetimes[window].is_merged || writer->root->index < writer->index);
-    if (is_early) {
+    const bool is_moved = writer && (assigner->lifetimes[window].is_merged || writer->root != writer);
+    if (is_moved) {
         bar(assigner, writer->root);
     }
-    return is_early;
+    return is_moved;
 }
 
 static bool move_to_arena(struct assigner *assigner, size_t window) {
@@ -297,7 +296,7 @@ static void place_value(struct assigner *assigner, size_t window) {
         return;
     }
     settle_at_home(assigner, window);
-    if (occupant != SIZE_MAX && !bar_early_write(assigner, occupant) && !bar_early_write(assigner, window)) {
+    if (occupant != SIZE_MAX && !bar_moved_write(assigner, occupant) && !bar_moved_write(assigner, window)) {
         bar(assigner, group_at(assigner, assigner->lifetimes[occupant].last_use)->root);
     }
 }
