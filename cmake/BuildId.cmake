@@ -1,4 +1,4 @@
-# Writes OUTPUT, a C file with a hash of SOURCES. Measured kernel choices are cached under it.
+# Writes OUTPUT, a C file with a hash of SOURCES. Rankings and passed self-tests are cached under it.
 foreach(source ${SOURCES})
     file(SHA1 "${source}" hash)
     string(SHA1 all "${all}${hash}")

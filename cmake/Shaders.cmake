@@ -1,4 +1,4 @@
-# Compiles each NAME.comp of src/ops and src/kernel to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
+# Compiles each NAME.comp under src/ to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
 # A shader that includes kernel/formats/format.glsl is compiled once for each weight format in src/kernel/formats/list.h,
 # and `shader_NAME` is then an array in that list's order.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
@@ -36,7 +36,7 @@ function(scoria_embed_shaders target)
     endforeach()
     include("${PROJECT_SOURCE_DIR}/src/kernel/formats/nibble_tables.cmake")
 
-    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*/*.comp" "${PROJECT_SOURCE_DIR}/src/kernel/*.comp")
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.comp")
     foreach(source ${sources})
         get_filename_component(stem "${source}" NAME_WE)
         file(STRINGS "${source}" reads_weights REGEX "#include \"kernel/formats/format.glsl\"")
@@ -57,7 +57,9 @@ function(scoria_embed_shaders target)
     configure_file("${PROJECT_SOURCE_DIR}/cmake/shaders.c.in" "${shader_folder}/shaders.c" @ONLY)
     set_source_files_properties("${shader_folder}/shaders.c" PROPERTIES OBJECT_DEPENDS "${binaries}")
 
-    file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*" "${PROJECT_SOURCE_DIR}/src/kernel/*")
+    # The SPIR-V itself is hashed, since another glslc makes other kernels of the same text.
+    file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/ops/*.[ch]" "${PROJECT_SOURCE_DIR}/src/kernel/*.[ch]")
+    list(APPEND kernel_sources ${binaries})
     add_custom_command(OUTPUT "${shader_folder}/build_id.c" DEPENDS ${kernel_sources} COMMENT "Hashing the kernels"
         COMMAND "${CMAKE_COMMAND}" "-DSOURCES=${kernel_sources}" "-DOUTPUT=${shader_folder}/build_id.c"
                 -P "${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake" VERBATIM)

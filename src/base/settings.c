@@ -62,6 +62,7 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
         const char *name;
         bool *set;
     } modes[] = {{"audit", &settings->audit},
+                 {"autotune", &settings->tunes_software},
                  {"min-limits", &settings->min_limits},
                  {"short-submissions", &settings->short_submissions},
                  {"small-memory", &settings->small_memory}};
@@ -73,10 +74,10 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
             mode++;
         }
         if (mode == COUNT_OF(modes)) {
-            return error_set(
-                error,
-                "SCORIA_TEST holds '%.*s'; it takes audit, min-limits, short-submissions and small-memory",
-                (int)length, item);
+            return error_set(error,
+                             "SCORIA_TEST holds '%.*s'; it takes audit, autotune, min-limits, "
+                             "short-submissions and small-memory",
+                             (int)length, item);
         }
         *modes[mode].set = true;
         item += length + (item[length] == ',');
@@ -95,10 +96,21 @@ static bool read_profile(struct settings *settings, struct error *error) {
            error_set(error, "SCORIA_PROFILE is '%s'; it takes 0, 1 or the name of a .json file", value);
 }
 
+// The selector checks the names.
+static bool read_variants(struct settings *settings, struct error *error) {
+    const char *value = value_of("SCORIA_VARIANT");
+    if (strlen(value) >= sizeof settings->variants) {
+        return error_set(error, "SCORIA_VARIANT is longer than %zu characters",
+                         sizeof settings->variants - 1);
+    }
+    memcpy(settings->variants, value, strlen(value));
+    return true;
+}
+
 static void warn_of_unknown_names(void) {
     static const char prefix[] = "SCORIA_";
-    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PROFILE", "SERIAL",
-                                        "TEST",    "TIER",         "TUNING",  "VERIFY"};
+    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PROFILE", "SERIAL", "TEST",
+                                        "TIER",    "TUNING",       "VARIANT", "VERIFY"};
     for (char **entry = os_environment(); *entry; entry++) {
         const size_t length = strcspn(*entry, "=");
         bool is_known = strncmp(*entry, prefix, strlen(prefix)) != 0;
@@ -117,7 +129,7 @@ bool settings_read(struct settings *settings, struct error *error) {
     return read_devices(settings, error) && read_memory_limit(settings, error) &&
            read_test_modes(settings, error) &&
            read_switch("SCORIA_TIER", "coopmat", "portable", &settings->portable_only, error) &&
-           read_profile(settings, error) &&
+           read_profile(settings, error) && read_variants(settings, error) &&
            read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&
            read_switch("SCORIA_SERIAL", "0", "1", &settings->serial, error) &&
            read_switch("SCORIA_TUNING", "on", "off", &settings->tuning_off, error);

@@ -17,11 +17,13 @@ struct settings {
     char trace_path[4096]; // empty for none
     bool verify;
     bool tuning_off;
+    char variants[1024];    // names of variants to force, between commas
     bool serial;            // no fusion, reordering or replay
     bool audit;             // run each level backwards and check every dispatch's writes
     bool small_memory;      // scale the scratch limit and the arena down
     bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
+    bool tunes_software;    // autotune matmul on a software device too
 };
 
 // Fails on a value that it does not know, naming the variable and the values that it takes.

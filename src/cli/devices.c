@@ -5,6 +5,13 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/machine.h"
+#include "ops/delta/variants.h"
+#include "ops/table.h"
+#include "select/selector.h"
+
+// The linear-attention layers of Qwen3.5 9B and 35B.
+#define CROSSOVER_HEADS 32
+#define CROSSOVER_HEAD_SIZE 128
 
 static const char *const kind_names[] = {
     [GPU_DISCRETE] = "discrete GPU", [GPU_INTEGRATED] = "integrated GPU", [GPU_SOFTWARE] = "software"};
@@ -30,6 +37,70 @@ static void print_tier(const struct gpu_caps *caps) {
     printf(", subgroups of %" PRIu32 "\n", caps->limits.subgroup_size);
 }
 
+static void print_matrices(const struct gpu_caps *caps) {
+    static const char *const types[] = {
+        [GPU_MATRIX_F16] = "f16", [GPU_MATRIX_BF16] = "bf16", [GPU_MATRIX_INT8] = "int8"};
+    for (uint32_t i = 0; i < caps->matrix_count; i++) {
+        const struct gpu_matrix_shape *shape = &caps->matrices[i];
+        printf("%s%s %" PRIu32 "x%" PRIu32 "x%" PRIu32 "%s", i ? ", " : "  matrices: ", types[shape->type],
+               shape->m, shape->n, shape->k, i + 1 == caps->matrix_count ? "\n" : "");
+    }
+}
+
+// The fewest tokens from which the chunked delta net is the fastest, or 0 if it never is.
+static bool find_crossover(struct selector *selector, uint32_t *crossover, struct error *error) {
+    for (uint32_t tokens = DELTA_MOST_TIMED_TOKENS; tokens > MAX_FIXED_TOKENS; tokens /= 2) {
+        const struct tuning_key key = delta_tuning_key(false, CROSSOVER_HEAD_SIZE, CROSSOVER_HEADS, tokens);
+        struct ranking ranking;
+        if (!selector_rank(selector, &delta_family, &key, &ranking, error)) {
+            return false;
+        }
+        size_t place = 0;
+        while (place < ranking.count && !delta_is_chunked(&delta_family.variants[ranking.variants[place]])) {
+            place++;
+        }
+        if (place == ranking.count) {
+            return error_set(error, "the chunked kernels do not run on this device");
+        }
+        if (place > 0) {
+            break;
+        }
+        *crossover = tokens / 2 + 1;
+    }
+    return true;
+}
+
+static bool measure_crossover(struct gpu_device *device, uint32_t *crossover, struct error *error) {
+    struct selector *selector = selector_create(device, error);
+    const bool ok = selector && find_crossover(selector, crossover, error);
+    selector_destroy(selector);
+    return ok;
+}
+
+static void print_crossover(struct gpu_device *device) {
+    const struct gpu_caps *caps = gpu_device_caps(device);
+    struct error error = {0};
+    uint32_t tokens = 0;
+    // Measuring may log, so it comes before the line begins.
+    if (caps->tier != GPU_TIER_COOPMAT) {
+        printf("  chunked:  never, on this tier\n");
+    } else if (gpu_device_settings(device)->tuning_off) {
+        printf("  chunked:  never, with SCORIA_TUNING=off\n");
+    } else if (caps->kind == GPU_SOFTWARE) {
+        printf("  chunked:  not measured here, which is slow on a software device\n");
+    } else if (!measure_crossover(device, &tokens, &error)) {
+        printf("  chunked:  not measured: %s\n", error.text);
+    } else {
+        printf("  chunked:  ");
+        if (tokens) {
+            printf("from %" PRIu32 " tokens", tokens);
+        } else {
+            printf("never faster");
+        }
+        printf(", for a delta net of %d heads of %d\n", CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
+    }
+}
+
 static void print_device(const struct machine *machine, size_t index) {
     struct gpu_device *device = gpu_instance_device(machine->instance, index);
     const struct gpu_caps *caps = gpu_device_caps(device);
@@ -47,7 +118,10 @@ static void print_device(const struct machine *machine, size_t index) {
     gpu_device_memory(device, &free_bytes, &total_bytes);
     printf("  memory:   %" PRIu64 " MiB, %" PRIu64 " MiB free\n", total_bytes / MIB, free_bytes / MIB);
     print_tier(caps);
-    print_name_in_llama(machine, device, index);
+    print_matrices(caps);
+    if (print_name_in_llama(machine, device, index)) {
+        print_crossover(device);
+    }
 }
 
 int command_devices(char **arguments) {

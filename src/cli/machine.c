@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "select/selector.h"
+
 bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
     if (!realpath("/proc/self/exe", path)) {
         return error_set(error, "cannot find this program's own folder: %s", strerror(errno));
@@ -24,7 +26,7 @@ bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
 
 bool machine_open(struct machine *machine, struct error *error) {
     *machine = (struct machine){0};
-    if (settings_read(&machine->settings, error)) {
+    if (settings_read(&machine->settings, error) && selector_check_settings(&machine->settings, error)) {
         machine->instance = gpu_instance_create(&machine->settings, error);
     }
     if (machine->instance) {

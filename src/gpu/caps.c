@@ -9,6 +9,17 @@
 #define MAX_LISTED 256 // matrix shapes or queue families
 #define PREFERRED_SUBGROUP_SIZE 32
 
+// VK_COMPONENT_TYPE_BFLOAT16_KHR, which older headers lack.
+#define COMPONENT_TYPE_BFLOAT16 1000141000
+
+static const struct {
+    VkDriverId driver;
+    uint32_t quirks;
+} driver_quirks[] = {
+    {VK_DRIVER_ID_MESA_LLVMPIPE, QUIRK_SLOW_UNROLLING | QUIRK_SLOW_GEMM | QUIRK_PACKING_CRASH},
+    {VK_DRIVER_ID_GOOGLE_SWIFTSHADER, QUIRK_SLOW_GEMM},
+};
+
 struct extensions {
     bool matrix, pci, budget, statistics;
 };
@@ -78,6 +89,14 @@ static void describe(struct gpu_caps *caps, const struct properties *all, bool w
     caps->identity = identity;
 }
 
+static uint32_t quirks_of(VkDriverId driver, const struct settings *settings) {
+    uint32_t quirks = 0;
+    for (size_t i = 0; i < COUNT_OF(driver_quirks); i++) {
+        quirks |= driver_quirks[i].driver == driver ? driver_quirks[i].quirks : 0;
+    }
+    return settings->tunes_software ? quirks & ~QUIRK_SLOW_GEMM : quirks;
+}
+
 static void read_limits(struct gpu_device *device, const struct properties *all) {
     const VkPhysicalDeviceLimits *core = &all->core.properties.limits;
     struct gpu_limits *limits = &device->caps.limits;
@@ -106,6 +125,9 @@ static void read_limits(struct gpu_device *device, const struct properties *all)
                                       .push_bytes = 128,
                                       .allocation_bytes = 1024 * MIB};
     }
+    limits->subgroup_sizes =
+        fixed ? 2 * all->v13.maxSubgroupSize - all->v13.minSubgroupSize : limits->subgroup_size;
+    limits->subgroups = fixed ? all->v13.maxComputeWorkgroupSubgroups : limits->threads;
     limits->allocation_bytes -= GPU_BUFFER_SLACK_BYTES + 64 * KIB; // drivers round sizes up to a page
 }
 
@@ -132,29 +154,46 @@ static bool is_tile_side(uint32_t side) {
     return side == 8 || side == 16;
 }
 
-// The largest f16 tile with f32 sums; all zero if there is none.
-static struct gpu_matrix_shape find_matrix_shape(const struct gpu_device *device) {
+static bool matrix_type_of(const VkCooperativeMatrixPropertiesKHR *shape, enum gpu_matrix_type *type) {
+    VkComponentTypeKHR sums = VK_COMPONENT_TYPE_FLOAT32_KHR;
+    if (shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR) {
+        *type = GPU_MATRIX_F16;
+    } else if ((int)shape->AType == COMPONENT_TYPE_BFLOAT16) {
+        *type = GPU_MATRIX_BF16;
+    } else if (shape->AType == VK_COMPONENT_TYPE_SINT8_KHR) {
+        *type = GPU_MATRIX_INT8;
+        sums = VK_COMPONENT_TYPE_SINT32_KHR;
+    } else {
+        return false;
+    }
+    return shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->BType == shape->AType && shape->CType == sums &&
+           shape->ResultType == sums && !shape->saturatingAccumulation;
+}
+
+static void read_matrix_shapes(struct gpu_device *device) {
     VkCooperativeMatrixPropertiesKHR shapes[MAX_LISTED];
     uint32_t count = MAX_LISTED;
     for (uint32_t i = 0; i < count; i++) {
         shapes[i] =
             (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
     }
-    struct gpu_matrix_shape best = {0};
     if (device->instance->vk.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(device->physical, &count,
                                                                              shapes) < 0) {
-        return best;
+        return;
     }
-    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
-        if (shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->AType == VK_COMPONENT_TYPE_FLOAT16_KHR &&
-            shape->BType == VK_COMPONENT_TYPE_FLOAT16_KHR && shape->CType == VK_COMPONENT_TYPE_FLOAT32_KHR &&
-            shape->ResultType == VK_COMPONENT_TYPE_FLOAT32_KHR && is_tile_side(shape->MSize) &&
-            is_tile_side(shape->NSize) && is_tile_side(shape->KSize) &&
-            shape->MSize * shape->NSize * shape->KSize > best.m * best.n * best.k) {
-            best = (struct gpu_matrix_shape){shape->MSize, shape->NSize, shape->KSize};
+    struct gpu_caps *caps = &device->caps;
+    for (uint32_t i = 0; i < count && caps->matrix_count < GPU_MAX_MATRIX_SHAPES; i++) {
+        struct gpu_matrix_shape shape = {shapes[i].MSize, shapes[i].NSize, shapes[i].KSize};
+        if (!matrix_type_of(&shapes[i], &shape.type)) {
+            continue;
+        }
+        caps->matrices[caps->matrix_count++] = shape;
+        if (shape.type == GPU_MATRIX_F16 && is_tile_side(shape.m) && is_tile_side(shape.n) &&
+            is_tile_side(shape.k) &&
+            shape.m * shape.n * shape.k > caps->matrix.m * caps->matrix.n * caps->matrix.k) {
+            caps->matrix = shape;
         }
     }
-    return best;
 }
 
 static void check_features(struct gpu_device *device, struct extensions extensions) {
@@ -169,7 +208,7 @@ static void check_features(struct gpu_device *device, struct extensions extensio
 
 #define AND_HAS(group, name) &&features.group.name
     if (!device->instance->settings.portable_only COOPMAT_FEATURES(AND_HAS)) {
-        caps->matrix = find_matrix_shape(device);
+        read_matrix_shapes(device);
         caps->tier = caps->matrix.m ? GPU_TIER_COOPMAT : GPU_TIER_PORTABLE;
     }
     device->options.memory_budget = extensions.budget;
@@ -214,6 +253,7 @@ void device_inspect(struct gpu_device *device) {
     struct properties all;
     read_properties(device, extensions.pci, &all);
     describe(caps, &all, extensions.pci);
+    caps->quirks = quirks_of(all.v12.driverID, &device->instance->settings);
     read_limits(device, &all);
     caps->packing = heaps_plan_packing(&device->memory, caps->kind, caps->limits.allocation_bytes);
     check_features(device, extensions);

@@ -14,6 +14,16 @@ const char *gpu_tier_name(enum gpu_tier tier) {
     return tier == GPU_TIER_COOPMAT ? "coopmat" : "portable";
 }
 
+bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel) {
+    const struct gpu_limits *limits = &caps->limits;
+    const uint32_t size = gpu_kernel_subgroup_size(caps, kernel);
+    const bool has_size = size == limits->subgroup_size ||
+                          (size == power_of_two_at_least(size) && (limits->subgroup_sizes & size) &&
+                           kernel->threads / size <= limits->subgroups);
+    return has_size && kernel->threads > 0 && kernel->threads <= limits->threads &&
+           kernel->threads % size == 0;
+}
+
 static bool create_handle(struct gpu_device *device, struct error *error) {
     const bool matrix = device->caps.tier == GPU_TIER_COOPMAT;
     const char *extensions[2];
@@ -85,7 +95,6 @@ void device_close(struct gpu_device *device) {
         gpu_finish(device);
     }
     tables_release(device);
-    rejected_release(device);
     queue_destroy(device->queue);
     pipeline_cache_destroy(device->pipelines);
     device->vk.DestroyDevice(device->handle, NULL);

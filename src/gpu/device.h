@@ -3,17 +3,22 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "gpu/quirks.h"
+
+#define GPU_MAX_MATRIX_SHAPES 32
 
 enum gpu_kind { GPU_DISCRETE, GPU_INTEGRATED, GPU_SOFTWARE };
 enum gpu_tier { GPU_TIER_PORTABLE, GPU_TIER_COOPMAT };
 
 struct gpu_limits {
-    uint32_t subgroup_size; // every pipeline runs at this width, with full subgroups
+    uint32_t subgroup_size; // of a kernel that asks for none; subgroups are always full
     uint32_t threads;       // in a workgroup; a power of two, at least 128
     uint32_t shared_bytes;  // at least 16 KiB
     uint32_t groups[3];
     uint32_t push_bytes;
     uint64_t allocation_bytes;
+    uint32_t subgroup_sizes; // that a kernel may ask for, as a sum of powers of two
+    uint32_t subgroups;      // in a workgroup of such a kernel
 };
 
 // How a model's tensors are best shared out among buffers.
@@ -22,9 +27,26 @@ struct gpu_packing {
     uint64_t stranded_bytes; // the most free memory that buffers of this size cannot fill
 };
 
-// One cooperative-matrix product: [m,k] f16 times [k,n] f16, summed in f32. Each side is 8 or 16.
+enum gpu_matrix_type { GPU_MATRIX_F16, GPU_MATRIX_BF16, GPU_MATRIX_INT8 };
+
+// One cooperative-matrix product of a subgroup: [m,k] times [k,n]. Floats are summed in f32, and int8 in
+// int32.
 struct gpu_matrix_shape {
     uint32_t m, n, k;
+    enum gpu_matrix_type type;
+};
+
+// How the default f16 shape spreads a left-hand tile [row, k] over the lanes of a subgroup. Vulkan leaves
+// that open. Where it fits this pattern, lanes can dequantise weights straight into tiles. A lane holds k /
+// parts elements of one row, then as many of the next. For element i of its row r:
+//
+//   part = lane / part_stride % parts      (which of the lanes that share a row this is)
+//   row  = lane / row_stride % row_lanes + row_lanes * r
+//   k    = (i / cluster * parts + part) * cluster + i % cluster
+struct gpu_tile_layout {
+    uint32_t parts, part_stride;
+    uint32_t row_lanes, row_stride;
+    uint32_t cluster; // even
 };
 
 struct gpu_caps {
@@ -34,7 +56,13 @@ struct gpu_caps {
     uint64_t identity;    // changes with the model of the device and with its driver
     enum gpu_kind kind;
     enum gpu_tier tier;
-    struct gpu_matrix_shape matrix; // set on GPU_TIER_COOPMAT
+    uint32_t quirks; // gpu/quirks.h
+    // On GPU_TIER_COOPMAT, every shape that the driver reports. The default is the largest f16 one whose
+    // sides are each 8 or 16.
+    struct gpu_matrix_shape matrix, matrices[GPU_MAX_MATRIX_SHAPES];
+    uint32_t matrix_count;
+    // No query tells this, so only the selector's copy has it, from a probe. All zero if it is not known.
+    struct gpu_tile_layout tile_layout;
     struct gpu_limits limits;
     struct gpu_packing packing;
     struct error unusable; // set when Scoria cannot run on it

@@ -39,7 +39,6 @@ struct gpu_device {
     struct queue *queue;
     struct pipeline_cache *pipelines;
     struct table *tables; // a list, under open_lock
-    struct rejected *_Atomic rejected;
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
     atomic_uint_fast64_t failed_allocations;
@@ -75,9 +74,6 @@ void buffer_release(struct gpu_buffer *buffer);
 // tables.c: once nothing is queued.
 void tables_release(struct gpu_device *device);
 
-// rejected.c
-void rejected_release(struct gpu_device *device);
-
 // queue.c
 struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
@@ -112,9 +108,9 @@ struct pipeline {
 struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct error *error);
 void pipeline_cache_destroy(struct pipeline_cache *cache);
 VkPipelineLayout pipeline_cache_layout(const struct pipeline_cache *cache);
-// Gives each launch its pipeline.
-bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches, size_t count,
-                        struct pipeline *pipelines, struct error *error);
+// Gives each launch its pipeline, unless `pipelines` is NULL.
+enum gpu_compilation pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches,
+                                        size_t count, struct pipeline *pipelines, struct error *error);
 
 static inline bool launch_is_indirect(const struct gpu_device *device, const struct gpu_launch *launch) {
     return PUSH_HEADER_BYTES + launch->argument_bytes > device->caps.limits.push_bytes;

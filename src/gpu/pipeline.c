@@ -14,7 +14,7 @@ struct entry {
     bool indirect;
     struct pipeline pipeline;
     VkResult result;
-    bool is_settled;    // the two above are final
+    bool is_settled;    // no thread is writing the two above
     struct entry *next; // in its bucket
 };
 
@@ -103,17 +103,19 @@ static uint32_t count_registers(struct gpu_device *device, VkPipeline pipeline) 
 
 static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entry, VkShaderModule module) {
     struct gpu_device *device = cache->device;
-    uint32_t values[GPU_MAX_CONSTANTS + 2] = {entry->kernel.threads, device->caps.limits.subgroup_size};
-    VkSpecializationMapEntry map[COUNT_OF(values)] = {{GPU_CONSTANT_THREADS, 0, 4},
-                                                      {GPU_CONSTANT_SUBGROUP_SIZE, 4, 4}};
+    const uint32_t subgroup_size = gpu_kernel_subgroup_size(&device->caps, &entry->kernel);
+    enum { COMMON = 3 };
+    uint32_t values[COMMON + GPU_MAX_CONSTANTS] = {entry->kernel.threads, subgroup_size, device->caps.quirks};
+    VkSpecializationMapEntry map[COUNT_OF(values)] = {
+        {GPU_CONSTANT_THREADS, 0, 4}, {GPU_CONSTANT_SUBGROUP_SIZE, 4, 4}, {GPU_CONSTANT_QUIRKS, 8, 4}};
     for (uint32_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
-        values[2 + id] = entry->kernel.constants[id];
-        map[2 + id] = (VkSpecializationMapEntry){id, 4 * (2 + id), 4};
+        values[COMMON + id] = entry->kernel.constants[id];
+        map[COMMON + id] = (VkSpecializationMapEntry){id, 4 * (COMMON + id), 4};
     }
     const VkSpecializationInfo constants = {COUNT_OF(map), map, sizeof values, values};
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo width = {
         .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
-        .requiredSubgroupSize = device->caps.limits.subgroup_size};
+        .requiredSubgroupSize = subgroup_size};
     const VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = device->options.pipeline_statistics ? VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR : 0,
@@ -174,15 +176,30 @@ static void compile_backlog(struct backlog *backlog) {
     pthread_cond_broadcast(&cache->settled);
 }
 
-// A new entry also joins the backlog. NULL when out of memory.
+static enum gpu_compilation compilation_of(VkResult result) {
+    switch (result) {
+    case VK_SUCCESS: return GPU_COMPILED;
+    case VK_ERROR_OUT_OF_HOST_MEMORY:
+    case VK_ERROR_OUT_OF_DEVICE_MEMORY:
+    case VK_ERROR_DEVICE_LOST: return GPU_INTERRUPTED;
+    default: return GPU_REFUSED;
+    }
+}
+
+// A new entry joins the backlog, and so does one whose compilation was interrupted. NULL when out of memory.
 static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launch *launch) {
     const struct gpu_kernel *kernel = &launch->kernel;
     const uint64_t hash = gpu_kernel_hash((uintptr_t)kernel->shader, kernel);
     struct entry **bucket = &backlog->cache->buckets[hash % BUCKET_COUNT];
     for (struct entry *entry = *bucket; entry; entry = entry->next) {
-        if (gpu_kernels_equal(&entry->kernel, kernel)) {
-            return entry;
+        if (!gpu_kernels_equal(&entry->kernel, kernel)) {
+            continue;
         }
+        if (entry->is_settled && compilation_of(entry->result) == GPU_INTERRUPTED) {
+            entry->is_settled = false;
+            backlog->entries[backlog->count++] = entry;
+        }
+        return entry;
     }
     struct entry *entry = malloc(sizeof *entry);
     if (entry) {
@@ -195,11 +212,20 @@ static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launc
     return entry;
 }
 
-bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches, size_t count,
-                        struct pipeline *pipelines, struct error *error) {
+// Called with the lock held.
+static VkResult await_entry(struct pipeline_cache *cache, const struct entry *entry) {
+    while (entry && !entry->is_settled) {
+        pthread_cond_wait(&cache->settled, &cache->lock);
+    }
+    return entry ? entry->result : VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+enum gpu_compilation pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *launches,
+                                        size_t count, struct pipeline *pipelines, struct error *error) {
     struct entry **entries = (struct entry **)calloc(2 * count + 1, sizeof *entries);
     if (!entries) {
-        return error_set(error, "out of host memory");
+        error_set(error, "out of host memory");
+        return GPU_INTERRUPTED;
     }
     struct backlog backlog = {.cache = cache, .entries = entries + count};
     pthread_mutex_lock(&cache->lock);
@@ -207,22 +233,23 @@ bool pipeline_cache_get(struct pipeline_cache *cache, const struct gpu_launch *l
         entries[i] = find_or_add(&backlog, &launches[i]);
     }
     compile_backlog(&backlog);
-    for (size_t i = 0; i < count; i++) {
-        while (entries[i] && !entries[i]->is_settled) {
-            pthread_cond_wait(&cache->settled, &cache->lock);
+    VkResult result = VK_SUCCESS;
+    for (size_t i = 0; result == VK_SUCCESS && i < count; i++) {
+        result = await_entry(cache, entries[i]);
+        if (result != VK_SUCCESS) {
+            struct error cause = {0};
+            api_succeeded(result, "compiling", &cause);
+            error_set(error, "kernel %s: %s", launches[i].kernel.shader->name, cause.text);
+        } else if (pipelines) {
+            pipelines[i] = entries[i]->pipeline;
         }
     }
     pthread_mutex_unlock(&cache->lock);
-
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        struct error cause;
-        cause.text[0] = '\0';
-        ok = api_succeeded(entries[i] ? entries[i]->result : VK_ERROR_OUT_OF_HOST_MEMORY, "compiling",
-                           &cause) ||
-             error_set(error, "kernel %s: %s", launches[i].kernel.shader->name, cause.text);
-        pipelines[i] = ok && entries[i] ? entries[i]->pipeline : (struct pipeline){0};
-    }
     free((void *)entries);
-    return ok;
+    return compilation_of(result);
+}
+
+enum gpu_compilation gpu_compile(struct gpu_device *device, const struct gpu_launch *launches, size_t count,
+                                 struct error *error) {
+    return pipeline_cache_get(device->pipelines, launches, count, NULL, error);
 }

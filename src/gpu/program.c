@@ -205,7 +205,7 @@ struct gpu_program *gpu_program_create(struct gpu_device *device, const struct g
         return NULL;
     }
     *program = (struct gpu_program){.device = device, .pipelines = pipelines, .launch_count = count};
-    if (!pipeline_cache_get(device->pipelines, launches, count, pipelines, error) ||
+    if (pipeline_cache_get(device->pipelines, launches, count, pipelines, error) != GPU_COMPILED ||
         !upload_indirect_arguments(program, launches, error) ||
         (timed && !create_timestamps(program, error)) || !record(program, launches, error)) {
         gpu_program_destroy(program);

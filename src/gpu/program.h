@@ -24,7 +24,8 @@ struct gpu_kernel {
     const struct gpu_shader *shader;
     uint32_t threads; // a multiple of the subgroup size
     uint32_t constants[GPU_MAX_CONSTANTS];
-    const char *variant; // names it in profiles and messages; NULL for the shader's own name
+    const char *variant;    // names it in profiles and messages; NULL for the shader's own name
+    uint32_t subgroup_size; // one of the device's; 0 for its default
 };
 
 static inline const char *gpu_kernel_name(const struct gpu_kernel *kernel) {
@@ -33,7 +34,7 @@ static inline const char *gpu_kernel_name(const struct gpu_kernel *kernel) {
 
 // Mixes in all but the shader.
 static inline uint64_t gpu_kernel_hash(uint64_t hash, const struct gpu_kernel *kernel) {
-    hash = hash_mix(hash, kernel->threads);
+    hash = hash_mix(hash, (uint64_t)kernel->subgroup_size << 32 | kernel->threads);
     for (size_t id = 0; id < GPU_MAX_CONSTANTS; id++) {
         hash = hash_mix(hash, kernel->constants[id]);
     }
@@ -41,13 +42,17 @@ static inline uint64_t gpu_kernel_hash(uint64_t hash, const struct gpu_kernel *k
 }
 
 static inline bool gpu_kernels_equal(const struct gpu_kernel *a, const struct gpu_kernel *b) {
-    return a->shader == b->shader && a->threads == b->threads &&
+    return a->shader == b->shader && a->threads == b->threads && a->subgroup_size == b->subgroup_size &&
            memcmp(a->constants, b->constants, sizeof a->constants) == 0;
 }
 
-// Remembers, until the device closes, that a kernel does not work on it.
-bool gpu_kernel_reject(struct gpu_device *device, const struct gpu_kernel *kernel, struct error *error);
-bool gpu_kernel_is_rejected(const struct gpu_device *device, const struct gpu_kernel *kernel);
+static inline uint32_t gpu_kernel_subgroup_size(const struct gpu_caps *caps,
+                                                const struct gpu_kernel *kernel) {
+    return kernel->subgroup_size ? kernel->subgroup_size : caps->limits.subgroup_size;
+}
+
+// Whether the device has the kernel's subgroup size, and can run its workgroup in full subgroups.
+bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
 
 struct gpu_launch {
     struct gpu_kernel kernel;
@@ -63,9 +68,19 @@ struct gpu_launch_report {
     uint32_t registers; // 0 where the driver does not tell
 };
 
+enum gpu_compilation {
+    GPU_COMPILED,
+    GPU_REFUSED,    // the driver cannot compile one of the kernels, and is not asked again
+    GPU_INTERRUPTED // memory ran out or the device was lost, so a later call tries again
+};
+
+// Compiles the launches' missing pipelines, in parallel. The result is that of the first one that fails.
+enum gpu_compilation gpu_compile(struct gpu_device *device, const struct gpu_launch *launches, size_t count,
+                                 struct error *error);
+
 struct gpu_program;
 
-// Compiles the missing pipelines, in parallel. A timed program runs its launches one at a time.
+// Compiles as gpu_compile does. A timed program runs its launches one at a time.
 struct gpu_program *gpu_program_create(struct gpu_device *device, const struct gpu_launch *launches,
                                        size_t count, bool timed, struct error *error);
 // Waits for its last run. Takes NULL.

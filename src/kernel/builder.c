@@ -105,10 +105,8 @@ void builder_emit(struct builder *builder, const struct dispatch *dispatch) {
     for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
         bind_range(builder, ACCESS_WRITE, dispatch->writes[i]);
     }
-    const struct gpu_limits *limits = &builder_caps(builder)->limits;
     const struct gpu_kernel *kernel = &dispatch->kernel;
-    if (kernel->threads == 0 || kernel->threads > limits->threads ||
-        kernel->threads % limits->subgroup_size) {
+    if (!gpu_kernel_fits(builder_caps(builder), kernel)) {
         builder_decline(builder, "the device cannot run kernel %s with %u threads", gpu_kernel_name(kernel),
                         kernel->threads);
     } else if (builder->code) {

@@ -1,7 +1,7 @@
 // Finds the lowering of an op, and the fusion rules that may have it at their root.
 #pragma once
 
-#include "kernel/builder.h"
+#include "kernel/variant.h"
 #include "ops/fusion_list.h"
 #include "ops/op_list.h"
 
@@ -20,3 +20,7 @@ lowering *table_find_op(enum op op);
 
 // In order of preference, ending with an all-zero entry.
 extern const struct fusion_rule table_fusions[];
+
+// The families that have variants, and a list of them that ends with NULL.
+extern const struct family attention_family, delta_family, indexer_family, matmul_family;
+extern const struct family *const table_families[];

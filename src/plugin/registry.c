@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "ggml-impl.h"
 #include "plugin/plugin.h"
+#include "select/selector.h"
 
 static struct ggml_backend_reg registry;
 static struct device devices[SETTINGS_MAX_DEVICES];
@@ -43,7 +44,9 @@ static void find_devices(void) {
     struct error error = {0};
     struct settings settings;
     struct gpu_device *selected[SETTINGS_MAX_DEVICES];
-    instance = settings_read(&settings, &error) ? gpu_instance_create(&settings, &error) : NULL;
+    instance = settings_read(&settings, &error) && selector_check_settings(&settings, &error)
+                   ? gpu_instance_create(&settings, &error)
+                   : NULL;
     device_count = instance ? gpu_instance_select(instance, selected, &error) : 0;
     if (device_count == 0) {
         log_line(LOG_WARNING, "no usable device: %s", error.text);

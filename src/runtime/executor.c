@@ -33,20 +33,18 @@ bool executor_init(struct executor *executor, struct gpu_device *device, void (*
                    struct error *error) {
     *executor = (struct executor){device_dry_target(device), .recordings.release = release};
     executor->target.device = device;
-    executor->target.selector = selector_create(device);
+    executor->target.selector = selector_create(device, error);
     uint64_t free_bytes = 0, total_bytes = 0;
     gpu_device_memory(device, &free_bytes, &total_bytes);
     const uint64_t share = free_bytes / FREE_MEMORY_SHARE / GPU_BUFFER_ALIGNMENT * GPU_BUFFER_ALIGNMENT;
     replace_arena(executor, min_u64(ARENA_BYTES / memory_divisor(device), share), &(struct error){0});
-    return executor->target.selector || error_set(error, "out of host memory");
+    return executor->target.selector != NULL;
 }
 
 void executor_finish(struct executor *executor) {
     replay_clear(&executor->recordings);
     gpu_buffer_destroy(executor->arena);
-    if (executor->target.selector) {
-        selector_destroy(executor->target.selector);
-    }
+    selector_destroy(executor->target.selector);
 }
 
 bool executor_compile(struct executor *executor, struct graph *graph, struct compile_options options,

@@ -1,13 +1,32 @@
-// Chooses among each family's kernel variants on one device.
+// Chooses among each family's kernel variants on one device (kernel/variant.h). Each stream has its own.
+//
+// A lowering never waits for it. What it does not know yet, a kernel's self-test or a ranking, it takes down
+// as a request and answers provisionally. An answer changes only in selector_settle, whatever other streams
+// learn.
 #pragma once
 
-#include "kernel/builder.h"
+#include "kernel/variant.h"
 
-// NULL when out of memory.
-struct selector *selector_create(struct gpu_device *device);
+#define MAX_RANKED 8
+
+// The fastest variants, as indices into their family's table.
+struct ranking {
+    uint16_t count, variants[MAX_RANKED];
+};
+
+// Fails if SCORIA_VARIANT has a name that no family has.
+bool selector_check_settings(const struct settings *settings, struct error *error);
+
+// Opens the device. NULL on failure.
+struct selector *selector_create(struct gpu_device *device, struct error *error);
+// Takes NULL.
 void selector_destroy(struct selector *selector);
 
 // Compiles, self-tests and times what the lowerings since the last call have left open, side by side. Sets
 // `has_changed` if lowering the same graph again would give other dispatches. While it leaves that unset, a
 // lowering makes the same choices again.
 bool selector_settle(struct selector *selector, bool *has_changed, struct error *error);
+
+// One ranking, outside any graph: from the cache, or else measured now.
+bool selector_rank(struct selector *selector, const struct family *family, const struct tuning_key *key,
+                   struct ranking *ranking, struct error *error);

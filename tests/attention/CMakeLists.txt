@@ -1,5 +1,4 @@
 scoria_add_test(attention SOURCES test_attention.c sample.c reference.c)
-target_link_options(attention PRIVATE LINKER:--wrap=attention_short_shape)
 # Most samples are short. With an argument, they go to the tiled kernels all the same.
 scoria_add_run(attention-tiled COMMAND $<TARGET_FILE:attention> tiled)
 scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> parts LABELS full)

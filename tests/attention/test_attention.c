@@ -8,6 +8,7 @@
 #include "ops/attention/problem.h"
 #include "support/compare.h"
 #include "support/values.h"
+#include "support/variants.h"
 
 // Scores of up to 64 carry an f32 rounding into the exponent.
 #define IN_F32 2e-5
@@ -16,33 +17,28 @@
 
 #define CHECK(...) check((struct sample){__VA_ARGS__})
 
-static bool forbids_short_kernel, used_short_kernel;
+// NULL unless the run forces a variant.
+static const char *forced_variant;
 
-// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-bool __real_attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
-                                  struct attention_shape *shape);
-
-bool __wrap_attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
-                                  struct attention_shape *shape) {
-    used_short_kernel = !forbids_short_kernel && __real_attention_short_shape(caps, problem, shape);
-    return used_short_kernel;
+static bool is_read_in_place(const struct ggml_tensor *cache) {
+    struct value value = {cache->type, .offset = (uintptr_t)cache->data};
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        value.ne[dim] = cache->ne[dim];
+        value.nb[dim] = cache->nb[dim];
+    }
+    return attention_reads_in_place(&value);
 }
-// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
 
-static bool stays_in_f32(const struct ggml_tensor *node) {
-    const struct ggml_tensor *keys = node->src[SLOT_KEYS], *values = node->src[SLOT_VALUES];
-    const bool portable = gpu_device_caps(scoria_gpu())->tier == GPU_TIER_PORTABLE ||
-                          keys->type == GGML_TYPE_F32 || keys->type == GGML_TYPE_BF16;
-    return (portable || used_short_kernel) && attention_reads_in_place(keys) &&
-           attention_reads_in_place(values);
+static bool stays_in_f32(const struct scene *scene) {
+    const struct ggml_tensor *node = scene->outputs[0];
+    return !scene_variant_kernel(scene, "attention_coopmat").shader &&
+           is_read_in_place(node->src[SLOT_KEYS]) && is_read_in_place(node->src[SLOT_VALUES]);
 }
 
 // Returns how many results are rightly NaN or infinite.
 static int64_t compute_and_compare(struct scene *scene) {
-    used_short_kernel = false;
     scene_compute(scene);
-    return assert_matches_reference(scene->outputs[0],
-                                    stays_in_f32(scene->outputs[0]) ? IN_F32 : THROUGH_F16);
+    return assert_matches_reference(scene->outputs[0], stays_in_f32(scene) ? IN_F32 : THROUGH_F16);
 }
 
 // Returns the number of dispatches.
@@ -52,6 +48,16 @@ static size_t check(struct sample sample) {
     const size_t dispatches = scene_dispatch_count(scene);
     scene_destroy(scene);
     return dispatches;
+}
+
+static void the_intended_variant_runs(void **state) {
+    (void)state;
+    struct scene *scene = sample_create((struct sample){0});
+    if (!forced_variant || !scene_runs_forced(scene, forced_variant)) {
+        assert_non_null(
+            scene_variant_kernel(scene, forced_variant ? "attention_portable" : "attention_short").shader);
+    }
+    scene_destroy(scene);
 }
 
 static void cells_around_each_block_and_span(void **state) {
@@ -345,7 +351,7 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
 static void a_short_context_takes_one_dispatch(void **state) {
     (void)state;
     const size_t dispatches = CHECK(.tokens = 4, .batches = 2, .cells = ATTENTION_SHORT_CELLS);
-    assert_int_equal(dispatches, forbids_short_kernel ? 2 : 1);
+    assert_int_equal(dispatches, forced_variant ? 2 : 1);
 }
 
 static void a_cache_is_widened_in_rounds(void **state) {
@@ -371,6 +377,7 @@ static void batches_and_tokens_go_in_parts(void **state) {
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_intended_variant_runs),
         cmocka_unit_test(cells_around_each_block_and_span),
         cmocka_unit_test(rows_around_each_tile),
         cmocka_unit_test(head_sizes),
@@ -392,7 +399,10 @@ int main(int count, char **arguments) {
     };
     const struct CMUnitTest parts[] = {cmocka_unit_test(a_cache_is_widened_in_rounds),
                                        cmocka_unit_test(batches_and_tokens_go_in_parts)};
-    forbids_short_kernel = count > 1;
+    if (count > 1) {
+        forced_variant = "attention_coopmat";
+        setenv("SCORIA_VARIANT", "attention_coopmat,attention_portable", 1);
+    }
     return count > 1 && strcmp(arguments[1], "parts") == 0 ? cmocka_run_group_tests(parts, NULL, NULL)
                                                            : cmocka_run_group_tests(tests, NULL, NULL);
 }

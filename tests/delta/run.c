@@ -58,15 +58,13 @@ void build_node(struct scene *scene) {
     scene_output(scene, node);
 }
 
-// On a new backend, which has no plan from an earlier candidate.
-float *run_sample(const struct sample *sample, enum spacing spacing, int candidate) {
+float *run_sample(const struct sample *sample, enum spacing spacing, const char *variant) {
     struct operands operands = {sample, spacing};
     for (size_t i = 0; sample->rows && i < sample->sizes.sequences; i++) {
         operands.rows[i] = (float)sample->rows[i];
     }
-    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
+    ggml_backend_t backend = backend_forcing(variant);
     struct scene *scene = scene_create(&(struct recipe){build_node, &operands}, backend);
-    spy_force(candidate);
     spy_take_counts();
     scene_compute(scene);
     float *result = values_read(scene->outputs[0]);

@@ -1,10 +1,15 @@
-// Runs a sample through GATED_DELTA_NET with one candidate forced, and checks it against float64.
+// Runs a sample through GATED_DELTA_NET with one variant forced, and checks it against float64.
 #pragma once
 
 #include "delta/sample.h"
-#include "support/scene.h"
+#include "ops/table.h"
+#include "support/variants.h"
 
 #define MAX_SEQUENCES 4
+
+#define FOR_EACH_VARIANT(each)                               \
+    for (const struct variant *each = delta_family.variants; \
+         each < delta_family.variants + delta_family.variant_count; each++)
 
 // PERMUTED has tokens before heads and gaps between rows. UNALIGNED has odd gaps and an odd offset.
 enum spacing { PACKED, PERMUTED, UNALIGNED };
@@ -18,7 +23,7 @@ struct operands {
 // A scene's builder, whose parameters are a struct operands.
 void build_node(struct scene *scene);
 // The caller frees the node's result.
-float *run_sample(const struct sample *sample, enum spacing spacing, int candidate);
+float *run_sample(const struct sample *sample, enum spacing spacing, const char *variant);
 // The outputs and each snapshot.
 void check_result(const struct sample *sample, const float *result);
 // Of all the results checked so far.

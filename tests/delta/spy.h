@@ -1,10 +1,7 @@
-// Steers and watches the delta net's planner. The linker routes builder_choose and builder_emit through here.
+// Watches the delta net's dispatches. The linker routes builder_emit through here.
 #pragma once
 
 #include <stdbool.h>
-
-// Every later plan takes this one of delta_candidates. A backend keeps the plans that it has made.
-void spy_force(int candidate);
 
 // Later plans leave out the dispatch that redoes flagged columns, whose final state then stays unwritten.
 void spy_drop_redo(bool drops);

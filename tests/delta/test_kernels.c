@@ -4,14 +4,14 @@
 
 #include "delta/run.h"
 #include "delta/spy.h"
-#include "ops/delta/choice.h"
+#include "ops/delta/problem.h"
 #include "support/compare.h"
 #include "support/values.h"
 
 static void check_spaced(struct sample_kind kind, enum spacing spacing) {
     struct sample sample = sample_make(kind);
-    for (int candidate = 0; candidate < (sample.sizes.tokens > 8 ? delta_candidate_count : 1); candidate++) {
-        float *result = run_sample(&sample, spacing, candidate);
+    for (size_t i = 0; i < (sample.sizes.tokens > MAX_FIXED_TOKENS ? delta_family.variant_count : 1); i++) {
+        float *result = run_sample(&sample, spacing, delta_family.variants[i].name);
         check_result(&sample, result);
         free(result);
     }
@@ -28,16 +28,20 @@ static void check_both_gate_forms(struct sample_kind kind) {
     check(kind);
 }
 
-static void forcing_a_candidate_runs_its_kernels(void **state) {
+static void forcing_a_variant_runs_its_kernels(void **state) {
     (void)state;
     struct sample sample = sample_make((struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 20}});
-    for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-        const bool chunked = !delta_candidates[candidate].team_columns &&
-                             gpu_device_caps(scoria_gpu())->tier == GPU_TIER_COOPMAT;
-        free(run_sample(&sample, PACKED, candidate));
+    FOR_EACH_VARIANT(variant) {
+        ggml_backend_t backend = backend_forcing(variant->name);
+        struct scene *scene =
+            scene_create(&(struct recipe){build_node, &(struct operands){&sample}}, backend);
+        spy_take_counts();
+        const bool chunked = scene_runs_forced(scene, variant->name) && strstr(variant->name, "chunked");
         const struct spy_counts counts = spy_take_counts();
         assert_int_equal(counts.chunked > 0, chunked);
         assert_int_equal(counts.token_by_token > 0, !chunked);
+        scene_destroy(scene);
+        ggml_backend_free(backend);
     }
     sample_free(&sample);
 }
@@ -89,9 +93,9 @@ static void a_row_outside_the_cache_gives_nan(void **state) {
     struct sample sample = sample_make(
         (struct sample_kind){{.head_size = 32, .heads = 1, .tokens = 20, .sequences = 2}, .cache_rows = 3});
     const size_t half = delta_output_count(&sample.sizes) / 2;
-    for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-        sample.rows[1] = candidate % 2 ? -1 : 3;
-        float *result = run_sample(&sample, PACKED, candidate);
+    FOR_EACH_VARIANT(variant) {
+        sample.rows[1] = (variant - delta_family.variants) % 2 ? -1 : 3;
+        float *result = run_sample(&sample, PACKED, variant->name);
         assert_true(compare_nmse(result, sample.expected, half) <= DELTA_TOLERANCE);
         for (size_t i = half; i < 2 * half; i++) {
             assert_true(isnan(result[i]));
@@ -183,7 +187,7 @@ static float *run_batch(const struct sample *whole, size_t first, size_t count, 
     batch.gates += rows * (sizes->per_channel ? sizes->head_size : 1);
     batch.betas += rows;
     batch.states = states;
-    float *result = run_sample(&batch, PACKED, delta_candidate_count - 1);
+    float *result = run_sample(&batch, PACKED, "delta_chunked_32");
     memcpy(states, result + delta_output_count(&batch.sizes), delta_snapshot_count(sizes) * sizeof(float));
     return result;
 }
@@ -192,7 +196,7 @@ static void check_batch_invariance(struct sample_kind kind) {
     struct sample sample = sample_make(kind);
     const size_t token_floats = sample.sizes.head_size * sample.sizes.heads;
     const size_t state_bytes = delta_snapshot_count(&sample.sizes) * sizeof(float);
-    float *together = run_sample(&sample, PACKED, 0);
+    float *together = run_sample(&sample, PACKED, "delta_tokens_1");
     float *states = malloc(state_bytes);
     for (size_t batch = 1; batch < 8; batch++) {
         memcpy(states, sample.states, state_bytes);
@@ -243,7 +247,7 @@ static void malformed_nodes_are_declined(void **state) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(forcing_a_candidate_runs_its_kernels),
+        cmocka_unit_test(forcing_a_variant_runs_its_kernels),
         cmocka_unit_test(every_head_size_in_a_small_batch),
         cmocka_unit_test(raw_gates),
         cmocka_unit_test(rows_mode),

@@ -4,10 +4,10 @@
 
 #include "cases/compare.h"
 #include "delta/spy.h"
-#include "ops/delta/choice.h"
 #include "support/backends.h"
 #include "support/model.h"
 #include "support/test.h"
+#include "support/variants.h"
 
 #define SEQUENCES 3
 #define BATCH_TOKENS 64
@@ -197,7 +197,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test_teardown(rollback, close_contexts),
     };
     int failures = cmocka_run_group_tests_name("token by token", tests, NULL, NULL);
-    spy_force(delta_candidate_count - 1);
+    force_variants(scoria_gpu(), "delta_chunked_32");
     failures += cmocka_run_group_tests_name("chunked", tests, NULL, NULL);
     print_message("worst error: %.1e\n", worst_error);
     llama_model_free(models[ON_CPU]);

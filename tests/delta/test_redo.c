@@ -4,7 +4,7 @@
 
 #include "delta/run.h"
 #include "delta/spy.h"
-#include "ops/delta/choice.h"
+#include "ops/delta/problem.h"
 #include "support/compare.h"
 
 // Where float64 gives a finite number. The others must be NaN or infinite.
@@ -42,15 +42,15 @@ enum { ODD_SIZE = 32, ODD_TOKENS = 40, ODD_TOKEN = 25, ODD_COLUMN = 21 };
 
 typedef void sample_change(struct sample *sample, float amount);
 
-// The change is to one head of one sequence, with both gate forms and every candidate.
+// The change is to one head of one sequence, with both gate forms and every variant.
 static void check_changed(sample_change *change, float amount) {
     for (int per_channel = 0; per_channel < 2; per_channel++) {
         struct sample sample = sample_make((struct sample_kind){
             {.head_size = ODD_SIZE, .heads = 1, .tokens = ODD_TOKENS, .per_channel = per_channel}});
         change(&sample, amount);
         sample_update_expected(&sample);
-        for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-            float *result = run_sample(&sample, PACKED, candidate);
+        FOR_EACH_VARIANT(variant) {
+            float *result = run_sample(&sample, PACKED, variant->name);
             check_lines(&sample, result, 0, ODD_TOKENS, "outputs");
             check_lines(&sample, result, delta_output_count(&sample.sizes), ODD_SIZE, "state");
             free(result);
@@ -177,7 +177,7 @@ static void a_non_finite_token_leaves_earlier_outputs_alone(void **state) {
     }
 }
 
-// Whether a chunked candidate left these columns of one head with the bits of the token-by-token kernel.
+// Whether a chunked variant left these columns of one head with the bits of the token-by-token kernel.
 static bool was_redone(const struct sample *sample, const float *chunked, const float *exact, size_t head,
                        size_t column) {
     const struct delta_sizes *sizes = &sample->sizes;
@@ -197,10 +197,11 @@ static void only_the_columns_that_need_it_are_redone(void **state) {
         struct sample sample = sample_make((struct sample_kind){
             {.head_size = size, .heads = heads / 2, .tokens = 50, .sequences = 2}, gates});
         sample.values[delta_output_count(&sample.sizes) - 1] = 1e20F;
-        float *exact = run_sample(&sample, PACKED, 0);
-        for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-            float *chunked = run_sample(&sample, PACKED, candidate);
-            const uint32_t columns = spy_take_counts().chunked ? delta_candidates[candidate].scan.columns : 0;
+        float *exact = run_sample(&sample, PACKED, "delta_tokens_1");
+        FOR_EACH_VARIANT(variant) {
+            float *chunked = run_sample(&sample, PACKED, variant->name);
+            const struct delta_scan_shape *scan = variant->parameters;
+            const uint32_t columns = spy_take_counts().chunked ? scan->columns : 0;
             for (size_t i = 0; i < heads * size; i++) {
                 assert_int_equal(was_redone(&sample, chunked, exact, i / size, i % size),
                                  columns == 0 || i >= heads * size - columns);
@@ -212,7 +213,7 @@ static void only_the_columns_that_need_it_are_redone(void **state) {
     }
 }
 
-// Candidates are timed on zeros.
+// Variants are timed on zeros.
 static void zeros_are_not_redone(void **state) {
     (void)state;
     struct sample sample =
@@ -222,7 +223,7 @@ static void zeros_are_not_redone(void **state) {
     scale(sample.keys, 1, delta_output_count(&sample.sizes), 0);
     sample_update_expected(&sample);
     spy_drop_redo(true);
-    float *result = run_sample(&sample, PACKED, delta_candidate_count - 1);
+    float *result = run_sample(&sample, PACKED, "delta_chunked_32");
     spy_drop_redo(false);
     check_result(&sample, result);
     free(result);
@@ -237,8 +238,8 @@ static void a_later_piece_is_redone_from_its_own_state(void **state) {
         {.head_size = ODD_SIZE, .heads = 1, .tokens = tokens, .snapshots = 3}, GATES_NEAR_ZERO});
     sample.values[(tokens - 8) * ODD_SIZE + ODD_COLUMN] = NAN;
     sample_update_expected(&sample);
-    for (int candidate = 0; candidate < delta_candidate_count; candidate++) {
-        float *result = run_sample(&sample, PACKED, candidate);
+    FOR_EACH_VARIANT(variant) {
+        float *result = run_sample(&sample, PACKED, variant->name);
         check_lines(&sample, result, 0, tokens + sample.sizes.snapshots * ODD_SIZE, "result");
         free(result);
     }

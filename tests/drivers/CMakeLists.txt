@@ -21,8 +21,7 @@ set_tests_properties(drivers-setup PROPERTIES FIXTURES_SETUP mesa RUN_SERIAL ON)
 add_executable(drivers-compile test_compile.c gpus.c graphs.c pipelines.c)
 target_link_libraries(drivers-compile PRIVATE test-support)
 target_link_options(drivers-compile PRIVATE
-    LINKER:--wrap=api_load_device,--wrap=gpu_program_create,--wrap=planner_choose,--wrap=planner_trusts
-    LINKER:--wrap=tile_layout_of)
+    LINKER:--wrap=api_load_device,--wrap=gpu_program_create,--wrap=tuning_cache_find,--wrap=tile_layout_find)
 
 configure_file(on_gpu.sh.in on_gpu.sh @ONLY)
 set(on_gpu "${CMAKE_CURRENT_BINARY_DIR}/on_gpu.sh")

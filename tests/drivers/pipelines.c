@@ -8,10 +8,10 @@
 
 #include "ggml-alloc.h"
 #include "gpu/api.h"
-#include "select/self_test.h"
-#include "select/tuning.h"
-#include "support/backends.h"
+#include "ops/table.h"
+#include "select/tuning_cache.h"
 #include "support/test.h"
+#include "support/variants.h"
 
 #define MAX_KERNELS 8192
 
@@ -21,7 +21,6 @@ static struct {
     size_t latest_graph;
 } kernels[MAX_KERNELS];
 static size_t kernel_count, reported_count, failure_count, graph_count;
-static int variant, variant_count;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 void __real_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr lookup, VkDevice device);
@@ -85,8 +84,8 @@ struct gpu_program *__wrap_gpu_program_create(struct gpu_device *device, const s
     return __real_gpu_program_create(device, launches, 0, timed, error);
 }
 
-// The rest give the answers that need a GPU to execute something: completion markers, timing, self-tests and
-// the layout probe.
+// The rest give the answers that need a GPU to execute something: completion markers, self-tests and the
+// layout probe.
 
 static VkResult event_is_set(VkDevice device, VkEvent event) {
     (void)device, (void)event;
@@ -106,26 +105,23 @@ void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr look
     api->GetSemaphoreCounterValue = timeline_is_ahead;
 }
 
-int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
-    (void)builder;
-    variant_count = question->candidate_count > variant_count ? question->candidate_count : variant_count;
-    return variant % question->candidate_count;
-}
-
-bool __wrap_planner_trusts(struct builder *builder, const struct self_test *test) {
-    (void)builder, (void)test;
+bool __wrap_tuning_cache_find(const struct gpu_caps *caps, const char *key, char value[TUNING_VALUE_BYTES]) {
+    (void)caps;
+    assert_non_null(strstr(key, "self-test:"));
+    memcpy(value, "passed", sizeof "passed");
     return true;
 }
 
-bool __wrap_tile_layout_of(struct gpu_device *device, struct tile_layout *layout) {
-    (void)device;
+bool __wrap_tile_layout_find(struct gpu_device *device, struct gpu_tile_layout *layout, struct error *error) {
+    (void)device, (void)error;
     *layout = gpu->layout;
-    return layout->parts != 0;
+    return true;
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
 
 void pipelines_start(const struct known_gpu *expected) {
     gpu = expected;
+    setenv("SCORIA_TUNING", "off", 1);
     const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
     printf("%s, %s\n", caps->name, caps->driver);
     assert_non_null(strstr(caps->name, gpu->device_name));
@@ -139,7 +135,13 @@ struct ggml_context *pipelines_context(void) {
     return context;
 }
 
-void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result) {
+static void compute_forcing(struct ggml_cgraph *graph, const char *variant) {
+    ggml_backend_t backend = backend_forcing(variant);
+    assert_int_equal(ggml_backend_graph_compute(backend, graph), GGML_STATUS_SUCCESS);
+    ggml_backend_free(backend);
+}
+
+void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result, const char *prefix) {
     struct ggml_cgraph *graph = ggml_new_graph(context);
     ggml_build_forward_expand(graph, result);
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
@@ -148,12 +150,14 @@ void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result)
     ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, scoria_backend());
     assert_non_null(buffer);
     graph_count++;
-    for (variant = 0, variant_count = 1; variant < variant_count; variant++) {
-        // A new backend has no plan to replay.
-        ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
-        assert_non_null(backend);
-        assert_int_equal(ggml_backend_graph_compute(backend, graph), GGML_STATUS_SUCCESS);
-        ggml_backend_free(backend);
+    compute_forcing(graph, "");
+    for (const struct family *const *family = table_families; prefix && *family; family++) {
+        for (size_t i = 0; i < (*family)->variant_count; i++) {
+            const char *name = (*family)->variants[i].name;
+            if (strncmp(name, prefix, strlen(prefix)) == 0) {
+                compute_forcing(graph, name);
+            }
+        }
     }
     assert_true(pipelines_count("") > 0);
     ggml_backend_buffer_free(buffer);

@@ -10,9 +10,10 @@ void pipelines_start(const struct known_gpu *expected);
 // A context for the next graph.
 struct ggml_context *pipelines_context(void);
 
-// Plans the graph of this node once for each variant that autotuning could pick, and frees the context. Each
-// new kernel is compiled in a child process, so that a crash costs one line of the report.
-void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result);
+// Plans the graph of this node with the default variants, and then with each one whose name starts with
+// `prefix`, unless that is NULL. Frees the context. Each new kernel is compiled in a child process, so that a
+// crash costs one line of the report.
+void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result, const char *prefix);
 
 // How many different kernels of the latest graph have a shader whose name starts so.
 size_t pipelines_count(const char *prefix);

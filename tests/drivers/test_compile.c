@@ -22,11 +22,12 @@ static const struct known_gpu *gpu;
 static const enum ggml_type *formats = usual_formats;
 static size_t format_count = COUNT_OF(usual_formats);
 
-#define COMPILE(builder, ...)                                      \
-    do {                                                           \
-        struct ggml_context *context = pipelines_context();        \
-        pipelines_compile(context, builder(context, __VA_ARGS__)); \
+#define COMPILE_VARIANTS(prefix, builder, ...)                             \
+    do {                                                                   \
+        struct ggml_context *context = pipelines_context();                \
+        pipelines_compile(context, builder(context, __VA_ARGS__), prefix); \
     } while (0)
+#define COMPILE(...) COMPILE_VARIANTS(NULL, __VA_ARGS__)
 
 static void assert_kernels(const char *prefix, size_t least) {
     if (pipelines_count(prefix) < least) {
@@ -40,14 +41,15 @@ static void the_device_is_the_named_gpu(void **state) {
 }
 
 static void compile_gemm(enum ggml_type type, bool is_routed) {
-    COMPILE(graph_matmul, (struct matmul){type, PROMPT, is_routed, .is_exact = true});
-    assert_kernels("matmul_portable", PORTABLE_SHAPES);
+    COMPILE_VARIANTS("gemm_portable", graph_matmul,
+                     (struct matmul){type, PROMPT, is_routed, .is_exact = true});
+    assert_kernels("gemm_portable", PORTABLE_SHAPES);
     if (gpu->has_matrices) {
-        COMPILE(graph_matmul, (struct matmul){type, PROMPT, is_routed});
-        assert_kernels("matmul_staged", STAGED_SHAPES);
+        COMPILE_VARIANTS("gemm_coopmat", graph_matmul, (struct matmul){type, PROMPT, is_routed});
+        assert_kernels("gemm_staged", STAGED_SHAPES);
     }
     if (gpu->layout.parts) {
-        assert_kernels("matmul_direct", DIRECT_SHAPES + (ggml_blck_size(type) > 1 ? WINDOWED_SHAPES : 0));
+        assert_kernels("gemm_direct", DIRECT_SHAPES + (ggml_blck_size(type) > 1 ? WINDOWED_SHAPES : 0));
     }
 }
 
@@ -111,11 +113,11 @@ static void gemv_compiles_with_its_fusions(void **state) {
     (void)state;
     for (size_t i = 0; i < format_count; i++) {
         COMPILE(graph_matmul, (struct matmul){formats[i], .tokens = 3});
-        assert_kernels("matvec", 1);
+        assert_kernels("gemv", 1);
         COMPILE(graph_feed_forward, formats[i], 1);
-        assert_kernels("matvec", 2);
+        assert_kernels("gemv", 2);
         COMPILE(graph_experts, formats[i], 1);
-        assert_kernels("matvec", 2);
+        assert_kernels("gemv", 2);
     }
     assert_int_equal(pipelines_report(), 0);
 }
@@ -124,7 +126,7 @@ static void every_delta_net_variant_compiles(void **state) {
     (void)state;
     for (int64_t head_size = 64; head_size <= 128; head_size *= 2) {
         for (int per_channel = 0; per_channel <= 1; per_channel++) {
-            COMPILE(graph_delta_net, head_size, per_channel, PROMPT);
+            COMPILE_VARIANTS("delta", graph_delta_net, head_size, per_channel, PROMPT);
             assert_kernels("delta_tokens", 2);
             assert_kernels("delta_scan", gpu->has_matrices ? 2 : 0);
         }
@@ -137,7 +139,7 @@ static void every_indexer_variant_compiles(void **state) {
     const enum ggml_type types[] = {GGML_TYPE_F16, GGML_TYPE_Q8_0};
     for (size_t i = 0; i < COUNT_OF(types); i++) {
         for (int64_t tokens = 1; tokens <= PROMPT; tokens *= PROMPT) {
-            COMPILE(graph_indexer, types[i], tokens);
+            COMPILE_VARIANTS("indexer_coopmat", graph_indexer, types[i], tokens);
             assert_kernels(gpu->has_matrices ? "indexer_matrix" : "indexer_portable",
                            gpu->has_matrices ? 5 : 1);
         }

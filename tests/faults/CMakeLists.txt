@@ -3,8 +3,15 @@ set(without_cache "${CMAKE_CURRENT_SOURCE_DIR}/without_cache.sh")
 
 add_executable(faults-driver test_driver.c bad_driver.c)
 target_link_libraries(faults-driver PRIVATE test-support)
-target_link_options(faults-driver PRIVATE LINKER:--wrap=api_load_device,--wrap=planner_choose)
-scoria_add_run(faults-driver COMMAND "${without_cache}" $<TARGET_FILE:faults-driver>)
+target_link_options(faults-driver PRIVATE LINKER:--wrap=api_load_device)
+foreach(fault refuses lies)
+    scoria_add_run(faults-driver-${fault} COMMAND "${without_cache}" $<TARGET_FILE:faults-driver> ${fault})
+endforeach()
+
+add_executable(faults-selector test_selector.c bad_driver.c)
+target_link_libraries(faults-selector PRIVATE test-support)
+target_link_options(faults-selector PRIVATE LINKER:--wrap=api_load_device)
+scoria_add_run(faults-selector COMMAND "${without_cache}" $<TARGET_FILE:faults-selector>)
 
 add_executable(faults-calls test_calls.c saboteur.c)
 target_link_libraries(faults-calls PRIVATE test-support)

@@ -56,9 +56,18 @@ static VkResult create_pipelines(VkDevice device, VkPipelineCache cache, uint32_
     if (compiling_victim && bad_driver.fault == COMPILER_DAWDLES) {
         sleep(1);
     }
+    if (compiling_victim && bad_driver.fault == COMPILER_HAS_NO_MEMORY) {
+        return VK_ERROR_OUT_OF_HOST_MEMORY;
+    }
     return compiling_victim && bad_driver.fault == COMPILER_REFUSES
                ? VK_ERROR_UNKNOWN
                : real.CreateComputePipelines(device, cache, count, infos, allocator, made);
+}
+
+static VkResult create_timers(VkDevice device, const VkQueryPoolCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkQueryPool *made) {
+    return bad_driver.has_no_timers ? VK_ERROR_OUT_OF_DEVICE_MEMORY
+                                    : real.CreateQueryPool(device, info, allocator, made);
 }
 
 static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
@@ -116,6 +125,7 @@ void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr look
     real = *api;
     api->CreateShaderModule = create_module;
     api->CreateComputePipelines = create_pipelines;
+    api->CreateQueryPool = create_timers;
     api->CmdDispatch = dispatch;
     api->QueueSubmit = submit;
     api->WaitSemaphores = wait_for;

@@ -7,6 +7,7 @@ enum compiler_fault {
     COMPILER_REFUSES,
     COMPILER_LIES,    // products of floats become sums, and those of matrices are left out
     COMPILER_DAWDLES, // for a second
+    COMPILER_HAS_NO_MEMORY,
 };
 
 struct bad_driver {
@@ -16,6 +17,7 @@ struct bad_driver {
     // From now on, counting from 1, among the calls that can report it: the device is lost from that call on.
     _Atomic int losing_call;
     bool has_no_address_space; // allocations succeed, with what a failed mmap returns as their address
+    bool has_no_timers;        // for want of memory
     _Atomic int dispatches;
 };
 

@@ -1,10 +1,8 @@
-// A driver that miscompiles kernels, cannot compile them, or takes long to.
-// Passes are remembered for the life of the process, so each test has kernels of its own.
+// faults-driver refuses|lies: a driver that cannot compile kernels, or miscompiles them, or takes long to.
+// Self-tests are remembered for the life of the process, so each fault has a process and each test its
+// kernels.
 #include "faults/bad_driver.h"
 #include "matmul/blocks.h"
-#include "ops/delta/choice.h"
-#include "ops/table.h"
-#include "select/tuning.h"
 #include "shaders.h"
 #include "support/compare.h"
 #include "support/rig.h"
@@ -13,6 +11,7 @@
 #define TOLERANCE 0.05
 
 static struct rig rig;
+static enum compiler_fault fault;
 
 static int open_rig(void **state) {
     (void)state;
@@ -96,13 +95,6 @@ static void build_delta_net(struct scene *scene) {
                                              operands[3], operands[4], states, 1));
 }
 
-// The delta net is chunked wherever it may be.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
-int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
-    (void)builder;
-    return strstr(question->key, "delta") ? delta_candidate_count - 1 : question->unmeasured;
-}
-
 static void assert_right(scene_builder *build, struct sizes sizes) {
     const struct recipe recipe = {build, &sizes};
     struct scene *scene = scene_create(&recipe, rig.backend);
@@ -112,22 +104,20 @@ static void assert_right(scene_builder *build, struct sizes sizes) {
 }
 
 static void assert_replaced(const struct gpu_shader *shader, scene_builder *build, struct sizes sizes) {
-    for (enum compiler_fault fault = COMPILER_REFUSES; fault <= COMPILER_LIES; fault++) {
-        close_rig(NULL);
-        assert_int_equal(open_rig(NULL), 0);
-        bad_driver = (struct bad_driver){fault, {shader}};
-        assert_right(build, sizes);
-        assert_logged(shader->name);
-        assert_logged("failed its self-test");
-        assert_logged(fault == COMPILER_LIES ? "its result is wrong" : "compiling failed");
-    }
+    close_rig(NULL);
+    assert_int_equal(open_rig(NULL), 0);
+    bad_driver = (struct bad_driver){fault, {shader}};
+    assert_right(build, sizes);
+    assert_logged(shader->name);
+    assert_logged("failed its self-test");
+    assert_logged(fault == COMPILER_LIES ? "its result is wrong" : "compiling failed");
 }
 
-static void a_bad_matrix_vector_kernel_gives_way(void **state) {
+static void a_bad_gemv_kernel_gives_way(void **state) {
     (void)state;
-    assert_replaced(in_format(shader_matvec, GGML_TYPE_Q8_0), build_product,
+    assert_replaced(in_format(shader_gemv, GGML_TYPE_Q8_0), build_product,
                     (struct sizes){GGML_TYPE_Q8_0, 256, 2});
-    assert_replaced(in_format(shader_matvec, GGML_TYPE_Q8_0), build_two_experts,
+    assert_replaced(in_format(shader_gemv, GGML_TYPE_Q8_0), build_two_experts,
                     (struct sizes){GGML_TYPE_Q8_0, 256});
 }
 
@@ -139,19 +129,19 @@ static void a_bad_short_attention_kernel_gives_way(void **state) {
 static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     (void)state;
     require_matrices();
-    const bool is_software = gpu_device_caps(rig.device.gpu)->kind == GPU_SOFTWARE;
-    assert_replaced(in_format(shader_matmul_staged, GGML_TYPE_F16), build_product,
+    const bool is_rolled = gpu_device_caps(rig.device.gpu)->quirks & QUIRK_SLOW_UNROLLING;
+    assert_replaced(in_format(shader_gemm_staged, GGML_TYPE_F16), build_product,
                     (struct sizes){GGML_TYPE_F16, 96, 20});
-    assert_replaced(is_software ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
+    assert_replaced(is_rolled ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
                     (struct sizes){GGML_TYPE_F16, 64, 9});
     assert_replaced(in_format(shader_indexer_matrix, GGML_TYPE_F16), build_indexer,
                     (struct sizes){GGML_TYPE_F16, 32, 2});
     assert_replaced(&shader_delta_scan, build_delta_net, (struct sizes){GGML_TYPE_F32, 16, 20});
 
     // What prepares a kernel's operands is tested with it.
-    bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_prepare_halves}};
+    bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_convert_input_f16}};
     assert_right(build_product, (struct sizes){GGML_TYPE_BF16, 96, 20});
-    assert_logged("matmul_staged_bf16 failed its self-test");
+    assert_logged("(kernel gemm_staged_bf16) failed its self-test");
 }
 
 static void assert_fails(struct bad_driver driver, scene_builder *build, struct sizes sizes) {
@@ -167,9 +157,9 @@ static void assert_fails(struct bad_driver driver, scene_builder *build, struct 
 static void with_no_kernel_left_the_graph_fails(void **state) {
     (void)state;
     const struct bad_driver refuser = {COMPILER_REFUSES,
-                                       {in_format(shader_matvec, GGML_TYPE_F32),
-                                        in_format(shader_matmul_staged, GGML_TYPE_F32),
-                                        in_format(shader_matmul_portable, GGML_TYPE_F32)}};
+                                       {in_format(shader_gemv, GGML_TYPE_F32),
+                                        in_format(shader_gemm_staged, GGML_TYPE_F32),
+                                        in_format(shader_gemm_portable, GGML_TYPE_F32)}};
     assert_fails(refuser, build_product, (struct sizes){GGML_TYPE_F32, 64, 1});
     const struct bad_driver liar = {COMPILER_LIES,
                                     {&shader_attention_portable, &shader_delta_tokens,
@@ -189,58 +179,6 @@ static void a_pass_is_not_tested_again(void **state) {
     assert_int_equal(bad_driver.dispatches, 1);
     assert_true(with_test > 1);
     assert_string_equal(logged(), "");
-}
-
-// Candidates before `*first_usable` cannot run. That one squares a tensor, and the later ones copy it.
-static bool emit_from(struct builder *builder, const void *first_usable, int candidate) {
-    struct ggml_tensor node = builder_temporary_value(builder, GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){8});
-    struct ggml_tensor source = builder_temporary_value(builder, GGML_TYPE_F32, node.ne);
-    node.op = candidate == *(const int *)first_usable ? GGML_OP_SQR : GGML_OP_CONT;
-    node.src[0] = &source;
-    return candidate >= *(const int *)first_usable && table_find_op(node.op)(builder, &(struct node){&node});
-}
-
-static int choose_from(const char *key, int first_usable, int count) {
-    struct tuning_question question = {
-        .candidate_count = count, .trial = emit_from, .problem = &first_usable};
-    strncpy(question.key, key, sizeof question.key - 1);
-    return tuning_choose(rig.device.gpu, &question, &(struct error){0});
-}
-
-static void tuning_takes_any_number_of_candidates(void **state) {
-    (void)state;
-    assert_int_equal(choose_from("many", 99, 100), 99);
-}
-
-static void tuning_goes_on_without_a_candidate_that_does_not_compile(void **state) {
-    (void)state;
-    bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_unary}};
-    assert_int_equal(choose_from("one-refused", 1, 3), 2);
-    assert_logged("candidate 1 of one-refused is not used");
-}
-
-static void assert_no_crossover(const char *cause) {
-    uint32_t tokens = 0;
-    struct error error = {0};
-    assert_false(delta_crossover(rig.device.gpu, 1, 16, &tokens, &error));
-    if (!strstr(error.text, cause)) {
-        fail_msg("the cause is '%s', not '%s'", error.text, cause);
-    }
-}
-
-static void a_miscompiled_candidate_is_not_timed(void **state) {
-    (void)state;
-    require_matrices();
-    bad_driver = (struct bad_driver){COMPILER_LIES, {&shader_delta_scan}};
-    assert_no_crossover("the chunked kernels do not run");
-    assert_logged("delta_scan failed its self-test");
-}
-
-static void a_failed_measurement_is_not_a_result(void **state) {
-    (void)state;
-    require_matrices();
-    bad_driver.doomed_submission = 1;
-    assert_no_crossover("never ran to its end");
 }
 
 static void build_unary(struct scene *scene) {
@@ -264,19 +202,20 @@ static void a_long_first_start_is_announced_once(void **state) {
 
 #define ON_A_RIG(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
-int main(void) {
+int main(int argc, char **argv) {
     cpu_backend();
-    const struct CMUnitTest tests[] = {
-        ON_A_RIG(with_no_kernel_left_the_graph_fails),
+    fault = argc > 1 && strcmp(argv[1], "lies") == 0 ? COMPILER_LIES : COMPILER_REFUSES;
+    setenv("SCORIA_VARIANT", "delta_chunked_32", 1);
+    const struct CMUnitTest with_each_fault[] = {
         ON_A_RIG(a_bad_short_attention_kernel_gives_way),
         ON_A_RIG(bad_matrix_kernels_give_way_to_portable_ones),
-        ON_A_RIG(a_bad_matrix_vector_kernel_gives_way),
+        ON_A_RIG(a_bad_gemv_kernel_gives_way),
+    };
+    const struct CMUnitTest once[] = {
+        ON_A_RIG(with_no_kernel_left_the_graph_fails),
         ON_A_RIG(a_pass_is_not_tested_again),
-        ON_A_RIG(tuning_takes_any_number_of_candidates),
-        ON_A_RIG(tuning_goes_on_without_a_candidate_that_does_not_compile),
-        ON_A_RIG(a_miscompiled_candidate_is_not_timed),
-        ON_A_RIG(a_failed_measurement_is_not_a_result),
         ON_A_RIG(a_long_first_start_is_announced_once),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(with_each_fault, NULL, NULL) +
+           (fault == COMPILER_REFUSES ? cmocka_run_group_tests(once, NULL, NULL) : 0);
 }

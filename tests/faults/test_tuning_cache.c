@@ -17,7 +17,7 @@ static const struct gpu_caps caps = {.identity = 1};
 
 // Some keys are the start of others.
 static const char *key_of(int choice, char key[TUNING_KEY_BYTES]) {
-    (void)snprintf(key, TUNING_KEY_BYTES, "product-%d", choice);
+    (void)snprintf(key, TUNING_KEY_BYTES, "matmul:m=%d", choice);
     return key;
 }
 
@@ -25,14 +25,15 @@ static const char *key_of(int choice, char key[TUNING_KEY_BYTES]) {
 static int look_up_all(void) {
     int known = 0;
     for (int choice = 0; choice < KEYS; choice++) {
-        char key[TUNING_KEY_BYTES];
-        const int found = tuning_cache_find(&caps, key_of(choice, key));
-        if (found < 0) {
-            tuning_cache_store(&caps, key, choice);
-        } else if (found != choice) {
+        char key[TUNING_KEY_BYTES], stored[TUNING_VALUE_BYTES], value[TUNING_VALUE_BYTES];
+        (void)snprintf(stored, sizeof stored, "variant_%d,", choice);
+        const bool found = tuning_cache_find(&caps, key_of(choice, key), value);
+        if (!found) {
+            tuning_cache_store(&caps, key, stored);
+        } else if (strcmp(value, stored) != 0) {
             return KEYS + 1;
         }
-        known += found >= 0;
+        known += found;
     }
     return known;
 }

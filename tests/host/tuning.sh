@@ -13,7 +13,7 @@ run_prompt() {
 
 measures() {
     run_prompt
-    prints 'measured delta-.*: candidate [0-9]+ of'
+    prints 'measured delta:.*: delta_[a-z]+_[0-9]+ [0-9.]+ us, delta_'
 }
 
 measures_nothing() {
@@ -26,7 +26,7 @@ measures
 measures_nothing
 
 echo "a changed choice fails its checksum, and a torn last line does not spoil the next"
-sed -i -E 's/ ([0-9]+) / 1\1 /' "$XDG_CACHE_HOME"/scoria/tuning/*.txt
+sed -i -E 's/ delta_/ delta_tokens_2,delta_/' "$XDG_CACHE_HOME"/scoria/tuning/*.txt
 truncate --size -1 "$XDG_CACHE_HOME"/scoria/tuning/*.txt
 measures
 measures_nothing

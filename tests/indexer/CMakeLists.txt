@@ -1,5 +1,4 @@
 scoria_add_test(indexer-scores SOURCES test_scores.c)
-target_link_options(indexer-scores PRIVATE LINKER:--wrap=planner_choose)
 scoria_add_run(indexer-scores-portable COMMAND $<TARGET_FILE:indexer-scores>
     ENVIRONMENT SCORIA_TIER=portable SCORIA_TEST=audit,min-limits)
 

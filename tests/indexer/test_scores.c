@@ -1,11 +1,12 @@
-// LIGHTNING_INDEXER against float64, in every shape of workgroup.
+// LIGHTNING_INDEXER against float64, in every variant.
 #include <math.h>
 #include <string.h>
 
 #include "cases/compare.h"
-#include "select/tuning.h"
+#include "ops/table.h"
 #include "support/compare.h"
 #include "support/values.h"
+#include "support/variants.h"
 
 // Both operands are rounded to f16 on the matrix tier. test-backend-ops has the same bound.
 #define MATRIX_NMSE 1e-6
@@ -20,16 +21,6 @@ struct problem {
     float query_size, key_size; // 0 for 1
     enum case_layout layout;
 };
-
-static int forced_shape, shape_count;
-
-// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes this name
-int __wrap_planner_choose(struct builder *builder, const struct tuning_question *question) {
-    (void)builder;
-    shape_count = question->candidate_count;
-    return forced_shape;
-}
-// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
 
 static struct ggml_tensor *sized(struct scene *scene, struct ggml_tensor *tensor, float size) {
     scene_set_range(scene, size != 0 ? -size : -1, size != 0 ? size : 1);
@@ -81,10 +72,15 @@ static void poison_masked_key(struct ggml_tensor *keys) {
     }
 }
 
-// Returns the scores, with 0 where they are masked. A backend of its own has no earlier plan to replay.
-static float *checked_scores(const struct problem *p) {
-    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
+// Returns the scores, with 0 where they are masked. NULL if a forced variant cannot run.
+static float *forced_scores(const struct problem *p, const char *variant) {
+    ggml_backend_t backend = backend_forcing(variant);
     struct scene *scene = scene_create(&(struct recipe){build_scores, p}, backend);
+    if (*variant && !scene_runs_forced(scene, variant)) {
+        scene_destroy(scene);
+        ggml_backend_free(backend);
+        return NULL;
+    }
     float *inputs[4];
     for (int i = 0; i < 4; i++) {
         inputs[i] = values_read(scene->inputs[i].tensor);
@@ -105,7 +101,7 @@ static float *checked_scores(const struct problem *p) {
         }
     }
     const double error = compare_nmse(scores, expected, count);
-    if (!(error <= (gpu_device_caps(scoria_gpu())->tier == GPU_TIER_COOPMAT ? MATRIX_NMSE : PORTABLE_NMSE))) {
+    if (!(error <= (scene_variant_kernel(scene, "indexer_coopmat").shader ? MATRIX_NMSE : PORTABLE_NMSE))) {
         fail_msg("%s keys, %lld heads, %lld tokens: NMSE %g", ggml_type_name(p->type), (long long)p->heads,
                  (long long)p->tokens, error);
     }
@@ -116,6 +112,10 @@ static float *checked_scores(const struct problem *p) {
     scene_destroy(scene);
     ggml_backend_free(backend);
     return scores;
+}
+
+static float *checked_scores(const struct problem *p) {
+    return forced_scores(p, "");
 }
 
 static void scores_follow_every_size_and_stride(void **state) {
@@ -151,17 +151,22 @@ static void a_token_gets_the_same_bits_in_a_small_batch(void **state) {
     free(in_batch);
 }
 
-static void every_shape_gives_the_same_bits(void **state) {
+// Every workgroup's cells divide 512, and its tokens 16.
+static void every_variant_is_right_at_its_edges(void **state) {
     (void)state;
-    const struct problem problem = {GGML_TYPE_F16, 32, 5, 530, 17, 1, 1};
-    float *first = checked_scores(&problem);
-    for (forced_shape = 1; forced_shape < shape_count; forced_shape++) {
-        float *other = checked_scores(&problem);
-        assert_memory_equal(first, other, problem.cells * problem.tokens * sizeof(float));
-        free(other);
+    for (int edge = -1; edge <= 1; edge++) {
+        const struct problem problem = {GGML_TYPE_F16, 32, 5, 512 + edge, 16 - edge, 1, 1};
+        float *first = checked_scores(&problem);
+        for (size_t i = 0; i < indexer_family.variant_count; i++) {
+            const char *name = indexer_family.variants[i].name;
+            float *other = forced_scores(&problem, name);
+            if (other && strstr(name, "coopmat")) {
+                assert_memory_equal(first, other, problem.cells * problem.tokens * sizeof(float));
+            }
+            free(other);
+        }
+        free(first);
     }
-    forced_shape = 0;
-    free(first);
 }
 
 int main(void) {
@@ -169,7 +174,7 @@ int main(void) {
         cmocka_unit_test(scores_follow_every_size_and_stride),
         cmocka_unit_test(scores_hold_far_outside_the_range_of_f16),
         cmocka_unit_test(a_token_gets_the_same_bits_in_a_small_batch),
-        cmocka_unit_test(every_shape_gives_the_same_bits),
+        cmocka_unit_test(every_variant_is_right_at_its_edges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,17 +1,21 @@
 add_library(matmul-support OBJECT force.c product.c)
 target_link_libraries(matmul-support PUBLIC test-support)
-target_link_options(matmul-support INTERFACE LINKER:--wrap=method_choose)
 
-foreach(subject formats products methods plans)
+foreach(subject formats products variants plans)
     scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
 scoria_add_test(matmul-feeds SOURCES test_feeds.c)
 scoria_add_test(matmul-experts SOURCES test_experts.c)
+# The portable GEMM is the quickest to compile.
+add_executable(matmul-autotuning test_autotuning.c)
+scoria_add_run(matmul-autotuning COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/without_cache.sh" $<TARGET_FILE:matmul-autotuning>
+    ENVIRONMENT SCORIA_TUNING=on SCORIA_TEST=autotune SCORIA_TIER=portable)
+target_link_libraries(matmul-autotuning PRIVATE matmul-support)
 scoria_add_test(matmul-hadamard SOURCES test_hadamard.c)
 
-foreach(program matmul-formats matmul-products matmul-methods)
+foreach(program matmul-formats matmul-products matmul-variants)
     scoria_add_run(${program}-full COMMAND $<TARGET_FILE:${program}> full LABELS full)
 endforeach()
 
@@ -24,7 +28,7 @@ scoria_add_run(matmul-fusions-min-limits COMMAND $<TARGET_FILE:matmul-fusions> E
 scoria_add_run(matmul-plans-min-limits COMMAND $<TARGET_FILE:matmul-plans> ENVIRONMENT SCORIA_TEST=min-limits)
 foreach(setting TIER=portable TEST=min-limits TEST=audit)
     string(REGEX REPLACE ".*=" "" mode ${setting})
-    foreach(program matmul-formats matmul-products matmul-methods)
+    foreach(program matmul-formats matmul-products matmul-variants)
         scoria_add_run(${program}-${mode} COMMAND $<TARGET_FILE:${program}> LABELS full ENVIRONMENT SCORIA_${setting})
     endforeach()
 endforeach()

@@ -1,65 +1,54 @@
 #include "matmul/force.h"
 
-static struct {
-    int shape;
-    uint32_t splits; // 0 leaves the choice alone
-    struct method method;
-    bool ran;
-} forced;
+#include "select/tile_layout.h"
+#include "support/variants.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-struct method __real_method_choose(struct builder *builder, const struct problem *problem);
+#define WORD_INPUT_PRECISION 3
 
-struct method __wrap_method_choose(struct builder *builder, const struct problem *problem) {
-    if (!forced.splits) {
-        return __real_method_choose(builder, problem);
+static struct value packed_like(const struct ggml_tensor *tensor) {
+    return value_packed(tensor->type, tensor->ne, 0);
+}
+
+const char *configure_node(const struct variant *variant, const struct ggml_tensor *node,
+                           struct matmul_config *config, uint64_t *scratch_bytes) {
+    struct gpu_caps caps = *gpu_device_caps(scoria_gpu());
+    assert_true(caps.tier != GPU_TIER_COOPMAT ||
+                tile_layout_find(scoria_gpu(), &caps.tile_layout, &(struct error){0}));
+    struct target target = device_dry_target(scoria_gpu());
+    target.caps = &caps;
+    struct builder builder = {&target};
+
+    const bool is_routed = node->op == GGML_OP_MUL_MAT_ID;
+    const struct value result = packed_like(node), weights = packed_like(node->src[0]);
+    const struct value input = packed_like(node->src[1]), ids = packed_like(node->src[is_routed ? 2 : 1]);
+    struct node imported = {is_routed ? OP_MUL_MAT_ID : OP_MUL_MAT,
+                            &result,
+                            {&weights, &input, &ids},
+                            .words[WORD_INPUT_PRECISION] = node->op_params[WORD_INPUT_PRECISION]};
+    struct matmul matmul;
+    assert_true(matmul_read(&builder, &imported, &matmul));
+    const char *obstacle = variant_configure(&builder, variant, &matmul, config);
+    if (!obstacle && scratch_bytes) {
+        variant->emit(&builder, &matmul, config);
+        assert_string_equal(builder.reason.text, "");
+        *scratch_bytes = builder.scratch_bytes;
     }
-    if (forced.shape == FORCED_MATVEC) {
-        forced.method = method_matvec(builder, problem);
-    } else if (!method_tiled(builder, problem, forced.shape, &forced.method)) {
-        forced.method = method_matvec(builder, problem);
-        builder_decline(builder, "the device cannot run tile shape %d", forced.shape);
-    }
-    forced.method.splits = forced.splits;
-    assert_true(method_is_trusted(builder, problem, &forced.method));
-    forced.ran |= builder->keeps_steps;
-    return forced.method;
-}
-// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
-
-static void force(int shape, uint32_t splits) {
-    forced.shape = shape;
-    forced.splits = splits;
-    forced.ran = false;
+    return obstacle;
 }
 
-bool draft_forced(struct builder *builder, const struct ggml_tensor *node, int shape, uint32_t splits,
-                  struct method *method) {
-    *builder = draft_dry_planner(scoria_gpu());
-    force(shape, splits);
-    const bool accepted = draft_node(builder, node);
-    *method = forced.method;
-    force(0, 0);
-    return accepted;
-}
-
-bool find_method(const struct product *product, int shape, struct method *method) {
+const char *configure_product(const struct variant *variant, const struct product *product,
+                              struct matmul_config *config) {
     struct scene *scene = product_scene(product, scoria_backend());
-    struct builder builder;
-    const bool accepted = draft_forced(&builder, product_node(scene), shape, 1, method);
+    const char *obstacle = configure_node(variant, product_node(scene), config, NULL);
     scene_destroy(scene);
-    return accepted;
+    return obstacle;
 }
 
-// On a backend of its own, which has no earlier plan to replay.
-void assert_forced(const struct product *product, int shape, uint32_t splits) {
-    ggml_backend_t backend = ggml_backend_dev_init(ggml_backend_get_device(scoria_backend()), NULL);
-    assert_non_null(backend);
+void assert_forced(const struct product *product, const char *variant) {
+    ggml_backend_t backend = backend_forcing(variant);
     struct scene *scene = product_scene(product, backend);
-    force(shape, splits);
+    assert_true(scene_runs_forced(scene, variant));
     assert_scene_product(scene);
-    assert_true(forced.ran);
-    force(0, 0);
     scene_destroy(scene);
     ggml_backend_free(backend);
 }

@@ -1,16 +1,16 @@
-// Takes the choice of method from the tuner. The program links with --wrap=method_choose.
+// Configures matmul's variants outside a graph, and forces them by name.
 #pragma once
 
 #include "matmul/product.h"
-#include "ops/draft.h"
-#include "ops/matmul/problem.h"
+#include "ops/matmul/kernels.h"
+#include "ops/table.h"
 
-// In place of a tile shape.
-#define FORCED_MATVEC (-1)
+// Returns NULL, or why the variant does not apply to this MUL_MAT or MUL_MAT_ID node on Scoria0. Unless
+// `scratch_bytes` is NULL, it gets what the variant's dispatches take.
+const char *configure_node(const struct variant *variant, const struct ggml_tensor *node,
+                           struct matmul_config *config, uint64_t *scratch_bytes);
+const char *configure_product(const struct variant *variant, const struct product *product,
+                              struct matmul_config *config);
 
-// Plans the node without keeping anything. Fails if it is declined, or if the device cannot run the shape;
-// `method` is then not tiled.
-bool draft_forced(struct builder *builder, const struct ggml_tensor *node, int shape, uint32_t splits,
-                  struct method *method);
-bool find_method(const struct product *product, int shape, struct method *method);
-void assert_forced(const struct product *product, int shape, uint32_t splits);
+// The variant must apply.
+void assert_forced(const struct product *product, const char *variant);

@@ -93,15 +93,17 @@ static struct product experts_of(enum ggml_type type) {
 }
 
 // It is the quickest to compile, and what so few tokens want.
-static int smallest_shape(struct product product) {
-    int smallest = 0;
+static const char *smallest_gemm(struct product product) {
+    const char *smallest = NULL;
     uint32_t fewest = UINT32_MAX;
     product.rows = 1;
-    for (int shape = 0; shape < method_tile_shape_count(); shape++) {
-        struct method method;
-        if (find_method(&product, shape, &method) && method.block_rows * method.block_tokens < fewest) {
-            fewest = method.block_rows * method.block_tokens;
-            smallest = shape;
+    for (size_t i = 0; i < matmul_family.variant_count; i++) {
+        struct matmul_config config;
+        const struct variant *variant = &matmul_family.variants[i];
+        if (!configure_product(variant, &product, &config) && config.is_gemm &&
+            config.block_rows * config.block_tokens < fewest) {
+            fewest = config.block_rows * config.block_tokens;
+            smallest = variant->name;
         }
     }
     return smallest;
@@ -111,7 +113,7 @@ static void experts_of_every_format(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
         const struct product product = experts_of(weight_types[i]);
-        assert_forced(&product, smallest_shape(product), 1);
+        assert_forced(&product, smallest_gemm(product));
     }
 }
 

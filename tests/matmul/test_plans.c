@@ -1,5 +1,6 @@
 // What planning alone shows, at sizes that no test could run.
 #include "matmul/force.h"
+#include "plugin/import.h"
 
 struct layer {
     enum ggml_type type;
@@ -40,21 +41,28 @@ static uint64_t most_tokens(const struct layer *layer) {
     return gpu_device_caps(scoria_gpu())->limits.allocation_bytes / ggml_nbytes(node_of(layer, 1));
 }
 
-// With every method that the device can run, and as many splits as may be chosen.
+// With every variant that applies.
 static void assert_scratch_fits(const struct ggml_tensor *node) {
-    uint32_t splits = 1;
-    while (node->op == GGML_OP_MUL_MAT && splits < 8 && 2 * ggml_nbytes(node) * splits <= MAX_SPLIT_BYTES) {
-        splits *= 2;
+    for (size_t i = 0; i < matmul_family.variant_count; i++) {
+        const struct variant *variant = &matmul_family.variants[i];
+        struct matmul_config config;
+        uint64_t bytes = 0;
+        if (configure_node(variant, node, &config, &bytes)) {
+            assert_true(variant->needs_timing || strstr(variant->name, "coopmat"));
+            continue;
+        }
+        assert_true(bytes <= MAX_SCRATCH_BYTES);
+        assert_true(bytes > 0 || !config.is_gemm);
     }
-    for (int shape = FORCED_MATVEC; shape < method_tile_shape_count(); shape++) {
-        struct builder builder;
-        struct method method;
-        const bool accepted =
-            draft_forced(&builder, node, shape, shape == FORCED_MATVEC ? 1 : splits, &method);
-        assert_true(accepted || (shape > 0 && !method.is_tiled));
-        assert_true(builder.scratch.node_peak <= SCRATCH_NODE_BYTES);
-        assert_true(builder.scratch.node_peak > 0 || !method.is_tiled);
-    }
+}
+
+// `reason` gets that of a decline.
+static bool is_accepted(const struct ggml_tensor *node, struct error *reason) {
+    const struct target target = device_dry_target(scoria_gpu());
+    struct builder builder = {&target};
+    const bool accepted = tensor_is_accepted(&builder, node);
+    *reason = builder.reason;
+    return accepted;
 }
 
 static void production_shapes_fit_in_scratch(void **state) {
@@ -87,11 +95,11 @@ static void experts_beyond_one_allocation_are_declined(void **state) {
     struct layer layer = {GGML_TYPE_F16, 1 << 20, 16, .used = 1};
     const uint64_t most_bytes = gpu_device_caps(scoria_gpu())->limits.allocation_bytes;
     layer.experts = (int64_t)(most_bytes / (ggml_row_size(layer.type, layer.depth) * layer.rows));
-    struct builder builder = draft_dry_planner(scoria_gpu());
-    assert_true(draft_node(&builder, node_of(&layer, 1)));
+    struct error reason;
+    assert_true(is_accepted(node_of(&layer, 1), &reason));
     layer.experts++;
-    assert_false(draft_node(&builder, node_of(&layer, 1)));
-    assert_non_null(strstr(builder.reason.text, "allocates at once"));
+    assert_false(is_accepted(node_of(&layer, 1), &reason));
+    assert_non_null(strstr(reason.text, "allocates at once"));
 }
 
 // llama.cpp reserves logits for a whole micro-batch, and fails to start if they cannot be allocated.
@@ -99,19 +107,20 @@ static void results_beyond_one_allocation_are_declined(void **state) {
     (void)state;
     const struct layer layer = {GGML_TYPE_Q6_K, 2048, 248320, 1};
     const int64_t tokens = (int64_t)most_tokens(&layer);
-    struct builder builder = draft_dry_planner(scoria_gpu());
-    assert_true(draft_node(&builder, node_of(&layer, tokens)));
+    struct error reason;
+    assert_true(is_accepted(node_of(&layer, tokens), &reason));
     struct ggml_tensor *logits = node_of(&layer, tokens + 1);
-    assert_false(draft_node(&builder, logits));
-    assert_non_null(strstr(builder.reason.text, "allocates at once"));
-    assert_false(draft_node(&builder, ggml_argmax(context, logits)));
+    assert_false(is_accepted(logits, &reason));
+    assert_non_null(strstr(reason.text, "allocates at once"));
+    assert_false(is_accepted(ggml_argmax(context, logits), &reason));
 }
 
-static uint64_t codebook_of(enum ggml_type type, bool keeps_steps) {
-    struct builder builder = draft_dry_planner(scoria_gpu());
-    builder.keeps_steps = keeps_steps;
+static uint64_t codebook_of(enum ggml_type type, bool has_device) {
+    struct target target = device_dry_target(scoria_gpu());
+    target.device = has_device ? scoria_gpu() : NULL;
+    const struct value weights = value_packed(type, (int64_t[GGML_MAX_DIMS]){256}, 0);
     struct format format;
-    assert_true(weights_format(&builder, node_of(&(struct layer){type, 256, 1, 1}, 1)->src[0], &format));
+    assert_true(weights_format(&(struct builder){&target}, &weights, &format));
     return format.codebook;
 }
 

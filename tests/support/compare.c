@@ -93,9 +93,9 @@ void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int co
 void scene_plan_init(struct scene_plan *compiled, const struct scene *scene) {
     const struct compile_options options = {.fuses = true, .simplifies = true, .reorders = true};
     struct error error = {0};
-    if (!graph_import(&compiled->graph, scene->graph, scoria_gpu(), &error) ||
-        !executor_compile(backend_executor(scoria_backend()), &compiled->graph, options, &compiled->plan,
-                          &error)) {
+    struct executor *executor = backend_executor(scene->backend);
+    if (!graph_import(&compiled->graph, scene->graph, executor->target.device, &error) ||
+        !executor_compile(executor, &compiled->graph, options, &compiled->plan, &error)) {
         fail_msg("%s", error.text);
     }
 }

@@ -103,6 +103,5 @@ bool lower_attention(struct builder *builder, struct node *node) {
     }
     problem.group = heads_sharing_all(&problem);
     problem.picks = attention_suits_picks(&problem, picks) ? (uint32_t)picks : 0;
-    attention_emit(builder, &problem);
-    return true;
+    return variant_lower(builder, &attention_family, &problem, &(struct attention_shape){0});
 }

@@ -237,8 +237,7 @@ static struct part largest_part(const struct job *job) {
                              (uint32_t)divide_up(problem->tokens, divide_up(problem->tokens, most_tokens))};
 }
 
-// A span's widened cells must fit their scratch.
-static uint32_t longest_span(const struct builder *builder, const struct attention_problem *problem) {
+uint32_t attention_longest_span(const struct builder *builder, const struct attention_problem *problem) {
     const uint64_t blocks =
         builder_scaled(builder, WIDENED_BYTES) / max_u64(1, widened_cell_bytes(problem) * ATTENTION_THREADS);
     return (uint32_t)min_u64(ATTENTION_MAX_SPAN, max_u64(1, blocks) * ATTENTION_THREADS);
@@ -264,11 +263,11 @@ static void emit_part(const struct job *job, struct part part) {
     }
 }
 
-void attention_emit_shape(struct builder *builder, const struct attention_problem *problem,
-                          struct attention_shape shape) {
+void attention_emit(struct builder *builder, const void *described, const void *config) {
+    const struct attention_problem *problem = described;
     struct job job = {.builder = builder,
                       .problem = problem,
-                      .shape = shape,
+                      .shape = *(const struct attention_shape *)config,
                       .keys = {problem->keys, problem->key_format},
                       .values = {problem->values, problem->value_format},
                       .most_part_bytes = builder_scaled(builder, PART_BYTES),
@@ -285,9 +284,4 @@ void attention_emit_shape(struct builder *builder, const struct attention_proble
             emit_part(&job, (struct part){batch, largest.batches, token, tokens});
         }
     }
-}
-
-void attention_emit(struct builder *builder, const struct attention_problem *problem) {
-    attention_emit_shape(builder, problem,
-                         attention_choose_shape(builder, problem, longest_span(builder, problem)));
 }

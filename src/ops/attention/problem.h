@@ -17,6 +17,7 @@ struct attention_problem {
     float scale, max_bias, soft_cap;
 };
 
+// A variant's configuration.
 struct attention_shape {
     struct gpu_kernel kernel;
     uint32_t rows;         // of a workgroup
@@ -43,19 +44,8 @@ uint64_t attention_count_tiles(const struct attention_problem *problem, uint64_t
 // Whether it pays to list each token's cells first, if no token has more than `picks` of them.
 bool attention_suits_picks(const struct attention_problem *problem, int32_t picks);
 
-// short.c: for operands in aligned octets. False if the problem is too large; sets only the kernel's own
-// constants.
-bool attention_short_shape(const struct gpu_caps *caps, const struct attention_problem *problem,
-                           struct attention_shape *shape);
-
-// `longest_span` is a multiple of ATTENTION_THREADS.
-struct attention_shape attention_choose_shape(struct builder *builder,
-                                              const struct attention_problem *problem, uint32_t longest_span);
-
-// See select/self_test.h. `shuffles_cells` if the kernel finds both keys and values through the list of rows.
-bool attention_is_trusted(struct builder *builder, const struct attention_problem *problem,
-                          const struct attention_shape *shape, bool shuffles_cells);
-
-void attention_emit(struct builder *builder, const struct attention_problem *problem);
-void attention_emit_shape(struct builder *builder, const struct attention_problem *problem,
-                          struct attention_shape shape);
+// emit.c
+// The most cells whose widened keys and values fit their scratch, as a multiple of ATTENTION_THREADS.
+uint32_t attention_longest_span(const struct builder *builder, const struct attention_problem *problem);
+// The emitter of every variant.
+void attention_emit(struct builder *builder, const void *described, const void *config);

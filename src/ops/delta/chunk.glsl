@@ -1,10 +1,11 @@
 // Chunks in scratch, and how f32 values are narrowed for the matrix units.
 #include "ops/delta/chunk.h"
+#include "kernel/glsl/quirks.glsl"
 
-// Loops must unroll for tiles to stay in registers, but a software driver takes minutes to compile that.
-// There they step by a value that no compiler knows to be 1.
-layout(constant_id = 7) const bool SOFTWARE = false;
-#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index += SOFTWARE ? min(args.tokens, 1) : 1)
+// Loops must unroll for tiles to stay in registers. On a driver that is too slow for that, they step by a value that no
+// compiler knows to be 1.
+const bool STAYS_ROLLED = (QUIRKS & QUIRK_SLOW_UNROLLING) != 0;
+#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index += STAYS_ROLLED ? min(args.tokens, 1) : 1)
 
 u64 chunk_address(uint chunk) {
     const uint chunks = divide_up(args.tokens, CHUNK_TOKENS);

@@ -46,16 +46,22 @@ static struct delta_scan_shape fit_shape(const struct delta_problem *problem, st
                                      (uint32_t)min_u64(shape.bands, problem->head_size / CHUNK_TOKENS)};
 }
 
-bool delta_chunks_apply(const struct builder *builder, const struct delta_problem *problem,
-                        struct delta_scan_shape shape) {
+const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_problem *problem,
+                                  struct delta_scan_shape shape) {
     const struct gpu_caps *caps = builder_caps(builder);
     const struct gpu_limits *limits = &caps->limits;
-    shape = fit_shape(problem, shape);
-    return caps->tier == GPU_TIER_COOPMAT && limits->subgroup_size >= DELTA_TEAM_LANES && problem->aligned &&
-           area_bytes(problem, 1) <= builder_scaled(builder, PIECE_BYTES) &&
-           shape.bands * limits->subgroup_size <= limits->threads &&
-           max_u64(prepare_shared_bytes(problem, limits->subgroup_size), scan_shared_bytes(problem, shape)) <=
-               limits->shared_bytes;
+    if (caps->tier != GPU_TIER_COOPMAT || limits->subgroup_size < DELTA_TEAM_LANES) {
+        return "the device has no cooperative matrices on subgroups of 8 or more";
+    }
+    if (!problem->aligned) {
+        return "its rows are not aligned to 16 bytes";
+    }
+    if (area_bytes(problem, 1) > builder_scaled(builder, PIECE_BYTES)) {
+        return "one chunk takes too much scratch";
+    }
+    const uint64_t shared_bytes = max_u64(prepare_shared_bytes(problem, limits->subgroup_size),
+                                          scan_shared_bytes(problem, fit_shape(problem, shape)));
+    return shared_bytes <= limits->shared_bytes ? NULL : "it takes too much shared memory";
 }
 
 static void emit_prepare(struct builder *builder, const struct delta_problem *piece, struct range chunks) {
@@ -65,10 +71,7 @@ static void emit_prepare(struct builder *builder, const struct delta_problem *pi
     builder_emit(builder, &(struct dispatch){
                               .kernel = {&shader_delta_prepare,
                                          builder_threads(builder, CHUNK_TOKENS * team_lanes),
-                                         {[3] = piece->head_size,
-                                          piece->per_channel,
-                                          piece->aligned,
-                                          [7] = caps->kind == GPU_SOFTWARE}},
+                                         {[3] = piece->head_size, piece->per_channel, piece->aligned}},
                               .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads,
                                        piece->sequences},
                               WITH_ARGUMENTS(*arguments),
@@ -86,15 +89,15 @@ struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct de
     return (struct gpu_kernel){&shader_delta_scan,
                                shape.bands * caps->limits.subgroup_size,
                                {MATRIX_SHAPE_CONSTANTS(caps), problem->head_size, problem->per_channel,
-                                problem->aligned, shape.columns, caps->kind == GPU_SOFTWARE}};
+                                problem->aligned, shape.columns}};
 }
 
 static void emit_scan(struct builder *builder, const struct delta_problem *piece, struct range chunks,
-                      struct delta_scan_shape shape) {
+                      struct delta_scan_shape shape, struct gpu_kernel scan) {
     bind_range(builder, ACCESS_READ_OVERWRITTEN, piece->states);
     builder_emit(builder,
                  &(struct dispatch){
-                     .kernel = delta_scan_kernel(builder_caps(builder), piece, shape),
+                     .kernel = scan,
                      .grid = {piece->head_size / shape.columns, piece->arguments.heads, piece->sequences},
                      WITH_ARGUMENTS(piece->arguments),
                      .reads = {chunks, piece->values, piece->rows},
@@ -105,7 +108,7 @@ static void emit_scan(struct builder *builder, const struct delta_problem *piece
 }
 
 void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
-                       struct delta_scan_shape shape) {
+                       struct delta_scan_shape shape, struct gpu_kernel scan) {
     const uint64_t all_chunks = divide_up(end, CHUNK_TOKENS);
     const uint64_t most_chunks =
         min_u64((builder_scaled(builder, PIECE_BYTES) - redo_flag_bytes(problem)) / chunk_bytes(problem),
@@ -126,7 +129,7 @@ void delta_emit_chunks(struct builder *builder, const struct delta_problem *prob
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(problem)};
         piece.arguments.redo_flags = piece.redo_flags.address;
         emit_prepare(builder, &piece, chunks);
-        emit_scan(builder, &piece, chunks, fit_shape(problem, shape));
+        emit_scan(builder, &piece, chunks, fit_shape(problem, shape), scan);
         if (!problem->skips_redo) {
             delta_emit_redo(builder, &piece);
         }

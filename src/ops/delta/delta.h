@@ -7,6 +7,8 @@
 // The most lanes that share one value column of a state.
 #define DELTA_TEAM_LANES 8
 
+#define DELTA_TEAM_COLUMNS_CONSTANT 6 // of the token-by-token kernel
+
 // Bits of `modes`.
 #define DELTA_RAW_GATE 1U // g = gate_scale * softplus(g + gate_bias)
 #define DELTA_RAW_BETA 2U // beta = sigmoid(beta)

@@ -8,7 +8,7 @@
 
 #include "ops/delta/operands.glsl"
 
-layout(constant_id = 6) const uint TEAM_COLUMNS = 1;
+layout(constant_id = DELTA_TEAM_COLUMNS_CONSTANT) const uint TEAM_COLUMNS = 1;
 const uint BLOCK = HEAD_SIZE > 128 ? 4 : 8;
 #include "ops/delta/recurrence.glsl"
 

@@ -138,7 +138,7 @@ static bool read_copy_target(const struct value *target, struct delta_operands *
                       target->ne[2] == operands->slots && target->ne[3] == 1;
     const uint64_t slot_bytes = (uint64_t)(sequences - 1) * target->nb[1] + state_bytes;
     operands->copy_target = target;
-    operands->snapshots = (struct delta_snapshots){value_range(target), target->nb[1], target->nb[2]};
+    operands->snapshots = (struct delta_snapshots){value_bytes(target), target->nb[1], target->nb[2]};
     return fits && (sequences == 1 || target->nb[1] >= state_bytes) &&
            (operands->slots == 1 || target->nb[2] >= slot_bytes);
 }
@@ -148,7 +148,7 @@ static bool take_copy(struct builder *builder, struct delta_operands *operands) 
     const struct use *use = find_snapshot_use(operands);
     struct node *copy = use && use->node->op == OP_CPY ? match_take_result(builder, use->node) : NULL;
     if (!copy || node_source(copy, 0) != use->value || use->value->offset != delta_output_bytes(operands) ||
-        !delta_is_packed(use->value, (int64_t)(operands->snapshots.range.bytes / sizeof(float)))) {
+        !delta_is_packed(use->value, (int64_t)(operands->snapshots.bytes / sizeof(float)))) {
         return false;
     }
     node_source(copy, 1); // the target, of which the result is a view
@@ -208,6 +208,5 @@ bool fuse_delta_net(struct builder *builder, struct node *node) {
             operands = fused;
         }
     }
-    delta_lower_operands(builder, &operands);
-    return true;
+    return delta_lower_operands(builder, &operands);
 }

@@ -1,7 +1,6 @@
 // GATED_DELTA_NET: from a node to a problem.
 #include "ops/delta/operands.h"
 
-#include "ops/delta/choice.h"
 #include "ops/table.h"
 
 // Sources 6 to 8 and word 1 are as the PrismML fork of llama.cpp sets them.
@@ -112,7 +111,7 @@ static bool read_result(struct builder *builder, struct node *node, struct delta
     operands->result = node->result;
     operands->slots = (uint32_t)min_u64((uint64_t)count, (uint64_t)v->ne[2]);
     operands->snapshots = (struct delta_snapshots){
-        .range = {value_address(node->result) + delta_output_bytes(operands), operands->slots * slot_bytes},
+        .bytes = operands->slots * slot_bytes,
         .sequence_stride = state_bytes,
         .slot_stride = slot_bytes,
     };
@@ -144,7 +143,8 @@ static delta_arguments arguments_of(const struct delta_operands *operands) {
         .rows = value_address(operands->rows),
         .states = value_address(operands->states),
         .state_stride = sizeof(float) * (uint64_t)state_floats(v),
-        .snapshots = operands->snapshots.range.address,
+        .snapshots = operands->copy_target ? value_address(operands->copy_target)
+                                           : value_address(operands->result) + delta_output_bytes(operands),
         .snapshot_stride = operands->snapshots.sequence_stride,
         .slot_stride = operands->snapshots.slot_stride,
         .modes = (operands->gate_bias ? DELTA_RAW_GATE : 0) | (operands->raw_betas ? DELTA_RAW_BETA : 0) |
@@ -169,28 +169,6 @@ static bool is_aligned(const struct delta_operands *operands, const delta_argume
            value_rows_aligned(operands->keys, 16) && value_rows_aligned(operands->values, 16);
 }
 
-struct delta_problem delta_problem_of(const struct delta_operands *operands) {
-    const delta_arguments arguments = arguments_of(operands);
-    return (struct delta_problem){
-        .arguments = arguments,
-        .head_size = (uint32_t)operands->values->ne[0],
-        .sequences = (uint32_t)operands->values->ne[3],
-        .per_channel = operands->per_channel,
-        .aligned = is_aligned(operands, &arguments),
-        .queries = value_range(operands->queries),
-        .keys = value_range(operands->keys),
-        .values = value_range(operands->values),
-        .gates = value_range(operands->gates),
-        .betas = value_range(operands->betas),
-        .gate_bias = value_range(operands->gate_bias),
-        .gate_scale = value_range(operands->gate_scale),
-        .rows = value_range(operands->rows),
-        .states = value_range(operands->states),
-        .outputs = {arguments.outputs, delta_output_bytes(operands)},
-        .snapshots = operands->snapshots.range,
-    };
-}
-
 // The kernel finds a channel's fresh sample where it would have found the convolution's result.
 static void read_samples(const struct delta_convolution *convolution, struct delta_problem *problem) {
     delta_arguments *arguments = &problem->arguments;
@@ -208,19 +186,33 @@ static void read_samples(const struct delta_convolution *convolution, struct del
     problem->filters = value_range(convolution->filters);
 }
 
-void delta_lower_operands(struct builder *builder, const struct delta_operands *operands) {
-    struct delta_problem problem = delta_problem_of(operands);
+struct delta_problem delta_problem_of(const struct delta_operands *operands) {
+    const delta_arguments arguments = arguments_of(operands);
+    struct delta_problem problem = {
+        .arguments = arguments,
+        .head_size = (uint32_t)operands->values->ne[0],
+        .sequences = (uint32_t)operands->values->ne[3],
+        .per_channel = operands->per_channel,
+        .aligned = is_aligned(operands, &arguments),
+        .queries = value_range(operands->queries),
+        .keys = value_range(operands->keys),
+        .values = value_range(operands->values),
+        .gates = value_range(operands->gates),
+        .betas = value_range(operands->betas),
+        .gate_bias = value_range(operands->gate_bias),
+        .gate_scale = value_range(operands->gate_scale),
+        .rows = value_range(operands->rows),
+        .states = value_range(operands->states),
+        .outputs = {arguments.outputs, delta_output_bytes(operands)},
+        .snapshots = {arguments.snapshots, operands->snapshots.bytes},
+    };
     if (operands->convolution.result) {
         read_samples(&operands->convolution, &problem);
     }
-    delta_emit(builder, &problem);
+    return problem;
 }
 
 bool lower_gated_delta_net(struct builder *builder, struct node *node) {
     struct delta_operands operands;
-    if (!delta_read_operands(builder, node, &operands)) {
-        return false;
-    }
-    delta_lower_operands(builder, &operands);
-    return true;
+    return delta_read_operands(builder, node, &operands) && delta_lower_operands(builder, &operands);
 }

@@ -3,10 +3,9 @@
 
 #include "ops/delta/problem.h"
 
-// Where snapshots go. Strides are in bytes.
+// How snapshots lie in the copy's target, or else after the outputs. Strides are in bytes.
 struct delta_snapshots {
-    struct range range;
-    uint64_t sequence_stride, slot_stride;
+    uint64_t bytes, sequence_stride, slot_stride;
 };
 
 // The operands of a convolution that the kernel recomputes, and the result that it would otherwise read.
@@ -32,7 +31,8 @@ struct delta_operands {
 // Reads and checks a node in any of its forms, or declines.
 bool delta_read_operands(struct builder *builder, struct node *node, struct delta_operands *operands);
 struct delta_problem delta_problem_of(const struct delta_operands *operands);
-void delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
+// variants.c
+bool delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.
 bool delta_is_packed(const struct value *tensor, int64_t count);

@@ -39,7 +39,7 @@ uint32_t delta_team_lanes(const struct gpu_caps *caps, const struct delta_proble
 struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint32_t team_columns);
 // Emits the token-by-token kernel for tokens from `first` on.
 void delta_emit_tokens(struct builder *builder, const struct delta_problem *problem, uint32_t first,
-                       uint32_t team_columns);
+                       struct gpu_kernel kernel);
 // Emits it for the columns that the scan of this piece has flagged. Subgroups have at least DELTA_TEAM_LANES
 // lanes.
 void delta_emit_redo(struct builder *builder, const struct delta_problem *piece);
@@ -52,8 +52,9 @@ struct delta_scan_shape {
 
 struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_problem *problem,
                                     struct delta_scan_shape shape);
-bool delta_chunks_apply(const struct builder *builder, const struct delta_problem *problem,
-                        struct delta_scan_shape shape);
+// NULL, or why the chunked kernels cannot take the problem.
+const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_problem *problem,
+                                  struct delta_scan_shape shape);
 // Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
 void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
-                       struct delta_scan_shape shape);
+                       struct delta_scan_shape shape, struct gpu_kernel scan);

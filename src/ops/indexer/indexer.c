@@ -1,47 +1,50 @@
-// LIGHTNING_INDEXER.
-#include <stdio.h>
+// LIGHTNING_INDEXER, and its variants.
+#include "ops/indexer/indexer.h"
 
-#include "ops/indexer/problem.h"
+#include "cases/variant_case.h"
+#include "kernel/weights.h"
 #include "ops/table.h"
-#include "select/tuning.h"
 #include "shaders.h"
 
 // Bounds the time of one workgroup. A dispatch is cut between workgroups.
 #define MOST_QUERY_ELEMENTS (1 << 17)
 #define MOST_MATRIX_DEPTH 128
-// Beyond these, time grows in proportion for every shape.
-#define MOST_MEASURED_TOKENS 512
-#define MOST_MEASURED_SCORES (1 << 21)
+// Beyond these, time grows in proportion for every variant.
+#define MOST_TIMED_TOKENS 512
+#define MOST_TIMED_SCORES (1 << 21)
 
-// Workgroups of the matrix kernel. All of them give the same bits.
-static const struct matrix_shape {
+// The operands are laid out as indexer_arguments says.
+struct indexer_problem {
+    const struct value *result, *queries, *keys, *weights, *mask;
+    struct format format; // of the keys
+};
+
+struct indexer_config {
+    struct gpu_kernel kernel;
+    uint32_t block_tokens, block_cells; // of a workgroup
+};
+
+// A workgroup of the matrix kernel. All of them give the same bits.
+struct matrix_shape {
     uint32_t subgroups, cell_tiles;
-} shapes[] = {{4, 2}, {4, 1}, {4, 4}, {8, 2}, {8, 4}};
+};
 
-static uint32_t fold_within(const struct indexer *indexer, uint32_t columns) {
-    return min_u64(power_of_two_at_least(indexer->arguments.heads), columns);
+static uint32_t fold_within(const struct indexer_problem *problem, uint32_t columns) {
+    return min_u64(power_of_two_at_least(problem->queries->ne[1]), columns);
 }
 
-static struct indexer_method method_of(const struct indexer *indexer, struct gpu_kernel kernel, uint32_t fold,
-                                       uint32_t block_columns, uint32_t block_cells) {
+static struct indexer_config config_of(const struct indexer_problem *problem, struct gpu_kernel kernel,
+                                       uint32_t fold, uint32_t block_columns, uint32_t block_cells) {
     kernel.constants[3] = fold;
-    kernel.constants[4] = indexer->wide_queries;
-    kernel.constants[WIDE_ROWS_CONSTANT] = indexer->wide_keys;
-    return (struct indexer_method){kernel, block_columns / fold, block_cells};
+    kernel.constants[4] = problem->queries->ne[0] % 4 == 0 && value_rows_aligned(problem->queries, 16);
+    kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->keys);
+    return (struct indexer_config){kernel, block_columns / fold, block_cells};
 }
 
-void indexer_emit(struct builder *builder, const struct indexer *indexer,
-                  const struct indexer_method *method) {
-    const indexer_arguments *sizes = &indexer->arguments;
-    const struct dispatch dispatch = {
-        .kernel = method->kernel,
-        .grid = {divide_up(sizes->tokens, method->block_tokens), divide_up(sizes->cells, method->block_cells),
-                 indexer->sequences},
-        WITH_ARGUMENTS(indexer->arguments),
-        .reads = {indexer->queries, indexer->keys, indexer->weights, indexer->mask},
-        .writes = {indexer->result},
-        .flops = 2ULL * sizes->depth * sizes->heads * sizes->cells * sizes->tokens * indexer->sequences};
-    builder_emit(builder, &dispatch);
+// The lanes of a subgroup must cover a key with one unit each.
+static bool suits_matrices(const struct gpu_caps *caps, uint64_t depth) {
+    return caps->tier == GPU_TIER_COOPMAT && depth == power_of_two_at_least(depth) && depth >= 32 &&
+           depth <= MOST_MATRIX_DEPTH && depth / 32 <= caps->limits.subgroup_size;
 }
 
 // As indexer_matrix.comp declares it.
@@ -52,130 +55,157 @@ static uint64_t shared_bytes(struct gpu_matrix_shape tile, uint64_t depth, struc
            4 * (2ULL * tile.n + shape.subgroups * cells);
 }
 
-static bool emit_matrix(struct builder *builder, const struct indexer *indexer, struct matrix_shape shape) {
+static const char *configure_matrix(const struct builder *builder, const void *described,
+                                    const void *parameters, void *config) {
+    const struct indexer_problem *problem = described;
+    const struct matrix_shape shape = *(const struct matrix_shape *)parameters;
     const struct gpu_caps *caps = builder_caps(builder);
-    const uint32_t depth = indexer->arguments.depth, threads = shape.subgroups * caps->limits.subgroup_size;
-    if (threads > caps->limits.threads || threads < caps->matrix.n ||
-        shared_bytes(caps->matrix, depth, shape) > caps->limits.shared_bytes) {
-        return false;
+    const uint32_t depth = problem->queries->ne[0], threads = shape.subgroups * caps->limits.subgroup_size;
+    if (!suits_matrices(caps, depth)) {
+        return "it needs cooperative matrices, and keys of 32, 64 or 128 elements";
     }
-    const struct gpu_kernel kernel = {&shader_indexer_matrix[indexer->format.index],
+    if (threads < caps->matrix.n || shared_bytes(caps->matrix, depth, shape) > caps->limits.shared_bytes) {
+        return "it has too few threads for a tile, or takes too much shared memory";
+    }
+    const struct gpu_kernel kernel = {&shader_indexer_matrix[problem->format.index],
                                       threads,
                                       {MATRIX_SHAPE_CONSTANTS(caps), [5] = depth, shape.cell_tiles}};
     // With few tokens, a token's heads lie side by side in a tile.
     const uint32_t fold =
-        indexer->arguments.tokens <= MAX_FIXED_TOKENS ? fold_within(indexer, caps->matrix.n) : 1;
-    const struct indexer_method method =
-        method_of(indexer, kernel, fold, caps->matrix.n, shape.subgroups * shape.cell_tiles * caps->matrix.m);
-    if (!indexer_is_trusted(builder, indexer, &method)) {
-        return false;
-    }
-    indexer_emit(builder, indexer, &method);
-    return true;
+        problem->result->ne[1] <= MAX_FIXED_TOKENS ? fold_within(problem, caps->matrix.n) : 1;
+    *(struct indexer_config *)config =
+        config_of(problem, kernel, fold, caps->matrix.n, shape.subgroups * shape.cell_tiles * caps->matrix.m);
+    return NULL;
 }
 
-static void emit_portable(struct builder *builder, const struct indexer *indexer) {
-    const struct gpu_kernel kernel = {&shader_indexer_portable[indexer->format.index], INDEXER_THREADS};
-    const struct indexer_method method =
-        method_of(indexer, kernel, fold_within(indexer, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
-    indexer_is_trusted(builder, indexer, &method);
-    indexer_emit(builder, indexer, &method);
+static const char *configure_portable(const struct builder *builder, const void *described,
+                                      const void *parameters, void *config) {
+    (void)builder, (void)parameters;
+    const struct indexer_problem *problem = described;
+    const struct gpu_kernel kernel = {&shader_indexer_portable[problem->format.index], INDEXER_THREADS};
+    *(struct indexer_config *)config =
+        config_of(problem, kernel, fold_within(problem, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
+    return NULL;
 }
 
-// Gives the stand-in packed operands.
-static bool emit_trial(struct builder *builder, const void *sizes, int candidate) {
-    struct indexer trial = *(const struct indexer *)sizes;
-    indexer_arguments *arguments = &trial.arguments;
-    const uint64_t cells = arguments->cells, tokens = arguments->tokens, heads = arguments->heads;
-    const uint64_t query_bytes = arguments->depth * sizeof(float);
-    const uint64_t key_bytes = ggml_row_size(trial.format.type, arguments->depth);
-    trial.result = builder_temporary(builder, 4 * cells * tokens);
-    trial.queries = builder_temporary(builder, query_bytes * heads * tokens);
-    trial.keys = builder_temporary(builder, key_bytes * cells + GPU_BUFFER_ALIGNMENT);
-    trial.weights = builder_temporary(builder, 4 * heads * tokens);
-    trial.mask = builder_temporary(builder, 2 * cells * tokens);
-    arguments->result = (strided){trial.result.address, {4, 4 * cells}};
-    arguments->queries = (strided){trial.queries.address, {4, query_bytes, query_bytes * heads}};
-    arguments->keys = (strided){trial.keys.address, {[2] = key_bytes}};
-    arguments->weights = (strided){trial.weights.address, {4, 4 * heads}};
-    arguments->mask = (strided){trial.mask.address, {2, 2 * cells}};
-    return emit_matrix(builder, &trial, shapes[candidate]);
+static void emit(struct builder *builder, const void *described, const void *configured) {
+    const struct indexer_problem *problem = described;
+    const struct indexer_config *config = configured;
+    const struct value *result = problem->result;
+    const indexer_arguments arguments = {.result = bind_strided(builder, ACCESS_WRITE, result),
+                                         .mask = bind_strided(builder, ACCESS_READ, problem->mask),
+                                         .queries = bind_strided(builder, ACCESS_READ, problem->queries),
+                                         .keys = bind_strided(builder, ACCESS_READ, problem->keys),
+                                         .weights = bind_strided(builder, ACCESS_READ, problem->weights),
+                                         .codebook = problem->format.codebook,
+                                         .depth = problem->queries->ne[0],
+                                         .heads = problem->queries->ne[1],
+                                         .cells = result->ne[0],
+                                         .tokens = result->ne[1],
+                                         .mask_sequences = problem->mask->ne[3]};
+    const struct dispatch dispatch = {
+        .kernel = config->kernel,
+        .grid = {divide_up(arguments.tokens, config->block_tokens),
+                 divide_up(arguments.cells, config->block_cells), result->ne[3]},
+        WITH_ARGUMENTS(arguments),
+        .flops = 2ULL * arguments.depth * arguments.heads * value_elements(result)};
+    builder_emit(builder, &dispatch);
+}
+
+enum { DEPTH, HEADS, CELLS, TOKENS };
+
+static void build_case(struct variant_case *c, const struct tuning_key *key, void *described) {
+    const int64_t depth = (int64_t)key->sizes[DEPTH], heads = (int64_t)key->sizes[HEADS];
+    const int64_t cells = (int64_t)key->sizes[CELLS], tokens = (int64_t)key->sizes[TOKENS];
+    struct seeded_case *seeded = &c->seeded;
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {depth, heads, tokens});
+    struct ggml_tensor *keys = CASE_INPUT(seeded, {depth, 1, cells}, key->type, .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *weights = CASE_INPUT(seeded, {heads, tokens});
+    struct ggml_tensor *mask = CASE_INPUT(seeded, {cells, tokens}, GGML_TYPE_F16);
+    struct ggml_tensor *result = ggml_lightning_indexer(seeded->context, queries, keys, weights, mask);
+    case_output(seeded, result);
+    struct indexer_problem *problem = described;
+    *problem = (struct indexer_problem){case_value(c, result), case_value(c, queries), case_value(c, keys),
+                                        case_value(c, weights), case_value(c, mask)};
+    weights_format(&c->builder, problem->keys, &problem->format);
+}
+
+// A little more than one workgroup's tokens and cells. The matrix kernel is built for its depth, which is
+// never cut here.
+static void self_test_case(struct variant_case *c, const void *described, void *configured,
+                           void *small_problem) {
+    const struct indexer_problem *problem = described;
+    const struct indexer_config *config = configured;
+    const struct tuning_key sizes = {problem->format.type,
+                                     {[DEPTH] = min_u64(problem->queries->ne[0], 2ULL * MOST_MATRIX_DEPTH),
+                                      [HEADS] = min_u64(problem->queries->ne[1], INDEXER_COLUMNS + 1),
+                                      [CELLS] = config->block_cells + 3,
+                                      [TOKENS] = config->block_tokens + 1}};
+    build_case(c, &sizes, small_problem);
 }
 
 // One measurement serves the sizes up to this one, from a quarter of it.
-static uint32_t measured_size(uint64_t size, uint32_t least, uint32_t most) {
+static uint64_t timed_size(uint64_t size, uint64_t least, uint64_t most) {
     while (least < size && 4 * least <= most) {
         least *= 4;
     }
     return least;
 }
 
-static struct matrix_shape choose_shape(struct builder *builder, const struct indexer *indexer) {
-    struct indexer trial = *indexer;
-    indexer_arguments *sizes = &trial.arguments;
-    sizes->tokens =
-        sizes->tokens == 1 ? 1 : measured_size(sizes->tokens, MAX_FIXED_TOKENS, MOST_MEASURED_TOKENS);
-    sizes->cells = measured_size((uint64_t)sizes->cells * trial.sequences, 1024,
-                                 MOST_MEASURED_SCORES / max_u64(sizes->tokens, 32));
-    trial.sequences = 1;
-    struct tuning_question question = {
-        .candidate_count = COUNT_OF(shapes), .trial = emit_trial, .problem = &trial};
-    (void)snprintf(question.key, sizeof question.key, "indexer-%s-depth%u-heads%u-cells%u-tokens%u",
-                   ggml_type_name(trial.format.type), sizes->depth, sizes->heads, sizes->cells,
-                   sizes->tokens);
-    return shapes[builder_choose(builder, &question)];
+static bool tuning_key(const struct builder *builder, const void *described, struct tuning_key *key) {
+    const struct indexer_problem *problem = described;
+    const int64_t *extents = problem->result->ne;
+    const uint64_t tokens = extents[1] == 1 ? 1 : timed_size(extents[1], MAX_FIXED_TOKENS, MOST_TIMED_TOKENS);
+    *key = (struct tuning_key){
+        problem->format.type,
+        {[DEPTH] = problem->queries->ne[0],
+         [HEADS] = problem->queries->ne[1],
+         [CELLS] = timed_size(extents[0] * extents[3], 1024, MOST_TIMED_SCORES / max_u64(tokens, 32)),
+         [TOKENS] = tokens}};
+    return suits_matrices(builder_caps(builder), key->sizes[DEPTH]);
 }
 
-// The lanes of a subgroup must cover a key with one unit each.
-static bool suits_matrices(const struct gpu_caps *caps, uint32_t depth) {
-    return caps->tier == GPU_TIER_COOPMAT && depth == power_of_two_at_least(depth) && depth >= 32 &&
-           depth <= MOST_MATRIX_DEPTH && depth / 32 <= caps->limits.subgroup_size;
+// Small batches are timed too, and the portable kernel would give them other bits.
+static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
+                         const struct variant *variant, const void *problem, const void *config) {
+    (void)builder, (void)key, (void)problem, (void)config;
+    return variant->configure == configure_matrix;
 }
 
-struct indexer indexer_of(struct node *node, struct format format) {
-    const struct value *result = node->result, *queries = node_source(node, 0), *keys = node_source(node, 1),
-                       *weights = node_source(node, 2), *mask = node_source(node, 3);
-    return (struct indexer){.arguments = {.result = value_strided(result),
-                                          .mask = value_strided(mask),
-                                          .queries = value_strided(queries),
-                                          .keys = value_strided(keys),
-                                          .weights = value_strided(weights),
-                                          .codebook = format.codebook,
-                                          .depth = queries->ne[0],
-                                          .heads = queries->ne[1],
-                                          .cells = result->ne[0],
-                                          .tokens = result->ne[1],
-                                          .mask_sequences = mask->ne[3]},
-                            .format = format,
-                            .sequences = result->ne[3],
-                            .wide_queries = queries->ne[0] % 4 == 0 && value_rows_aligned(queries, 16),
-                            .wide_keys = weights_rows_are_wide(keys),
-                            .result = value_range(result),
-                            .queries = value_range(queries),
-                            .keys = value_range(keys),
-                            .weights = value_range(weights),
-                            .mask = value_range(mask)};
-}
+// The numbers are a workgroup's subgroups, and the tiles of cells that each of them takes.
+static const struct variant variants[] = {
+    {"indexer_coopmat_4x2", configure_matrix, emit, &(const struct matrix_shape){4, 2}},
+    {"indexer_coopmat_4x1", configure_matrix, emit, &(const struct matrix_shape){4, 1}, .needs_timing = true},
+    {"indexer_coopmat_4x4", configure_matrix, emit, &(const struct matrix_shape){4, 4}, .needs_timing = true},
+    {"indexer_coopmat_8x2", configure_matrix, emit, &(const struct matrix_shape){8, 2}, .needs_timing = true},
+    {"indexer_coopmat_8x4", configure_matrix, emit, &(const struct matrix_shape){8, 4}, .needs_timing = true},
+    {"indexer_portable", configure_portable, emit},
+};
+
+const struct family indexer_family = {.name = "indexer",
+                                      WITH_VARIANTS(variants),
+                                      .problem_bytes = sizeof(struct indexer_problem),
+                                      .config_bytes = sizeof(struct indexer_config),
+                                      .self_test_case = self_test_case,
+                                      .tuning_key = tuning_key,
+                                      .size_names = {"depth", "heads", "cells", "tokens"},
+                                      .tuning_case = build_case,
+                                      .is_plausible = is_plausible};
 
 bool lower_indexer(struct builder *builder, struct node *node) {
-    const struct value *result = node->result, *queries = node_source(node, 0), *keys = node_source(node, 1),
-                       *weights = node_source(node, 2), *mask = node_source(node, 3);
-    struct format format;
-    if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
+    struct indexer_problem problem = {node->result, node_source(node, 0), node_source(node, 1),
+                                      node_source(node, 2), node_source(node, 3)};
+    const struct value *queries = problem.queries;
+    if (!builder_require_type(builder, problem.result, GGML_TYPE_F32, "the result") ||
         !builder_require_type(builder, queries, GGML_TYPE_F32, "the list of queries") ||
-        !builder_require_type(builder, weights, GGML_TYPE_F32, "the list of weights") ||
-        !builder_require_type(builder, mask, GGML_TYPE_F16, "the mask") ||
-        !weights_format(builder, keys, &format)) {
+        !builder_require_type(builder, problem.weights, GGML_TYPE_F32, "the list of weights") ||
+        !builder_require_type(builder, problem.mask, GGML_TYPE_F16, "the mask") ||
+        !weights_format(builder, problem.keys, &problem.format)) {
         return false;
     }
     if (value_is_empty(queries) || queries->ne[0] * queries->ne[1] > MOST_QUERY_ELEMENTS) {
         return builder_decline(builder, "a token's queries do not have 1 to %d elements",
                                MOST_QUERY_ELEMENTS);
     }
-    const struct indexer indexer = indexer_of(node, format);
-    if (!suits_matrices(builder_caps(builder), indexer.arguments.depth) ||
-        !emit_matrix(builder, &indexer, choose_shape(builder, &indexer))) {
-        emit_portable(builder, &indexer);
-    }
-    return true;
+    return variant_lower(builder, &indexer_family, &problem, &(struct indexer_config){0});
 }

@@ -1,41 +1,7 @@
-// The GEMM kernels, and the shapes that they come in.
+// The configurations of the GEMM kernels.
 #include "ops/matmul/gemm.h"
 #include "ops/matmul/kernels.h"
-#include "ops/matmul/layout.h"
 #include "shaders.h"
-
-// How weights reach the tiles, and how activations are staged beside them; see the shaders.
-enum route { STAGED, DIRECT, DIRECT_BY_SIDES, WINDOWED };
-
-// A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
-struct coopmat_shape {
-    enum route route;
-    uint32_t down, across, row_tiles, token_tiles;
-};
-
-// The comments give rows x tokens for tiles of 16.
-static const struct coopmat_shape coopmat_shapes[] = {
-    {STAGED, 2, 2, 2, 2},          // 64 x 64
-    {STAGED, 2, 2, 4, 4},          // 128 x 128
-    {STAGED, 4, 1, 2, 2},          // 128 x 32
-    {DIRECT_BY_SIDES, 4, 1, 2, 8}, // 128 x 128
-    {DIRECT_BY_SIDES, 8, 1, 2, 8}, // 256 x 128
-    {DIRECT_BY_SIDES, 4, 1, 2, 4}, // 128 x 64
-    {DIRECT_BY_SIDES, 8, 1, 1, 4}, // 128 x 64
-    {DIRECT, 8, 1, 1, 2},          // 128 x 32
-    {DIRECT, 4, 1, 1, 2},          // 64 x 32
-    {DIRECT, 4, 1, 1, 1},          // 64 x 16
-    {WINDOWED, 8, 1, 1, 2},        // 128 x 32
-    {WINDOWED, 4, 1, 1, 1},        // 64 x 16
-};
-
-static const struct {
-    uint32_t threads, block_rows, block_tokens;
-} portable_shapes[] = {{128, 64, 32}, {256, 128, 64}, {128, 128, 16}};
-
-int gemm_shape_count(void) {
-    return (int)COUNT_OF(coopmat_shapes);
-}
 
 // Of one row, as window.glsl has it. 0 where there can be no window.
 static uint32_t window_slots(const struct matmul *matmul) {
@@ -47,17 +13,24 @@ static uint32_t window_slots(const struct matmul *matmul) {
                : (uint32_t)WINDOW_ROW_SLOTS(ggml_row_size(type, 256), BLOCK_ALIGNMENT(ggml_type_size(type)));
 }
 
-static bool coopmat_config(const struct builder *builder, const struct matmul *matmul, int index,
-                           struct matmul_config *config) {
+static const char *configure_coopmat(const struct builder *builder, const struct matmul *matmul,
+                                     enum gemm_route route, const struct coopmat_shape *shape,
+                                     struct matmul_config *config) {
     const struct gpu_caps *caps = builder_caps(builder);
-    const struct coopmat_shape *shape = &coopmat_shapes[index];
-    const bool staged = shape->route == STAGED;
-    const bool windowed = shape->route == WINDOWED;
-    const bool by_sides = shape->route == DIRECT_BY_SIDES;
-    struct tile_layout layout = {0};
-    if ((windowed && !window_slots(matmul)) ||
-        (!staged && !(builder->target->device && tile_layout_of(builder->target->device, &layout)))) {
-        return false;
+    const bool staged = route == GEMM_STAGED, windowed = route == GEMM_WINDOWED,
+               by_sides = route == GEMM_SIDE_BY_SIDE;
+    const struct gpu_tile_layout layout = staged ? (struct gpu_tile_layout){0} : caps->tile_layout;
+    if (caps->tier != GPU_TIER_COOPMAT) {
+        return "the device has no cooperative matrices";
+    }
+    if (matmul->least_precision == INPUT_F32) {
+        return "the node keeps its input in f32";
+    }
+    if (!staged && !layout.parts) {
+        return "the layout of the device's tiles is not known";
+    }
+    if (windowed && !window_slots(matmul)) {
+        return "the weights are floats, or their rows are too long for a window";
     }
     const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
@@ -91,20 +64,17 @@ static bool coopmat_config(const struct builder *builder, const struct matmul *m
     const uint32_t row_loads = staged ? (uint32_t)divide_up((uint64_t)rows * units, threads)
                                       : shape->row_tiles * caps->matrix.m / layout.row_lanes;
     const bool unrolls = row_loads <= 4 && (staged || 16 * layout.parts <= 4 * caps->matrix.k); // EACH_OF_4
-    return unrolls && threads <= caps->limits.threads && threads >= token_slots &&
-           16 * slots + matmul->format.codebook_bytes + COOPMAT_OTHER_BYTES(rows, tokens) <=
-               caps->limits.shared_bytes;
+    if (!unrolls || threads < token_slots) {
+        return "its loads do not fit the device's tiles and subgroups";
+    }
+    const uint64_t shared_bytes =
+        16 * slots + matmul->format.codebook_bytes + COOPMAT_OTHER_BYTES(rows, tokens);
+    return shared_bytes <= caps->limits.shared_bytes ? NULL : "it takes too much shared memory";
 }
 
-static bool portable_config(const struct builder *builder, const struct matmul *matmul, int index,
-                            struct matmul_config *config) {
-    const struct gpu_caps *caps = builder_caps(builder);
-    if (index >= (int)COUNT_OF(portable_shapes)) {
-        return false;
-    }
-    const uint32_t threads = portable_shapes[index].threads;
-    const uint32_t rows = portable_shapes[index].block_rows;
-    const uint32_t tokens = portable_shapes[index].block_tokens;
+static const char *configure_portable(const struct builder *builder, const struct matmul *matmul,
+                                      const struct portable_shape *shape, struct matmul_config *config) {
+    const uint32_t threads = shape->threads, rows = shape->block_rows, tokens = shape->block_tokens;
     *config = (struct matmul_config){.kernel = {&shader_gemm_portable[matmul->format.index],
                                                 threads,
                                                 {[GEMM_BLOCK_ROWS_CONSTANT] = rows,
@@ -113,17 +83,30 @@ static bool portable_config(const struct builder *builder, const struct matmul *
                                      .input_type = INPUT_F32,
                                      .block_rows = rows,
                                      .block_tokens = tokens};
-    return threads <= caps->limits.threads &&
-           (rows + tokens) * PORTABLE_LINE * 16 <= caps->limits.shared_bytes;
+    const uint32_t shared_bytes = (rows + tokens) * PORTABLE_LINE * 16;
+    return shared_bytes <= builder_caps(builder)->limits.shared_bytes ? NULL
+                                                                      : "it takes too much shared memory";
 }
 
-bool gemm_configure(const struct builder *builder, const struct matmul *matmul, int shape, uint32_t split_k,
-                    struct matmul_config *config) {
-    const struct gpu_caps *caps = builder_caps(builder);
-    const bool use_matrices = caps->tier == GPU_TIER_COOPMAT && matmul->least_precision != INPUT_F32 &&
-                              coopmat_config(builder, matmul, 0, config);
-    if (!(use_matrices ? coopmat_config : portable_config)(builder, matmul, shape, config)) {
-        return false;
+const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
+                           void *configured) {
+    const struct matmul *matmul = problem;
+    const struct gemm_shape *shape = parameters;
+    struct matmul_config *config = configured;
+    const uint32_t split_k = shape->split_k;
+    const bool use_matrices = shape->route != GEMM_PORTABLE;
+    if (matmul->epilogue.slot_weights) {
+        return "only the GEMV kernel has the MoE combine";
+    }
+    if (split_k > 1 &&
+        (matmul->ids || split_k * value_bytes(matmul->result) > builder_scaled(builder, MAX_SPLIT_K_BYTES))) {
+        return "split-K needs a dense matmul with a small result";
+    }
+    const char *obstacle = use_matrices
+                               ? configure_coopmat(builder, matmul, shape->route, &shape->coopmat, config)
+                               : configure_portable(builder, matmul, &shape->portable, config);
+    if (obstacle) {
+        return obstacle;
     }
     config->kernel.constants[ROUTED_CONSTANT] = matmul->ids != NULL;
     config->kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(matmul->weights);
@@ -136,6 +119,5 @@ bool gemm_configure(const struct builder *builder, const struct matmul *matmul, 
                                                           chain_is_aligned(&epilogue->chain);
     config->is_gemm = true;
     config->split_k = split_k;
-    return split_k == 1 || (!matmul->ids && split_k * value_bytes(matmul->result) <=
-                                                builder_scaled(builder, MAX_SPLIT_K_BYTES));
+    return NULL;
 }

@@ -1,6 +1,7 @@
 // Inside the matmul family: the configurations of its kernels, and the steps from there to dispatches.
 #pragma once
 
+#include "kernel/variant.h"
 #include "ops/matmul/matmul.h"
 
 // How many neighbouring columns share a matrix; if routed, the tokens.
@@ -34,17 +35,31 @@ bool hadamard_emit(struct builder *builder, const struct matmul *matmul);
 struct matmul_config gemv_configure(const struct builder *builder, const struct matmul *matmul);
 
 // gemm.c
-int gemm_shape_count(void);
-// Fails if the device cannot run this shape. Shape 0 runs everywhere.
-bool gemm_configure(const struct builder *builder, const struct matmul *matmul, int shape, uint32_t split_k,
-                    struct matmul_config *config);
+// How weights reach the tiles, and how the input is staged beside them; see the shaders.
+enum gemm_route { GEMM_STAGED, GEMM_DIRECT, GEMM_SIDE_BY_SIDE, GEMM_WINDOWED, GEMM_PORTABLE };
 
-// trust.c: see select/self_test.h.
-bool matmul_passes_self_test(struct builder *builder, const struct matmul *matmul,
-                             const struct matmul_config *config);
+struct gemm_shape {
+    enum gemm_route route;
+    // A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
+    struct coopmat_shape {
+        uint32_t down, across, row_tiles, token_tiles;
+    } coopmat;
+    struct portable_shape {
+        uint32_t threads, block_rows, block_tokens;
+    } portable;
+    uint32_t split_k;
+};
 
-// choose.c
-struct matmul_config matmul_choose(struct builder *builder, const struct matmul *matmul);
+// The `configure` of a variant whose parameters are a struct gemm_shape.
+const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
+                           void *configured);
+
+// case.c
+// The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.
+enum { KEY_K, KEY_M, KEY_MATRICES, KEY_TOKENS, KEY_USED, KEY_PRECISION };
+void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
+                           void *small_problem);
+void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem);
 
 // emit.c
 void matmul_emit(struct builder *builder, const struct matmul *matmul, const struct matmul_config *config);

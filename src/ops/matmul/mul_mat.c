@@ -140,20 +140,6 @@ uint64_t matmul_tokens(const struct matmul *matmul) {
     return (uint64_t)(columns[1] * (columns[2] / matrices[2]) * (one_matrix ? columns[3] : 1));
 }
 
-void matmul_lower(struct builder *builder, const struct matmul *matmul) {
-    const struct matmul_config config = matmul_choose(builder, matmul);
-    matmul_emit(builder, matmul, &config);
-}
-
-bool matmul_lower_combined(struct builder *builder, const struct matmul *matmul) {
-    const struct matmul_config config = gemv_configure(builder, matmul);
-    if (!matmul_passes_self_test(builder, matmul, &config)) {
-        return false;
-    }
-    matmul_emit(builder, matmul, &config);
-    return true;
-}
-
 bool lower_mul_mat(struct builder *builder, struct node *node) {
     struct matmul matmul;
     if (!matmul_read(builder, node, &matmul)) {

@@ -1,7 +1,7 @@
 #version 460
 // Reports which elements of a left-hand tile each lane of a subgroup holds.
 #include "kernel/glsl/coopmat.glsl"
-#include "ops/matmul/probe_layout.h"
+#include "select/probe_layout.h"
 #define ARGUMENTS probe_layout_arguments
 #include "kernel/glsl/kernel.glsl"
 

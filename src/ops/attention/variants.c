@@ -1,6 +1,10 @@
-// Picks the kernel, its tile of rows and its span of cells.
+// The variants of attention, each with its tile of rows and its span of cells. They are not timed.
+#include <math.h>
+
+#include "cases/variant_case.h"
 #include "kernel/element.h"
 #include "ops/attention/problem.h"
+#include "ops/table.h"
 #include "shaders.h"
 
 // Workgroups that it takes to occupy a large GPU, and to keep its memory busy.
@@ -22,6 +26,9 @@
 #define MAX_SUM_WORDS 128
 #define HELD_WORDS 160 // sums and fetched pieces together
 
+#define MOST_SHORT_THREADS 1024
+
+enum short_constant { KEY_OCTETS = ATTENTION_FIRST_OWN_CONSTANT, VALUE_OCTETS, TEAM };
 enum portable_constant { ALIGNED = ATTENTION_FIRST_OWN_CONSTANT };
 enum matrix_constant { KEY_WIDTH = ATTENTION_FIRST_OWN_CONSTANT, VALUE_WIDTH, SLICE, AHEAD, AREA };
 
@@ -104,14 +111,10 @@ static bool matrix_tile_fits(const struct gpu_caps *caps, const struct attention
            sum_words(caps, problem, rows) <= MAX_SUM_WORDS;
 }
 
-// `most_rows` is 0 if the matrix kernel cannot take the problem.
+// `most_rows` is 0 if no tile fits.
 static struct tiling matrix_tiling(const struct gpu_caps *caps, const struct attention_problem *problem) {
     const uint32_t threads = ATTENTION_SUBGROUPS * caps->limits.subgroup_size;
     struct tiling tiling = {(uint32_t)max_u64(caps->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
-    if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < 8 || threads > caps->limits.threads ||
-        !operands_in_octets(problem)) {
-        return tiling;
-    }
     for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(caps, problem, rows);
          rows += tiling.least_rows) {
         tiling.most_rows = rows;
@@ -136,7 +139,7 @@ static uint32_t pieces_ahead(const struct gpu_caps *caps, const struct attention
 static struct gpu_kernel matrix_kernel(const struct gpu_caps *caps, const struct attention_problem *problem,
                                        uint32_t rows, bool smallest) {
     return (struct gpu_kernel){
-        caps->kind == GPU_SOFTWARE ? &shader_attention_matrix_rolled : &shader_attention_matrix,
+        caps->quirks & QUIRK_SLOW_UNROLLING ? &shader_attention_matrix_rolled : &shader_attention_matrix,
         ATTENTION_SUBGROUPS * caps->limits.subgroup_size,
         {MATRIX_SHAPE_CONSTANTS(caps), [ATTENTION_MASK_IN_OCTETS] = attention_mask_in_octets(problem),
          [KEY_WIDTH] = (uint32_t)problem->keys->ne[0], [VALUE_WIDTH] = (uint32_t)problem->values->ne[0],
@@ -193,44 +196,151 @@ static uint32_t choose_rows(const struct attention_problem *problem, struct tili
     return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
 }
 
-static struct attention_shape shape_of(const struct gpu_caps *caps, const struct attention_problem *problem,
-                                       struct tiling matrix, uint32_t longest_span) {
-    const struct tiling tiling = matrix.most_rows ? matrix : portable_tiling(problem);
-    const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block), longest_span);
+static struct attention_shape tiled_shape(const struct builder *builder,
+                                          const struct attention_problem *problem, struct tiling tiling) {
+    const uint64_t span = min_u64(round_up(wanted_span(problem, tiling), tiling.block),
+                                  attention_longest_span(builder, problem));
     struct attention_shape shape = {.splits = (uint32_t)divide_up(walked_cells(problem), span)};
     shape.span = (uint32_t)round_up(divide_up(walked_cells(problem), shape.splits), tiling.block);
     shape.rows = choose_rows(problem, tiling, shape.splits);
-    shape.kernel = matrix.most_rows
-                       ? matrix_kernel(caps, problem, shape.rows, shape.rows == tiling.least_rows)
-                       : portable_kernel(problem);
     return shape;
 }
 
-// Completes the kernel's constants, and tests it.
-static bool adopt(struct builder *builder, const struct attention_problem *problem,
-                  struct attention_shape *shape) {
-    const uint32_t listed = listed_operands(problem);
+static void set_common_constants(const struct attention_problem *problem, struct attention_shape *shape) {
     shape->kernel.constants[ATTENTION_ROWS] = shape->rows;
     shape->kernel.constants[ATTENTION_KEY_TYPE] = attention_type_as_read(problem->keys);
     shape->kernel.constants[ATTENTION_VALUE_TYPE] = attention_type_as_read(problem->values);
-    shape->kernel.constants[ATTENTION_LISTED] = listed;
-    return attention_is_trusted(builder, problem, shape,
-                                listed == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES));
+    shape->kernel.constants[ATTENTION_LISTED] = listed_operands(problem);
 }
 
-struct attention_shape attention_choose_shape(struct builder *builder,
-                                              const struct attention_problem *problem,
-                                              uint32_t longest_span) {
-    const struct gpu_caps *caps = builder_caps(builder);
-    struct attention_shape shape;
-    if (operands_in_octets(problem) && problem->cells <= longest_span &&
-        attention_short_shape(caps, problem, &shape) && adopt(builder, problem, &shape)) {
-        return shape;
-    }
-    shape = shape_of(caps, problem, matrix_tiling(caps, problem), longest_span);
-    if (!adopt(builder, problem, &shape)) {
-        shape = shape_of(caps, problem, (struct tiling){0}, longest_span);
-        adopt(builder, problem, &shape);
-    }
-    return shape;
+// As attention_short.comp and what it includes declare them.
+static uint64_t short_shared_bytes(const struct gpu_limits *limits, uint32_t threads) {
+    return 8ULL * ATTENTION_SHORT_CELLS + 32ULL * threads + 12ULL * threads / limits->subgroup_size +
+           ATTENTION_MAX_SPAN / 8 + 16;
 }
+
+// Each row reads its keys and values for itself, which pays only while rows and cells are few.
+static const char *configure_short(const struct builder *builder, const void *described,
+                                   const void *parameters, void *config) {
+    (void)parameters;
+    const struct attention_problem *problem = described;
+    const struct gpu_limits *limits = &builder_caps(builder)->limits;
+    if (!operands_in_octets(problem)) {
+        return "its operands are not aligned f16x8 vectors";
+    }
+    if ((uint64_t)problem->tokens * problem->batches > MAX_FIXED_TOKENS ||
+        problem->cells > min_u64(ATTENTION_SHORT_CELLS, attention_longest_span(builder, problem))) {
+        return "there are too many tokens or cells";
+    }
+    uint32_t threads = (uint32_t)min_u64(MOST_SHORT_THREADS, limits->threads);
+    while (short_shared_bytes(limits, threads) > limits->shared_bytes) {
+        threads /= 2;
+    }
+    const uint32_t key_octets = (uint32_t)problem->keys->ne[0] / 8;
+    struct attention_shape *shape = config;
+    *shape = (struct attention_shape){
+        .kernel = {&shader_attention_short,
+                   threads,
+                   {[KEY_OCTETS] = key_octets,
+                    [VALUE_OCTETS] = (uint32_t)problem->values->ne[0] / 8,
+                    [TEAM] = (uint32_t)min_u64(power_of_two_at_least(key_octets), limits->subgroup_size)}},
+        .rows = 1,
+        .span = problem->cells,
+        .splits = 1};
+    set_common_constants(problem, shape);
+    return NULL;
+}
+
+static const char *configure_matrix(const struct builder *builder, const void *problem,
+                                    const void *parameters, void *config) {
+    (void)parameters;
+    const struct gpu_caps *caps = builder_caps(builder);
+    if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < 8) {
+        return "the device has no cooperative matrices on subgroups of 8 or more";
+    }
+    if (!operands_in_octets(problem)) {
+        return "its operands are not aligned f16x8 vectors";
+    }
+    const struct tiling tiling = matrix_tiling(caps, problem);
+    if (!tiling.most_rows) {
+        return "no tile fits the shared memory and the registers";
+    }
+    struct attention_shape *shape = config;
+    *shape = tiled_shape(builder, problem, tiling);
+    shape->kernel = matrix_kernel(caps, problem, shape->rows, shape->rows == tiling.least_rows);
+    set_common_constants(problem, shape);
+    return NULL;
+}
+
+static const char *configure_portable(const struct builder *builder, const void *problem,
+                                      const void *parameters, void *config) {
+    (void)parameters;
+    struct attention_shape *shape = config;
+    *shape = tiled_shape(builder, problem, portable_tiling(problem));
+    shape->kernel = portable_kernel(problem);
+    set_common_constants(problem, shape);
+    return NULL;
+}
+
+// A little more than one tile of rows, over two spans of cells. The heads share their keys.
+static void self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem) {
+    enum {
+        HEADS = 2,
+        SPAN = ATTENTION_THREADS,
+        CELLS = SPAN + 8,
+        SHUFFLING_STEP = 7, // has no factor in common with CELLS
+        MASKING_STEP = 29,  // leaves each token more than a span of picks
+        CACHE_ROWS_SLOT = 5
+    };
+    const struct attention_problem *problem = described;
+    struct attention_shape *shape = config;
+    shape->span = SPAN;
+    shape->splits = (uint32_t)divide_up(CELLS, SPAN);
+
+    struct seeded_case *seeded = &c->seeded;
+    const int64_t key_width = problem->keys->ne[0], tokens = shape->rows / HEADS + 1;
+    const float scale = 4 / sqrtf((float)key_width); // so that the cells' weights differ widely
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {key_width, tokens, HEADS});
+    struct ggml_tensor *keys = CASE_INPUT(seeded, {key_width, CELLS}, attention_type_as_read(problem->keys),
+                                          .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *values =
+        CASE_INPUT(seeded, {problem->values->ne[0], CELLS}, attention_type_as_read(problem->values),
+                   .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *mask =
+        CASE_INPUT(seeded, {CELLS, tokens}, GGML_TYPE_F16, .fill = FILL_MASK, .step = MASKING_STEP);
+    struct ggml_tensor *result =
+        ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, scale, 0, 0);
+    if (problem->cache_rows) {
+        // The rows can be out of order only if the kernel finds both keys and values through them.
+        const bool shuffles = listed_operands(problem) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
+        result->src[CACHE_ROWS_SLOT] = CASE_INPUT(seeded, {CELLS}, GGML_TYPE_I32, .most = CELLS - 1,
+                                                  .fill = FILL_CYCLE, .step = shuffles ? SHUFFLING_STEP : 1);
+    }
+    case_output(seeded, result);
+    *(struct attention_problem *)small_problem =
+        (struct attention_problem){.result = case_value(c, result),
+                                   .queries = case_value(c, queries),
+                                   .keys = case_value(c, keys),
+                                   .values = case_value(c, values),
+                                   .mask = case_value(c, mask),
+                                   .cache_rows = case_value(c, result->src[CACHE_ROWS_SLOT]),
+                                   .tokens = (uint32_t)tokens,
+                                   .heads = HEADS,
+                                   .batches = 1,
+                                   .cells = CELLS,
+                                   .group = HEADS,
+                                   .picks = problem->picks ? CELLS : 0,
+                                   .scale = scale};
+}
+
+static const struct variant variants[] = {
+    {"attention_short", configure_short, attention_emit},
+    {"attention_coopmat", configure_matrix, attention_emit},
+    {"attention_portable", configure_portable, attention_emit},
+};
+
+const struct family attention_family = {.name = "attention",
+                                        WITH_VARIANTS(variants),
+                                        .problem_bytes = sizeof(struct attention_problem),
+                                        .config_bytes = sizeof(struct attention_shape),
+                                        .self_test_case = self_test_case};

@@ -1,5 +1,5 @@
-#ifndef SCORIA_OPS_PROBE_LAYOUT_H
-#define SCORIA_OPS_PROBE_LAYOUT_H
+#ifndef SCORIA_SELECT_PROBE_LAYOUT_H
+#define SCORIA_SELECT_PROBE_LAYOUT_H
 
 #include "kernel/arguments.h"
 

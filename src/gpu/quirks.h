@@ -1,0 +1,16 @@
+// Bits for the faults of a driver that Scoria works round. gpu/caps.c has the table of drivers. C reads them
+// from the capabilities, and GLSL from kernel/glsl/quirks.glsl.
+#ifndef SCORIA_GPU_QUIRKS_H
+#define SCORIA_GPU_QUIRKS_H
+
+// The specialisation constant that holds them, which is set for every pipeline.
+#define GPU_CONSTANT_QUIRKS 102
+
+// An unrolled loop of cooperative-matrix operations takes the compiler minutes, so such loops stay rolled.
+#define QUIRK_SLOW_UNROLLING 1U
+// Each GEMM pipeline takes seconds to compile and none is fast, so matmul is not autotuned.
+#define QUIRK_SLOW_GEMM 2U
+// On subgroups of 16, the compiler overruns its stack when a shader joins two words into 64 bits.
+#define QUIRK_PACKING_CRASH 4U
+
+#endif

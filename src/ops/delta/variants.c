@@ -1,0 +1,167 @@
+#include "ops/delta/variants.h"
+
+#include <math.h>
+
+#include "cases/variant_case.h"
+#include "ops/delta/chunk.h"
+#include "ops/delta/operands.h"
+#include "ops/table.h"
+
+#define MOST_TIMED_HEADS 256
+
+struct delta_config {
+    struct gpu_kernel kernel;
+    struct delta_scan_shape scan; // of the chunked kernels
+    bool skips_redo;              // in a self-test, where the redo would cover up for a miscompiled scan
+};
+
+// Tokens that leave a snapshot go one by one, after the chunks.
+static uint32_t chunkable_tokens(const struct delta_operands *operands) {
+    return (uint32_t)operands->values->ne[2] - (operands->slots - 1);
+}
+
+static const char *configure_tokens(const struct builder *builder, const void *operands,
+                                    const void *parameters, void *config) {
+    (void)builder;
+    const struct delta_problem problem = delta_problem_of(operands);
+    const uint32_t team_columns = *(const uint32_t *)parameters;
+    *(struct delta_config *)config = (struct delta_config){delta_tokens_kernel(&problem, team_columns)};
+    return NULL;
+}
+
+static void emit_tokens(struct builder *builder, const void *operands, const void *configured) {
+    const struct delta_config *config = configured;
+    const struct delta_problem problem = delta_problem_of(operands);
+    delta_emit_tokens(builder, &problem, 0, config->kernel);
+}
+
+static const char *configure_chunks(const struct builder *builder, const void *operands,
+                                    const void *parameters, void *config) {
+    const struct delta_problem problem = delta_problem_of(operands);
+    const struct delta_scan_shape shape = *(const struct delta_scan_shape *)parameters;
+    if (chunkable_tokens(operands) <= MAX_FIXED_TOKENS) {
+        return "a small batch goes token by token";
+    }
+    *(struct delta_config *)config =
+        (struct delta_config){delta_scan_kernel(builder_caps(builder), &problem, shape), .scan = shape};
+    return delta_chunks_obstacle(builder, &problem, shape);
+}
+
+static void emit_chunks(struct builder *builder, const void *operands, const void *configured) {
+    const struct delta_config *config = configured;
+    struct delta_problem problem = delta_problem_of(operands);
+    problem.skips_redo = config->skips_redo;
+    delta_emit_chunks(builder, &problem, chunkable_tokens(operands), config->scan, config->kernel);
+    delta_emit_tokens(builder, &problem, chunkable_tokens(operands),
+                      delta_tokens_kernel(&problem, DELTA_REDO_TEAM_COLUMNS));
+}
+
+enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
+
+// One sequence with one snapshot. The kernels take the fused parts by branches, not by constants, so the case
+// has them all if it is to be checked: the norms, the gates' activations and the gather of the state.
+static void build_case(struct variant_case *c, const struct tuning_key *key, bool is_fused,
+                       struct delta_operands *operands) {
+    const int64_t size = (int64_t)key->sizes[HEAD_SIZE], heads = (int64_t)key->sizes[HEADS];
+    const int64_t tokens = (int64_t)key->sizes[TOKENS], gate_width = key->sizes[PER_CHANNEL] ? size : 1;
+    struct seeded_case *seeded = &c->seeded;
+    struct ggml_context *context = seeded->context;
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {size, heads, tokens});
+    struct ggml_tensor *keys = CASE_INPUT(seeded, {size, heads, tokens});
+    struct ggml_tensor *values = CASE_INPUT(seeded, {size, heads, tokens});
+    struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens});
+    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens});
+    struct ggml_tensor *states = CASE_INPUT(seeded, {size * size * heads, is_fused ? 2 : 1});
+    *operands = (struct delta_operands){case_value(c, queries),
+                                        case_value(c, keys),
+                                        case_value(c, values),
+                                        .gates = case_value(c, gates),
+                                        .betas = case_value(c, betas),
+                                        .states = case_value(c, states),
+                                        .per_channel = key->sizes[PER_CHANNEL],
+                                        .slots = 1};
+    if (is_fused) {
+        struct ggml_tensor *bias = CASE_INPUT(seeded, {gate_width, heads});
+        struct ggml_tensor *scale = CASE_INPUT(seeded, {1, heads}, .least = -0.1F, .most = -0.02F);
+        struct ggml_tensor *rows = CASE_INPUT(seeded, {1}, GGML_TYPE_I32, .least = 1, .most = 1);
+        operands->gate_bias = case_value(c, bias);
+        operands->gate_scale = case_value(c, scale);
+        operands->rows = case_value(c, rows);
+        operands->raw_betas = operands->has_norms = true;
+        operands->norm_epsilon = 0.125F;
+        operands->norm_scale = 1 / sqrtf((float)size);
+        queries = ggml_scale(context, ggml_rms_norm(context, queries, operands->norm_epsilon),
+                             operands->norm_scale);
+        keys =
+            ggml_scale(context, ggml_rms_norm(context, keys, operands->norm_epsilon), operands->norm_scale);
+        gates = ggml_mul(context, ggml_softplus(context, ggml_add(context, gates, bias)), scale);
+        betas = ggml_sigmoid(context, betas);
+        states = ggml_get_rows(context, states, rows);
+    }
+    struct ggml_tensor *result = ggml_gated_delta_net(context, queries, keys, values, gates, betas,
+                                                      ggml_reshape_3d(context, states, size, size, heads), 1);
+    case_output(seeded, result);
+    operands->result = case_value(c, result);
+    const uint64_t state_bytes = sizeof(float) * size * size * heads;
+    operands->snapshots = (struct delta_snapshots){state_bytes, state_bytes, state_bytes};
+}
+
+// Two heads, whose state lasts over two chunks and a part of a third.
+static void self_test_case(struct variant_case *c, const void *problem, void *config, void *small_problem) {
+    const struct delta_operands *operands = problem;
+    const struct tuning_key sizes = {
+        GGML_TYPE_F32, {operands->per_channel, operands->values->ne[0], 2, 2 * CHUNK_TOKENS + 3}};
+    ((struct delta_config *)config)->skips_redo = true;
+    build_case(c, &sizes, true, small_problem);
+}
+
+static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
+    build_case(c, key, false, problem);
+}
+
+// One measurement serves the token counts between two powers of two, and is taken halfway.
+struct tuning_key delta_tuning_key(bool per_channel, uint64_t head_size, uint64_t heads, uint64_t tokens) {
+    return (struct tuning_key){
+        GGML_TYPE_F32,
+        {[PER_CHANNEL] = per_channel,
+         [HEAD_SIZE] = head_size,
+         [HEADS] = min_u64(heads, MOST_TIMED_HEADS),
+         [TOKENS] = min_u64(power_of_two_at_least(tokens), DELTA_MOST_TIMED_TOKENS) / 4 * 3}};
+}
+
+static bool tuning_key(const struct builder *builder, const void *problem, struct tuning_key *key) {
+    (void)builder;
+    const struct delta_operands *operands = problem;
+    const int64_t *extents = operands->values->ne;
+    *key = delta_tuning_key(operands->per_channel, extents[0], extents[1] * power_of_two_at_least(extents[3]),
+                            chunkable_tokens(operands));
+    return chunkable_tokens(operands) > MAX_FIXED_TOKENS;
+}
+
+bool delta_is_chunked(const struct variant *variant) {
+    return variant->configure == configure_chunks;
+}
+
+// The numbers are the value columns of a workgroup of the scan, or of a team of lanes. The chunked kernels
+// leave the columns that they flag, and the tokens with a snapshot, to the token-by-token one.
+static const struct variant variants[] = {
+    {"delta_tokens_1", configure_tokens, emit_tokens, &(const uint32_t){DELTA_REDO_TEAM_COLUMNS}},
+    {"delta_chunked_16", configure_chunks, emit_chunks, &(const struct delta_scan_shape){16, 4},
+     .needs_timing = true, .needs = &variants[0]},
+    {"delta_chunked_32", configure_chunks, emit_chunks, &(const struct delta_scan_shape){32, 4},
+     .needs_timing = true, .needs = &variants[0]},
+    {"delta_tokens_2", configure_tokens, emit_tokens, &(const uint32_t){2}},
+};
+
+const struct family delta_family = {.name = "delta",
+                                    WITH_VARIANTS(variants),
+                                    .problem_bytes = sizeof(struct delta_operands),
+                                    .config_bytes = sizeof(struct delta_config),
+                                    .self_test_case = self_test_case,
+                                    .tuning_key = tuning_key,
+                                    .size_names = {"per_channel", "head_size", "heads", "tokens"},
+                                    .tuning_case = tuning_case};
+
+bool delta_lower_operands(struct builder *builder, const struct delta_operands *operands) {
+    return variant_lower(builder, &delta_family, operands, &(struct delta_config){0});
+}

@@ -1,0 +1,225 @@
+// The cases that matmul's variants are self-tested and timed on. Each part of a descriptor becomes the ggml
+// nodes that it stands for, and those give the reference.
+#include <math.h>
+
+#include "cases/variant_case.h"
+#include "ops/matmul/kernels.h"
+
+#define EXPERTS 3
+#define USED 2
+// With fewer results, one that happens to cancel would decide the error.
+#define LEAST_ROWS 32
+#define LEAST_ACTIVATED_ROWS 128
+// These are enough for the GEMM's loops to come round, and for the widest team of the GEMV kernel.
+#define GEMM_K 768
+#define GEMV_K 4352
+
+// Parameters are arguments, not constants, so the case has its own, at which every function bends.
+static struct ggml_tensor *activate(struct ggml_context *context, struct ggml_tensor *x,
+                                    struct activation *activation) {
+    float *parameters = activation->parameters;
+    parameters[0] = activation->function == ACTIVATION_CLAMP ? -0.75F : 0.75F;
+    parameters[1] = activation->function == ACTIVATION_CLAMP ? 1.5F : 0.125F;
+#define FUNCTION_CASE(name, build) \
+    case ACTIVATION_##name: return build(context, x);
+    switch (activation->function) {
+        CHAIN_FUNCTIONS(FUNCTION_CASE)
+    case ACTIVATION_SCALE: return ggml_scale_bias(context, x, parameters[0], parameters[1]);
+    case ACTIVATION_CLAMP: return ggml_clamp(context, x, parameters[0], parameters[1]);
+    case ACTIVATION_LEAKY_RELU: return ggml_leaky_relu(context, x, parameters[0], false);
+    case ACTIVATION_SQR: return ggml_sqr(context, x);
+    default: GGML_ABORT("a chain has no step for function %u", activation->function);
+    }
+}
+
+static struct ggml_tensor *operand_for(struct variant_case *c, const struct chain_step *step,
+                                       const struct ggml_tensor *x, int64_t experts) {
+    const uint32_t broadcast = step->broadcast;
+    const bool has_rows = broadcast != OPERAND_SCALAR && broadcast != OPERAND_PER_COLUMN;
+    const bool has_columns = broadcast == OPERAND_PER_COLUMN || broadcast == OPERAND_PER_ELEMENT;
+    const bool is_factor = step->kind == STEP_MUL || step->kind == STEP_DIV;
+    const int64_t columns = has_columns ? x->ne[1] : broadcast == OPERAND_PER_EXPERT ? experts : 1;
+    return CASE_INPUT(&c->seeded, {has_rows ? x->ne[0] : 1, columns, has_columns ? x->ne[2] : 1},
+                      .least = is_factor ? 0.5F : -1, .most = is_factor ? 1.5F : 1);
+}
+
+// Applies the steps from `begin` up to `end` to x, and gives them new operands. `routed` is the MUL_MAT_ID
+// node before them, or NULL.
+static struct ggml_tensor *build_steps(struct variant_case *c, struct ggml_tensor *x, struct chain *chain,
+                                       int begin, int end, const struct ggml_tensor *routed) {
+    struct ggml_context *context = c->seeded.context;
+    struct ggml_tensor *gate = NULL;
+    for (struct chain_step *step = chain->steps + begin; step < chain->steps + end; step++) {
+        if (step->kind == STEP_ACTIVATE) {
+            x = activate(context, x, &step->activation);
+            continue;
+        }
+        struct ggml_tensor *operand = operand_for(c, step, x, routed ? routed->src[0]->ne[2] : 0);
+        step->operand = case_value(c, operand);
+        switch (step->kind) {
+        case STEP_SUB: x = ggml_sub(context, x, operand); break;
+        case STEP_MUL: x = ggml_mul(context, x, operand); break;
+        case STEP_DIV: x = ggml_div(context, x, operand); break;
+        case STEP_GATE: gate = ggml_sigmoid(context, operand); break;
+        case STEP_ADD_GATED: x = ggml_add(context, x, ggml_mul(context, operand, gate)); break;
+        default:
+            x = routed && step->broadcast == OPERAND_PER_EXPERT
+                    ? ggml_add_id(context, x, operand, routed->src[2])
+                    : ggml_add(context, x, operand);
+        }
+    }
+    return x;
+}
+
+// `gain` may be NULL.
+static struct ggml_tensor *build_norm(struct ggml_context *context, struct ggml_tensor *x, int64_t span,
+                                      float epsilon, struct ggml_tensor *gain) {
+    struct ggml_tensor *spans =
+        ggml_rms_norm(context, ggml_reshape_2d(context, x, span, ggml_nelements(x) / span), epsilon);
+    return ggml_reshape(context, gain ? ggml_mul(context, spans, gain) : spans, x);
+}
+
+static struct ggml_tensor *build_glu(struct ggml_context *context, struct ggml_tensor *gates,
+                                     struct ggml_tensor *up, struct glu *glu) {
+    glu->alpha = 1.5F;
+    glu->limit = 0.75F;
+    switch (glu->variant) {
+    case GLU_REGLU: return ggml_reglu_split(context, gates, up);
+    case GLU_GEGLU: return ggml_geglu_split(context, gates, up);
+    case GLU_GEGLU_ERF: return ggml_geglu_erf_split(context, gates, up);
+    case GLU_GEGLU_QUICK: return ggml_geglu_quick_split(context, gates, up);
+    case GLU_SWIGLU_OAI: return ggml_swiglu_oai(context, gates, up, glu->alpha, glu->limit);
+    case GLU_SIGMOID: return ggml_mul(context, up, ggml_sigmoid(context, gates));
+    case GLU_SWIGLU_CLAMP:
+        return ggml_swiglu_split(context, ggml_clamp(context, gates, -INFINITY, glu->limit),
+                                 ggml_clamp(context, up, -glu->limit, glu->limit));
+    default: return ggml_swiglu_split(context, gates, up);
+    }
+}
+
+// Gives the prologue new operands, and returns the matmul's input, whose elements are about `magnitude`.
+static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3], float magnitude,
+                                          struct prologue *prologue) {
+    struct seeded_case *seeded = &c->seeded;
+    const float reach = prologue->norms ? 1 : magnitude;
+    struct ggml_tensor *x = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]}, .least = -reach, .most = reach);
+    prologue->values = *case_value(c, x);
+    prologue->epsilon = 0.125F;
+    prologue->inner_epsilon = 0.25F;
+    if (prologue->norms == 2) {
+        x = build_norm(seeded->context, x, prologue->span, prologue->inner_epsilon, NULL);
+    }
+    x = build_steps(c, x, &prologue->chain, 0, chain_head(&prologue->chain), NULL);
+    if (prologue->norms) {
+        struct ggml_tensor *gain =
+            prologue->gain ? CASE_INPUT(seeded, {prologue->span}, .least = -magnitude, .most = magnitude)
+                           : NULL;
+        prologue->gain = case_value(c, gain);
+        x = build_norm(seeded->context, x, prologue->span, prologue->epsilon, gain);
+    }
+    if (prologue_gates(prologue)) {
+        struct ggml_tensor *gates = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]});
+        prologue->gates = *case_value(c, gates);
+        x = build_glu(seeded->context, gates, x, &prologue->glu);
+    }
+    return build_steps(c, x, &prologue->chain, chain_head(&prologue->chain), prologue->chain.length, NULL);
+}
+
+// Gives the epilogue new operands, and returns the result. A combine has one token.
+static struct ggml_tensor *build_epilogue(struct variant_case *c, struct ggml_tensor *sums,
+                                          struct epilogue *epilogue) {
+    struct ggml_context *context = c->seeded.context;
+    struct chain *chain = &epilogue->chain;
+    const struct ggml_tensor *routed = sums->src[2] ? sums : NULL;
+    struct ggml_tensor *x = build_steps(c, sums, chain, 0, chain_head(chain), routed);
+    if (epilogue->slot_weights) {
+        struct ggml_tensor *weights = CASE_INPUT(&c->seeded, {1, x->ne[1]}, .least = 0.5F, .most = 1);
+        epilogue->slot_weights = case_value(c, weights);
+        x = ggml_sum_rows(context,
+                          ggml_cont(context, ggml_transpose(context, ggml_mul(context, x, weights))));
+        x = ggml_cont_1d(context, x, sums->ne[0]);
+    }
+    return build_steps(c, x, chain, chain_head(chain), chain->length, routed);
+}
+
+static struct ggml_tensor *build_product(struct variant_case *c, struct ggml_tensor *weights,
+                                         struct ggml_tensor *input, struct ggml_tensor *ids,
+                                         struct matmul *matmul) {
+    matmul->weights = case_value(c, weights);
+    matmul->input = &matmul->prologue.values;
+    matmul->ids = case_value(c, ids);
+    return ids ? ggml_mul_mat_id(c->seeded.context, weights, input, ids)
+               : ggml_mul_mat(c->seeded.context, weights, input);
+}
+
+static bool has_activation(const struct chain *chain) {
+    bool found = false;
+    for (int i = 0; i < chain->length; i++) {
+        found |= chain->steps[i].kind == STEP_ACTIVATE;
+    }
+    return found;
+}
+
+// A little more than one workgroup's rows and tokens, with just the parts that the main kernel is built for.
+void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
+                           void *small_problem) {
+    const struct matmul *original = problem;
+    struct matmul_config *config = configured;
+    struct matmul *matmul = small_problem;
+    struct seeded_case *seeded = &c->seeded;
+    // A kernel that runs the prologue is built for the length of its columns.
+    const bool runs_prologue = config->reads_input && config->kernel.constants[PROLOGUE_KEPT_CONSTANT];
+    *matmul =
+        (struct matmul){.format = original->format,
+                        .prologue = runs_prologue ? original->prologue : prologue_plain(original->input),
+                        .epilogue = original->epilogue};
+    if (config->split_k > 1) {
+        matmul->epilogue = (struct epilogue){0};
+        config->split_k = 1;
+    }
+
+    const bool activates = has_activation(&matmul->epilogue.chain);
+    const int64_t most_k = runs_prologue ? INT32_MAX : config->is_gemm ? GEMM_K : GEMV_K;
+    const int64_t k = (int64_t)min_u64(original->weights->ne[0], most_k);
+    const int64_t m = (int64_t)max_u64(config->block_rows, activates ? LEAST_ACTIVATED_ROWS : LEAST_ROWS) + 4;
+    const int64_t tokens = config->block_tokens + config->is_gemm;
+    const int64_t used = matmul->epilogue.slot_weights ? original->ids->ne[0] : USED;
+    const int64_t matrices = original->ids ? (int64_t)max_u64(used, EXPERTS) : 1;
+
+    struct ggml_tensor *weights =
+        CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *ids = NULL;
+    if (config->picks_experts) {
+        struct ggml_tensor *logits = CASE_INPUT(seeded, {matrices});
+        matmul->logits = case_value(c, logits);
+        ids = ggml_argsort_top_k(seeded->context, logits, (int)used);
+    } else if (original->ids) {
+        ids = CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1,
+                         .fill = FILL_CYCLE, .step = 1);
+    }
+    // Before an activation the sums are near 1. Larger ones would saturate it, and hide all but their
+    // rounding.
+    const int64_t columns[3] = {k, !ids ? tokens : config->picks_experts ? 1 : used, ids ? tokens : 1};
+    struct ggml_tensor *input =
+        build_prologue(c, columns, activates ? 4 / sqrtf((float)k) : 1, &matmul->prologue);
+    struct ggml_tensor *result =
+        build_epilogue(c, build_product(c, weights, input, ids, matmul), &matmul->epilogue);
+    case_output(seeded, result);
+    matmul->result = case_value(c, result);
+}
+
+// The experts are drawn evenly.
+void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
+    struct matmul *matmul = problem;
+    struct seeded_case *seeded = &c->seeded;
+    const int64_t k = (int64_t)key->sizes[KEY_K], matrices = (int64_t)key->sizes[KEY_MATRICES];
+    const int64_t tokens = (int64_t)key->sizes[KEY_TOKENS], used = (int64_t)key->sizes[KEY_USED];
+    struct ggml_tensor *weights = CASE_INPUT(seeded, {k, (int64_t)key->sizes[KEY_M], matrices}, key->type);
+    struct ggml_tensor *input = CASE_INPUT(seeded, {k, used ? 1 : tokens, used ? tokens : matrices});
+    struct ggml_tensor *ids =
+        used ? CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1) : NULL;
+    *matmul = (struct matmul){.prologue = prologue_plain(case_value(c, input)),
+                              .least_precision = (enum input_type)key->sizes[KEY_PRECISION]};
+    matmul->result = case_value(c, build_product(c, weights, input, ids, matmul));
+    weights_format(&c->builder, matmul->weights, &matmul->format);
+}

@@ -1,0 +1,157 @@
+// The variants of matmul. Up to MAX_FIXED_TOKENS the GEMV kernel is taken, and above that they are timed.
+#include "ops/matmul/kernels.h"
+#include "ops/table.h"
+
+// Smaller weights take a few microseconds with any variant, and are not worth compiling the others for.
+#define MIN_TUNED_WEIGHTS 32768
+// Up to this many multiplications the GEMV kernel is done before tiles could be filled.
+#define MAX_TINY_MULTIPLICATIONS (1 << 24)
+// So few rows leave any tile mostly empty.
+#define FEW_ROWS 8
+// The dummy tensors are cut down to these, which still fill any device many times over.
+#define MAX_TIMED_WEIGHT_BYTES (256 * MIB)
+#define MAX_TIMED_TOKENS 4096
+#define MAX_TIMED_RESULTS (32 * MIB)
+
+static const char *configure_gemv(const struct builder *builder, const void *problem, const void *parameters,
+                                  void *config) {
+    (void)parameters;
+    *(struct matmul_config *)config = gemv_configure(builder, problem);
+    return NULL;
+}
+
+static void emit(struct builder *builder, const void *problem, const void *config) {
+    matmul_emit(builder, problem, config);
+}
+
+// clang-format off
+#define GEMM_SPLIT(name, split, ...) \
+    {name "_splitk" #split, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = (split)}, true}
+// Four variants: the whole of K in a workgroup, and K split 2, 4 and 8 ways.
+#define GEMM(name, needs_timing, ...) \
+    {name, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = 1}, needs_timing}, \
+    GEMM_SPLIT(name, 2, __VA_ARGS__), GEMM_SPLIT(name, 4, __VA_ARGS__), GEMM_SPLIT(name, 8, __VA_ARGS__)
+
+// A name gives a workgroup's rows and tokens, on a device whose tiles are 16x16.
+static const struct variant variants[] = {
+    GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2}),
+    GEMM("gemm_coopmat_staged_128x128",     true,  GEMM_STAGED,       .coopmat = {2, 2, 4, 4}),
+    GEMM("gemm_coopmat_staged_128x32",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 2}),
+    GEMM("gemm_coopmat_direct_128x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 8}),
+    GEMM("gemm_coopmat_direct_256x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 2, 8}),
+    GEMM("gemm_coopmat_direct_128x64",      true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 4}),
+    GEMM("gemm_coopmat_direct_128x64_wide", true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 1, 4}),
+    GEMM("gemm_coopmat_direct_128x32",      true,  GEMM_DIRECT,       .coopmat = {8, 1, 1, 2}),
+    GEMM("gemm_coopmat_direct_64x32",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 2}),
+    GEMM("gemm_coopmat_direct_64x16",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 1}),
+    GEMM("gemm_coopmat_windowed_128x32",    true,  GEMM_WINDOWED,     .coopmat = {8, 1, 1, 2}),
+    GEMM("gemm_coopmat_windowed_64x16",     true,  GEMM_WINDOWED,     .coopmat = {4, 1, 1, 1}),
+    GEMM("gemm_portable_64x32",             false, GEMM_PORTABLE,     .portable = {128, 64, 32}),
+    GEMM("gemm_portable_128x64",            true,  GEMM_PORTABLE,     .portable = {256, 128, 64}),
+    GEMM("gemm_portable_128x16",            true,  GEMM_PORTABLE,     .portable = {128, 128, 16}),
+    {"gemv", configure_gemv, emit},
+};
+// clang-format on
+
+// Where there are several matrices, the columns that share one may be heads as well as tokens.
+static bool has_fixed_arithmetic(const struct matmul *matmul) {
+    const bool per_head = !matmul->ids && matmul->weights->ne[2] > 1;
+    return (per_head ? (uint64_t)matmul->input->ne[1] : matmul_tokens(matmul)) <= MAX_FIXED_TOKENS;
+}
+
+static bool is_worth_tuning(const struct builder *builder, const struct matmul *matmul) {
+    return value_elements(matmul->weights) >= MIN_TUNED_WEIGHTS &&
+           !(builder_caps(builder)->quirks & QUIRK_SLOW_GEMM);
+}
+
+static bool needs_gemv(const struct builder *builder, const struct matmul *matmul) {
+    const bool is_tiny = value_elements(matmul->result) <= MAX_TINY_MULTIPLICATIONS / matmul->weights->ne[0];
+    return has_fixed_arithmetic(matmul) || matmul->epilogue.slot_weights ||
+           (is_tiny && is_worth_tuning(builder, matmul));
+}
+
+static const struct variant *preferred(const struct builder *builder, const void *problem) {
+    const struct matmul *matmul = problem;
+    return needs_gemv(builder, matmul) || matmul->weights->ne[1] <= FEW_ROWS
+               ? &variants[COUNT_OF(variants) - 1]
+               : NULL;
+}
+
+// 12, 16, 24, 32, 48, 64, 128, 256, ...
+static uint64_t round_tokens(uint64_t tokens) {
+    const uint64_t power = power_of_two_at_least(tokens);
+    return power <= 64 && tokens <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+static bool tuning_key(const struct builder *builder, const void *problem, struct tuning_key *key) {
+    const struct matmul *matmul = problem;
+    if (needs_gemv(builder, matmul) || !is_worth_tuning(builder, matmul)) {
+        return false;
+    }
+    const struct value *weights = matmul->weights;
+    const uint64_t tokens = min_u64(round_tokens(matmul_tokens(matmul)), MAX_TIMED_TOKENS);
+    const uint64_t used = matmul->ids ? (uint64_t)matmul->ids->ne[0] : 0;
+    const uint64_t matrices =
+        matmul->ids ? (uint64_t)weights->ne[2] : (uint64_t)value_rows(matmul->input) / matmul_tokens(matmul);
+    uint64_t k = (uint64_t)weights->ne[0], m = (uint64_t)weights->ne[1];
+    if (!matmul->ids && matrices > 1) {
+        // This is attention without its fused op, where one side or the other grows with the context.
+        k = max_u64(power_of_two_at_least(k), (uint64_t)ggml_blck_size(weights->type));
+        m = power_of_two_at_least(m);
+    }
+    const uint64_t most_m =
+        min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
+                MAX_TIMED_RESULTS / max_u64(tokens * (used ? used : matrices), 1));
+    *key = (struct tuning_key){weights->type,
+                               {[KEY_K] = k,
+                                [KEY_M] = min_u64(m, max_u64(most_m / 256, 1) * 256),
+                                [KEY_MATRICES] = matrices,
+                                [KEY_TOKENS] = tokens,
+                                [KEY_USED] = used,
+                                [KEY_PRECISION] = matmul->least_precision}};
+    return true;
+}
+
+static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
+                         const struct variant *variant, const void *problem, const void *configured) {
+    const struct matmul_config *config = configured;
+    const uint64_t used = key->sizes[KEY_USED], tokens = key->sizes[KEY_TOKENS],
+                   matrices = key->sizes[KEY_MATRICES];
+    const uint64_t tokens_a_matrix = used ? divide_up(tokens * used, matrices) : tokens;
+    if (!config->is_gemm) {
+        return key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 4 : 64);
+    }
+    // The portable GEMM is timed only where the plainest one with cooperative matrices does not apply.
+    const bool has_matrices = !variant_configure(builder, &variants[0], problem, &(struct matmul_config){0});
+    if (has_matrices != (config->input_type == INPUT_F16)) {
+        return false;
+    }
+    return !variant->needs_timing || ((!used || grouping_can_pay(tokens, used, matrices)) &&
+                                      config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
+                                      8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512) &&
+                                      key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
+}
+
+const struct family matmul_family = {.name = "matmul",
+                                     WITH_VARIANTS(variants),
+                                     .problem_bytes = sizeof(struct matmul),
+                                     .config_bytes = sizeof(struct matmul_config),
+                                     .preferred = preferred,
+                                     .self_test_case = matmul_self_test_case,
+                                     .tuning_key = tuning_key,
+                                     .size_names = {"k", "m", "matrices", "tokens", "used", "input"},
+                                     .tuning_case = matmul_tuning_case,
+                                     .is_plausible = is_plausible};
+
+void matmul_lower(struct builder *builder, const struct matmul *matmul) {
+    variant_lower(builder, &matmul_family, matmul, &(struct matmul_config){0});
+}
+
+bool matmul_lower_combined(struct builder *builder, const struct matmul *matmul) {
+    struct matmul_config config;
+    const struct variant *variant = variant_select(builder, &matmul_family, matmul, &config);
+    if (variant) {
+        variant->emit(builder, matmul, &config);
+    }
+    return variant != NULL;
+}

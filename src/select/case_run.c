@@ -1,0 +1,279 @@
+#include "select/case_run.h"
+
+#include <math.h>
+
+#include "base/os.h"
+
+#define SEED 1
+#define MAX_ROUNDS 8
+#define ENOUGH_SECONDS 0.05 // for one ranking, once every candidate has run twice
+// An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
+#define WAKING_SECONDS 0.4
+#define AWAKE_SECONDS 1.5
+
+// A run that has been given memory and recorded.
+struct placed {
+    struct gpu_buffer *memory;
+    struct gpu_program *program;
+};
+
+static const struct target *target_of(const struct case_run *run) {
+    return run->tensors.builder.target;
+}
+
+struct case_run *case_run_create(const struct target *target, const struct family *family,
+                                 struct error *error) {
+    struct case_run *run = calloc(1, sizeof *run);
+    if (!run) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    run->family = family;
+    run->tensors.builder.target = target;
+    run->tensors.memory.address = window_address(0);
+    run->code.first_window = 1;
+    run->problem = calloc(1, family->problem_bytes);
+    run->candidates = calloc(family->variant_count, sizeof *run->candidates);
+    if (!case_init(&run->tensors.seeded, SEED, error) || !run->problem || !run->candidates) {
+        error_set(error, "out of host memory");
+        case_run_destroy(run);
+        return NULL;
+    }
+    return run;
+}
+
+void case_run_destroy(struct case_run *run) {
+    if (!run) {
+        return;
+    }
+    for (size_t i = 0; i < run->candidate_count; i++) {
+        free(run->candidates[i].config);
+    }
+    code_finish(&run->code);
+    case_finish(&run->tensors.seeded);
+    free(run->candidates);
+    free(run->problem);
+    free(run);
+}
+
+static bool emit(struct case_run *run, struct candidate *candidate, struct error *error) {
+    struct builder builder = {target_of(run), &run->code, .reason = run->tensors.builder.reason};
+    candidate->first_dispatch = run->code.dispatch_count;
+    if (!error_is_set(&builder.reason)) {
+        candidate->variant->emit(&builder, run->problem, candidate->config);
+    }
+    candidate->dispatch_count = run->code.dispatch_count - candidate->first_dispatch;
+    return !error_is_set(&builder.reason) || error_set(error, "%s", builder.reason.text);
+}
+
+bool case_run_add(struct case_run *run, const struct variant *variant, const void *config,
+                  struct error *error) {
+    struct candidate *candidate = &run->candidates[run->candidate_count];
+    *candidate = (struct candidate){variant, malloc(run->family->config_bytes), .seconds = INFINITY};
+    if (!candidate->config) {
+        return error_set(error, "out of host memory");
+    }
+    run->candidate_count++;
+    memcpy(candidate->config, config, run->family->config_bytes);
+    return emit(run, candidate, error);
+}
+
+// Returns the end of what it has written.
+static struct gpu_launch *copy_launches(struct gpu_launch *launches, const struct case_run *run,
+                                        const struct candidate *candidates, size_t count) {
+    for (const struct candidate *candidate = candidates; candidate < candidates + count; candidate++) {
+        for (size_t i = 0; i < candidate->dispatch_count; i++, launches++) {
+            *launches = run->code.dispatches[candidate->first_dispatch + i].launch;
+            launches->after_barrier = true;
+        }
+    }
+    return launches;
+}
+
+void case_runs_compile(struct case_run *const runs[], size_t count) {
+    size_t launch_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        launch_count += runs[i]->code.dispatch_count;
+    }
+    struct gpu_launch *launches = launch_count ? malloc(launch_count * sizeof *launches) : NULL,
+                      *end = launches;
+    if (!launches) {
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        end = copy_launches(end, runs[i], runs[i]->candidates, runs[i]->candidate_count);
+    }
+    gpu_compile(target_of(runs[0])->device, launches, (size_t)(end - launches), &(struct error){0});
+    free(launches);
+}
+
+enum gpu_compilation case_run_compile_candidate(const struct case_run *run, const struct candidate *candidate,
+                                                struct error *error) {
+    enum gpu_compilation result = GPU_COMPILED;
+    for (size_t i = 0; result == GPU_COMPILED && i < candidate->dispatch_count; i++) {
+        result = gpu_compile(target_of(run)->device,
+                             &run->code.dispatches[candidate->first_dispatch + i].launch, 1, error);
+    }
+    return result;
+}
+
+// Emits every candidate again with the memory at `address`. Their temporaries share the bytes that follow the
+// case's tensors. Returns the bytes in all, or 0 on failure.
+static uint64_t emit_at(struct case_run *run, uint64_t address, struct error *error) {
+    struct code *code = &run->code;
+    uint64_t most_bytes = 0;
+    run->tensors.memory.address = address;
+    code->dispatch_count = 0;
+    for (struct candidate *candidate = run->candidates; candidate < run->candidates + run->candidate_count;
+         candidate++) {
+        code->temporary_count = code->temporaries_taken = 0;
+        if (!emit(run, candidate, error)) {
+            return 0;
+        }
+        uint64_t bytes = run->tensors.memory.bytes;
+        for (size_t i = 0; i < code->temporary_count; i++) {
+            code->temporaries[i].address = address + bytes;
+            bytes += round_up(code->temporaries[i].bytes, GPU_BUFFER_ALIGNMENT);
+        }
+        code->dispatch_count = candidate->first_dispatch;
+        code->temporaries_taken = 0;
+        if (!emit(run, candidate, error)) {
+            return 0;
+        }
+        most_bytes = max_u64(most_bytes, bytes);
+    }
+    return most_bytes;
+}
+
+// Call placed_finish in either case.
+static bool place(struct placed *placed, struct case_run *run, bool timed, struct error *error) {
+    struct gpu_device *device = target_of(run)->device;
+    const struct seeded_case *seeded = &run->tensors.seeded;
+    for (int i = 0; i < seeded->input_count; i++) {
+        case_value(&run->tensors, seeded->inputs[i].storage);
+    }
+    const uint64_t bytes = emit_at(run, window_address(0), error);
+    *placed = (struct placed){bytes ? gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, error) : NULL};
+    if (!placed->memory || !emit_at(run, gpu_buffer_range(placed->memory).address, error)) {
+        return false;
+    }
+    struct gpu_launch *launches = malloc(run->code.dispatch_count * sizeof *launches);
+    if (!launches) {
+        return error_set(error, "out of host memory");
+    }
+    copy_launches(launches, run, run->candidates, run->candidate_count);
+    placed->program = gpu_program_create(device, launches, run->code.dispatch_count, timed, error);
+    free(launches);
+    return placed->program != NULL;
+}
+
+static void placed_finish(struct placed *placed) {
+    gpu_program_destroy(placed->program);
+    gpu_buffer_destroy(placed->memory);
+}
+
+static struct gpu_span span_of(const struct placed *placed, struct case_run *run,
+                               const struct ggml_tensor *tensor) {
+    return (struct gpu_span){placed->memory, case_value(&run->tensors, tensor)->offset};
+}
+
+// All else in the memory becomes 0.
+static bool fill_inputs(const struct placed *placed, struct case_run *run, bool only_integers,
+                        struct error *error) {
+    const struct seeded_case *seeded = &run->tensors.seeded;
+    gpu_fill((struct gpu_span){placed->memory, 0}, 0, gpu_buffer_range(placed->memory).bytes);
+    for (int i = 0; i < seeded->input_count; i++) {
+        const struct ggml_tensor *storage = seeded->inputs[i].storage;
+        if (only_integers && storage->type != GGML_TYPE_I32) {
+            continue;
+        }
+        void *bytes = case_input_bytes(seeded, i);
+        if (!bytes) {
+            return error_set(error, "out of host memory");
+        }
+        gpu_upload(span_of(placed, run, storage), bytes, ggml_nbytes(storage));
+        free(bytes);
+    }
+    return true;
+}
+
+static bool judge_output(const struct placed *placed, struct case_run *run, int index, struct error *fault,
+                         struct error *error) {
+    const struct ggml_tensor *output = run->tensors.seeded.outputs[index];
+    void *actual = malloc(ggml_nbytes(output));
+    bool ok = actual != NULL;
+    if (ok && gpu_download(actual, span_of(placed, run, output), ggml_nbytes(output))) {
+        ok = case_judge(&run->tensors.seeded, index, actual, fault) != VERDICT_NO_MEMORY;
+    }
+    free(actual);
+    return gpu_check(target_of(run)->device, error) && (ok || error_set(error, "out of host memory"));
+}
+
+bool case_run_check(struct case_run *run, struct error *fault, struct error *error) {
+    const enum gpu_compilation compilation = case_run_compile_candidate(run, run->candidates, fault);
+    if (compilation != GPU_COMPILED) {
+        return compilation == GPU_REFUSED || error_set(error, "%s", fault->text);
+    }
+    struct seeded_case *seeded = &run->tensors.seeded;
+    struct placed placed;
+    bool ok = place(&placed, run, false, error) && fill_inputs(&placed, run, false, error);
+    for (int i = 0; ok && i < seeded->output_count; i++) {
+        gpu_fill(span_of(&placed, run, seeded->outputs[i]), 0xff, ggml_nbytes(seeded->outputs[i])); // NaN
+    }
+    ok = ok && gpu_program_run(placed.program, error) && case_compute_reference(seeded, error);
+    for (int i = 0; ok && i < seeded->output_count; i++) {
+        ok = judge_output(&placed, run, i, fault, error);
+    }
+    placed_finish(&placed);
+    return ok;
+}
+
+static bool wake(struct gpu_device *device, struct gpu_program *program, struct error *error) {
+    static const struct gpu_device *woken;
+    static double woken_at;
+    const double started = os_seconds();
+    if (gpu_device_caps(device)->kind == GPU_SOFTWARE ||
+        (woken == device && started - woken_at < AWAKE_SECONDS)) {
+        return true;
+    }
+    bool ok = true;
+    while (ok && os_seconds() - started < WAKING_SECONDS) {
+        ok = gpu_program_run(program, error) && (gpu_finish(device) || gpu_check(device, error));
+    }
+    woken = device;
+    woken_at = os_seconds();
+    return ok;
+}
+
+static void score_round(struct case_run *run, const struct gpu_launch_report *reports) {
+    for (struct candidate *candidate = run->candidates; candidate < run->candidates + run->candidate_count;
+         candidate++) {
+        double seconds = 0;
+        for (size_t i = 0; i < candidate->dispatch_count; i++) {
+            seconds += reports[candidate->first_dispatch + i].seconds;
+        }
+        candidate->seconds = fmin(candidate->seconds, seconds);
+    }
+}
+
+bool case_run_time(struct case_run *run, struct error *error) {
+    struct gpu_launch_report *reports = calloc(run->code.dispatch_count, sizeof *reports);
+    if (!reports) {
+        return error_set(error, "out of host memory");
+    }
+    struct placed placed;
+    bool ok = place(&placed, run, true, error) && fill_inputs(&placed, run, true, error) &&
+              wake(target_of(run)->device, placed.program, error);
+    const double started = os_seconds();
+    for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS);
+         round++) {
+        ok = fill_inputs(&placed, run, true, error) && gpu_program_run(placed.program, error) &&
+             gpu_program_report(placed.program, reports, error);
+        if (ok) {
+            score_round(run, reports);
+        }
+    }
+    placed_finish(&placed);
+    free(reports);
+    return ok;
+}

@@ -1,0 +1,96 @@
+// Every variant of matmul, at sizes on and beside the edges of its blocks. Each one that the device cannot
+// run is printed with the reason.
+#include "matmul/force.h"
+
+// A dense or a routed matmul, and rows that are or are not whole vec4s, each take a pipeline of their own.
+enum form { FORM_WHOLE_VEC4S = 1, FORM_ROUTED = 2, FORM_COUNT = 4 };
+
+// Routed, every token takes both experts, so each has exactly that many. With split-K some of the parts are
+// uneven, and some are empty.
+static void assert_edges(struct product product, const struct variant *variant, int form) {
+    const struct gemm_shape *shape = variant->parameters;
+    const bool is_split = shape->split_k > 1;
+    product.rows = product.tokens = 16;
+    product.used = form & FORM_ROUTED ? 2 : 0;
+    product.matrices = product.used || shape->split_k == 2 ? 2 : 1;
+    product.has_residual = shape->split_k > 2;
+    struct matmul_config config;
+    const char *obstacle = configure_product(variant, &product, &config);
+    if (obstacle) {
+        print_message("NOT CHECKED with %s weights on this device: %s: %s\n", ggml_type_name(product.type),
+                      variant->name, obstacle);
+        assert_true(variant->needs_timing || shape->route != GEMM_PORTABLE);
+        return;
+    }
+    static const int row_edges[2][3] = {{-1, 2, 1}, {-4, 0, 4}};
+    for (int edge = is_split ? 1 : -1; edge <= 1; edge++) {
+        product.rows = (int64_t)config.block_rows + row_edges[form & FORM_WHOLE_VEC4S][edge + 1];
+        product.tokens = (int64_t)config.block_tokens + (is_split ? 1 : -edge);
+        assert_forced(&product, variant->name);
+    }
+}
+
+// The short run has one pipeline for each tile shape, whose split-K variants share it. So a shape has one
+// form there, and only the first shape of each route is routed, in a second pipeline.
+static void assert_variants(struct product product) {
+    int shapes = 0;
+    const struct gemm_shape *previous = NULL;
+    for (size_t i = 0; i < matmul_family.variant_count; i++) {
+        const struct variant *variant = &matmul_family.variants[i];
+        const struct gemm_shape *shape = variant->parameters;
+        if (!shape) {
+            continue;
+        }
+        shapes += shape->split_k == 1;
+        const bool starts_route = !previous || previous->route != shape->route;
+        const int dense = shapes % 2 ? FORM_WHOLE_VEC4S : 0,
+                  routed = FORM_ROUTED | (dense ^ FORM_WHOLE_VEC4S);
+        for (int form = 0; form < (shape->split_k == 1 ? FORM_COUNT : FORM_ROUTED); form++) {
+            if (is_full_run() || form == dense || (form == routed && starts_route)) {
+                assert_edges(product, variant, form);
+            }
+        }
+        previous = shape;
+    }
+    assert_true(shapes >= 15);
+}
+
+static void every_gemm_variant(void **state) {
+    (void)state;
+    assert_variants((struct product){GGML_TYPE_Q4_0, 288, .input_precision = GGML_PREC_F16});
+}
+
+static void the_gemv_kernel_takes_any_batch(void **state) {
+    (void)state;
+    assert_forced(&(struct product){GGML_TYPE_Q4_0, 256, .rows = 18, .tokens = 19}, "gemv");
+    assert_forced(&(struct product){GGML_TYPE_Q4_0, 256, .rows = 18, .tokens = 19, .matrices = 5, .used = 3},
+                  "gemv");
+}
+
+static void the_portable_gemm_keeps_an_input_in_f32(void **state) {
+    (void)state;
+    struct product product = {GGML_TYPE_Q4_0, 288, .rows = 65, .tokens = 33,
+                              .input_precision = GGML_PREC_F32};
+    assert_forced(&product, "gemm_portable_64x32");
+    product.matrices = product.used = 2;
+    assert_forced(&product, "gemm_portable_64x32");
+}
+
+// A step's units are neighbours in q4_0. They are 2 runs apart in q4_K and 4 in q6_K, and floats may end
+// within one.
+static void every_gemm_variant_with_other_layouts(void **state) {
+    (void)state;
+    assert_variants((struct product){GGML_TYPE_Q4_K, 768});
+    assert_variants((struct product){GGML_TYPE_Q6_K, 256});
+    assert_variants((struct product){GGML_TYPE_F16, 129});
+}
+
+int main(int argc, char **argv) {
+    read_extent(argc, argv);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_gemm_variant),
+                                       cmocka_unit_test(the_gemv_kernel_takes_any_batch),
+                                       cmocka_unit_test(the_portable_gemm_keeps_an_input_in_f32)};
+    const struct CMUnitTest long_tests[] = {cmocka_unit_test(every_gemm_variant_with_other_layouts)};
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (is_full_run() ? cmocka_run_group_tests(long_tests, NULL, NULL) : 0);
+}
