@@ -78,6 +78,9 @@ static bool recompute_ranking(struct builder *builder, const struct matmul *matm
             return false;
         }
         ranked = node_source(score, 0);
+    } else if (unary || producer_of(ranked, OP_SQRT) ||
+               (producer_of(ranked, OP_ADD) && value_has_one_reader(ranked))) {
+        return false; // the router keeps such scores in registers, which is worth more
     }
     *logits = !score || match_are_fused(builder, sort, score) ? ranked : NULL;
     return ranked->type == GGML_TYPE_F32 && value_is_vector(ranked) && value_is_contiguous(ranked) &&
