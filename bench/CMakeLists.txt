@@ -1,9 +1,8 @@
-# The two programs that run.py drives. They use only the host's public API, so they measure any backend.
-add_executable(time-ops tools/time_ops.c tools/trial.c tools/cases.c tools/spec.c tools/fill.c tools/host.c)
-target_include_directories(time-ops PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(time-ops PRIVATE host::ggml host::ggml-base m)
+# The two programs that run.py drives. They use only llama.cpp's public API, so they measure any backend.
+add_executable(time-ops tools/time_ops.c tools/op_loop.c tools/cases.c tools/tool.c)
+target_link_libraries(time-ops PRIVATE scoria-core)
 
-add_executable(write-logits tools/write_logits.c tools/host.c)
-target_link_libraries(write-logits PRIVATE host::llama host::ggml host::ggml-base)
+add_executable(write-logits tools/write_logits.c tools/tool.c)
+target_link_libraries(write-logits PRIVATE scoria-core host::llama)
 
 set_target_properties(time-ops write-logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")

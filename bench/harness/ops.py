@@ -28,7 +28,7 @@ class Timer:
     def __init__(self, rig: Rig, contender: Contender, working_set_bytes: int = 0) -> None:
         self.name = contender.name
         self.start = functools.partial(
-            Program, rig, contender, rig.tool_command("time-ops", contender, working_set_bytes, rig.scratch)
+            Program, rig, contender, rig.tool_command("time-ops", contender, working_set_bytes)
         )
         self.program: Program | None = None
 

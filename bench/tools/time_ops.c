@@ -8,8 +8,10 @@
 //   save PATH        writes the result as f32
 //   busy SECONDS     runs the case again and again for that long
 //   time SECONDS     times the case for about that long; gives the seconds for one op in each sample
-#include "cases.h"
-#include "host.h"
+#include "base/json.h"
+#include "cases/compare.h"
+#include "op_loop.h"
+#include "tool.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -22,7 +24,8 @@ struct timer {
     ggml_backend_t backend;
     ggml_backend_t cpu;
     double working_set_bytes;
-    struct trial trial;
+    struct op_loop loop;
+    struct json reply;
 };
 
 static ggml_backend_t open_backend(ggml_backend_dev_t device) {
@@ -36,76 +39,75 @@ static ggml_backend_t open_backend(ggml_backend_dev_t device) {
     } set_threads = {ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device),
                                                        "ggml_backend_set_n_threads")};
     if (set_threads.address) {
-        set_threads.call(backend, host_thread_count());
+        set_threads.call(backend, tool_thread_count());
     }
     return backend;
 }
 
 static void build_case(struct timer *timer, const char *text) {
-    struct trial *trial = &timer->trial;
-    trial_unload(trial);
-    trial->spec = spec_parse(text);
-    const struct op_case *op = case_find(trial->spec.op);
-    trial_build(trial, op->build, timer->working_set_bytes);
-    printf("\"bytes\": %.0f, \"flops\": %.0f, \"tolerance\": %g, \"repetitions\": %d", trial->bytes,
-           trial->flops, op->tolerance, trial->repetitions);
+    struct op_loop *loop = &timer->loop;
+    op_loop_unload(loop);
+    op_loop_build(loop, text, timer->working_set_bytes);
+    json_number(&timer->reply, "bytes", round(loop->bytes));
+    json_number(&timer->reply, "flops", round(loop->op.flops));
+    json_number(&timer->reply, "tolerance", compare_tolerance(loop->nodes[0]));
+    json_integer(&timer->reply, "repetitions", loop->repetitions);
 }
 
-static void time_case(struct trial *trial, double seconds) {
-    double graph_seconds = fmax(trial_run(trial, 1) * trial->repetitions, 1e-6);
+static void time_case(struct op_loop *loop, double seconds, struct json *reply) {
+    double graph_seconds = fmax(op_loop_run(loop, 1) * loop->repetitions, 1e-6);
     int samples = graph_seconds * SAMPLES > seconds ? SLOW_CASE_SAMPLES : SAMPLES;
     int runs = (int)fmax(round(seconds / SAMPLES / graph_seconds), 1);
-    printf("\"seconds\": [");
+    json_open(reply, "seconds", '[');
     for (int i = 0; i < samples; i++) {
-        printf("%s%.6g", i ? ", " : "", trial_run(trial, runs));
+        json_number(reply, NULL, op_loop_run(loop, runs));
     }
-    printf("]");
+    json_close(reply, ']');
 }
 
-static void keep_busy(struct trial *trial, double seconds) {
+static void keep_busy(struct op_loop *loop, double seconds) {
     int64_t end_us = ggml_time_us() + (int64_t)(seconds * 1e6);
     while (ggml_time_us() < end_us) {
-        trial_run(trial, 1);
+        op_loop_run(loop, 1);
     }
 }
 
 // Prints the members of the reply's object.
 static void obey(struct timer *timer, const char *command, const char *argument) {
     if (strcmp(command, "device") == 0) {
-        printf("\"device\": \"%s\"", ggml_backend_dev_description(ggml_backend_get_device(timer->backend)));
+        json_string(&timer->reply, "device",
+                    ggml_backend_dev_description(ggml_backend_get_device(timer->backend)));
     } else if (strcmp(command, "parse") == 0) {
         build_case(timer, argument);
     } else if (strcmp(command, "load") == 0) {
         build_case(timer, argument);
-        printf(", \"accepted\": %s",
-               trial_load(&timer->trial, timer->backend, timer->cpu) ? "true" : "false");
-    } else if (!timer->trial.scheduler) {
+        json_bool(&timer->reply, "accepted", op_loop_load(&timer->loop, timer->backend, timer->cpu));
+    } else if (!timer->loop.scheduler) {
         fail("%s: no accepted case is loaded", command);
     } else if (strcmp(command, "run") == 0) {
-        trial_run(&timer->trial, 1);
+        op_loop_run(&timer->loop, 1);
     } else if (strcmp(command, "save") == 0) {
-        trial_save_result(&timer->trial, argument);
+        op_loop_save_result(&timer->loop, argument);
     } else if (strcmp(command, "busy") == 0) {
-        keep_busy(&timer->trial, strtod(argument, NULL));
+        keep_busy(&timer->loop, strtod(argument, NULL));
     } else if (strcmp(command, "time") == 0) {
-        time_case(&timer->trial, strtod(argument, NULL));
+        time_case(&timer->loop, strtod(argument, NULL), &timer->reply);
     } else {
         fail("unknown command %s", command);
     }
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) {
-        fail("usage: time-ops HOST_FOLDER DEVICE WORKING_SET_BYTES SCRATCH_FOLDER");
+    if (argc != 4) {
+        fail("usage: time-ops LLAMA_FOLDER DEVICE WORKING_SET_BYTES");
     }
     ggml_time_init();
-    ggml_backend_dev_t device = host_open_device(argv[1], argv[2]);
+    ggml_backend_dev_t device = tool_open_device(argv[1], argv[2]);
     ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
     static struct timer timer;
     timer.cpu = open_backend(cpu);
     timer.backend = device == cpu ? timer.cpu : open_backend(device);
     timer.working_set_bytes = strtod(argv[3], NULL);
-    fill_pool_folder = argv[4];
 
     char line[4096];
     while (fgets(line, sizeof line, stdin)) {
@@ -114,13 +116,15 @@ int main(int argc, char **argv) {
         if (*argument) {
             *argument++ = '\0';
         }
-        printf("{");
+        timer.reply = (struct json){stdout};
+        json_open(&timer.reply, NULL, '{');
         obey(&timer, line, argument);
-        printf("}\n");
+        json_close(&timer.reply, '}');
+        putchar('\n');
         fflush(stdout);
     }
 
-    trial_unload(&timer.trial);
+    op_loop_unload(&timer.loop);
     if (timer.backend != timer.cpu) {
         ggml_backend_free(timer.backend);
     }

@@ -1,7 +1,8 @@
 // Writes a model's logits for fixed tokens as rows of f32: every 16th token of a 512-token prompt, then 32
 // tokens decoded one at a time. These end a context of the given length; a shorter one has fewer decoded
 // tokens.
-#include "host.h"
+#include "cases/spec.h"
+#include "tool.h"
 
 #include <llama.h>
 #include <stdio.h>
@@ -42,7 +43,7 @@ static struct llama_context *open_context(struct llama_model *model, int length,
     params.n_ctx = (uint32_t)length;
     params.type_k = params.type_v = kv_type;
     params.n_batch = params.n_ubatch = PROMPT_TOKENS;
-    params.n_threads = params.n_threads_batch = host_thread_count();
+    params.n_threads = params.n_threads_batch = tool_thread_count();
     params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
     struct llama_context *context = llama_init_from_model(model, params);
     if (!context) {
@@ -74,23 +75,23 @@ static float *decode(struct llama_context *context, size_t vocabulary, int first
 
 int main(int argc, char **argv) {
     if (argc != 5 && argc != 7) {
-        fail("usage: write-logits HOST_FOLDER DEVICE MODEL.gguf OUT [CONTEXT_TOKENS KV_TYPE]");
+        fail("usage: write-logits LLAMA_FOLDER DEVICE MODEL.gguf OUT [CONTEXT_TOKENS KV_TYPE]");
     }
     const long length = argc == 7 ? strtol(argv[5], NULL, 10) : LAST_TOKENS;
     if (length <= PROMPT_TOKENS || length > INT32_MAX) {
         fail("the context must have between %d and %d tokens", PROMPT_TOKENS + 1, INT32_MAX);
     }
-    const enum ggml_type kv_type = argc == 7 ? host_type_named(argv[6]) : GGML_TYPE_F16;
+    const enum ggml_type kv_type = argc == 7 ? spec_type_named(argv[6]) : GGML_TYPE_F16;
     if (kv_type == GGML_TYPE_COUNT) {
         fail("%s is not a type for the KV cache", argv[6]);
     }
     llama_log_set(log_errors, NULL);
-    struct llama_model *model = load_model(argv[3], host_open_device(argv[1], argv[2]));
+    struct llama_model *model = load_model(argv[3], tool_open_device(argv[1], argv[2]));
     struct llama_context *context = open_context(model, (int)length, kv_type);
     size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
     const int decoded = length < LAST_TOKENS ? (int)length - PROMPT_TOKENS : DECODED_TOKENS;
     size_t bytes = (size_t)(PROMPT_TOKENS / PROMPT_ROW_STRIDE + decoded) * vocabulary * sizeof(float);
-    float *rows = host_resize(NULL, bytes);
+    float *rows = tool_resize(NULL, bytes);
 
     const int depth = (int)length - PROMPT_TOKENS - decoded;
     for (int first = 0; first < depth; first += PROMPT_TOKENS) {
@@ -101,7 +102,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < decoded; i++) {
         next = decode(context, vocabulary, depth + PROMPT_TOKENS + i, 1, 1, next);
     }
-    host_write_file(argv[4], rows, bytes);
+    tool_write_file(argv[4], rows, bytes);
 
     free(rows);
     llama_free(context);

@@ -117,7 +117,11 @@ void *case_input_bytes(const struct seeded_case *c, int input) {
 }
 
 struct graph_copy *case_copy_graph(const struct seeded_case *c, struct error *error) {
-    struct graph_copy *copy = graph_copy_create(c->outputs, c->output_count, error);
+    struct graph_copy *copy =
+        graph_copy_create(ggml_graph_nodes(c->graph), ggml_graph_n_nodes(c->graph), error);
+    for (int output = 0; copy && output < c->output_count; output++) {
+        graph_copy_find(copy, c->outputs[output])->is_output = true;
+    }
     for (int input = 0; copy && input < c->input_count; input++) {
         struct copied_tensor *storage = graph_copy_find(copy, c->inputs[input].storage);
         if (!storage) {

@@ -75,7 +75,7 @@ void case_finish(struct seeded_case *c);
 // An input's strides and values depend only on its spec, the seed and its place among the inputs.
 struct ggml_tensor *case_input(struct seeded_case *c, struct input_spec spec);
 #define CASE_INPUT(c, ...) case_input(c, (struct input_spec){__VA_ARGS__})
-// Adds the tensor, and all that it is computed from, to the graph, and flags it as an output.
+// Adds the node, and all that it is computed from, to the graph, and flags it as an output.
 void case_output(struct seeded_case *c, struct ggml_tensor *tensor);
 
 // All ggml_nbytes of the input's `storage`, for the caller to free. NULL when out of memory.

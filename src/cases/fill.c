@@ -112,7 +112,7 @@ static void draw_unit_row(float *values, int64_t width, uint64_t *random) {
     }
 }
 
-// `values` holds the integers below `count` in any order. The first `width` become a sample of them.
+// The first `width` of the `count` values become a random sample of them.
 static void shuffle(float *values, int64_t width, int64_t count, uint64_t *random) {
     GGML_ASSERT(width <= count);
     for (int64_t i = 0; i < width; i++) {
@@ -121,6 +121,14 @@ static void shuffle(float *values, int64_t width, int64_t count, uint64_t *rando
         values[other] = values[i];
         values[i] = value;
     }
+}
+
+static void draw_sparse_mask(float *values, int64_t width, const struct contents *contents,
+                             uint64_t *random) {
+    for (int64_t i = 0; i < width; i++) {
+        values[i] = i < contents->step ? random_float(random, contents->least, contents->most) : -INFINITY;
+    }
+    shuffle(values, width, width, random);
 }
 
 // Sorting exponential waiting times draws without replacement, in proportion to the rates. `values` has room
@@ -152,6 +160,10 @@ static float element_at(const struct ggml_tensor *tensor, const struct contents 
                                (contents->step && random_integer(random, 1, contents->step) == 1);
         return column > 0 && is_hidden ? -INFINITY : random_float(random, contents->least, contents->most);
     }
+    case FILL_LOWER_TRIANGLE: {
+        const float value = random_float(random, contents->least, contents->most);
+        return column > row % ne[1] ? 0 : value + (float)(column == row % ne[1]);
+    }
     default: return contents->values[index];
     }
 }
@@ -171,6 +183,7 @@ static bool fill_by_rows(const struct ggml_tensor *tensor, const struct contents
         switch (contents->fill) {
         case FILL_UNIT_ROWS: draw_unit_row(values, width, &random); break;
         case FILL_DISTINCT: shuffle(values, width, choices, &random); break;
+        case FILL_SPARSE_MASK: draw_sparse_mask(values, width, contents, &random); break;
         case FILL_SKEWED_RANKING: draw_skewed_ranking(values, width, &random); break;
         default:
             for (int64_t column = 0; column < width; column++) {

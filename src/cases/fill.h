@@ -32,6 +32,11 @@ enum fill {
     // own; unless `step` is 0, one in `step` of the others is hidden at random. Visible cells hold from
     // `least` to `most`.
     FILL_CAUSAL_MASK,
+    // Each row has `step` visible cells at random places, or all if it is shorter. They hold from `least` to
+    // `most`.
+    FILL_SPARSE_MASK,
+    // Square matrices: from `least` to `most` below the diagonal, 1 more than that on it, and 0 above it.
+    FILL_LOWER_TRIANGLE,
     // `values` has one for each element, in index order. It is read whenever the tensor is filled.
     FILL_VALUES,
 };

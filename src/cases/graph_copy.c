@@ -50,20 +50,19 @@ static bool redirect(struct graph_copy *copy, struct ggml_tensor **link) {
     return true;
 }
 
-struct graph_copy *graph_copy_create(struct ggml_tensor *const outputs[], int count, struct error *error) {
+struct graph_copy *graph_copy_create(struct ggml_tensor *const tensors[], int count, struct error *error) {
     struct graph_copy *copy = calloc(1, sizeof *copy);
     if (!copy) {
         error_set(error, "out of host memory");
         return NULL;
     }
     for (int i = 0; i < count; i++) {
-        struct ggml_tensor *output = outputs[i];
-        if (!redirect(copy, &output)) {
+        struct ggml_tensor *tensor = tensors[i];
+        if (!redirect(copy, &tensor)) {
             error_set(error, "the graph has more than %d tensors", GRAPH_COPY_MAX_TENSORS);
             free(copy);
             return NULL;
         }
-        copied_tensor_of(output)->is_output = true;
     }
     return copy;
 }

@@ -12,7 +12,7 @@
 struct copied_tensor {
     struct ggml_tensor tensor; // first, so that `src` and `view_src` lead to other copied tensors
     const struct ggml_tensor *original;
-    bool is_output;
+    bool is_output; // the caller sets it
     // Owned by the copy. The caller gives it to each tensor that is neither a view nor computed.
     void *memory;
 
@@ -26,11 +26,11 @@ struct graph_copy {
     struct copied_tensor tensors[GRAPH_COPY_MAX_TENSORS]; // each after its sources
 };
 
-// Copies the outputs and all that they are computed from, without any data. NULL on failure.
-struct graph_copy *graph_copy_create(struct ggml_tensor *const outputs[], int count, struct error *error);
+// Copies the tensors and all that they are computed from, without any data. NULL on failure.
+struct graph_copy *graph_copy_create(struct ggml_tensor *const tensors[], int count, struct error *error);
 void graph_copy_destroy(struct graph_copy *copy);
 
-// NULL if no output depends on it.
+// NULL if it was not copied.
 struct copied_tensor *graph_copy_find(struct graph_copy *copy, const struct ggml_tensor *original);
 
 static inline struct copied_tensor *copied_tensor_of(const struct ggml_tensor *tensor) {

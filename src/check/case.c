@@ -1,18 +1,29 @@
 #include "check/case.h"
 
 #include <stdio.h>
-#include <string.h>
+#include <strings.h>
 
 #include "base/random.h"
+#include "cases/spec.h"
 
 #define SELDOM_ONE_IN 4
+#define UNUSED_SOURCE (GGML_MAX_SRC - 1)
+#define UNUSED_WORD 14
+
+const struct family *family_named(const char *name) {
+    const struct family *family = families;
+    while (family->build && strcasecmp(family->name, name) != 0) {
+        family++;
+    }
+    return family->build ? family : NULL;
+}
 
 size_t case_parameter_count(const struct family *family) {
     size_t count = 0;
     while (family->parameters[count].name) {
         count++;
     }
-    return count + 1;
+    return count + (family->op != GGML_OP_NONE);
 }
 
 const struct parameter *case_parameter(const struct family *family, size_t index) {
@@ -60,7 +71,7 @@ bool case_is_foreign(const struct test_case *test_case) {
 }
 
 void case_format(const struct test_case *test_case, char text[CASE_TEXT_BYTES]) {
-    int used = snprintf(text, CASE_TEXT_BYTES, "%s", ggml_op_name(test_case->family->op));
+    int used = snprintf(text, CASE_TEXT_BYTES, "%s", test_case->family->name);
     for (size_t i = 0; i < case_parameter_count(test_case->family); i++) {
         const struct parameter *parameter = case_parameter(test_case->family, i);
         int length = 0;
@@ -73,46 +84,118 @@ void case_format(const struct test_case *test_case, char text[CASE_TEXT_BYTES]) 
     }
 }
 
-static bool parse_value(const struct parameter *parameter, const char *text, int length, uint8_t *choice,
+static bool parse_value(const struct parameter *parameter, const char *text, uint8_t *choice,
                         struct error *error) {
     for (*choice = 0; *choice < parameter_value_count(parameter); ++*choice) {
-        int listed_length = 0;
-        const char *listed = parameter_value(parameter, *choice, &listed_length);
-        if (listed_length == length && strncmp(listed, text, length) == 0) {
+        int length = 0;
+        const char *listed = parameter_value(parameter, *choice, &length);
+        if (is_word(text, listed, length)) {
             return true;
         }
     }
-    return error_set(error, "%s is '%.*s'; it takes one of: %s", parameter->name, length, text,
-                     parameter->values);
-}
-
-// "name=value", up to a comma.
-static bool parse_setting(const char *text, struct test_case *test_case, struct error *error) {
-    const size_t length = strcspn(text, "=,");
-    for (size_t i = 0; i < case_parameter_count(test_case->family); i++) {
-        const struct parameter *parameter = case_parameter(test_case->family, i);
-        if (is_word(parameter->name, text, length)) {
-            const char *value = text + length + (text[length] == '=');
-            return parse_value(parameter, value, (int)strcspn(value, ","), &test_case->choices[i], error);
-        }
-    }
-    return error_set(error, "%s has no parameter '%.*s'; scoria check --list shows them",
-                     ggml_op_name(test_case->family->op), (int)length, text);
+    return error_set(error, "%s is '%s'; it takes one of: %s", parameter->name, text, parameter->values);
 }
 
 bool case_parse(const char *text, struct test_case *test_case, struct error *error) {
-    const size_t length = strcspn(text, ":");
-    *test_case = (struct test_case){families};
-    while (test_case->family->build && !is_word(ggml_op_name(test_case->family->op), text, length)) {
-        test_case->family++;
+    struct spec spec;
+    if (!spec_parse(text, &spec, error)) {
+        return false;
     }
-    if (!test_case->family->build) {
-        return error_set(error, "there are no cases for '%.*s'; scoria check --list shows the ops",
-                         (int)length, text);
+    const struct family *family = family_named(spec.op);
+    *test_case = (struct test_case){family};
+    if (!family) {
+        return error_set(error, "there are no cases for '%s'; scoria check --list shows the ops", spec.op);
     }
-    bool ok = true;
-    for (text += length; ok && *text; text += 1 + strcspn(text + 1, ",")) {
-        ok = parse_setting(text + 1, test_case, error);
+    for (size_t i = 0; i < case_parameter_count(family); i++) {
+        const struct parameter *parameter = case_parameter(family, i);
+        const char *value = spec_value(&spec, parameter->name, NULL);
+        if (value && !parse_value(parameter, value, &test_case->choices[i], error)) {
+            return false;
+        }
     }
-    return ok;
+    const char *key = spec_unread_key(&spec);
+    return !key ||
+           error_set(error, "%s has no parameter '%s', or it is repeated; scoria check --list shows them",
+                     family->name, key);
+}
+
+static size_t index_of(const struct family *family, const char *name) {
+    size_t index = 0;
+    while (strcmp(case_parameter(family, index)->name, name) != 0) {
+        index++;
+        GGML_ASSERT(index < case_parameter_count(family));
+    }
+    return index;
+}
+
+int given_choice(const struct graph_builder *builder, const char *name) {
+    return builder->test_case->choices[index_of(builder->test_case->family, name)];
+}
+
+static const char *given_word(const struct graph_builder *builder, const char *name, char word[SPEC_WORD_BYTES]) {
+    const struct family *family = builder->test_case->family;
+    int length = 0;
+    const char *value =
+        parameter_value(case_parameter(family, index_of(family, name)), given_choice(builder, name), &length);
+    (void)snprintf(word, SPEC_WORD_BYTES, "%.*s", length, value);
+    return word;
+}
+
+float given_number(const struct graph_builder *builder, const char *name) {
+    char word[SPEC_WORD_BYTES];
+    return strtof(given_word(builder, name, word), NULL);
+}
+
+int64_t given_integer(const struct graph_builder *builder, const char *name) {
+    return (int64_t)given_number(builder, name);
+}
+
+enum ggml_type given_type(const struct graph_builder *builder, const char *name) {
+    char word[SPEC_WORD_BYTES];
+    const enum ggml_type type = spec_type_named(given_word(builder, name, word));
+    GGML_ASSERT(type != GGML_TYPE_COUNT);
+    return type;
+}
+
+enum case_layout given_layout(const struct graph_builder *builder) {
+    static const enum case_layout layouts[] = {LAYOUT_CONTIGUOUS, LAYOUT_SPACED_PLANES, LAYOUT_PACKED_ROWS};
+    return layouts[given_choice(builder, "layout")];
+}
+
+struct ggml_tensor *given_expert_ids(struct graph_builder *builder) {
+    const int64_t experts = given_integer(builder, "experts"), tokens = given_integer(builder, "tokens");
+    struct ggml_tensor *ranking =
+        INPUT(builder, {experts, tokens}, GGML_TYPE_I32, .most = (float)experts - 1, .fill = FILL_DISTINCT);
+    return ggml_view_2d(builder->context, ranking, given_integer(builder, "used"), tokens, ranking->nb[1], 0);
+}
+
+bool case_has_unknown_mode(const struct test_case *test_case) {
+    return test_case->family->op != GGML_OP_NONE &&
+           test_case->choices[index_of(test_case->family, "unknown")];
+}
+
+bool case_build_graph(struct graph_builder *builder, const struct test_case *test_case, uint64_t seed,
+                 struct error *error) {
+    if (!case_init(&builder->seeded, seed, error)) {
+        return false;
+    }
+    builder->context = builder->seeded.context;
+    builder->test_case = test_case;
+    struct ggml_tensor *node = test_case->family->build(builder);
+    enum {
+        NONE,
+        SOURCE,
+        WORD
+    } unknown = case_has_unknown_mode(test_case) ? given_choice(builder, "unknown") : NONE;
+    // The rotations use every word.
+    if (!node || (unknown == WORD && (node->op == GGML_OP_ROPE || node->op == GGML_OP_ROPE_BACK))) {
+        return false;
+    }
+    if (unknown == SOURCE) {
+        node->src[UNUSED_SOURCE] = INPUT(builder, {1});
+    } else if (unknown == WORD) {
+        node->op_params[UNUSED_WORD] = 1;
+    }
+    case_output(&builder->seeded, node);
+    return true;
 }

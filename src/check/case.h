@@ -1,8 +1,8 @@
-// A case is an op and one of the listed values for each of its parameters.
+// The checker's cases. Each is of one family, which is an op or a fused group, and has one of the listed
+// values for each of the family's parameters.
 #pragma once
 
-#include "base/error.h"
-#include "ggml.h"
+#include "cases/case.h"
 
 #define CASE_MAX_PARAMETERS 14
 #define CASE_TEXT_BYTES 320
@@ -14,27 +14,30 @@ struct parameter {
     bool is_foreign; // stock llama.cpp emits only its first value
 };
 
-struct builder;
-// Returns the node, or NULL if the values do not go together.
-typedef struct ggml_tensor *case_build(struct builder *builder);
+struct graph_builder;
+// Returns the last node, or NULL if the values do not go together. A group adds its other outputs itself.
+typedef struct ggml_tensor *family_builder(struct graph_builder *builder);
 
 struct family {
-    enum ggml_op op;
+    const char *name;
+    enum ggml_op op; // GGML_OP_NONE for a fused group
     int case_count;
-    case_build *build;
+    family_builder *build;
     // Up to a NULL name. The first takes each of its values in turn.
     const struct parameter *parameters;
 };
 
 // Up to one without a builder.
 extern const struct family families[];
+// Whatever the case of its letters. NULL if there is none.
+const struct family *family_named(const char *name);
 
 struct test_case {
     const struct family *family;
     uint8_t choices[CASE_MAX_PARAMETERS]; // indices into the values
 };
 
-// Every family has one more parameter after its own, `unknown`, which sets a source or a word with no
+// The family of an op has one more parameter after its own, `unknown`, which sets a source or a word with no
 // meaning.
 size_t case_parameter_count(const struct family *family);
 const struct parameter *case_parameter(const struct family *family, size_t index);
@@ -49,3 +52,33 @@ bool case_is_foreign(const struct test_case *test_case);
 // "OP:name=value,...", without the parameters that have their first value.
 void case_format(const struct test_case *test_case, char text[CASE_TEXT_BYTES]);
 bool case_parse(const char *text, struct test_case *test_case, struct error *error);
+
+struct graph_builder {
+    struct seeded_case seeded;
+    struct ggml_context *context; // the seeded case's
+    const struct test_case *test_case;
+};
+
+// False, with no error, if the case's values do not go together. Call case_finish on `seeded` in either case.
+bool case_build_graph(struct graph_builder *builder, const struct test_case *test_case, uint64_t seed,
+                 struct error *error);
+// Whether the case sets a source or a word with no meaning.
+bool case_has_unknown_mode(const struct test_case *test_case);
+
+// For families, the value of one of their parameters.
+int64_t given_integer(const struct graph_builder *builder, const char *name);
+float given_number(const struct graph_builder *builder, const char *name);
+enum ggml_type given_type(const struct graph_builder *builder, const char *name);
+// Its place in the list.
+int given_choice(const struct graph_builder *builder, const char *name);
+
+// The parameter `layout`. Rows are always packed.
+enum case_layout given_layout(const struct graph_builder *builder);
+#define LAYOUTS {"layout", "packed gaps permuted"}
+#define UNPERMUTED_LAYOUTS {"layout", "packed gaps"}
+#define SCALES {"scale", "1 2e4 1e6 1e-8", DRAWN_SELDOM}
+
+#define INPUT(builder, ...) CASE_INPUT(&(builder)->seeded, __VA_ARGS__)
+// Ids by the parameters `experts`, `used` and `tokens`, as a router leaves them: the start of each token's
+// ranking.
+struct ggml_tensor *given_expert_ids(struct graph_builder *builder);

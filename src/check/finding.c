@@ -8,17 +8,18 @@
 #define MOST_CAUSES 3
 
 static bool are_alike(const struct record *a, const struct record *b) {
-    return a->op == b->op && a->outcome.fault == b->outcome.fault && record_verdict(a) == record_verdict(b);
+    return strcmp(a->op, b->op) == 0 && a->outcome.fault == b->outcome.fault &&
+           record_verdict(a) == record_verdict(b);
 }
 
 // Gives the parameter the first of its values with which the case still fails in the same way.
-static bool simplify(struct survey *survey, struct record *example, size_t index, struct error *error) {
+static bool simplify(struct check_run *run, struct record *example, size_t index, struct error *error) {
     const struct parameter *parameter = case_parameter(example->test_case.family, index);
     const size_t tries = parameter_value_count(parameter) > MOST_ORDERED_VALUES ? 1 : MOST_ORDERED_VALUES;
     struct record simpler = *example;
     for (size_t choice = 0; choice < min_u64(tries, example->test_case.choices[index]); choice++) {
         simpler.test_case.choices[index] = choice;
-        if (survey_try(survey, &simpler.test_case, &simpler.outcome, error) && are_alike(&simpler, example)) {
+        if (run_try(run, &simpler.test_case, &simpler.outcome, error) && are_alike(&simpler, example)) {
             *example = simpler;
             return true;
         }
@@ -26,11 +27,11 @@ static bool simplify(struct survey *survey, struct record *example, size_t index
     return false;
 }
 
-static void shrink(struct survey *survey, struct record *example, struct error *error) {
+static void shrink(struct check_run *run, struct record *example, struct error *error) {
     const size_t count = case_parameter_count(example->test_case.family);
     for (size_t index = 0, unchanged = 0; unchanged < count && !error_is_set(error);
          index = (index + 1) % count) {
-        unchanged = simplify(survey, example, index, error) ? 1 : unchanged + 1;
+        unchanged = simplify(run, example, index, error) ? 1 : unchanged + 1;
     }
     case_format(&example->test_case, example->text);
 }
@@ -59,17 +60,17 @@ static const char *share_text(size_t part, size_t whole, char text[48]) {
 }
 
 // For a parameter without which the example does not fail.
-static void describe(const struct survey *survey, const struct finding *finding, size_t number, size_t index,
+static void describe(const struct check_run *run, const struct finding *finding, size_t number, size_t index,
                      char *text, size_t bytes) {
     const struct record *example = &finding->example;
     size_t same = 0, raised = 0, plain = 0, plain_right = 0;
-    for (const struct record *record = survey->first; record; record = record->next) {
+    for (const struct record *record = run->first; record; record = record->next) {
         const uint8_t choice = record->test_case.choices[index];
         const enum fault fault = record->outcome.fault;
         same += record->finding == number && choice == example->test_case.choices[index];
         raised += record->finding == number && choice != 0;
-        if (record->op == example->op && choice == 0 && fault != FAULT_DECLINED && fault != FAULT_UNCHECKED &&
-            fault != FAULT_MODE_IGNORED) {
+        if (record->test_case.family == example->test_case.family && choice == 0 && fault != FAULT_DECLINED &&
+            fault != FAULT_UNCHECKED && fault != FAULT_MODE_IGNORED) {
             plain++;
             plain_right +=
                 fault == FAULT_NONE || (fault == FAULT_BATCH_DEPENDENT && !are_alike(record, example));
@@ -104,7 +105,7 @@ static size_t find_cause(const struct findings *findings, const struct record *r
     return 0;
 }
 
-static void add_failure(struct findings *findings, struct survey *survey, struct record *record,
+static void add_failure(struct findings *findings, struct check_run *run, struct record *record,
                         struct error *error) {
     record->finding = find_cause(findings, record);
     if (!record->finding) {
@@ -119,17 +120,17 @@ static void add_failure(struct findings *findings, struct survey *survey, struct
         *added = (struct finding){*record};
         record->finding = ++findings->count;
         if (can_shrink(record)) {
-            shrink(survey, &added->example, error);
+            shrink(run, &added->example, error);
         }
     }
     findings->items[record->finding - 1].count++;
 }
 
-bool findings_make(struct findings *findings, struct survey *survey, struct error *error) {
-    for (struct record *record = survey->first; record && !error_is_set(error); record = record->next) {
+bool findings_make(struct findings *findings, struct check_run *run, struct error *error) {
+    for (struct record *record = run->first; record && !error_is_set(error); record = record->next) {
         const enum verdict verdict = record_verdict(record);
         if (verdict == WRONG || verdict == CRASHED || verdict == WARNING) {
-            add_failure(findings, survey, record, error);
+            add_failure(findings, run, record, error);
         }
     }
     for (size_t i = 0; i < findings->count; i++) {
@@ -137,7 +138,7 @@ bool findings_make(struct findings *findings, struct survey *survey, struct erro
         for (size_t index = 0, said = 0; can_shrink(&finding->example) && index < CASE_MAX_PARAMETERS;
              index++) {
             if (finding->example.test_case.choices[index]) {
-                describe(survey, finding, i + 1, index, finding->shared[said++], sizeof *finding->shared);
+                describe(run, finding, i + 1, index, finding->shared[said++], sizeof *finding->shared);
             }
         }
     }

@@ -2,7 +2,7 @@
 // common.
 #pragma once
 
-#include "check/survey.h"
+#include "check/run.h"
 
 struct finding {
     struct record example;
@@ -16,4 +16,4 @@ struct findings {
 };
 
 // Runs more cases, to shrink each example.
-bool findings_make(struct findings *findings, struct survey *survey, struct error *error);
+bool findings_make(struct findings *findings, struct check_run *run, struct error *error);

@@ -17,109 +17,118 @@ static const struct token_dims {
                                [GGML_OP_MUL_MAT_ID] = {{0, 2, 1}, 2},
                                [GGML_OP_FLASH_ATTN_EXT] = {{1, 0, 0, 1}, 2}};
 
-// The first token's results must also be the start of the batch's.
-static bool keep_first_token(struct specimen *specimen) {
-    struct specimen_slot *result = &specimen->slots[SPECIMEN_RESULT];
-    const struct token_dims *dims = &token_dims[result->tensor.op];
-    const int64_t tokens = result->tensor.ne[dims->result];
+// Cuts a graph of one node down to its first token, whose results are the start of the batch's.
+static bool keep_first_token(struct device_graph *graph) {
+    const int last = graph->copy->count - 1;
+    for (int i = 0; i < last; i++) {
+        if (tensor_is_computed(graph->tensors[i])) {
+            return false;
+        }
+    }
+    struct ggml_tensor *node = graph->tensors[last];
+    const struct token_dims *dims = &token_dims[node->op];
+    const int64_t tokens = node->ne[dims->result];
     if (!dims->result || tokens == 1 || tokens > MOST_INVARIANT_TOKENS ||
-        ggml_n_dims(&result->tensor) != dims->result + 1) {
+        ggml_n_dims(node) != dims->result + 1) {
         return false;
     }
     for (size_t slot = 0; slot < COUNT_OF(dims->sources); slot++) {
-        if (dims->sources[slot]) {
-            specimen->slots[slot].tensor.ne[dims->sources[slot]] = 1;
-            specimen->slots[slot].is_view = true;
+        if (dims->sources[slot] && node->src[slot]) {
+            node->src[slot] = device_graph_view(graph, node->src[slot]);
+            node->src[slot]->ne[dims->sources[slot]] = 1;
         }
     }
-    result->tensor.ne[dims->result] = 1;
+    node->ne[dims->result] = 1;
     for (int dim = dims->result + 1; dim < GGML_MAX_DIMS; dim++) {
-        result->tensor.nb[dim] = result->tensor.nb[dims->result];
+        node->nb[dim] = node->nb[dims->result];
     }
-    specimen->roots[result->root] = result->tensor;
     return true;
 }
 
-// Notes `fault` if the stage's result is not the start of `expected`.
-static void run_again(struct stage *stage, const void *expected, enum fault fault, const char *detail,
-                      struct outcome *outcome) {
-    const struct specimen *specimen = stage->specimen;
-    void *result = stage_run(stage, outcome);
-    if (result &&
-        memcmp(result, expected, ggml_nbytes(&specimen->roots[specimen->slots[SPECIMEN_RESULT].root])) != 0) {
-        outcome->fault = fault;
-        error_set(&outcome->detail, "%s", detail);
+// Notes `fault` unless each output is the start of the expected one.
+static void run_again(struct device_graph *graph, const struct outputs *expected, enum fault fault,
+                      const char *detail, struct outcome *outcome) {
+    struct outputs outputs = {0};
+    device_graph_run(graph, &outputs, outcome);
+    for (int i = 0; i < graph->copy->count; i++) {
+        if (outputs.bytes[i] && expected->bytes[i] &&
+            memcmp(outputs.bytes[i], expected->bytes[i], ggml_nbytes(graph->tensors[i])) != 0) {
+            outcome->fault = fault;
+            error_set(&outcome->detail, "%s", detail);
+        }
     }
-    free(result);
+    outputs_finish(&outputs);
 }
 
-void *judge_run(const struct specimen *specimen, ggml_backend_t device, struct outcome *outcome) {
-    struct stage stage;
-    stage_init(&stage, specimen, device);
-    void *result = NULL;
-    if (!ggml_backend_supports_op(device, stage.node)) {
+bool judge_run(const struct job *job, ggml_backend_t device, struct outputs *outputs,
+               struct outcome *outcome) {
+    struct device_graph graph;
+    device_graph_init(&graph, job->graph, device);
+    bool has_run = false;
+    if (!device_graph_is_supported(&graph)) {
         outcome->fault = FAULT_DECLINED;
-    } else if (specimen->must_be_declined) {
+    } else if (job->must_be_declined) {
         outcome->fault = FAULT_MODE_IGNORED;
         error_set(&outcome->detail, "it accepts a node whose mode it cannot know");
     } else {
-        result = stage_run(&stage, outcome);
+        has_run = device_graph_run(&graph, outputs, outcome);
     }
-    if (result) {
-        run_again(&stage, result, FAULT_UNREPEATABLE, "a second run gives other bits", outcome);
+    if (has_run) {
+        run_again(&graph, outputs, FAULT_UNREPEATABLE, "a second run gives other bits", outcome);
     }
-    stage_finish(&stage);
+    device_graph_finish(&graph);
 
-    struct specimen alone = *specimen;
-    if (result && outcome->fault == FAULT_NONE && keep_first_token(&alone)) {
-        stage_init(&stage, &alone, device);
-        if (ggml_backend_supports_op(device, stage.node)) {
-            run_again(&stage, result, FAULT_BATCH_DEPENDENT,
+    if (has_run && outcome->fault == FAULT_NONE) {
+        device_graph_init(&graph, job->graph, device);
+        if (keep_first_token(&graph) && device_graph_is_supported(&graph)) {
+            run_again(&graph, outputs, FAULT_BATCH_DEPENDENT,
                       "the first token has other bits when it is alone", outcome);
         }
-        stage_finish(&stage);
+        device_graph_finish(&graph);
     }
-    return result;
+    return has_run;
 }
 
-static struct ggml_tensor on_host(const struct specimen_slot *slot, void *root_bytes) {
-    struct ggml_tensor tensor = {.type = slot->tensor.type,
-                                 .data = (char *)root_bytes + slot->tensor.view_offs};
-    memcpy(tensor.ne, slot->tensor.ne, sizeof tensor.ne);
-    memcpy(tensor.nb, slot->tensor.nb, sizeof tensor.nb);
-    return tensor;
-}
-
-void judge_result(const struct specimen *specimen, const void *result, ggml_backend_t cpu,
-                  struct outcome *outcome) {
-    const struct specimen_slot *own = &specimen->slots[SPECIMEN_RESULT];
-    const size_t bytes = ggml_nbytes(&specimen->roots[own->root]), offset = own->tensor.view_offs;
-    const char *before = specimen->bytes[own->root];
-    void *expected = malloc(bytes + 1);
-    GGML_ASSERT(expected);
-    struct ggml_tensor node = on_host(own, memcpy(expected, before, bytes)), sources[GGML_MAX_SRC];
-    node.op = own->tensor.op;
-    memcpy(node.op_params, own->tensor.op_params, sizeof node.op_params);
-    for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-        if (specimen->slots[slot].root >= 0) {
-            sources[slot] = on_host(&specimen->slots[slot], specimen->bytes[specimen->slots[slot].root]);
-            node.src[slot] = &sources[slot];
+// Returns the number of nodes.
+static size_t list_results(struct graph_copy *graph, const struct outputs *outputs,
+                           struct rounded_result *results) {
+    size_t count = 0;
+    for (int i = 0; i < graph->count; i++) {
+        struct copied_tensor *copied = &graph->tensors[i];
+        GGML_ASSERT(tensor_is_computed(&copied->tensor) || !copied->is_output);
+        if (tensor_is_computed(&copied->tensor)) {
+            results[count++] = (struct rounded_result){&copied->tensor, outputs->bytes[i], copied->before,
+                                                       copied->tolerance};
         }
     }
-    struct rounded_result rounded = {&node, (const char *)result + offset, before + offset,
-                                     compare_tolerance(&node)};
+    return count;
+}
+
+void judge_outputs(const struct job *job, const struct outputs *outputs, ggml_backend_t cpu,
+                   struct outcome *outcome) {
     struct error cause = {0};
-    bool is_checked = reference_compute(cpu, &node, &cause);
-    if (is_checked) {
-        outcome->error = compare_error(&node, rounded.actual, rounded.before);
-        is_checked = outcome->error <= rounded.tolerance || rounding_find_wrong(cpu, &rounded, 1, &cause);
+    bool is_checked = graph_copy_compute(job->graph, cpu, &cause), is_disputed = false, is_float64 = true;
+    struct rounded_result results[GRAPH_COPY_MAX_TENSORS];
+    double errors[GRAPH_COPY_MAX_TENSORS] = {0};
+    const size_t count = is_checked ? list_results(job->graph, outputs, results) : 0;
+    for (size_t i = 0; i < count; i++) {
+        errors[i] =
+            results[i].actual ? compare_error(results[i].node, results[i].actual, results[i].before) : 0;
+        outcome->error = fmax(outcome->error, errors[i]);
+        is_disputed |= !(errors[i] <= results[i].tolerance);
+        is_float64 &= float64_covers(results[i].node);
     }
-    if (!is_checked) {
+    if (!is_checked || (is_disputed && !rounding_find_wrong(cpu, results, count, &cause))) {
         *outcome = (struct outcome){FAULT_UNCHECKED, .detail = cause};
-    } else if (rounded.is_wrong) {
-        *outcome = (struct outcome){FAULT_ERROR, outcome->error};
-        error_set(&outcome->detail, "NMSE %.3g from %s, above %.0e", outcome->error,
-                  float64_covers(&node) ? "float64" : "the CPU", rounded.tolerance);
+        return;
     }
-    free(expected);
+    for (size_t i = 0; i < count; i++) {
+        if (results[i].is_wrong) {
+            *outcome = (struct outcome){FAULT_ERROR, errors[i]};
+            error_set(&outcome->detail, "%s%sNMSE %.3g from %s, above %.0e",
+                      count > 1 ? ggml_op_desc(results[i].node) : "", count > 1 ? " has " : "", errors[i],
+                      is_float64 ? "float64" : "the CPU", results[i].tolerance);
+            return;
+        }
+    }
 }

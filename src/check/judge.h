@@ -1,11 +1,13 @@
-// Runs a specimen on a device, and says what is wrong with the result.
+// Runs a job on a device, and says what is wrong with its outputs.
 #pragma once
 
-#include "check/stage.h"
+#include "check/device_graph.h"
+#include "check/job.h"
 
-// The device's part, which may crash or hang. Returns as stage_run does. A fault that only matters for a
-// right result comes with one.
-void *judge_run(const struct specimen *specimen, ggml_backend_t device, struct outcome *outcome);
-// The reference's part.
-void judge_result(const struct specimen *specimen, const void *result, ggml_backend_t cpu,
-                  struct outcome *outcome);
+// The device's part, which may crash or hang. Returns whether it has filled `outputs`, which start as zeros.
+// A fault that only matters if the values are right, such as other bits on a second run, comes with them.
+bool judge_run(const struct job *job, ggml_backend_t device, struct outputs *outputs,
+               struct outcome *outcome);
+// The reference's part. It computes the job's graph, so it comes last.
+void judge_outputs(const struct job *job, const struct outputs *outputs, ggml_backend_t cpu,
+                   struct outcome *outcome);

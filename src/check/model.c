@@ -5,38 +5,19 @@
 
 #include "base/os.h"
 #include "base/random.h"
-#include "kernel/op.h"
-#include "kernel/value.h"
 
 struct walk {
-    struct survey *survey;
+    struct check_run *run;
     uint64_t *seen; // a hash of each kind of node
     size_t seen_count, seen_capacity;
     struct error *error;
 };
 
 static uint64_t hash_layout(uint64_t hash, const struct ggml_tensor *tensor) {
-    hash = hash_mix(hash, tensor->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
-        hash = hash_mix(hash_mix(hash, (uint64_t)tensor->ne[dim]), tensor->nb[dim]);
+        hash = hash_mix(hash_mix(hash, tensor->ne[dim]), tensor->nb[dim]);
     }
-    return hash;
-}
-
-static bool computes(const struct ggml_tensor *node) {
-    return node->flags & GGML_TENSOR_FLAG_COMPUTE && !op_is_idle(op_named(ggml_op_name(node->op))) &&
-           !ggml_is_empty(node);
-}
-
-// Such as "MUL_MAT 'Qcur-0' of q4_K 4096x4096, f32 4096x5".
-static void describe(const struct ggml_tensor *node, char text[CASE_TEXT_BYTES]) {
-    size_t used = (size_t)snprintf(text, CASE_TEXT_BYTES, "%s '%s'", ggml_op_desc(node), node->name);
-    for (int slot = 0; slot < 2 && node->src[slot] && used < CASE_TEXT_BYTES; slot++) {
-        struct value shape = {node->src[slot]->type};
-        memcpy(shape.ne, node->src[slot]->ne, sizeof shape.ne);
-        used += (size_t)snprintf(text + used, CASE_TEXT_BYTES - used, "%s%s", slot ? ", " : " of ",
-                                 value_text(&shape, (char[VALUE_TEXT_BYTES]){0}));
-    }
+    return hash_mix(hash, tensor->type);
 }
 
 // Layers differ only in their names and contents.
@@ -66,15 +47,34 @@ static bool is_new(struct walk *walk, const struct ggml_tensor *node) {
     return is_last;
 }
 
+// Such as "MUL_MAT 'Qcur-0' of f16 576x576, f32 576x5".
+static void describe(const struct ggml_tensor *node, char text[CASE_TEXT_BYTES]) {
+    FILE *stream = fmemopen(text, CASE_TEXT_BYTES - 1, "w");
+    if (!stream) {
+        return;
+    }
+    (void)fprintf(stream, "%s '%s'", ggml_op_desc(node), node->name);
+    for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
+        const struct ggml_tensor *source = node->src[slot];
+        if (source) {
+            (void)fprintf(stream, "%s %s", slot ? "," : " of", ggml_type_name(source->type));
+        }
+        for (int dim = 0; source && dim < ggml_n_dims(source); dim++) {
+            (void)fprintf(stream, "%c%lld", dim ? 'x' : ' ', (long long)source->ne[dim]);
+        }
+    }
+    (void)fclose(stream);
+}
+
 // Since every node is asked for, all earlier ones are computed by the time that the next is offered.
 static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     struct walk *walk = context;
-    const enum ggml_op only = walk->survey->only_op;
-    if (is_offered && !error_is_set(walk->error) && computes(node) &&
-        (only == GGML_OP_NONE || only == node->op) && is_new(walk, node)) {
-        char text[CASE_TEXT_BYTES];
+    const char *only = walk->run->only_op;
+    if (is_offered && !error_is_set(walk->error) && node->flags & GGML_TENSOR_FLAG_COMPUTE && tensor_is_computed(node) && !ggml_is_empty(node) &&
+        (!only || strcmp(only, ggml_op_name(node->op)) == 0) && is_new(walk, node)) {
+        char text[CASE_TEXT_BYTES] = "";
         describe(node, text);
-        survey_add_node(walk->survey, node, text, walk->error);
+        run_add_node(walk->run, node, text, walk->error);
     }
     return is_offered || !error_is_set(walk->error);
 }
@@ -94,7 +94,7 @@ static bool decode(struct llama_model *model, struct walk *walk, int32_t count) 
     parameters.cb_eval_user_data = walk;
     struct llama_context *context = llama_init_from_model(model, parameters);
     llama_token *tokens = calloc(count, sizeof *tokens);
-    uint64_t random = walk->survey->seed;
+    uint64_t random = walk->run->seed;
     for (int32_t i = 0; tokens && i < count; i++) {
         tokens[i] =
             (llama_token)random_integer(&random, 0, llama_vocab_n_tokens(llama_model_get_vocab(model)) - 1);
@@ -106,21 +106,21 @@ static bool decode(struct llama_model *model, struct walk *walk, int32_t count) 
     return ok;
 }
 
-bool model_add_nodes(struct survey *survey, const char *path, int32_t tokens, struct error *error) {
+bool model_add_nodes(struct check_run *run, const char *path, int32_t tokens, struct error *error) {
     static struct error cause;
     llama_log_set(keep_first_error, &cause);
-    worker_load_host_backends();
+    worker_load_llama_backends();
     struct llama_model_params parameters = llama_model_default_params();
     parameters.devices = (ggml_backend_dev_t[]){NULL};
     parameters.use_extra_bufts = false; // those hold the weights in another order
-    survey_show_progress(survey, "loading the model");
+    run_show_progress(run, "loading the model");
     cause = (struct error){0};
     struct llama_model *model = llama_model_load_from_file(path, parameters);
-    struct walk walk = {survey, .error = error};
+    struct walk walk = {run, .error = error};
     if (!model || !decode(model, &walk, tokens)) {
         error_set(error, "cannot %s %s: %s", model ? "run" : "load", path, cause.text);
-    } else if (survey->count == 0) {
-        error_set(error, "%s has no %s node", path, ggml_op_name(survey->only_op));
+    } else if (run->count == 0) {
+        error_set(error, "%s has no %s node", path, run->only_op);
     }
     llama_model_free(model);
     free(walk.seen);

@@ -1,7 +1,7 @@
 // A model's own nodes. It runs on the CPU, and each new kind of node goes to the device with its real inputs.
 #pragma once
 
-#include "check/survey.h"
+#include "check/run.h"
 
 // A prompt of `tokens`, and then one token more.
-bool model_add_nodes(struct survey *survey, const char *path, int32_t tokens, struct error *error);
+bool model_add_nodes(struct check_run *run, const char *path, int32_t tokens, struct error *error);

@@ -1,4 +1,4 @@
-// What became of one node on the device.
+// What became of one case on the device.
 #pragma once
 
 #include "base/error.h"

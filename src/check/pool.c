@@ -27,7 +27,7 @@ static bool is_readable(int channel, double seconds) {
 }
 
 // Ends the process if it has not ended, and says how it did.
-static void dismiss(struct worker *worker, struct error *cause) {
+static void end_worker(struct worker *worker, struct error *cause) {
     int status = 0;
     kill(worker->process, SIGKILL);
     waitpid(worker->process, &status, 0);
@@ -82,15 +82,15 @@ static bool start(const struct pool *pool, struct worker *worker, struct error *
     return worker->output != NULL;
 }
 
-static bool greet(struct pool *pool, struct worker *worker, struct error *error) {
-    struct greeting greeting = {0};
+static bool await_start(struct pool *pool, struct worker *worker, struct error *error) {
+    struct device_info info = {0};
     if (!is_readable(worker->channel, STARTING_SECONDS) ||
-        !channel_receive(worker->channel, &greeting, sizeof greeting)) {
-        dismiss(worker, &greeting.failure);
-        return error_set(error, "%s did not load: %s", pool->backend_path, greeting.failure.text);
+        !channel_receive(worker->channel, &info, sizeof info)) {
+        end_worker(worker, &info.failure);
+        return error_set(error, "%s did not load: %s", pool->backend_path, info.failure.text);
     }
-    pool->greeting = greeting;
-    return !error_is_set(&greeting.failure) || error_set(error, "%s", greeting.failure.text);
+    pool->info = info;
+    return !error_is_set(&info.failure) || error_set(error, "%s", info.failure.text);
 }
 
 bool pool_open(struct pool *pool, struct error *error) {
@@ -100,7 +100,7 @@ bool pool_open(struct pool *pool, struct error *error) {
         ok = start(pool, &pool->workers[i], error);
     }
     for (size_t i = 0; ok && i < pool->size; i++) {
-        ok = greet(pool, &pool->workers[i], error);
+        ok = await_start(pool, &pool->workers[i], error);
     }
     return ok;
 }
@@ -114,7 +114,7 @@ void pool_close(struct pool *pool) {
     for (struct worker *worker = pool->workers; worker < pool->workers + pool->size; worker++) {
         if (worker->process) {
             is_readable(worker->channel, LEAVING_SECONDS);
-            dismiss(worker, &(struct error){0});
+            end_worker(worker, &(struct error){0});
         }
     }
 }
@@ -126,14 +126,14 @@ static void listen_to(const struct pool *pool, struct worker *worker, bool has_n
         worker->outcome = news.is_provisional ? outcome : NULL;
         worker->deadline = DBL_MAX;       // the timeout is the device's, and only the reference is left
         if (news.fault == FAULT_STATUS) { // a backend may stay failed
-            dismiss(worker, &(struct error){0});
+            end_worker(worker, &(struct error){0});
         }
     } else if (has_news || os_seconds() >= worker->deadline) {
         if (!has_news) {
             outcome->fault = outcome->fault == FAULT_CRASH ? FAULT_HANG : outcome->fault;
             error_set(&outcome->detail, "no answer in %g s", pool->timeout_seconds);
         }
-        dismiss(worker, &outcome->detail);
+        end_worker(worker, &outcome->detail);
     }
 }
 
@@ -158,8 +158,7 @@ static bool wait_for_news(struct pool *pool) {
     return true;
 }
 
-bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome,
-                 struct error *error) {
+bool pool_submit(struct pool *pool, const struct job *job, struct outcome *outcome, struct error *error) {
     struct worker *worker = pool->workers;
     while (worker->outcome) {
         if (++worker == pool->workers + pool->size) {
@@ -167,11 +166,11 @@ bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outc
             worker = pool->workers;
         }
     }
-    if (!worker->process && !(start(pool, worker, error) && greet(pool, worker, error))) {
+    if (!worker->process && !(start(pool, worker, error) && await_start(pool, worker, error))) {
         return false;
     }
     *outcome = (struct outcome){FAULT_CRASH};
-    specimen_send(worker->channel, specimen); // a worker that has gone is noticed later
+    job_send(worker->channel, job); // a worker that has gone is noticed later
     worker->outcome = outcome;
     worker->deadline = os_seconds() + pool->timeout_seconds;
     return true;

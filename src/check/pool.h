@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "check/specimen.h"
+#include "check/job.h"
 #include "check/worker.h"
 
 #define POOL_MAX_WORKERS 16
@@ -14,7 +14,7 @@ struct pool {
     double timeout_seconds;
     size_t size;
 
-    struct greeting greeting;
+    struct device_info info;
     struct worker {
         pid_t process; // 0 if there is none
         int channel;
@@ -29,6 +29,5 @@ bool pool_open(struct pool *pool, struct error *error);
 void pool_close(struct pool *pool);
 
 // Waits for a free worker. The outcome is there after pool_drain. Fails if no worker can be started.
-bool pool_submit(struct pool *pool, const struct specimen *specimen, struct outcome *outcome,
-                 struct error *error);
+bool pool_submit(struct pool *pool, const struct job *job, struct outcome *outcome, struct error *error);
 void pool_drain(struct pool *pool);

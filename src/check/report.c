@@ -1,8 +1,6 @@
 #include "check/report.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <string.h>
+#include "base/json.h"
 
 static const char *const verdict_names[] = {[RIGHT] = "right",       [WRONG] = "wrong",
                                             [DECLINED] = "declined", [CRASHED] = "crashed",
@@ -17,11 +15,11 @@ static const char *const fault_names[FAULT_COUNT] = {[FAULT_ERROR] = "wrong valu
                                                      [FAULT_BATCH_DEPENDENT] = "bits depend on the batch",
                                                      [FAULT_MODE_IGNORED] = "unknown modes are accepted"};
 
-size_t report_count(const struct report *report, enum ggml_op op, size_t counts[VERDICT_COUNT]) {
+size_t report_count(const struct report *report, const char *op, size_t counts[VERDICT_COUNT]) {
     size_t sum = 0;
     memset(counts, 0, VERDICT_COUNT * sizeof *counts);
-    for (const struct record *record = report->survey->first; record; record = record->next) {
-        if (op == GGML_OP_NONE || op == record->op) {
+    for (const struct record *record = report->run->first; record; record = record->next) {
+        if (!op || strcmp(op, record->op) == 0) {
             counts[record_verdict(record)]++;
             sum++;
         }
@@ -33,26 +31,35 @@ static void format_repeat(const struct report *report, const struct record *reco
                           size_t bytes) {
     (void)snprintf(text, bytes, "%s %s %s", report->command_stem,
                    record->test_case.family ? "--case" : "--op",
-                   record->test_case.family ? record->text : ggml_op_name(record->op));
+                   record->test_case.family ? record->text : record->op);
 }
 
+static void print_row(const struct report *report, const char *op) {
+    size_t counts[VERDICT_COUNT];
+    report_count(report, op, counts);
+    printf("| %-17s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n", op ? op : "All", counts[RIGHT],
+           counts[WRONG], counts[DECLINED], counts[CRASHED], counts[WARNING], counts[UNCHECKED]);
+}
+
+// Ops are in the order of their first cases.
 static void print_table(const struct report *report) {
     printf("| Op                | Right | Wrong | Declined | Crashed | Warnings | Unchecked |\n"
            "|-------------------|------:|------:|---------:|--------:|---------:|----------:|\n");
-    for (int i = 1; i <= GGML_OP_COUNT; i++) {
-        const enum ggml_op op = i % GGML_OP_COUNT;
-        size_t counts[VERDICT_COUNT];
-        if (report_count(report, op, counts)) {
-            printf("| %-17s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n",
-                   op == GGML_OP_NONE ? "All" : ggml_op_name(op), counts[RIGHT], counts[WRONG],
-                   counts[DECLINED], counts[CRASHED], counts[WARNING], counts[UNCHECKED]);
+    for (const struct record *record = report->run->first; record; record = record->next) {
+        const struct record *first = report->run->first;
+        while (first != record && strcmp(first->op, record->op) != 0) {
+            first = first->next;
+        }
+        if (first == record) {
+            print_row(report, record->op);
         }
     }
+    print_row(report, NULL);
 }
 
 static void print_finding(const struct report *report, const struct finding *finding) {
     const struct record *example = &finding->example;
-    printf("\n**%s: %s**, in %zu case%s\n\n", ggml_op_name(example->op), fault_names[example->outcome.fault],
+    printf("\n**%s: %s**, in %zu case%s\n\n", example->op, fault_names[example->outcome.fault],
            finding->count, finding->count == 1 ? "" : "s");
     for (size_t i = 0; i < CASE_MAX_PARAMETERS && *finding->shared[i]; i++) {
         printf("- %s\n", finding->shared[i]);
@@ -91,9 +98,8 @@ static void print_findings(const struct report *report, bool of_warnings) {
 
 // A model's nodes are listed when they are declined, since they would run on the CPU.
 static void print_skipped(const struct report *report, enum verdict verdict, const char *heading) {
-    for (const struct record *record = report->survey->first; record; record = record->next) {
-        const bool is_of_note =
-            verdict == UNCHECKED || !record->test_case.family || report->survey->count == 1;
+    for (const struct record *record = report->run->first; record; record = record->next) {
+        const bool is_of_note = verdict == UNCHECKED || !record->test_case.family || report->run->count == 1;
         if (record_verdict(record) == verdict && is_of_note) {
             printf("%s- `%s`: %s\n", heading, record->text,
                    error_is_set(&record->outcome.detail) ? record->outcome.detail.text
@@ -104,9 +110,9 @@ static void print_skipped(const struct report *report, enum verdict verdict, con
 }
 
 void report_print_markdown(const struct report *report) {
-    const struct greeting *greeting = &report->survey->pool.greeting;
-    printf("## scoria check of %s\n\n", greeting->device);
-    printf("- Device: %s, of the %s backend\n", greeting->description, greeting->backend);
+    const struct device_info *info = &report->run->pool.info;
+    printf("## scoria check of %s\n\n", info->device);
+    printf("- Device: %s, of the %s backend\n", info->description, info->backend);
     printf("- Driver: %s\n", *report->driver ? report->driver : "unknown");
     printf("- Versions: Scoria " SCORIA_VERSION ", ggml %s (%s)\n", ggml_version(), ggml_commit());
     printf("- Command: `%s`\n\n", report->command);
@@ -117,61 +123,61 @@ void report_print_markdown(const struct report *report) {
     print_skipped(report, UNCHECKED, "\n### Unchecked\n\n");
 }
 
-// Bytes outside ASCII are escaped one by one, since a backend's message may be in any encoding.
-static void print_string(const char *before, const char *text) {
-    printf("%s\"", before);
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        printf(*byte < ' ' || *byte > '~' || *byte == '"' || *byte == '\\' ? "\\u%04x" : "%c", *byte);
-    }
-    putchar('"');
+static void write_record(struct json *json, const struct record *record) {
+    const char *fault = fault_names[record->outcome.fault];
+    json_string(json, "op", record->op);
+    json_string(json, "case", record->text);
+    json_string(json, "verdict", verdict_names[record_verdict(record)]);
+    json_string(json, "fault", fault ? fault : "");
+    json_string(json, "detail", record->outcome.detail.text);
+    json_number(json, "nmse", record->outcome.error);
 }
 
-static void print_record_fields(const struct record *record) {
-    print_string("\"op\": ", ggml_op_name(record->op));
-    print_string(", \"case\": ", record->text);
-    print_string(", \"verdict\": ", verdict_names[record_verdict(record)]);
-    print_string(", \"fault\": ",
-                 fault_names[record->outcome.fault] ? fault_names[record->outcome.fault] : "");
-    print_string(", \"detail\": ", record->outcome.detail.text);
-    printf(isfinite(record->outcome.error) ? ", \"nmse\": %g" : ", \"nmse\": null", record->outcome.error);
-}
-
-static void print_finding_object(const struct report *report, const struct finding *finding) {
+static void write_finding(struct json *json, const struct report *report, const struct finding *finding) {
     char repeat[8192];
     format_repeat(report, &finding->example, repeat, sizeof repeat);
-    print_record_fields(&finding->example);
-    print_string(", \"repeat\": ", repeat);
-    printf(", \"count\": %zu, \"shared\": [", finding->count);
+    json_open(json, NULL, '{');
+    write_record(json, &finding->example);
+    json_string(json, "repeat", repeat);
+    json_integer(json, "count", finding->count);
+    json_open(json, "shared", '[');
     for (size_t i = 0; i < CASE_MAX_PARAMETERS && *finding->shared[i]; i++) {
-        print_string(i ? ", " : "", finding->shared[i]);
+        json_string(json, NULL, finding->shared[i]);
     }
-    printf("]}");
+    json_close(json, ']');
+    json_close(json, '}');
 }
 
 void report_print_json(const struct report *report) {
-    const struct greeting *greeting = &report->survey->pool.greeting;
-    print_string("{\"device\": ", greeting->device);
-    print_string(", \"description\": ", greeting->description);
-    print_string(", \"backend\": ", greeting->backend);
-    print_string(", \"driver\": ", report->driver);
-    print_string(", \"scoria\": ", SCORIA_VERSION);
-    print_string(", \"ggml\": ", ggml_version());
-    printf(", \"seed\": %" PRIu64 ",\n\"counts\": {", report->survey->seed);
+    const struct device_info *info = &report->run->pool.info;
+    struct json json = {stdout};
+    json_open(&json, NULL, '{');
+    json_string(&json, "device", info->device);
+    json_string(&json, "description", info->description);
+    json_string(&json, "backend", info->backend);
+    json_string(&json, "driver", report->driver);
+    json_string(&json, "scoria", SCORIA_VERSION);
+    json_string(&json, "ggml", ggml_version());
+    json_integer(&json, "seed", report->run->seed);
     size_t counts[VERDICT_COUNT];
-    report_count(report, GGML_OP_NONE, counts);
+    report_count(report, NULL, counts);
+    json_open(&json, "counts", '{');
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-        printf("%s\"%s\": %zu", verdict ? ", " : "", verdict_names[verdict], counts[verdict]);
+        json_integer(&json, verdict_names[verdict], counts[verdict]);
     }
-    printf("},\n\"findings\": [");
+    json_close(&json, '}');
+    json_open(&json, "findings", '[');
     for (size_t i = 0; i < report->findings->count; i++) {
-        printf("%s\n{", i ? "," : "");
-        print_finding_object(report, &report->findings->items[i]);
+        write_finding(&json, report, &report->findings->items[i]);
     }
-    printf("],\n\"cases\": [");
-    for (const struct record *record = report->survey->first; record; record = record->next) {
-        printf("\n{");
-        print_record_fields(record);
-        printf(record->next ? "}," : "}");
+    json_close(&json, ']');
+    json_open(&json, "cases", '[');
+    for (const struct record *record = report->run->first; record; record = record->next) {
+        json_open(&json, NULL, '{');
+        write_record(&json, record);
+        json_close(&json, '}');
     }
-    printf("]}\n");
+    json_close(&json, ']');
+    json_close(&json, '}');
+    putchar('\n');
 }

@@ -19,7 +19,7 @@ static void keep_message(enum ggml_log_level level, const char *text, void *unus
     }
 }
 
-void worker_load_host_backends(void) {
+void worker_load_llama_backends(void) {
     Dl_info library = {0};
     dladdr((void *)ggml_backend_load, &library);
     char path[4096];
@@ -52,51 +52,51 @@ static ggml_backend_dev_t find_device(const char *path, const char *name, struct
     return device;
 }
 
-static ggml_backend_t open_device(const char *path, const char *name, struct greeting *greeting) {
-    ggml_backend_dev_t device = find_device(path, name, &greeting->failure);
+static ggml_backend_t open_device(const char *path, const char *name, struct device_info *info) {
+    ggml_backend_dev_t device = find_device(path, name, &info->failure);
     ggml_backend_t backend = device ? ggml_backend_dev_init(device, NULL) : NULL;
     if (!backend) {
-        error_set(&greeting->failure, "the device did not open: %s", last_message.text);
+        error_set(&info->failure, "the device did not open: %s", last_message.text);
         return NULL;
     }
-    (void)snprintf(greeting->device, sizeof greeting->device, "%s", ggml_backend_dev_name(device));
-    (void)snprintf(greeting->description, sizeof greeting->description, "%s",
-                   ggml_backend_dev_description(device));
-    (void)snprintf(greeting->backend, sizeof greeting->backend, "%s",
+    (void)snprintf(info->device, sizeof info->device, "%s", ggml_backend_dev_name(device));
+    (void)snprintf(info->description, sizeof info->description, "%s", ggml_backend_dev_description(device));
+    (void)snprintf(info->backend, sizeof info->backend, "%s",
                    ggml_backend_reg_name(ggml_backend_dev_backend_reg(device)));
     return backend;
 }
 
-static bool answer(const struct specimen *specimen, ggml_backend_t device, ggml_backend_t cpu) {
+static bool answer(const struct job *job, ggml_backend_t device, ggml_backend_t cpu) {
     struct outcome outcome = {0};
     last_message = (struct error){0};
-    void *result = judge_run(specimen, device, &outcome);
+    struct outputs outputs = {0};
+    const bool has_run = judge_run(job, device, &outputs, &outcome);
     if ((outcome.fault == FAULT_DECLINED || outcome.fault == FAULT_STATUS) && error_is_set(&last_message)) {
         const char *marker = " is declined: ", *reason = strstr(last_message.text, marker);
         (void)snprintf(outcome.detail.text, sizeof outcome.detail.text, "%s",
                        reason ? reason + strlen(marker) : last_message.text);
     }
     // If the reference crashes, the device is not to blame.
-    if (result && channel_send(STDIN_FILENO, &(struct outcome){FAULT_UNCHECKED, .is_provisional = true},
-                               sizeof outcome)) {
-        judge_result(specimen, result, cpu, &outcome);
+    if (has_run && channel_send(STDIN_FILENO, &(struct outcome){FAULT_UNCHECKED, .is_provisional = true},
+                                sizeof outcome)) {
+        judge_outputs(job, &outputs, cpu, &outcome);
     }
-    free(result);
+    outputs_finish(&outputs);
     return channel_send(STDIN_FILENO, &outcome, sizeof outcome);
 }
 
 int worker_run(const char *backend_path, const char *device_name) {
     ggml_log_set(keep_message, NULL);
-    worker_load_host_backends();
-    struct greeting greeting = {0};
-    ggml_backend_t cpu = cpu_open(1, &greeting.failure);
+    worker_load_llama_backends();
+    struct device_info info = {0};
+    ggml_backend_t cpu = cpu_open(1, &info.failure);
     last_message = (struct error){0};
-    ggml_backend_t device = cpu ? open_device(backend_path, device_name, &greeting) : NULL;
-    bool ok = channel_send(STDIN_FILENO, &greeting, sizeof greeting) && device;
+    ggml_backend_t device = cpu ? open_device(backend_path, device_name, &info) : NULL;
+    bool ok = channel_send(STDIN_FILENO, &info, sizeof info) && device;
     while (ok) {
-        struct specimen specimen;
-        ok = specimen_receive(STDIN_FILENO, &specimen) && answer(&specimen, device, cpu);
-        specimen_release(&specimen);
+        struct job job;
+        ok = job_receive(STDIN_FILENO, &job) && answer(&job, device, cpu);
+        job_finish(&job);
     }
     ggml_backend_free(device);
     ggml_backend_free(cpu);

@@ -1,5 +1,6 @@
 // scoria check
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -22,9 +23,9 @@ static const char usage[] =
     "\n"
     "  --backend FILE.so  the backend to load (default: Scoria)\n"
     "  --device NAME      such as Scoria1, Vulkan0 or CPU (default: the backend's first)\n"
-    "  --op OP            only this op\n"
+    "  --op OP            only this op or fused group\n"
     "  --seed N           (default: a new one, which is printed)\n"
-    "  --cases N          for each op (default: 8 to 87, by op)\n"
+    "  --cases N          for each op (default: 4 to 87, by op)\n"
     "  --case CASE        only this case, as a report prints it\n"
     "  --model FILE.gguf  this model's own nodes, in place of drawn cases\n"
     "  --tokens N         in the model's prompt (default: 32)\n"
@@ -43,70 +44,67 @@ struct options {
     bool json, strict, list, help;
 };
 
-struct option {
-    const char *name;
-    const char **text;
-    bool *flag;
-    uint64_t *number, least, most;
-};
-
-static bool read_value(const struct option *option, const char *value, struct error *error) {
-    if (!value) {
-        return error_set(error, "%s needs a value", option->name);
-    }
-    if (option->text) {
-        *option->text = value;
-        return true;
-    }
+static bool read_number(const char *name, uint64_t least, uint64_t most, uint64_t *number,
+                        struct error *error) {
     char *end = NULL;
     errno = 0;
-    *option->number = strtoull(value, &end, 10);
-    return (*value >= '0' && *value <= '9' && !*end && !errno && *option->number >= option->least &&
-            *option->number <= option->most) ||
-           error_set(error, "%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, option->name,
-                     value, option->least, option->most);
+    *number = strtoull(optarg, &end, 10);
+    return (*optarg >= '0' && *optarg <= '9' && !*end && !errno && *number >= least && *number <= most) ||
+           error_set(error, "--%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, name,
+                     optarg, least, most);
 }
 
-static bool read_options(char **arguments, struct options *options, struct error *error) {
-    const struct option known[] = {{"--backend", &options->backend},
-                                   {"--device", &options->device},
-                                   {"--op", &options->op},
-                                   {"--case", &options->test_case},
-                                   {"--model", &options->model},
-                                   {"--json", .flag = &options->json},
-                                   {"--strict", .flag = &options->strict},
-                                   {"--list", .flag = &options->list},
-                                   {"--help", .flag = &options->help},
-                                   {"-h", .flag = &options->help},
-                                   {"--seed", .number = &options->seed, 0, UINT64_MAX},
-                                   {"--cases", .number = &options->cases, 1, 1000000},
-                                   {"--tokens", .number = &options->tokens, 1, 8192},
-                                   {"--jobs", .number = &options->jobs, 1, POOL_MAX_WORKERS},
-                                   {"--timeout", .number = &options->timeout, 1, 86400}};
-    for (; *arguments; arguments++) {
-        const struct option *option = known;
-        while (option < known + COUNT_OF(known) && strcmp(option->name, *arguments) != 0) {
-            option++;
-        }
-        if (option == known + COUNT_OF(known)) {
-            return error_set(error, "check has no option '%s'; see scoria check --help", *arguments);
-        }
-        if (option->flag) {
-            *option->flag = true;
-        } else if (!read_value(option, *++arguments, error)) {
-            return false;
+static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
+    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
+                                          {"device", required_argument, NULL, 'd'},
+                                          {"op", required_argument, NULL, 'o'},
+                                          {"case", required_argument, NULL, 'c'},
+                                          {"model", required_argument, NULL, 'm'},
+                                          {"seed", required_argument, NULL, 's'},
+                                          {"cases", required_argument, NULL, 'n'},
+                                          {"tokens", required_argument, NULL, 't'},
+                                          {"jobs", required_argument, NULL, 'j'},
+                                          {"timeout", required_argument, NULL, 'T'},
+                                          {"json", no_argument, NULL, 'J'},
+                                          {"strict", no_argument, NULL, 'S'},
+                                          {"list", no_argument, NULL, 'l'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    while (!error_is_set(error) && optind < argc) {
+        const char *word = argv[optind];
+        switch (getopt_long(argc, argv, "+:h", known, NULL)) {
+        case 'b': options->backend = optarg; break;
+        case 'd': options->device = optarg; break;
+        case 'o': options->op = optarg; break;
+        case 'c': options->test_case = optarg; break;
+        case 'm': options->model = optarg; break;
+        case 's': read_number("seed", 0, UINT64_MAX, &options->seed, error); break;
+        case 'n': read_number("cases", 1, 1000000, &options->cases, error); break;
+        case 't': read_number("tokens", 1, 8192, &options->tokens, error); break;
+        case 'j': read_number("jobs", 1, POOL_MAX_WORKERS, &options->jobs, error); break;
+        case 'T': read_number("timeout", 1, 86400, &options->timeout, error); break;
+        case 'J': options->json = true; break;
+        case 'S': options->strict = true; break;
+        case 'l': options->list = true; break;
+        case 'h': options->help = true; break;
+        case ':': error_set(error, "%s needs a value", word); break;
+        default: error_set(error, "check has no option '%s'; see scoria check --help", word);
         }
     }
-    return !(options->test_case && options->model) || error_set(error, "give --case or --model, not both");
+    if (options->test_case && options->model) {
+        error_set(error, "give --case or --model, not both");
+    }
+    return !error_is_set(error);
 }
 
-static bool find_op(const char *name, enum ggml_op *op, struct error *error) {
-    for (*op = 0; name && *op < GGML_OP_COUNT; ++*op) {
-        if (strcasecmp(ggml_op_name(*op), name) == 0) {
-            return true;
-        }
+// A model may have an op for which no cases are drawn.
+static bool find_op(const char *name, const char **op, struct error *error) {
+    const struct family *family = name ? family_named(name) : NULL;
+    *op = family ? family->name : NULL;
+    for (enum ggml_op other = GGML_OP_NONE + 1; name && !*op && other < GGML_OP_COUNT; other++) {
+        *op = strcasecmp(ggml_op_name(other), name) == 0 ? ggml_op_name(other) : NULL;
     }
-    return !name || error_set(error, "ggml has no op '%s'; scoria check --list shows the ops", name);
+    return !name || *op || error_set(error, "ggml has no op '%s'; scoria check --list shows the ops", name);
 }
 
 // A bare name would be looked for among the system's libraries.
@@ -117,7 +115,7 @@ static bool find_file(const char *name, char path[PATH_MAX], struct error *error
 
 static void print_families(void) {
     for (const struct family *family = families; family->build; family++) {
-        printf("%s\n", ggml_op_name(family->op));
+        puts(family->name);
         for (size_t i = 0; i < case_parameter_count(family); i++) {
             printf("  %-12s %s\n", case_parameter(family, i)->name, case_parameter(family, i)->values);
         }
@@ -177,67 +175,67 @@ static void find_driver(const char *description, char *driver, size_t bytes) {
     }
 }
 
-static int print_report(const struct options *options, const struct survey *survey,
+static int print_report(const struct options *options, const struct check_run *run,
                         const struct findings *findings) {
     char command[4096] = "", command_stem[4096] = "", driver[520] = "";
     format_command(options, true, command, sizeof command);
     format_command(options, false, command_stem, sizeof command_stem);
-    find_driver(survey->pool.greeting.description, driver, sizeof driver);
-    const struct report report = {survey, findings, driver, command, command_stem};
+    find_driver(run->pool.info.description, driver, sizeof driver);
+    const struct report report = {run, findings, driver, command, command_stem};
     (options->json ? report_print_json : report_print_markdown)(&report);
     size_t counts[VERDICT_COUNT];
-    report_count(&report, GGML_OP_NONE, counts);
+    report_count(&report, NULL, counts);
     const bool failed = counts[WRONG] || counts[CRASHED] || (options->strict && counts[WARNING]) ||
                         counts[RIGHT] + counts[WARNING] == 0;
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static bool run_survey(const struct options *options, struct survey *survey, struct error *error) {
+static bool run_checks(const struct options *options, struct check_run *run, struct error *error) {
     static char backend[PLUGIN_PATH_BYTES], model[PATH_MAX];
     const bool is_one_at_a_time = options->model || options->test_case;
-    survey->seed = options->seed;
-    survey->pool = (struct pool){backend, options->device ? options->device : "", (double)options->timeout,
-                                 options->jobs      ? options->jobs
-                                 : is_one_at_a_time ? 1
-                                                    : min_u64(os_processor_count(), USUAL_JOBS)};
+    run->seed = options->seed;
+    run->pool = (struct pool){backend, options->device ? options->device : "", (double)options->timeout,
+                              options->jobs      ? options->jobs
+                              : is_one_at_a_time ? 1
+                                                 : min_u64(os_processor_count(), USUAL_JOBS)};
     struct test_case test_case;
-    if (!find_op(options->op, &survey->only_op, error) ||
+    if (!find_op(options->op, &run->only_op, error) ||
         (options->test_case && !case_parse(options->test_case, &test_case, error)) ||
         (options->model && !find_file(options->model, model, error)) ||
         !(options->backend ? find_file(options->backend, backend, error)
                            : machine_find_plugin(backend, error)) ||
-        !pool_open(&survey->pool, error)) {
+        !pool_open(&run->pool, error)) {
         return false;
     }
-    const bool ok = options->model ? model_add_nodes(survey, options->model, (int32_t)options->tokens, error)
-                    : options->test_case ? survey_add_case(survey, &test_case, error)
-                                         : survey_add_drawn_cases(survey, options->cases, error);
-    pool_drain(&survey->pool);
+    const bool ok = options->model ? model_add_nodes(run, options->model, (int32_t)options->tokens, error)
+                    : options->test_case ? run_add_case(run, &test_case, error)
+                                         : run_add_drawn_cases(run, options->cases, error);
+    pool_drain(&run->pool);
     return ok;
 }
 
-int command_check(char **arguments) {
-    if (arguments[0] && strcmp(arguments[0], WORKER_FLAG) == 0 && arguments[1] && arguments[2]) {
-        return worker_run(arguments[1], arguments[2]);
+int command_check(int argc, char **argv) {
+    if (argc == 4 && strcmp(argv[1], WORKER_FLAG) == 0) {
+        return worker_run(argv[2], argv[3]);
     }
     struct options options = {
         .seed = hash_mix(time(NULL), getpid()) % 1000000, .tokens = 32, .timeout = USUAL_TIMEOUT_SECONDS};
     struct settings settings;
     struct error error = {0};
-    if (read_options(arguments, &options, &error) && (options.help || options.list)) {
+    if (read_options(argc, argv, &options, &error) && (options.help || options.list)) {
         options.help ? (void)fputs(usage, stdout) : print_families();
         return EXIT_SUCCESS;
     }
-    struct survey survey = {0};
+    struct check_run run = {0};
     struct findings findings = {0};
     const bool ok = !error_is_set(&error) && settings_read(&settings, &error) &&
-                    run_survey(&options, &survey, &error) && findings_make(&findings, &survey, &error);
-    survey_show_progress(&survey, "");
-    const int status = ok ? print_report(&options, &survey, &findings) : STATUS_USAGE;
+                    run_checks(&options, &run, &error) && findings_make(&findings, &run, &error);
+    run_show_progress(&run, "");
+    const int status = ok ? print_report(&options, &run, &findings) : STATUS_USAGE;
     if (!ok) {
         log_line(LOG_ERROR, "%s", error.text);
     }
     free(findings.items);
-    survey_finish(&survey);
+    run_finish(&run);
     return status;
 }

@@ -4,6 +4,7 @@
 // The last two are the shell's statuses for a program that cannot be started.
 enum { STATUS_USAGE = 2, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
 
-int command_check(char **arguments);
 int command_devices(char **arguments);
 int command_run(char **arguments);
+// This one takes its name too, as getopt wants.
+int command_check(int argc, char **argv);

@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
         return STATUS_USAGE;
     }
     if (strcmp(argv[1], "check") == 0) {
-        return command_check(argv + 2);
+        return command_check(argc - 1, argv + 1);
     }
     if (is_help(argv[1]) || is_help(argv[2])) {
         (void)fputs(usage, stdout);

@@ -1,11 +1,44 @@
-// The text of the checker's cases.
+// The checker's cases: what they cover, and their text.
 #include <string.h>
 
 #include "base/random.h"
 #include "check/case.h"
+#include "ops/op_list.h"
 #include "support/test.h"
 
 #define ROUNDS 2000
+
+static void every_op_has_cases(void **state) {
+    (void)state;
+#define OP_NAME(op, ...) #op,
+    static const char *const names[] = {OPS(OP_NAME)};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct family *family = family_named(names[i]);
+        if (!family || family->case_count == 0) {
+            fail_msg("%s needs a line in src/check/families/list.h", names[i]);
+        }
+    }
+}
+
+static void each_family_builds_its_own_op(void **state) {
+    (void)state;
+    for (const struct family *family = families; family->build; family++) {
+        uint64_t random = 0;
+        size_t built = 0;
+        for (size_t turn = 0; turn < 50; turn++) {
+            const struct test_case drawn = case_draw(family, turn, &random);
+            struct graph_builder builder;
+            if (case_build_graph(&builder, &drawn, 1, &(struct error){0})) {
+                struct ggml_cgraph *graph = builder.seeded.graph;
+                assert_true(family->op == GGML_OP_NONE ? ggml_graph_n_nodes(graph) > 1
+                                                       : ggml_graph_node(graph, -1)->op == family->op);
+                built++;
+            }
+            case_finish(&builder.seeded);
+        }
+        assert_true(built > 0);
+    }
+}
 
 static void assert_text_gives_the_case(const struct test_case *test_case) {
     char text[CASE_TEXT_BYTES];
@@ -67,6 +100,8 @@ static void damaged_text_is_a_case_or_an_error(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_op_has_cases),
+        cmocka_unit_test(each_family_builds_its_own_op),
         cmocka_unit_test(a_printed_case_reads_back),
         cmocka_unit_test(damaged_text_is_a_case_or_an_error),
     };

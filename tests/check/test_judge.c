@@ -65,20 +65,21 @@ static double assert_verdict(const struct recipe *recipe, ggml_backend_t device,
                              enum fault expected) {
     struct scene *scene = scene_create(recipe, cpu_backend());
     const struct ggml_tensor *node = scene->outputs[0];
-    struct specimen specimen;
-    specimen_init(&specimen, node);
-    specimen.bytes[specimen.slots[SPECIMEN_RESULT].root] = node->data;
+    struct job job;
+    assert_true(job_of_node(&job, node, &(struct error){0}));
     struct outcome outcome = {0};
-    float *result = judge_run(&specimen, device, &outcome);
-    assert_non_null(result);
+    struct outputs outputs = {0};
+    assert_true(judge_run(&job, device, &outputs, &outcome));
+    float *result = outputs.bytes[job.graph->count - 1];
     for (int64_t i = 0; i < node->ne[0]; i++) {
         result[damage.row * node->ne[0] + i] *= damage.gain;
     }
     outcome = (struct outcome){0}; // the CPU's bits depend on the batch
-    judge_result(&specimen, result, cpu_backend(), &outcome);
+    judge_outputs(&job, &outputs, cpu_backend(), &outcome);
     assert_int_equal(outcome.fault, expected);
     const double excess = outcome.error / compare_tolerance(node);
-    free(result);
+    outputs_finish(&outputs);
+    job_finish(&job);
     scene_destroy(scene);
     return excess;
 }

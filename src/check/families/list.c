@@ -1,4 +1,5 @@
 #include "check/families/list.h"
 
-#define FAMILY_ENTRY(op, count, builder, parameters) {GGML_OP_##op, count, builder, parameters},
-const struct family families[] = {FAMILIES(FAMILY_ENTRY){0}};
+#define OP_ENTRY(op, count, builder, parameters) {#op, GGML_OP_##op, count, builder, parameters},
+#define GROUP_ENTRY(name, count, builder, parameters) {#name, GGML_OP_NONE, count, builder, parameters},
+const struct family families[] = {OP_FAMILIES(OP_ENTRY) FUSED_FAMILIES(GROUP_ENTRY){0}};

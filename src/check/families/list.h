@@ -1,11 +1,12 @@
-// Every op that has cases: X(op, cases in a run, builder, parameters).
+// Every op and fused group that has cases: X(name, cases in a run, builder, parameters).
 #pragma once
 
-#include "check/builder.h"
+#include "check/case.h"
+#include "host/version.h"
 
 // clang-format off
-#define FAMILIES(X) \
-    X(MUL_MAT, 87, build_product, product_parameters) \
+#define OP_FAMILIES(X) \
+    X(MUL_MAT, 87, build_matmul, matmul_parameters) \
     X(MUL_MAT_ID, 58, build_experts, experts_parameters) \
     X(GET_ROWS, 29, build_get_rows, get_rows_parameters) \
     X(FLASH_ATTN_EXT, 40, build_attention, attention_parameters) \
@@ -35,10 +36,56 @@
     X(CPY, 12, build_copy, copy_parameters) \
     X(SET_ROWS, 12, build_set_rows, copy_parameters) \
     X(CONCAT, 8, build_concat, concat_parameters) \
-    /* end of the families */
+    X(ADD_ID, 4, build_add_id, add_id_parameters) \
+    X(LIGHTNING_INDEXER, 12, build_indexer, indexer_parameters) \
+    ON_NEWER_HOST(X(TOP_K_MASK, 6, build_top_k_mask, top_k_mask_parameters)) \
+    X(ROPE_BACK, 4, build_rope, rope_parameters) \
+    X(SSM_SCAN, 8, build_ssm_scan, ssm_scan_parameters) \
+    X(GATED_LINEAR_ATTN, 4, build_linear_attention, linear_attention_parameters) \
+    X(RWKV_WKV6, 4, build_linear_attention, linear_attention_parameters) \
+    X(RWKV_WKV7, 4, build_linear_attention, linear_attention_parameters) \
+    X(SQR, 4, build_function, function_parameters) \
+    X(SQRT, 4, build_function, function_parameters) \
+    X(LOG, 4, build_function, function_parameters) \
+    X(SIN, 4, build_function, function_parameters) \
+    X(COS, 4, build_function, function_parameters) \
+    X(CLAMP, 4, build_function, function_parameters) \
+    X(LEAKY_RELU, 4, build_function, function_parameters) \
+    X(FILL, 4, build_function, function_parameters) \
+    X(MEAN, 4, build_rows, rows_parameters) \
+    X(SUM, 4, build_rows, rows_parameters) \
+    X(ARGMAX, 6, build_argmax, argmax_parameters) \
+    X(CONT, 8, build_cont, cont_parameters) \
+    X(DUP, 4, build_cont, cont_parameters) \
+    X(REPEAT, 4, build_repeat, repeat_parameters) \
+    X(PAD, 4, build_pad, pad_parameters) \
+    X(PAD_REFLECT_1D, 4, build_shift, shift_parameters) \
+    X(ROLL, 4, build_shift, shift_parameters) \
+    X(DIAG_MASK_INF, 4, build_shift, shift_parameters) \
+    X(DIAG_MASK_ZERO, 4, build_shift, shift_parameters) \
+    X(TRI, 4, build_tri, tri_parameters) \
+    X(DIAG, 4, build_diag, diag_parameters) \
+    X(ARANGE, 4, build_arange, arange_parameters) \
+    X(GROUP_NORM, 4, build_group_norm, group_norm_parameters) \
+    X(OUT_PROD, 4, build_out_prod, out_prod_parameters) \
+    X(SOLVE_TRI, 4, build_solve_tri, solve_tri_parameters) \
+    /* end of the ops */
+
+#define FUSED_FAMILIES(X) \
+    X(FUSED_NORM_MATMUL, 8, build_norm_matmul, norm_matmul_parameters) \
+    X(FUSED_GLU_MATMUL, 8, build_glu_matmul, glu_matmul_parameters) \
+    X(FUSED_MATMUL_BIAS, 8, build_matmul_bias, matmul_bias_parameters) \
+    X(FUSED_ROUTER, 8, build_router, router_parameters) \
+    X(FUSED_MOE, 8, build_moe, moe_parameters) \
+    X(FUSED_ROPE_CACHE, 8, build_rope_cache, rope_cache_parameters) \
+    X(FUSED_DELTA_NET, 8, build_delta_layer, delta_layer_parameters) \
+    X(FUSED_HC_SITE, 4, build_hc_site, hc_site_parameters) \
+    X(FUSED_POOLING, 4, build_pooling, pooling_parameters) \
+    /* end of the groups */
 // clang-format on
 
 #define DECLARE_FAMILY(op, count, builder, parameters) \
-    case_build builder;                                \
+    family_builder builder;                            \
     extern const struct parameter parameters[];
-FAMILIES(DECLARE_FAMILY) // NOLINT(readability-redundant-declaration): ops share builders
+OP_FAMILIES(DECLARE_FAMILY) // NOLINT(readability-redundant-declaration): ops share builders
+FUSED_FAMILIES(DECLARE_FAMILY)

@@ -1,17 +1,16 @@
-// Ops on elements and rows, for which the CPU backend is the reference. They get only the layouts that it
-// honours.
+// Ops on elements and rows. They get only the layouts that the CPU backend honours.
 #include "check/families/list.h"
 
 #define COLUMNS {"columns", "32 3 33 255 1025 4097"}
 #define ROWS {"rows", "1 3 17"}
 #define PLANES {"planes", "1 3"}
 
-static struct operand rows_of(const struct builder *builder, enum spacing spacing, float scale) {
+static struct input_spec rows_of(const struct graph_builder *builder, enum case_layout layout, float scale) {
     const int64_t planes = given_integer(builder, "planes");
-    return (struct operand){
+    return (struct input_spec){
         {given_integer(builder, "columns"), given_integer(builder, "rows"), planes, (planes + 1) / 2},
         GGML_TYPE_F32,
-        spacing,
+        layout,
         -scale,
         scale};
 }
@@ -19,12 +18,12 @@ static struct operand rows_of(const struct builder *builder, enum spacing spacin
 const struct parameter binary_parameters[] = {COLUMNS, ROWS,   PLANES, {"broadcast", "0 1"},
                                               LAYOUTS, SCALES, {0}};
 
-struct ggml_tensor *build_binary(struct builder *builder) {
-    struct operand operand = rows_of(builder, given_spacing(builder), given_number(builder, "scale"));
-    struct ggml_tensor *left = builder_operand(builder, operand);
-    operand.ne[1] = given_choice(builder, "broadcast") ? 1 : operand.ne[1];
-    operand.least = operand.most / 2;
-    struct ggml_tensor *node = ggml_add(builder->context, left, builder_operand(builder, operand));
+struct ggml_tensor *build_binary(struct graph_builder *builder) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
+    struct ggml_tensor *left = case_input(&builder->seeded, spec);
+    spec.ne[1] = given_choice(builder, "broadcast") ? 1 : spec.ne[1];
+    spec.least = spec.most / 2;
+    struct ggml_tensor *node = ggml_add(builder->context, left, case_input(&builder->seeded, spec));
     node->op = builder->test_case->family->op;
     return node;
 }
@@ -37,51 +36,53 @@ const struct parameter unary_parameters[] = {{"function", "neg relu sigmoid silu
                                              {"scale", "1 30"},
                                              {0}};
 
-struct ggml_tensor *build_unary(struct builder *builder) {
+struct ggml_tensor *build_unary(struct graph_builder *builder) {
     static const enum ggml_unary_op functions[] = {
         GGML_UNARY_OP_NEG,      GGML_UNARY_OP_RELU, GGML_UNARY_OP_SIGMOID, GGML_UNARY_OP_SILU,
         GGML_UNARY_OP_SOFTPLUS, GGML_UNARY_OP_TANH, GGML_UNARY_OP_EXP,     GGML_UNARY_OP_GELU_ERF};
     const enum ggml_unary_op function = functions[given_choice(builder, "function")];
-    struct operand operand = rows_of(builder, given_spacing(builder), given_number(builder, "scale"));
-    operand.least = -2; // or a short row could be nothing but rounding
-    if (operand.spacing != SPACING_PACKED && operand.ne[2] > 1) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
+    spec.least = -2; // or a short row could be nothing but rounding
+    if (spec.layout != LAYOUT_CONTIGUOUS && spec.ne[2] > 1) {
         return NULL;
     }
-    return ggml_unary(builder->context, builder_operand(builder, operand), function);
+    return ggml_unary(builder->context, case_input(&builder->seeded, spec), function);
 }
 
 const struct parameter glu_parameters[] = {{"function", "reglu swiglu geglu_erf"}, COLUMNS, ROWS, PLANES,
                                            {"halves", "apart joined swapped"},     {0}};
 
-struct ggml_tensor *build_glu(struct builder *builder) {
+struct ggml_tensor *build_glu(struct graph_builder *builder) {
     static const enum ggml_glu_op functions[] = {GGML_GLU_OP_REGLU, GGML_GLU_OP_SWIGLU,
                                                  GGML_GLU_OP_GEGLU_ERF};
     const enum ggml_glu_op function = functions[given_choice(builder, "function")];
     enum { APART, JOINED, SWAPPED } halves = given_choice(builder, "halves");
-    struct operand operand = rows_of(builder, SPACING_PACKED, 2);
-    operand.ne[0] *= halves == APART ? 1 : 2;
-    struct ggml_tensor *gates = builder_operand(builder, operand);
+    struct input_spec spec = rows_of(builder, LAYOUT_CONTIGUOUS, 2);
+    spec.ne[0] *= halves == APART ? 1 : 2;
+    struct ggml_tensor *gates = case_input(&builder->seeded, spec);
     return halves == APART
-               ? ggml_glu_split(builder->context, gates, builder_operand(builder, operand), function)
+               ? ggml_glu_split(builder->context, gates, case_input(&builder->seeded, spec), function)
                : ggml_glu(builder->context, gates, function, halves == SWAPPED);
 }
 
 const struct parameter rows_parameters[] = {COLUMNS, ROWS, PLANES, LAYOUTS, SCALES, {0}};
 
-struct ggml_tensor *build_rows(struct builder *builder) {
+struct ggml_tensor *build_rows(struct graph_builder *builder) {
     const enum ggml_op op = builder->test_case->family->op;
-    struct operand operand = rows_of(builder, given_spacing(builder), given_number(builder, "scale"));
-    operand.least /= 2; // so that sums do not cancel
-    if (operand.spacing != SPACING_PACKED && (op == GGML_OP_SCALE || op == GGML_OP_ARGSORT)) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
+    spec.least /= 2; // so that sums do not cancel
+    if (spec.layout != LAYOUT_CONTIGUOUS && (op == GGML_OP_SCALE || op == GGML_OP_ARGSORT)) {
         return NULL;
     }
-    struct ggml_tensor *rows = builder_operand(builder, operand);
+    struct ggml_tensor *rows = case_input(&builder->seeded, spec);
     switch (op) {
-    case GGML_OP_SCALE: return ggml_scale_bias(builder->context, rows, 3, operand.most);
+    case GGML_OP_SCALE: return ggml_scale_bias(builder->context, rows, 3, spec.most);
     case GGML_OP_NORM: return ggml_norm(builder->context, rows, 1e-6F);
     case GGML_OP_RMS_NORM: return ggml_rms_norm(builder->context, rows, 1e-6F);
     case GGML_OP_L2_NORM: return ggml_l2_norm(builder->context, rows, 1e-6F);
     case GGML_OP_SUM_ROWS: return ggml_sum_rows(builder->context, rows);
+    case GGML_OP_MEAN: return ggml_mean(builder->context, rows);
+    case GGML_OP_SUM: return ggml_sum(builder->context, rows);
     case GGML_OP_CUMSUM: return ggml_cumsum(builder->context, rows);
     default: return ggml_argsort(builder->context, rows, GGML_SORT_ORDER_DESC);
     }
@@ -93,46 +94,97 @@ const struct parameter top_k_parameters[] = {{"columns", "32 3 255 1025 4097 163
                                              {"ties", "0 1"},
                                              {0}};
 
-struct ggml_tensor *build_top_k(struct builder *builder) {
+struct ggml_tensor *build_top_k(struct graph_builder *builder) {
     const int64_t columns = given_integer(builder, "columns"), kept = given_integer(builder, "kept");
     if (kept > columns) {
         return NULL;
     }
     // Next to 2^24, floats are whole numbers.
     const float most = given_choice(builder, "ties") ? 0x1p24F : 1, least = most > 1 ? most - 16 : -1;
-    return ggml_top_k(
-        builder->context,
-        OPERAND(builder, {columns, given_integer(builder, "rows")}, .least = least, .most = most), (int)kept);
+    return ggml_top_k(builder->context,
+                      INPUT(builder, {columns, given_integer(builder, "rows")}, .least = least, .most = most),
+                      (int)kept);
 }
 
 const struct parameter copy_parameters[] = {
     {"type", "f32 f16 bf16 q8_0 q4_0 iq4_nl"}, {"columns", "32 256 1056"}, ROWS, PLANES, LAYOUTS, {0}};
 
-struct ggml_tensor *build_copy(struct builder *builder) {
-    struct operand operand = rows_of(builder, given_spacing(builder), 1);
-    struct ggml_tensor *source = builder_operand(builder, operand);
-    operand.type = given_type(builder, "type");
-    operand.spacing = ggml_is_quantized(operand.type) ? SPACING_PACKED : operand.spacing;
-    return ggml_cpy(builder->context, source, builder_operand(builder, operand));
+struct ggml_tensor *build_copy(struct graph_builder *builder) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), 1);
+    struct ggml_tensor *source = case_input(&builder->seeded, spec);
+    spec.type = given_type(builder, "type");
+    spec.layout = ggml_is_quantized(spec.type) ? LAYOUT_CONTIGUOUS : spec.layout;
+    return ggml_cpy(builder->context, source, case_input(&builder->seeded, spec));
 }
 
-struct ggml_tensor *build_set_rows(struct builder *builder) {
-    struct operand operand = rows_of(builder, given_spacing(builder), 1);
-    struct ggml_tensor *source = builder_operand(builder, operand);
-    operand.type = given_type(builder, "type");
-    operand.ne[1] += 5;
-    struct ggml_tensor *cache = builder_operand(builder, operand);
-    return ggml_set_rows(
-        builder->context, cache, source,
-        OPERAND(builder, {source->ne[1]}, GGML_TYPE_I64, .most = (float)cache->ne[1], .is_distinct = true));
+struct ggml_tensor *build_set_rows(struct graph_builder *builder) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), 1);
+    struct ggml_tensor *source = case_input(&builder->seeded, spec);
+    spec.type = given_type(builder, "type");
+    spec.ne[1] += 5;
+    struct ggml_tensor *cache = case_input(&builder->seeded, spec);
+    return ggml_set_rows(builder->context, cache, source,
+                         INPUT(builder, {source->ne[1]}, GGML_TYPE_I64, .most = (float)cache->ne[1] - 1,
+                               .fill = FILL_DISTINCT));
 }
 
 const struct parameter concat_parameters[] = {{"axis", "0 1 2 3"}, COLUMNS, ROWS, PLANES, LAYOUTS, {0}};
 
-struct ggml_tensor *build_concat(struct builder *builder) {
+struct ggml_tensor *build_concat(struct graph_builder *builder) {
     const int axis = given_choice(builder, "axis");
-    struct operand operand = rows_of(builder, given_spacing(builder), 1);
-    struct ggml_tensor *first = builder_operand(builder, operand);
-    operand.ne[axis] = 3;
-    return ggml_concat(builder->context, first, builder_operand(builder, operand), axis);
+    struct input_spec spec = rows_of(builder, given_layout(builder), 1);
+    struct ggml_tensor *first = case_input(&builder->seeded, spec);
+    spec.ne[axis] = 3;
+    return ggml_concat(builder->context, first, case_input(&builder->seeded, spec), axis);
+}
+
+const struct parameter function_parameters[] = {COLUMNS, ROWS, PLANES, {"scale", "1 30"}, {0}};
+
+// Functions of one element that are ops of their own.
+struct ggml_tensor *build_function(struct graph_builder *builder) {
+    struct ggml_context *context = builder->context;
+    const enum ggml_op op = builder->test_case->family->op;
+    struct input_spec spec = rows_of(builder, LAYOUT_CONTIGUOUS, given_number(builder, "scale"));
+    spec.least = op == GGML_OP_SQRT || op == GGML_OP_LOG ? 1e-3F : spec.least;
+    struct ggml_tensor *x = case_input(&builder->seeded, spec);
+    switch (op) {
+    case GGML_OP_SQR: return ggml_sqr(context, x);
+    case GGML_OP_SQRT: return ggml_sqrt(context, x);
+    case GGML_OP_LOG: return ggml_log(context, x);
+    case GGML_OP_SIN: return ggml_sin(context, x);
+    case GGML_OP_COS: return ggml_cos(context, x);
+    case GGML_OP_CLAMP: return ggml_clamp(context, x, -0.25F, 0.5F);
+    case GGML_OP_LEAKY_RELU: return ggml_leaky_relu(context, x, 0.1F, false);
+    default: return ggml_fill(context, x, spec.most);
+    }
+}
+
+const struct parameter argmax_parameters[] = {COLUMNS, ROWS, {0}};
+
+// The values are distinct, since a tie may fall either way.
+struct ggml_tensor *build_argmax(struct graph_builder *builder) {
+    const int64_t columns = given_integer(builder, "columns");
+    return ggml_argmax(builder->context, INPUT(builder, {columns, given_integer(builder, "rows")},
+                                               .most = (float)columns - 1, .fill = FILL_DISTINCT));
+}
+
+const struct parameter cont_parameters[] = {{"type", "f32 f16"},   COLUMNS, ROWS, PLANES,
+                                            {"transposed", "0 1"}, LAYOUTS, {0}};
+
+struct ggml_tensor *build_cont(struct graph_builder *builder) {
+    struct input_spec spec = rows_of(builder, given_layout(builder), 1);
+    spec.type = given_type(builder, "type");
+    struct ggml_tensor *x = case_input(&builder->seeded, spec);
+    x = given_choice(builder, "transposed") ? ggml_transpose(builder->context, x) : x;
+    return (builder->test_case->family->op == GGML_OP_DUP ? ggml_dup : ggml_cont)(builder->context, x);
+}
+
+const struct parameter add_id_parameters[] = {
+    COLUMNS, {"tokens", "1 3 17"}, {"experts", "4 33"}, {"used", "1 4"}, {0}};
+
+struct ggml_tensor *build_add_id(struct graph_builder *builder) {
+    const int64_t columns = given_integer(builder, "columns"), tokens = given_integer(builder, "tokens");
+    struct ggml_tensor *rows = INPUT(builder, {columns, given_integer(builder, "used"), tokens});
+    struct ggml_tensor *biases = INPUT(builder, {columns, given_integer(builder, "experts")});
+    return ggml_add_id(builder->context, rows, biases, given_expert_ids(builder));
 }

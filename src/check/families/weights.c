@@ -11,32 +11,32 @@
 #define ROWS {"rows", "16 17 33 63 65 129"}
 #define TOKENS {"tokens", "1 2 3 8 9 17 33 65 129"}
 
-static struct ggml_tensor *weights_of(struct builder *builder, int64_t matrices) {
+static struct ggml_tensor *weights_of(struct graph_builder *builder, int64_t matrices) {
     const enum ggml_type type = given_type(builder, "type");
     const int64_t depth = (int64_t)round_up(given_integer(builder, "depth"), ggml_blck_size(type));
-    return OPERAND(builder, {depth, given_integer(builder, "rows"), matrices}, type,
-                   given_choice(builder, "weight_gaps"));
+    return INPUT(builder, {depth, given_integer(builder, "rows"), matrices}, type,
+                 given_choice(builder, "weight_gaps") ? LAYOUT_SPACED_PLANES : LAYOUT_CONTIGUOUS);
 }
 
-static struct ggml_tensor *activations_of(struct builder *builder, int64_t depth, int64_t ne1, int64_t ne2,
+static struct ggml_tensor *activations_of(struct graph_builder *builder, int64_t depth, int64_t ne1, int64_t ne2,
                                           int64_t ne3) {
     const float scale = given_number(builder, "scale");
-    return OPERAND(builder, {depth, ne1, ne2, ne3}, GGML_TYPE_F32, given_spacing(builder), -scale, scale);
+    return INPUT(builder, {depth, ne1, ne2, ne3}, GGML_TYPE_F32, given_layout(builder), -scale, scale);
 }
 
-const struct parameter product_parameters[] = {WEIGHT_TYPES,
-                                               TOKENS,
-                                               ROWS,
-                                               DEPTHS,
-                                               {"matrices", "1 3", DRAWN_SELDOM},
-                                               {"repeat", "1 2", DRAWN_SELDOM},
-                                               {"batches", "1 2", DRAWN_SELDOM},
-                                               LAYOUTS,
-                                               {"weight_gaps", "0 1", DRAWN_SELDOM},
-                                               SCALES,
-                                               {0}};
+const struct parameter matmul_parameters[] = {WEIGHT_TYPES,
+                                              TOKENS,
+                                              ROWS,
+                                              DEPTHS,
+                                              {"matrices", "1 3", DRAWN_SELDOM},
+                                              {"repeat", "1 2", DRAWN_SELDOM},
+                                              {"batches", "1 2", DRAWN_SELDOM},
+                                              LAYOUTS,
+                                              {"weight_gaps", "0 1", DRAWN_SELDOM},
+                                              SCALES,
+                                              {0}};
 
-struct ggml_tensor *build_product(struct builder *builder) {
+struct ggml_tensor *build_matmul(struct graph_builder *builder) {
     struct ggml_tensor *weights = weights_of(builder, given_integer(builder, "matrices"));
     return ggml_mul_mat(builder->context, weights,
                         activations_of(builder, weights->ne[0], given_integer(builder, "tokens"),
@@ -56,25 +56,21 @@ const struct parameter experts_parameters[] = {WEIGHT_TYPES,
                                                SCALES,
                                                {0}};
 
-struct ggml_tensor *build_experts(struct builder *builder) {
+struct ggml_tensor *build_experts(struct graph_builder *builder) {
     const int64_t experts = given_integer(builder, "experts"), used = given_integer(builder, "used");
     const int64_t tokens = given_integer(builder, "tokens");
     struct ggml_tensor *weights = weights_of(builder, experts);
     struct ggml_tensor *input =
         activations_of(builder, weights->ne[0], given_choice(builder, "own_inputs") ? used : 1, tokens, 1);
-    // As a router leaves them: the start of each token's ranking.
-    struct ggml_tensor *ranking =
-        OPERAND(builder, {experts, tokens}, GGML_TYPE_I32, .most = (float)experts, .is_distinct = true);
-    return ggml_mul_mat_id(builder->context, weights, input,
-                           ggml_view_2d(builder->context, ranking, used, tokens, ranking->nb[1], 0));
+    return ggml_mul_mat_id(builder->context, weights, input, given_expert_ids(builder));
 }
 
 const struct parameter get_rows_parameters[] = {WEIGHT_TYPES,        {"picks", "1 2 15"},    ROWS, DEPTHS,
                                                 {"matrices", "1 3"}, {"weight_gaps", "0 1"}, {0}};
 
-struct ggml_tensor *build_get_rows(struct builder *builder) {
+struct ggml_tensor *build_get_rows(struct graph_builder *builder) {
     struct ggml_tensor *weights = weights_of(builder, given_integer(builder, "matrices"));
     return ggml_get_rows(builder->context, weights,
-                         OPERAND(builder, {given_integer(builder, "picks"), weights->ne[2]}, GGML_TYPE_I32,
-                                 .most = (float)weights->ne[1], .is_distinct = true));
+                         INPUT(builder, {given_integer(builder, "picks"), weights->ne[2]}, GGML_TYPE_I32,
+                               .most = (float)weights->ne[1] - 1, .fill = FILL_DISTINCT));
 }

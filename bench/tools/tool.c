@@ -1,4 +1,4 @@
-#include "host.h"
+#include "tool.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -17,8 +17,8 @@ noreturn void fail(const char *format, ...) {
     _Exit(EXIT_FAILURE); // a backend's exit handlers may not expect live buffers
 }
 
-ggml_backend_dev_t host_open_device(const char *host_folder, const char *name) {
-    ggml_backend_load_all_from_path(host_folder);
+ggml_backend_dev_t tool_open_device(const char *llama_folder, const char *name) {
+    ggml_backend_load_all_from_path(llama_folder);
     ggml_backend_dev_t device = ggml_backend_dev_by_name(name);
     if (!device) {
         fail("there is no device named %s", name);
@@ -26,19 +26,11 @@ ggml_backend_dev_t host_open_device(const char *host_folder, const char *name) {
     return device;
 }
 
-enum ggml_type host_type_named(const char *name) {
-    enum ggml_type type = 0;
-    while (type < GGML_TYPE_COUNT && !(ggml_type_size(type) && strcmp(ggml_type_name(type), name) == 0)) {
-        type++;
-    }
-    return type;
-}
-
-int host_thread_count(void) {
+int tool_thread_count(void) {
     return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-void *host_resize(void *memory, size_t bytes) {
+void *tool_resize(void *memory, size_t bytes) {
     void *resized = realloc(memory, bytes);
     if (!resized) {
         fail("cannot allocate %zu bytes", bytes);
@@ -46,17 +38,7 @@ void *host_resize(void *memory, size_t bytes) {
     return resized;
 }
 
-bool host_read_file(const char *path, void *data, size_t bytes) {
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        return false;
-    }
-    bool whole = fread(data, 1, bytes, file) == bytes;
-    fclose(file);
-    return whole;
-}
-
-void host_write_file(const char *path, const void *data, size_t bytes) {
+void tool_write_file(const char *path, const void *data, size_t bytes) {
     char partial[4096];
     snprintf(partial, sizeof partial, "%s.%d", path, (int)getpid());
     FILE *file = fopen(partial, "wb");
