@@ -1,6 +1,6 @@
 #include "cases.h"
 
-#include "host/version.h"
+#include "check/llama_version.h"
 #include "tool.h"
 
 #include <math.h>

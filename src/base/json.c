@@ -41,7 +41,7 @@ void json_string(struct json *json, const char *key, const char *text) {
 
 void json_number(struct json *json, const char *key, double number) {
     FILE *stream = start_value(json, key, false);
-    (void)(isfinite(number) ? fprintf(stream, "%.15g", number) : fputs("null", stream));
+    (void)(isfinite(number) ? fprintf(stream, "%.16g", number) : fputs("null", stream));
 }
 
 void json_integer(struct json *json, const char *key, uint64_t integer) {

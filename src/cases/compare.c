@@ -27,7 +27,7 @@ double compare_nmse(const float *values, const double *reference, size_t count) 
 }
 
 bool compare_is_sort(const struct ggml_tensor *node) {
-    return node->op == GGML_OP_ARGSORT || node->op == GGML_OP_TOP_K;
+    return tensor_op(node) == OP_ARGSORT || tensor_op(node) == OP_TOP_K;
 }
 
 // Replaces each column by its value in the source's row. One that is not there, or comes twice, gives NaN.
@@ -42,7 +42,7 @@ static void look_up_columns(const struct ggml_tensor *node, int64_t row, float *
             *value = NAN;
         }
     }
-    if (node->op == GGML_OP_TOP_K) {
+    if (tensor_op(node) == OP_TOP_K) {
         qsort(columns, node->ne[0], sizeof *columns, elements_ascending);
     }
 }
@@ -55,13 +55,13 @@ static bool rows_are_equal(const struct ggml_tensor *node, int64_t row, const vo
 }
 
 // Returns the row's squared error. `wanted` has room for two rows of the node and one of a sort's source.
-static double compare_row(const struct ggml_tensor *node, int64_t row, const void *actual, float *wanted,
-                          struct deviation *deviation) {
+static double compare_row(const struct ggml_tensor *node, int64_t row, const void *actual, bool is_sort,
+                          float *wanted, struct deviation *deviation) {
     const int64_t width = node->ne[0];
     float *found = wanted + width;
     elements_read_row(node, node->data, row, wanted);
     elements_read_row(node, actual, row, found);
-    if (compare_is_sort(node)) {
+    if (is_sort) {
         look_up_columns(node, row, wanted, found + width);
         look_up_columns(node, row, found, found + width);
     }
@@ -78,8 +78,8 @@ static double compare_row(const struct ggml_tensor *node, int64_t row, const voi
 bool compare_rows(const struct ggml_tensor *node, const void *actual, const void *before, double *row_errors,
                   struct deviation *deviation) {
     *deviation = (struct deviation){0};
-    float *rows =
-        calloc(2 * node->ne[0] + (compare_is_sort(node) ? node->src[0]->ne[0] : 0) + 1, sizeof *rows);
+    const bool is_sort = compare_is_sort(node);
+    float *rows = calloc(2 * node->ne[0] + (is_sort ? node->src[0]->ne[0] : 0) + 1, sizeof *rows);
     if (!rows) {
         return false;
     }
@@ -87,7 +87,7 @@ bool compare_rows(const struct ggml_tensor *node, const void *actual, const void
         const bool is_untouched =
             node->ne[0] == 0 || (before && rows_are_equal(node, row, node->data, before) &&
                                  rows_are_equal(node, row, actual, before));
-        const double error = is_untouched ? 0 : compare_row(node, row, actual, rows, deviation);
+        const double error = is_untouched ? 0 : compare_row(node, row, actual, is_sort, rows, deviation);
         if (row_errors) {
             row_errors[row] = error;
         }
@@ -102,13 +102,13 @@ double compare_error(const struct ggml_tensor *node, const void *actual, const v
 }
 
 double compare_tolerance(const struct ggml_tensor *node) {
-    switch (node->op) {
-    case GGML_OP_MUL_MAT:
-    case GGML_OP_MUL_MAT_ID:
-    case GGML_OP_OUT_PROD:
-    case GGML_OP_FLASH_ATTN_EXT: return 5e-4;
-    case GGML_OP_SOFT_MAX:
-    case GGML_OP_LIGHTNING_INDEXER: return 1e-6;
+    switch (tensor_op(node)) {
+    case OP_MUL_MAT:
+    case OP_MUL_MAT_ID:
+    case OP_OUT_PROD:
+    case OP_FLASH_ATTN_EXT: return 5e-4;
+    case OP_SOFT_MAX:
+    case OP_LIGHTNING_INDEXER: return 1e-6;
     default: break;
     }
     switch (node->type) {

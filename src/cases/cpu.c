@@ -1,5 +1,6 @@
 #include "cases/cpu.h"
 
+#include "cases/elements.h"
 #include "cases/float64.h"
 
 ggml_backend_t cpu_open(unsigned threads, struct error *error) {
@@ -18,7 +19,7 @@ ggml_backend_t cpu_open(unsigned threads, struct error *error) {
 
 bool cpu_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error) {
     // The CPU backend would ignore raw gates and rows mode.
-    if (node->op == GGML_OP_GATED_DELTA_NET && (node->src[6] || node->src[7])) {
+    if (tensor_op(node) == OP_GATED_DELTA_NET && (node->src[6] || node->src[7])) {
         return float64_compute(node, error);
     }
     if (!ggml_backend_supports_op(cpu, node)) {

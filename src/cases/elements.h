@@ -3,6 +3,12 @@
 
 #include "base/support.h"
 #include "ggml.h"
+#include "kernel/op.h"
+
+// By its name, since ggml's numbers differ between versions.
+static inline enum op tensor_op(const struct ggml_tensor *tensor) {
+    return op_named(ggml_op_name(tensor->op));
+}
 
 #define ELEMENTS_LARGEST_BLOCK 256
 

@@ -17,10 +17,10 @@ static int64_t broadcast_index(const struct ggml_tensor *whole, int64_t index,
 }
 
 bool binary_reference(const struct ggml_tensor *node, float *const sources[], double *result) {
-    const enum ggml_op op = node->op;
+    const enum op op = tensor_op(node);
     for (int64_t i = 0, count = ggml_nelements(node); i < count; i++) {
         const double a = sources[0][i], b = sources[1][broadcast_index(node, i, node->src[1])];
-        result[i] = op == GGML_OP_ADD ? a + b : op == GGML_OP_SUB ? a - b : op == GGML_OP_MUL ? a * b : a / b;
+        result[i] = op == OP_ADD ? a + b : op == OP_SUB ? a - b : op == OP_MUL ? a * b : a / b;
     }
     return true;
 }
@@ -139,18 +139,18 @@ bool glu_reference(const struct ggml_tensor *node, float *const sources[], doubl
 bool norm_reference(const struct ggml_tensor *node, float *const sources[], double *result) {
     const int64_t width = node->ne[0];
     const double epsilon = float64_parameter(node, 0);
-    const enum ggml_op op = node->op;
+    const enum op op = tensor_op(node);
     for (int64_t row = 0; row < ggml_nrows(node); row++, result += width) {
         const float *values = sources[0] + row * width;
         double mean = 0, squares = 0;
-        for (int64_t i = 0; op == GGML_OP_NORM && i < width; i++) {
+        for (int64_t i = 0; op == OP_NORM && i < width; i++) {
             mean += values[i] / (double)width;
         }
         for (int64_t i = 0; i < width; i++) {
             squares += (values[i] - mean) * (values[i] - mean);
         }
         const double divisor =
-            op == GGML_OP_L2_NORM ? fmax(sqrt(squares), epsilon) : sqrt(squares / (double)width + epsilon);
+            op == OP_L2_NORM ? fmax(sqrt(squares), epsilon) : sqrt(squares / (double)width + epsilon);
         for (int64_t i = 0; i < width; i++) {
             result[i] = (values[i] - mean) / divisor;
         }

@@ -128,6 +128,7 @@ static bool window(const struct ggml_tensor *node, float *const sources[], doubl
     for (int64_t i = 0; i < ggml_nelements(node); i++) {
         result[i] = sources[0][i];
     }
+    const bool adds = tensor_op(node) == OP_ACC;
     struct ggml_tensor part = *node->src[1];
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
         part.nb[dim] = (size_t)node->op_params[dim - 1];
@@ -136,7 +137,7 @@ static bool window(const struct ggml_tensor *node, float *const sources[], doubl
         const size_t first = (node->op_params[3] + elements_row_offset(&part, row)) / sizeof(float);
         double *target = result + first;
         for (int64_t i = 0; i < part.ne[0]; i++) {
-            target[i] = (node->op == GGML_OP_ACC ? target[i] : 0) + sources[1][row * part.ne[0] + i];
+            target[i] = (adds ? target[i] : 0) + sources[1][row * part.ne[0] + i];
         }
     }
     return true;
@@ -157,7 +158,7 @@ static bool hc_comb(const struct ggml_tensor *node, float *const sources[], doub
 // PRE and POST, whose references take one token's share of each source as doubles. llama.cpp v0.4.0 has no
 // scale on PRE, and leaves its word at 0.
 static bool hc_streams(const struct ggml_tensor *node, float *const sources[], double *result) {
-    const bool is_pre = node->op == GGML_OP_DSV4_HC_PRE;
+    const bool is_pre = tensor_op(node) == OP_DSV4_HC_PRE;
     const int64_t *ne = node->src[is_pre ? 0 : 1]->ne; // [width, streams, tokens]
     const size_t room = max_u64(ne[0], ne[1]) * ne[1];
     double *parts = calloc(4 * room, sizeof *parts);
@@ -186,35 +187,35 @@ static bool hc_streams(const struct ggml_tensor *node, float *const sources[], d
 }
 
 static float64_reference *reference_of(const struct ggml_tensor *node) {
-    switch (node->op) {
-    case GGML_OP_MUL_MAT:
-    case GGML_OP_MUL_MAT_ID: return matmul;
-    case GGML_OP_GET_ROWS: return get_rows;
-    case GGML_OP_FLASH_ATTN_EXT: return attention;
-    case GGML_OP_GATED_DELTA_NET: return delta_net;
-    case GGML_OP_LIGHTNING_INDEXER: return indexer;
-    case GGML_OP_ACC:
-    case GGML_OP_SET: return window;
-    case GGML_OP_DSV4_HC_COMB: return hc_comb;
-    case GGML_OP_DSV4_HC_PRE:
-    case GGML_OP_DSV4_HC_POST: return hc_streams;
-    case GGML_OP_ADD:
-    case GGML_OP_SUB:
-    case GGML_OP_MUL:
-    case GGML_OP_DIV: return binary_reference;
-    case GGML_OP_ADD_ID: return add_id_reference;
-    case GGML_OP_GLU: return function_is_known(node) ? glu_reference : NULL;
-    case GGML_OP_NORM:
-    case GGML_OP_RMS_NORM:
-    case GGML_OP_L2_NORM: return norm_reference;
-    case GGML_OP_SUM_ROWS: return sum_rows_reference;
-    case GGML_OP_SOFT_MAX: return node->src[1] || node->src[2] ? NULL : soft_max_reference;
-    case GGML_OP_ARGSORT: return argsort_reference;
-    case GGML_OP_CPY:
-    case GGML_OP_CONT:
-    case GGML_OP_DUP: return copy_reference;
-    case GGML_OP_CONCAT: return concat_reference;
-    case GGML_OP_SSM_CONV: return ssm_conv_reference;
+    switch (tensor_op(node)) {
+    case OP_MUL_MAT:
+    case OP_MUL_MAT_ID: return matmul;
+    case OP_GET_ROWS: return get_rows;
+    case OP_FLASH_ATTN_EXT: return attention;
+    case OP_GATED_DELTA_NET: return delta_net;
+    case OP_LIGHTNING_INDEXER: return indexer;
+    case OP_ACC:
+    case OP_SET: return window;
+    case OP_DSV4_HC_COMB: return hc_comb;
+    case OP_DSV4_HC_PRE:
+    case OP_DSV4_HC_POST: return hc_streams;
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_DIV: return binary_reference;
+    case OP_ADD_ID: return add_id_reference;
+    case OP_GLU: return function_is_known(node) ? glu_reference : NULL;
+    case OP_NORM:
+    case OP_RMS_NORM:
+    case OP_L2_NORM: return norm_reference;
+    case OP_SUM_ROWS: return sum_rows_reference;
+    case OP_SOFT_MAX: return node->src[1] || node->src[2] ? NULL : soft_max_reference;
+    case OP_ARGSORT: return argsort_reference;
+    case OP_CPY:
+    case OP_CONT:
+    case OP_DUP: return copy_reference;
+    case OP_CONCAT: return concat_reference;
+    case OP_SSM_CONV: return ssm_conv_reference;
     default: return function_is_known(node) ? unary_reference : NULL;
     }
 }

@@ -3,16 +3,11 @@
 #include <math.h>
 
 #include "cases/compare.h"
+#include "cases/elements.h"
 #include "cases/rounding.h"
 
 bool tensor_is_computed(const struct ggml_tensor *tensor) {
-    static const char *const idle_ops[] = {"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
-    for (size_t i = 0; i < COUNT_OF(idle_ops); i++) {
-        if (strcmp(ggml_op_name(tensor->op), idle_ops[i]) == 0) {
-            return false;
-        }
-    }
-    return true;
+    return !op_is_idle(tensor_op(tensor));
 }
 
 struct copied_tensor *graph_copy_find(struct graph_copy *copy, const struct ggml_tensor *original) {

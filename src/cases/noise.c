@@ -31,18 +31,18 @@ static struct precision precision_beside(enum ggml_type type) {
 static struct precision precision_of(const struct ggml_tensor *node, int slot) {
     const struct precision exact = {0};
     GGML_ASSERT(node->src[0]);
-    switch (float64_covers(node) ? node->op : GGML_OP_NONE) {
-    case GGML_OP_MUL_MAT:
-    case GGML_OP_MUL_MAT_ID: return slot == 1 ? precision_beside(node->src[0]->type) : exact;
-    case GGML_OP_FLASH_ATTN_EXT:
+    switch (float64_covers(node) ? tensor_op(node) : OP_NONE) {
+    case OP_MUL_MAT:
+    case OP_MUL_MAT_ID: return slot == 1 ? precision_beside(node->src[0]->type) : exact;
+    case OP_FLASH_ATTN_EXT:
         return slot == 0   ? precision_beside(node->src[1]->type)
                : slot == 2 ? (struct precision){F16_ERROR}
                            : exact;
-    case GGML_OP_LIGHTNING_INDEXER: return slot == 0 ? (struct precision){F16_ERROR} : exact;
+    case OP_LIGHTNING_INDEXER: return slot == 0 ? (struct precision){F16_ERROR} : exact;
     default: break;
     }
     // At a tie of ARGMAX or a step of FLOOR, noise would make a wrong answer look like rounding.
-    const bool is_discrete = node->type == GGML_TYPE_I32 || node->op == GGML_OP_UNARY;
+    const bool is_discrete = node->type == GGML_TYPE_I32 || tensor_op(node) == OP_UNARY;
     return node->src[slot]->type == GGML_TYPE_F32 && !is_discrete ? (struct precision){F32_ERROR} : exact;
 }
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/os.h"
 
 #define ENDING "\n]\n"
@@ -14,10 +15,18 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static FILE *file; // open for the life of the process
 
 static void write_event(const char *name, const char *shape, unsigned stream, double start, double seconds) {
-    (void)fprintf(file,
-                  ",\n{\"name\":\"%s\",\"ph\":\"X\",\"pid\":1,\"tid\":%u,\"ts\":%.3f,\"dur\":%.3f,"
-                  "\"args\":{\"shape\":\"%s\"}}",
-                  name, stream, 1e6 * start, 1e6 * seconds, shape);
+    struct json json = {file, .needs_comma = true};
+    json_open(&json, NULL, '{');
+    json_string(&json, "name", name);
+    json_string(&json, "ph", "X");
+    json_integer(&json, "pid", 1);
+    json_integer(&json, "tid", stream);
+    json_number(&json, "ts", round(1e9 * start) / 1e3);
+    json_number(&json, "dur", round(1e9 * seconds) / 1e3);
+    json_open(&json, "args", '{');
+    json_string(&json, "shape", shape);
+    json_close(&json, '}');
+    json_close(&json, '}');
 }
 
 static bool write_run(const char *path, unsigned stream, const struct trace_event *events, size_t count) {

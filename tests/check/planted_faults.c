@@ -3,123 +3,108 @@
 
 #include "ops/table.h"
 
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+lowering *__real_table_find_op(enum op op);
+lowering __real_fuse_matmul;
+void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
+
 static bool is_planted(const char *name) {
     const char *planted = getenv("PLANTED_FAULT");
     return planted && strcmp(planted, name) == 0;
 }
 
-// Plans `altered`, and claims to have read all of the node.
-static bool plan_instead(lowering *plan, struct builder *builder, struct node *node,
-                         const struct ggml_tensor *altered) {
-    node->sources_read = node->words_read = UINT32_MAX;
-    return plan(builder, &(struct node){altered});
+static bool lower_soundly(struct builder *builder, struct node *node) {
+    return __real_table_find_op(node->op)(builder, node);
 }
 
-static bool copy(struct builder *builder, struct ggml_tensor target, struct ggml_tensor source) {
-    target.op = GGML_OP_DUP;
-    target.src[0] = &source;
-    return plan_copy(builder, &(struct node){&target});
-}
-
-static bool round_to_f16(struct builder *builder, const struct ggml_tensor *result) {
-    struct ggml_tensor halves = *result;
-    halves.type = GGML_TYPE_F16;
-    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
-        halves.nb[dim] /= 2;
-    }
-    tensor_set_address(&halves, builder_temporary(builder, ggml_nbytes(&halves)).address);
-    return copy(builder, halves, *result) && copy(builder, *result, halves);
+static bool round_to_f16(struct builder *builder, const struct value *result) {
+    const struct value halves = builder_temporary_value(builder, GGML_TYPE_F16, result->ne);
+    return lower_soundly(builder, &(struct node){OP_DUP, &halves, {result}}) &&
+           lower_soundly(builder, &(struct node){OP_DUP, result, {&halves}});
 }
 
 // Makes the last token's results 6% too large.
-static bool amplify(struct builder *builder, const struct ggml_tensor *result) {
-    struct ggml_tensor last = *result;
+static bool amplify(struct builder *builder, const struct value *result) {
+    struct value last = *result;
     last.ne[1] = 1;
-    tensor_set_address(&last, tensor_address(result) + (result->ne[1] - 1) * result->nb[1]);
-    struct ggml_tensor scale = last;
-    scale.op = GGML_OP_SCALE;
-    scale.src[0] = &last;
-    memcpy(scale.op_params, (float[]){1.06F, 0}, 2 * sizeof(float));
-    return plan_unary(builder, &(struct node){&scale});
+    last.offset += (result->ne[1] - 1) * result->nb[1];
+    struct node scale = {OP_SCALE, &last, {&last}};
+    memcpy(scale.words, &(float){1.06F}, sizeof(float));
+    return lower_soundly(builder, &scale);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-lowering __real_plan_acc, __real_plan_set, __real_plan_mul_mat, __real_plan_gated_delta_net,
-    __real_plan_top_k, __real_fuse_product_add;
+// Adds the dispatches that spoil a matmul's result.
+static bool spoil(struct builder *builder, const struct node *node) {
+    const bool has_gain = is_planted("gain") || (is_planted("gain-in-prompts") && node->result->ne[1] > 2);
+    return node->op != OP_MUL_MAT || ((!is_planted("f16-sums") || round_to_f16(builder, node->result)) &&
+                                      (!has_gain || amplify(builder, node->result)));
+}
 
-void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
+// Returns whether it has changed the node. `part` is room for one changed value.
+static bool alter(struct node *node, struct value *part) {
+    if (node->op == OP_GATED_DELTA_NET && is_planted("raw-gates") && node->words[1]) {
+        node->words[1] = 0;
+    } else if (node->op == OP_MUL_MAT_ID && is_planted("batched-experts")) {
+        *part = *node->sources[2];
+        part->nb[1] = 0; // so every token gets the first one's experts
+        node->sources[2] = part;
+    } else if (node->op == OP_TOP_K && is_planted("least-picks")) {
+        node->op = OP_ARGSORT;
+        node->words[0] = GGML_SORT_ORDER_ASC;
+    } else if (node->op == OP_ACC && is_planted("flat-acc")) {
+        *part = *node->sources[1];
+        part->ne[3] = 1;
+        node->sources[1] = part;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool lower_faultily(struct builder *builder, struct node *node) {
+    const bool is_deep_set = node->op == OP_SET && node->result->ne[3] > 1;
+    if (is_deep_set && is_planted("crash")) {
+        GGML_ABORT("a planted crash, whose cause takes a long line: %0200d", 0);
+    }
+    while (is_deep_set && is_planted("hang")) {
+        pause();
+    }
+    struct node altered = *node;
+    struct value part;
+    if (alter(&altered, &part)) {
+        node->read = (struct node_marks){UINT16_MAX, UINT16_MAX};
+        return lower_soundly(builder, &altered);
+    }
+    const bool ok = lower_soundly(builder, node) && spoil(builder, node);
+    if (ok && is_deep_set && is_planted("overrun") && builder->code) {
+        // The first dispatch copies the first source. Its arguments get another address than its binding has.
+        struct gpu_launch *launch = &builder->code->dispatches[0].launch;
+        for (char *word = (char *)launch->arguments;
+             word < (char *)launch->arguments + sizeof launch->arguments; word += sizeof(uint64_t)) {
+            uint64_t address = value_address(node->result);
+            if (memcmp(word, &address, sizeof address) == 0) {
+                address -= 16;
+                memcpy(word, &address, sizeof address);
+            }
+        }
+    }
+    return ok;
+}
+
+lowering *__wrap_table_find_op(enum op op) {
+    return __real_table_find_op(op) ? lower_faultily : NULL;
+}
+
+// The fault `double-addend` adds the second source of a fused ADD once more.
+bool __wrap_fuse_matmul(struct builder *builder, struct node *node) {
+    if (!__real_fuse_matmul(builder, node) || !spoil(builder, node)) {
+        return false;
+    }
+    return node->op != OP_ADD || !is_planted("double-addend") ||
+           lower_soundly(builder, &(struct node){OP_ADD, node->result, {node->result, node->sources[1]}});
+}
 
 void __wrap_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes) {
     __real_gpu_fill(target, is_planted("clears-to-zero") ? 0 : value, bytes);
-}
-
-bool __wrap_plan_gated_delta_net(struct builder *builder, struct node *node) {
-    if (!is_planted("raw-gates")) {
-        return __real_plan_gated_delta_net(builder, node);
-    }
-    struct ggml_tensor altered = *node->tensor;
-    altered.op_params[1] = 0;
-    return plan_instead(__real_plan_gated_delta_net, builder, node, &altered);
-}
-
-bool __wrap_plan_mul_mat(struct builder *builder, struct node *node) {
-    struct ggml_tensor altered = *node->tensor;
-    if (is_planted("batched-experts") && altered.op == GGML_OP_MUL_MAT_ID) {
-        struct ggml_tensor first_tokens_experts = *altered.src[2];
-        first_tokens_experts.nb[1] = 0;
-        altered.src[2] = &first_tokens_experts;
-        return plan_instead(__real_plan_mul_mat, builder, node, &altered);
-    }
-    const bool has_gain = is_planted("gain") || (is_planted("gain-in-prompts") && altered.ne[1] > 2);
-    return __real_plan_mul_mat(builder, node) &&
-           (!is_planted("f16-sums") || altered.op != GGML_OP_MUL_MAT ||
-            round_to_f16(builder, node->tensor)) &&
-           (!has_gain || altered.op != GGML_OP_MUL_MAT || amplify(builder, node->tensor));
-}
-
-// Adds the ADD's second source once more.
-bool __wrap_fuse_product_add(struct builder *builder, struct node *node) {
-    if (!__real_fuse_product_add(builder, node)) {
-        return false;
-    }
-    struct ggml_tensor again = *node->tensor, sum = again;
-    again.src[0] = &sum;
-    return !is_planted("double-addend") || plan_binary(builder, &(struct node){&again});
-}
-
-bool __wrap_plan_top_k(struct builder *builder, struct node *node) {
-    if (!is_planted("least-picks")) {
-        return __real_plan_top_k(builder, node);
-    }
-    struct ggml_tensor altered = *node->tensor;
-    altered.op = GGML_OP_ARGSORT;
-    altered.op_params[0] = GGML_SORT_ORDER_ASC;
-    return plan_instead(plan_argsort, builder, node, &altered);
-}
-
-bool __wrap_plan_acc(struct builder *builder, struct node *node) {
-    if (!is_planted("flat-acc")) {
-        return __real_plan_acc(builder, node);
-    }
-    struct ggml_tensor altered = *node->tensor, update = *altered.src[1];
-    update.ne[3] = 1;
-    altered.src[1] = &update;
-    return plan_instead(__real_plan_acc, builder, node, &altered);
-}
-
-bool __wrap_plan_set(struct builder *builder, struct node *node) {
-    struct ggml_tensor altered = *node->tensor;
-    const bool is_deep = altered.ne[3] > 1;
-    if (is_deep && is_planted("crash")) {
-        GGML_ABORT("a planted crash, whose cause takes a long line: %0200d", 0);
-    }
-    while (is_deep && is_planted("hang")) {
-        pause();
-    }
-    if (is_deep && is_planted("overrun") && !altered.view_src) {
-        tensor_set_address(&altered, tensor_address(&altered) + sizeof(float));
-        return plan_instead(__real_plan_set, builder, node, &altered);
-    }
-    return __real_plan_set(builder, node);
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

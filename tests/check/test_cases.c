@@ -14,7 +14,8 @@ static void every_op_has_cases(void **state) {
     static const char *const names[] = {OPS(OP_NAME)};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct family *family = family_named(names[i]);
-        if (!family || family->case_count == 0) {
+        const bool is_in_ggml = HOST_HAS_NEWER_MODES || strcmp(names[i], "TOP_K_MASK") != 0;
+        if (is_in_ggml && (!family || family->case_count == 0)) {
             fail_msg("%s needs a line in src/check/families/list.h", names[i]);
         }
     }

@@ -1,7 +1,7 @@
 #include "drivers/graphs.h"
 
 #include "base/support.h"
-#include "host/version.h"
+#include "check/llama_version.h"
 
 #define WIDTH 2048
 #define HIDDEN 512

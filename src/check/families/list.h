@@ -2,7 +2,7 @@
 #pragma once
 
 #include "check/case.h"
-#include "host/version.h"
+#include "check/llama_version.h"
 
 // clang-format off
 #define OP_FAMILIES(X) \

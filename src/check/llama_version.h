@@ -1,41 +1,31 @@
-// Everything that differs between the hosts: llama.cpp v0.9.0 (backend API 3), which the code is written for,
-// and v0.4.0 (API 2), which some forks are on.
+// For the code that builds graphs, which is the checker, the tests and the benchmark. It is written for
+// llama.cpp v0.9.0 (backend API 3), and this lets it compile against v0.4.0 (API 2), which some forks are on.
 #pragma once
 
 #include "ggml.h"
 
 #if SCORIA_HOST_API == 3
 
-// For the entries of a list that name f8_e4m3 or TOP_K_MASK.
+// For the entries of a list that v0.4.0 lacks.
 #define ON_NEWER_HOST(...) __VA_ARGS__
 // Attention's list of cache rows, gated HC_PRE, and HC_POST without a matrix.
 #define HOST_HAS_NEWER_MODES 1
-// `word` is evaluated only where HC_PRE has a scale.
-#define HOST_HC_PRE_SCALE(word) (word)
-
-// What the CPU backend can do, for the tests that compare with it.
-#define HOST_SCALES_ROWS_WITH_GAPS 1
-#define HOST_SOFTPLUS_ERROR 0
 
 #elif SCORIA_HOST_API == 2
 
 #define ON_NEWER_HOST(...)
 #define HOST_HAS_NEWER_MODES 0
-#define HOST_HC_PRE_SCALE(word) 1.0F // the word is left at 0
-
-#define HOST_SCALES_ROWS_WITH_GAPS 0
-#define HOST_SOFTPLUS_ERROR 1e-7 // it adds 1 in f32
 
 // These nodes cannot be built.
-static inline struct ggml_tensor *host_lacks_node(struct ggml_context *context, ...) {
+static inline struct ggml_tensor *unavailable_node(struct ggml_context *context, ...) {
     (void)context;
     return NULL;
 }
-#define ggml_dsv4_hc_pre_gated host_lacks_node
-#define ggml_flash_attn_ext_rows host_lacks_node
-#define ggml_top_k_mask host_lacks_node
+#define ggml_dsv4_hc_pre_gated unavailable_node
+#define ggml_flash_attn_ext_rows unavailable_node
+#define ggml_top_k_mask unavailable_node
 
-// This host emits only 0 and F32, and no precision for an input. The others can only change the rounding.
+// This version emits only 0 and F32, and no precision for an input. The others can only change the rounding.
 #define GGML_PREC_UNDEFINED GGML_PREC_DEFAULT
 #define GGML_PREC_BF16 ((enum ggml_prec)15)
 #define GGML_PREC_F16 ((enum ggml_prec)20)
