@@ -42,6 +42,9 @@ static uint64_t input_seed(const struct seeded_case *c, int input) {
 
 static struct ggml_tensor *random_view(struct ggml_context *context, const struct input_spec *spec,
                                        uint64_t random) {
+    for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
+        random = hash_mix(random, spec->ne[dim]);
+    }
     const int first_shuffled = spec->layout == LAYOUT_ANY           ? 0
                                : spec->layout == LAYOUT_PACKED_ROWS ? 1
                                                                     : GGML_MAX_DIMS;
@@ -51,21 +54,27 @@ static struct ggml_tensor *random_view(struct ggml_context *context, const struc
         order[other] = order[i];
         order[i] = dim;
     }
+    const int rotation = spec->layout == LAYOUT_PERMUTED ? (int)random_integer(&random, 1, 2) : 0;
+    for (int i = 1; rotation && i < GGML_MAX_DIMS; i++) {
+        order[i] = 1 + (i - 1 + rotation) % 3;
+    }
 
-    // Extents are in blocks. Half of the views keep the alignment that wide accesses need.
-    const int64_t *ne = spec->ne, block = ggml_blck_size(spec->type), unit = random_flag(&random) ? 8 : 1;
+    // Extents are in blocks. Half of the other views keep the alignment that wide accesses need.
+    const bool is_unaligned = spec->layout >= LAYOUT_SPACED_PLANES;
+    const int64_t *ne = spec->ne, block = ggml_blck_size(spec->type),
+                  unit = !is_unaligned && random_flag(&random) ? 8 : 1;
     const size_t block_bytes = ggml_type_size(spec->type);
     int64_t extent = 1;
     size_t strides[GGML_MAX_DIMS];
     for (int i = 0; i < GGML_MAX_DIMS; i++) {
         const int dim = order[i];
         if (i == 1 || (i > 1 && spec->layout != LAYOUT_SPACED_ROWS)) {
-            extent += unit * random_integer(&random, spec->layout == LAYOUT_SPACED_PLANES, 2);
+            extent += unit * random_integer(&random, 0, is_unaligned ? 5 : 2);
         }
         strides[dim] = extent * block_bytes;
         extent *= dim == 0 ? ne[0] / block : ne[dim];
     }
-    const int64_t offset = unit * random_integer(&random, 1, 3);
+    const int64_t offset = unit * random_integer(&random, 1, is_unaligned ? 9 : 3);
     struct ggml_tensor *storage = ggml_new_tensor_1d(context, spec->type, (offset + extent + 8) * block);
     struct ggml_tensor *view = ggml_view_4d(context, storage, ne[0], ne[1], ne[2], ne[3], strides[1],
                                             strides[2], strides[3], offset * block_bytes);

@@ -30,7 +30,8 @@ enum case_layout {
     LAYOUT_SPACED_ROWS,   // gaps between rows, with one stride from each row to the next
     LAYOUT_PACKED_ROWS,   // dimensions 1 to 3 have gaps and any order
     LAYOUT_ANY,           // so does dimension 0
-    LAYOUT_SPACED_PLANES, // dimensions 1 to 3 have gaps, and keep their order
+    LAYOUT_SPACED_PLANES, // dimensions 1 to 3 have gaps of any alignment, and keep their order
+    LAYOUT_PERMUTED,      // the same, but never in their own order
 };
 
 struct input_spec {

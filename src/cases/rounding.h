@@ -1,6 +1,6 @@
 // Tells a wrong result from a rounded one. A fixed tolerance cannot: an outlier among the activations, or a
 // sum that cancels, makes a correct backend's error as large as one likes. So the reference is computed again
-// with the noise of cases/noise.h, and shows how far rounding moves each row of these very results.
+// with noise in its operands, and shows how far rounding moves each row of these very results.
 #pragma once
 
 #include "cases/cpu.h"

@@ -132,7 +132,8 @@ int given_choice(const struct graph_builder *builder, const char *name) {
     return builder->test_case->choices[index_of(builder->test_case->family, name)];
 }
 
-static const char *given_word(const struct graph_builder *builder, const char *name, char word[SPEC_WORD_BYTES]) {
+static const char *given_word(const struct graph_builder *builder, const char *name,
+                              char word[SPEC_WORD_BYTES]) {
     const struct family *family = builder->test_case->family;
     int length = 0;
     const char *value =
@@ -158,7 +159,7 @@ enum ggml_type given_type(const struct graph_builder *builder, const char *name)
 }
 
 enum case_layout given_layout(const struct graph_builder *builder) {
-    static const enum case_layout layouts[] = {LAYOUT_CONTIGUOUS, LAYOUT_SPACED_PLANES, LAYOUT_PACKED_ROWS};
+    static const enum case_layout layouts[] = {LAYOUT_CONTIGUOUS, LAYOUT_SPACED_PLANES, LAYOUT_PERMUTED};
     return layouts[given_choice(builder, "layout")];
 }
 
@@ -175,7 +176,7 @@ bool case_has_unknown_mode(const struct test_case *test_case) {
 }
 
 bool case_build_graph(struct graph_builder *builder, const struct test_case *test_case, uint64_t seed,
-                 struct error *error) {
+                      struct error *error) {
     if (!case_init(&builder->seeded, seed, error)) {
         return false;
     }

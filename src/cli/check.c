@@ -25,7 +25,7 @@ static const char usage[] =
     "  --device NAME      such as Scoria1, Vulkan0 or CPU (default: the backend's first)\n"
     "  --op OP            only this op or fused group\n"
     "  --seed N           (default: a new one, which is printed)\n"
-    "  --cases N          for each op (default: 4 to 87, by op)\n"
+    "  --cases N          for each op (default: 4 to 58, by op)\n"
     "  --case CASE        only this case, as a report prints it\n"
     "  --model FILE.gguf  this model's own nodes, in place of drawn cases\n"
     "  --tokens N         in the model's prompt (default: 32)\n"

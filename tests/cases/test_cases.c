@@ -146,7 +146,7 @@ static void values_do_not_depend_on_the_layout(void **state) {
     (void)state;
     struct input_spec spec = {{96, 7, 3, 2}, GGML_TYPE_Q4_0};
     float *contiguous = elements_of(spec);
-    for (spec.layout = LAYOUT_SPACED_ROWS; spec.layout <= LAYOUT_SPACED_PLANES; spec.layout++) {
+    for (spec.layout = LAYOUT_SPACED_ROWS; spec.layout <= LAYOUT_PERMUTED; spec.layout++) {
         assert_holds(spec, contiguous, sizeof(float[96][7][3][2]));
     }
     free(contiguous);

@@ -51,7 +51,7 @@ static void build(struct scene *scene) {
     add_output(scene, ggml_acc(context, whole, part, whole->nb[1], whole->nb[2], whole->nb[3], 0), "window");
 
     struct ggml_tensor *large = ggml_scale(context, halved_input(scene, SHAPE(64, 1, 8)), 1e6F);
-    add_output(scene, ggml_mul_mat(context, weights, large), "product");
+    add_output(scene, ggml_mul_mat(context, weights, large), "matmul");
 
     struct ggml_tensor *picks = ggml_top_k(context, halved_input(scene, SHAPE(100, TOKENS)), 8);
     scene_output(scene, ggml_cont(context, ggml_set_name(picks, "picks")));

@@ -1,8 +1,8 @@
 // Runs a graph whose nodes and fusions lose much to rounding, as a trained model's do.
 #include "outliers.h"
 
-// The residual cancels 99% of the product, and so leaves its rounding error a hundred times larger.
-static struct ggml_tensor *cancelled_product(struct scene *scene) {
+// The residual cancels 99% of the matmul, and so leaves its rounding error a hundred times larger.
+static struct ggml_tensor *cancelled_matmul(struct scene *scene) {
     struct ggml_context *context = scene->context;
     struct ggml_tensor *weights = outlier_weights(scene, GGML_TYPE_Q8_0, 1);
     struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(OUTLIER_DEPTH, OUTLIER_TOKENS));
@@ -32,11 +32,11 @@ static struct ggml_tensor *mixture(struct scene *scene) {
 }
 
 static void build(struct scene *scene) {
-    scene_output(scene, ggml_set_name(outlier_product(scene, GGML_TYPE_Q6_K), "product"));
+    scene_output(scene, ggml_set_name(outlier_matmul(scene, GGML_TYPE_Q6_K), "matmul"));
     scene_output(scene, outlier_experts(scene, GGML_TYPE_Q4_K));
     scene_output(scene, outlier_attention(scene));
     scene_output(scene, mixture(scene));
-    scene_output(scene, ggml_set_name(cancelled_product(scene), "residual"));
+    scene_output(scene, ggml_set_name(cancelled_matmul(scene), "residual"));
 }
 
 int main(void) {

@@ -39,7 +39,7 @@ struct ggml_tensor *outlier_activations(struct scene *scene) {
     return with_outlier(scene, SHAPE(OUTLIER_DEPTH, OUTLIER_TOKENS));
 }
 
-struct ggml_tensor *outlier_product(struct scene *scene, enum ggml_type type) {
+struct ggml_tensor *outlier_matmul(struct scene *scene, enum ggml_type type) {
     struct ggml_tensor *weights = outlier_weights(scene, type, 1);
     return ggml_mul_mat(scene->context, weights, outlier_activations(scene));
 }

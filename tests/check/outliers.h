@@ -14,7 +14,7 @@ struct ggml_tensor *outlier_weights(struct scene *scene, enum ggml_type type, in
 // [depth, tokens]. Only the first token has the outlier.
 struct ggml_tensor *outlier_activations(struct scene *scene);
 
-struct ggml_tensor *outlier_product(struct scene *scene, enum ggml_type type);
+struct ggml_tensor *outlier_matmul(struct scene *scene, enum ggml_type type);
 struct ggml_tensor *outlier_experts(struct scene *scene, enum ggml_type type);
 // The queries have the outlier, and the keys are q8_0.
 struct ggml_tensor *outlier_attention(struct scene *scene);

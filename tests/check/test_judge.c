@@ -9,8 +9,8 @@
 
 #define SEEDS 8
 
-static void build_product(struct scene *scene) {
-    scene_output(scene, outlier_product(scene, *(const enum ggml_type *)scene->parameters));
+static void build_matmul(struct scene *scene) {
+    scene_output(scene, outlier_matmul(scene, *(const enum ggml_type *)scene->parameters));
 }
 
 static void build_experts(struct scene *scene) {
@@ -98,9 +98,9 @@ static void assert_cleared(scene_builder *build, enum ggml_type type) {
 
 static void an_outlier_raises_no_alarm(void **state) {
     (void)state;
-    assert_cleared(build_product, GGML_TYPE_Q8_0);
-    assert_cleared(build_product, GGML_TYPE_Q4_K);
-    assert_cleared(build_product, GGML_TYPE_Q6_K);
+    assert_cleared(build_matmul, GGML_TYPE_Q8_0);
+    assert_cleared(build_matmul, GGML_TYPE_Q4_K);
+    assert_cleared(build_matmul, GGML_TYPE_Q6_K);
     assert_cleared(build_experts, GGML_TYPE_Q6_K);
     assert_cleared(build_attention, GGML_TYPE_Q8_0);
 }
@@ -119,18 +119,18 @@ static void assert_found(scene_builder *build, enum ggml_type type, struct damag
 
 static void an_error_in_the_outliers_token_is_found(void **state) {
     (void)state;
-    assert_found(build_product, GGML_TYPE_Q6_K, (struct damage){0, 2});
-    assert_found(build_product, GGML_TYPE_Q6_K, (struct damage){0, NAN});
-    assert_found(build_product, GGML_TYPE_Q8_0, (struct damage){0, 1.3F});
+    assert_found(build_matmul, GGML_TYPE_Q6_K, (struct damage){0, 2});
+    assert_found(build_matmul, GGML_TYPE_Q6_K, (struct damage){0, NAN});
+    assert_found(build_matmul, GGML_TYPE_Q8_0, (struct damage){0, 1.3F});
     assert_found(build_attention, GGML_TYPE_Q8_0, (struct damage){0, -1});
     // Nothing is quantised beside f16 weights, so the outlier excuses nothing.
-    assert_found(build_product, GGML_TYPE_F16, (struct damage){0, 1.06F});
+    assert_found(build_matmul, GGML_TYPE_F16, (struct damage){0, 1.06F});
 }
 
 // This error is far smaller than what the first token loses to rounding.
 static void the_outlier_excuses_no_other_token(void **state) {
     (void)state;
-    assert_found(build_product, GGML_TYPE_Q6_K, (struct damage){OUTLIER_TOKENS - 1, 1.06F});
+    assert_found(build_matmul, GGML_TYPE_Q6_K, (struct damage){OUTLIER_TOKENS - 1, 1.06F});
     assert_found(build_experts, GGML_TYPE_Q6_K, (struct damage){2 * OUTLIER_TOKENS - 1, 1.08F});
 }
 

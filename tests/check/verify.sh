@@ -15,7 +15,7 @@ blames() {
 blames faulty-graph raw-gates GATED_DELTA_NET delta
 blames faulty-graph batched-experts MUL_MAT_ID experts
 blames faulty-graph flat-acc ACC window
-blames faulty-graph f16-sums MUL_MAT product
+blames faulty-graph f16-sums MUL_MAT matmul
 blames faulty-graph least-picks TOP_K picks i32 'CONT, fused'
 
 succeeds "$build/tests/check/faulty-graph"
@@ -27,7 +27,7 @@ succeeds "$build/tests/check/outlier-graph"
 prints 'verify: 0 results diverged'
 prints 'the CPU disagreed with 5 results'
 prints '^ +2 +0 +[^ ]+  ADD, fused$'
-blames outlier-graph gain MUL_MAT product
+blames outlier-graph gain MUL_MAT matmul
 ! PLANTED_FAULT=double-addend "$build/tests/check/outlier-graph" &>"$output" || fail "the status is 0"
 prints "verify: ADD 'residual' of graph 1 diverges"
 

@@ -6,11 +6,11 @@
 
 // clang-format off
 #define OP_FAMILIES(X) \
-    X(MUL_MAT, 87, build_matmul, matmul_parameters) \
+    X(MUL_MAT, 58, build_matmul, matmul_parameters) \
     X(MUL_MAT_ID, 58, build_experts, experts_parameters) \
     X(GET_ROWS, 29, build_get_rows, get_rows_parameters) \
     X(FLASH_ATTN_EXT, 40, build_attention, attention_parameters) \
-    X(GATED_DELTA_NET, 50, build_delta_net, delta_net_parameters) \
+    X(GATED_DELTA_NET, 40, build_delta_net, delta_net_parameters) \
     X(SSM_CONV, 8, build_convolution, convolution_parameters) \
     X(ACC, 16, build_window, window_parameters) \
     X(SET, 16, build_window, window_parameters) \
@@ -37,10 +37,10 @@
     X(SET_ROWS, 12, build_set_rows, copy_parameters) \
     X(CONCAT, 8, build_concat, concat_parameters) \
     X(ADD_ID, 4, build_add_id, add_id_parameters) \
-    X(LIGHTNING_INDEXER, 12, build_indexer, indexer_parameters) \
+    X(LIGHTNING_INDEXER, 6, build_indexer, indexer_parameters) \
     ON_NEWER_HOST(X(TOP_K_MASK, 6, build_top_k_mask, top_k_mask_parameters)) \
     X(ROPE_BACK, 4, build_rope, rope_parameters) \
-    X(SSM_SCAN, 8, build_ssm_scan, ssm_scan_parameters) \
+    X(SSM_SCAN, 4, build_ssm_scan, ssm_scan_parameters) \
     X(GATED_LINEAR_ATTN, 4, build_linear_attention, linear_attention_parameters) \
     X(RWKV_WKV6, 4, build_linear_attention, linear_attention_parameters) \
     X(RWKV_WKV7, 4, build_linear_attention, linear_attention_parameters) \
@@ -72,13 +72,13 @@
     /* end of the ops */
 
 #define FUSED_FAMILIES(X) \
-    X(FUSED_NORM_MATMUL, 8, build_norm_matmul, norm_matmul_parameters) \
-    X(FUSED_GLU_MATMUL, 8, build_glu_matmul, glu_matmul_parameters) \
-    X(FUSED_MATMUL_BIAS, 8, build_matmul_bias, matmul_bias_parameters) \
-    X(FUSED_ROUTER, 8, build_router, router_parameters) \
+    X(FUSED_NORM_MATMUL, 4, build_norm_matmul, norm_matmul_parameters) \
+    X(FUSED_GLU_MATMUL, 4, build_glu_matmul, glu_matmul_parameters) \
+    X(FUSED_MATMUL_BIAS, 4, build_matmul_bias, matmul_bias_parameters) \
+    X(FUSED_ROUTER, 4, build_router, router_parameters) \
     X(FUSED_MOE, 8, build_moe, moe_parameters) \
-    X(FUSED_ROPE_CACHE, 8, build_rope_cache, rope_cache_parameters) \
-    X(FUSED_DELTA_NET, 8, build_delta_layer, delta_layer_parameters) \
+    X(FUSED_ROPE_CACHE, 4, build_rope_cache, rope_cache_parameters) \
+    X(FUSED_DELTA_NET, 4, build_delta_layer, delta_layer_parameters) \
     X(FUSED_HC_SITE, 4, build_hc_site, hc_site_parameters) \
     X(FUSED_POOLING, 4, build_pooling, pooling_parameters) \
     /* end of the groups */
