@@ -82,7 +82,7 @@ static char *viewed_bytes(const struct ggml_tensor *view) {
 static bool place(struct copied_tensor *copied) {
     struct ggml_tensor *tensor = &copied->tensor;
     char *storage = tensor->view_src ? viewed_bytes(tensor) : copied->memory;
-    if (tensor_is_computed(tensor)) {
+    if (tensor_is_computed(tensor) || !storage) {
         const size_t bytes = ggml_nbytes(tensor->view_src ? tensor->view_src : tensor);
         copied->memory = malloc(bytes + 1);
         if (!copied->memory) {
@@ -92,7 +92,6 @@ static bool place(struct copied_tensor *copied) {
         storage =
             tensor->view_src ? memcpy(copied->memory, storage, bytes) : memset(copied->memory, 0xff, bytes);
     }
-    GGML_ASSERT(storage);
     tensor->data = storage + tensor->view_offs;
     return true;
 }

@@ -13,7 +13,7 @@ struct copied_tensor {
     struct ggml_tensor tensor; // first, so that `src` and `view_src` lead to other copied tensors
     const struct ggml_tensor *original;
     bool is_output; // the caller sets it
-    // Owned by the copy. The caller gives it to each tensor that is neither a view nor computed.
+    // Owned by the copy. The caller gives it to each input. Any other tensor starts as NaN.
     void *memory;
 
     // graph_copy_compute sets these, and the tensor's `data`.

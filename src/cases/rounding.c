@@ -16,35 +16,35 @@
 #define Q8_0_BLOCK 32
 #define Q8_K_BLOCK 256
 
-struct precision {
+struct rounding {
     float relative_error; // 0 for an operand that is taken as it is
     int64_t int8_block;   // 0 if it is not quantised
 };
 
 // Of an operand whose dot products are with a tensor of this type. Matrix units take f16 even beside f32.
-static struct precision precision_beside(enum ggml_type type) {
+static struct rounding precision_beside(enum ggml_type type) {
     const int64_t block = ggml_blck_size(type) == Q8_K_BLOCK ? Q8_K_BLOCK : Q8_0_BLOCK;
-    return (struct precision){type == GGML_TYPE_BF16 ? BF16_ERROR : F16_ERROR,
-                              ggml_is_quantized(type) ? block : 0};
+    return (struct rounding){type == GGML_TYPE_BF16 ? BF16_ERROR : F16_ERROR,
+                             ggml_is_quantized(type) ? block : 0};
 }
 
 // Weights and keys get no noise: a relative error in one factor of a term stands for that in the other.
-static struct precision precision_of(const struct ggml_tensor *node, int slot) {
-    const struct precision exact = {0};
+static struct rounding precision_of(const struct ggml_tensor *node, int slot) {
+    const struct rounding exact = {0};
     GGML_ASSERT(node->src[0]);
     switch (float64_covers(node) ? tensor_op(node) : OP_NONE) {
     case OP_MUL_MAT:
     case OP_MUL_MAT_ID: return slot == 1 ? precision_beside(node->src[0]->type) : exact;
     case OP_FLASH_ATTN_EXT:
         return slot == 0   ? precision_beside(node->src[1]->type)
-               : slot == 2 ? (struct precision){F16_ERROR}
+               : slot == 2 ? (struct rounding){F16_ERROR}
                            : exact;
-    case OP_LIGHTNING_INDEXER: return slot == 0 ? (struct precision){F16_ERROR} : exact;
+    case OP_LIGHTNING_INDEXER: return slot == 0 ? (struct rounding){F16_ERROR} : exact;
     default: break;
     }
     // At a tie of ARGMAX or a step of FLOOR, noise would make a wrong answer look like rounding.
     const bool is_discrete = node->type == GGML_TYPE_I32 || tensor_op(node) == OP_UNARY;
-    return node->src[slot]->type == GGML_TYPE_F32 && !is_discrete ? (struct precision){F32_ERROR} : exact;
+    return node->src[slot]->type == GGML_TYPE_F32 && !is_discrete ? (struct rounding){F32_ERROR} : exact;
 }
 
 // Beside an outlier, whatever is under half a step becomes 0. Those errors are not random: trained weights
@@ -60,7 +60,7 @@ static void add_int8_noise(float *values, int64_t count, uint64_t *random) {
     }
 }
 
-static void add_noise(float *row, int64_t width, struct precision precision, uint64_t *random) {
+static void add_noise(float *row, int64_t width, struct rounding precision, uint64_t *random) {
     for (int64_t i = 0; precision.int8_block && i < width; i += precision.int8_block) {
         add_int8_noise(row + i, (int64_t)min_u64(precision.int8_block, width - i), random);
     }
@@ -93,7 +93,7 @@ static bool noisy_node_init(struct noisy_node *noisy, const struct ggml_tensor *
         if (!source) {
             continue;
         }
-        const struct precision precision = precision_of(node, slot);
+        const struct rounding precision = precision_of(node, slot);
         if (precision.relative_error == 0) {
             continue;
         }

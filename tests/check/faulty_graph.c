@@ -11,8 +11,9 @@ static struct ggml_tensor *halved_input(struct scene *scene, struct shape shape)
     return ggml_scale(scene->context, scene_input(scene, GGML_TYPE_F32, shape), 0.5F);
 }
 
+// No kernel fuses a SUM.
 static void add_output(struct scene *scene, struct ggml_tensor *node, const char *name) {
-    scene_output(scene, ggml_neg(scene->context, ggml_set_name(node, name)));
+    scene_output(scene, ggml_sum(scene->context, ggml_set_name(node, name)));
 }
 
 static struct ggml_tensor *delta_net_with_raw_gates(struct scene *scene) {
@@ -41,7 +42,7 @@ static void build(struct scene *scene) {
     add_output(scene, delta_net_with_raw_gates(scene), "delta");
 
     struct ggml_tensor *weights = halved_input(scene, SHAPE(64, 16, 8));
-    struct ggml_tensor *input = halved_input(scene, SHAPE(64, 1, TOKENS));
+    struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(64, 1, TOKENS));
     struct ggml_tensor *ids = scene_input(scene, GGML_TYPE_I32, SHAPE(2, TOKENS));
     scene_set_distinct(scene, 8);
     add_output(scene, ggml_mul_mat_id(context, weights, input, ids), "experts");
@@ -50,7 +51,7 @@ static void build(struct scene *scene) {
     struct ggml_tensor *part = halved_input(scene, SHAPE(4, 3, 2, 2));
     add_output(scene, ggml_acc(context, whole, part, whole->nb[1], whole->nb[2], whole->nb[3], 0), "window");
 
-    struct ggml_tensor *large = ggml_scale(context, halved_input(scene, SHAPE(64, 1, 8)), 1e6F);
+    struct ggml_tensor *large = CASE_INPUT(&scene->seeded, {64, 1, 8}, .least = -5e5F, .most = 5e5F);
     add_output(scene, ggml_mul_mat(context, weights, large), "matmul");
 
     struct ggml_tensor *picks = ggml_top_k(context, halved_input(scene, SHAPE(100, TOKENS)), 8);
