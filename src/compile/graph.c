@@ -48,10 +48,6 @@ static void list_uses(struct graph *graph) {
     }
 }
 
-static struct range home_of(const struct storage *storage) {
-    return (struct range){storage->home, storage->bytes};
-}
-
 // Inputs that are only read may overlap. Any other overlap of two inputs is an alias.
 static bool inputs_overlap(const struct graph *graph, struct range_tree *tree) {
     enum { READ = 1, WRITTEN };
@@ -59,8 +55,8 @@ static bool inputs_overlap(const struct graph *graph, struct range_tree *tree) {
     for (int i = 0; i < graph->storage_count; i++) {
         const struct storage *storage = &graph->storages[i];
         if (storage->is_input) {
-            overlap |= range_tree_max(tree, home_of(storage)) >= (storage->write_count ? READ : WRITTEN);
-            range_tree_raise(tree, home_of(storage), storage->write_count ? WRITTEN : READ);
+            overlap |= range_tree_max(tree, storage_home(storage)) >= (storage->write_count ? READ : WRITTEN);
+            range_tree_raise(tree, storage_home(storage), storage->write_count ? WRITTEN : READ);
         }
     }
     return overlap;
@@ -74,14 +70,14 @@ static void find_reuse(struct graph *graph, struct range_tree *tree) {
             if (storage->is_input != (turn == 1)) {
                 continue;
             }
-            const int reuse = graph->node_count - (int)range_tree_max(tree, home_of(storage));
+            const int reuse = graph->node_count - (int)range_tree_max(tree, storage_home(storage));
             const struct use *last_write =
                 &storage->uses[storage->write_count ? storage->write_count - 1 : 0];
             storage->is_reused = reuse < graph->node_count;
             graph->has_hidden_aliases |=
                 reuse < storage->uses[storage->use_count - 1].node->index || reuse < last_write->node->index;
             if (!storage->is_input) {
-                range_tree_raise(tree, home_of(storage),
+                range_tree_raise(tree, storage_home(storage),
                                  (uint64_t)(graph->node_count - storage->uses->node->index));
             }
         }
@@ -97,7 +93,7 @@ bool graph_link(struct graph *graph) {
     struct range_tree tree;
     bool ok = range_tree_init(&tree, (size_t)graph->storage_count);
     for (int i = 0; ok && i < graph->storage_count; i++) {
-        range_tree_declare(&tree, home_of(&graph->storages[i]));
+        range_tree_declare(&tree, storage_home(&graph->storages[i]));
     }
     ok = ok && range_tree_seal(&tree);
     if (ok) {

@@ -20,3 +20,7 @@ bool graph_init(struct graph *graph, int node_count, int value_count);
 // Inputs and results that no node reads escape.
 bool graph_link(struct graph *graph);
 void graph_finish(struct graph *graph);
+
+static inline struct range storage_home(const struct storage *storage) {
+    return (struct range){storage->home, storage->bytes};
+}

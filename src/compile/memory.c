@@ -7,6 +7,7 @@
 // that of another value in the same bytes. Where that cannot be had, the group at fault is barred from
 // fusion.
 #include "compile/arena.h"
+#include "compile/liveness.h"
 #include "compile/passes.h"
 #include "compile/range_tree.h"
 
@@ -15,135 +16,23 @@
 #define SMALL_VALUE_SHARE 56
 #define SMALL_VALUES_SHARE 7
 
-// Steps are counted from 1 here, and an input is born at 0.
-#define FOREVER UINT32_MAX
-
-struct lifetime {
-    uint32_t birth, last_use;
-    uint32_t held_until; // another value may take its home after this step; reads in place do not hold it
-    bool is_used;
-    bool is_merged; // another storage has become this one, so ggml's placement says nothing of it
-    bool leaves_home;
-};
-
 struct assigner {
     struct plan *plan;
     const struct compile_options *options;
-    struct lifetime *lifetimes; // by window
-    uint64_t *addresses;        // by window
-    size_t *births;             // the used windows, in the order of their births
-    size_t birth_count;
+    struct liveness live;
+    uint64_t *addresses;         // by window
+    bool *leaves_home;           // by window; before a value is placed, whether it has to
     uint64_t *small_bytes_freed; // by step
     uint64_t small_bytes;
     struct range_tree homes;
     struct arena arena;
     // The arena's start is kept for the temporaries of one group at a time, so that those always fit.
-    uint64_t reserved_bytes, reserved_head;
+    uint64_t reserved_head;
     bool is_aliased;
 };
 
-static const struct group *group_at(const struct assigner *assigner, uint32_t step) {
-    return assigner->plan->steps[step - 1].group;
-}
-
-static const struct bound_dispatch *dispatch_at(const struct assigner *assigner, uint32_t step) {
-    return step_dispatch(assigner->plan, &assigner->plan->steps[step - 1]);
-}
-
-// The step after the last of the group that runs this one.
-static uint32_t group_end(const struct assigner *assigner, uint32_t step) {
-    const struct group *group = group_at(assigner, step);
-    while (step <= assigner->plan->step_count && group_at(assigner, step) == group) {
-        step++;
-    }
-    return step;
-}
-
-static struct range home_of(const struct storage *storage) {
-    return (struct range){storage->home, storage->bytes};
-}
-
 static void bar(struct assigner *assigner, struct node *root) {
     root->is_barred = assigner->is_aliased = true;
-}
-
-static void note_use(struct assigner *assigner, size_t window, uint32_t step, uint32_t held_until) {
-    struct lifetime *lifetime = &assigner->lifetimes[window];
-    if (!lifetime->is_used && !window_storage(assigner->plan, window)->is_input) {
-        lifetime->birth = step;
-        assigner->births[assigner->birth_count++] = window;
-    }
-    lifetime->is_used = true;
-    lifetime->last_use = step;
-    lifetime->held_until = (uint32_t)max_u64(lifetime->held_until, held_until);
-}
-
-// ggml lays an unfused node's result over its source only where the op can work in place.
-static bool is_as_ggml_placed(const struct assigner *assigner, uint32_t first, uint32_t end) {
-    bool is_merged = false;
-    for (uint32_t step = first; step < end; step++) {
-        const struct bound_dispatch *dispatch = dispatch_at(assigner, step);
-        for (int i = 0; i < dispatch->binding_count; i++) {
-            is_merged |= assigner->lifetimes[window_of(dispatch->bindings[i].range.address)].is_merged;
-        }
-    }
-    return !group_at(assigner, first)->rule && !is_merged;
-}
-
-static void keep_sources(struct assigner *assigner, uint32_t first) {
-    const struct group *group = group_at(assigner, first);
-    const struct member *members = &assigner->plan->members[group->first_member];
-    for (const struct member *member = members; member < members + group->member_count; member++) {
-        for (int slot = 0; slot < NODE_SOURCES && member->role != ROLE_RECOMPUTED; slot++) {
-            const struct value *source = member->node->sources[slot];
-            const size_t window = source ? window_of(source->storage->address) : 0;
-            if (source && (source->storage->is_input || assigner->lifetimes[window].is_used)) {
-                note_use(assigner, window, first, first - 1);
-            }
-        }
-    }
-}
-
-static void note_group(struct assigner *assigner, uint32_t first, uint32_t end) {
-    const bool is_placed = is_as_ggml_placed(assigner, first, end);
-    const size_t first_birth = assigner->birth_count;
-    if (!assigner->options->simplifies) {
-        keep_sources(assigner, first);
-    }
-    for (uint32_t step = first; step < end; step++) {
-        const struct bound_dispatch *dispatch = dispatch_at(assigner, step);
-        for (const struct binding *binding = dispatch->bindings;
-             binding < dispatch->bindings + dispatch->binding_count; binding++) {
-            const bool is_in_place =
-                !binding_writes(binding) && (is_placed || binding->access == ACCESS_READ_IN_PLACE);
-            note_use(assigner, window_of(binding->range.address), step, is_in_place ? first - 1 : step);
-        }
-    }
-    uint64_t temporary_bytes = 0;
-    for (const size_t *window = assigner->births + first_birth;
-         window < assigner->births + assigner->birth_count; window++) {
-        if (window_is_temporary(assigner->plan, *window)) {
-            temporary_bytes += round_up(window_storage(assigner->plan, *window)->bytes, GPU_BUFFER_ALIGNMENT);
-        }
-    }
-    assigner->reserved_bytes = max_u64(assigner->reserved_bytes, temporary_bytes);
-}
-
-static void find_lifetimes(struct assigner *assigner) {
-    const struct plan *plan = assigner->plan;
-    for (size_t window = 0; plan->merged_into && window < plan->code.first_window; window++) {
-        assigner->lifetimes[plan->merged_into[window]].is_merged |= plan->merged_into[window] != window;
-    }
-    for (uint32_t first = 1, end = 1; first <= plan->step_count; first = end) {
-        end = group_end(assigner, first);
-        note_group(assigner, first, end);
-    }
-    for (size_t window = 0; window < plan->code.first_window; window++) {
-        const struct storage *storage = window_storage(plan, window);
-        if (storage->escapes && !storage->is_reused) {
-            assigner->lifetimes[window].held_until = FOREVER;
-        }
-    }
 }
 
 // Where a binding is if its storage stays at home.
@@ -155,8 +44,8 @@ static struct range at_home(const struct assigner *assigner, struct range range)
 // Whether, with both at home, a read in place meets the root's result element for element.
 static bool coincides_with_result(const struct assigner *assigner, uint32_t step,
                                   const struct binding *read) {
-    const struct bound_dispatch *dispatch = dispatch_at(assigner, step);
-    const struct range result = value_range(group_at(assigner, step)->root->result),
+    const struct bound_dispatch *dispatch = dispatch_at(assigner->plan, step);
+    const struct range result = value_range(group_at(assigner->plan, step)->root->result),
                        home = at_home(assigner, read->range);
     bool coincides = false;
     for (const struct binding *write = dispatch->bindings;
@@ -170,7 +59,7 @@ static bool coincides_with_result(const struct assigner *assigner, uint32_t step
 
 // A fused group may not read a result that it elides, nor earlier contents of a storage that it overwrites.
 static bool reads_lost_version(const struct assigner *assigner, uint32_t step, const struct binding *read) {
-    const struct group *group = group_at(assigner, step);
+    const struct group *group = group_at(assigner->plan, step);
     const struct storage *storage = window_storage(assigner->plan, window_of(read->range.address));
     bool is_lost = storage->is_elided;
     const struct member *members = &assigner->plan->members[group->first_member];
@@ -187,11 +76,11 @@ static bool reads_lost_version(const struct assigner *assigner, uint32_t step, c
 
 static void check_versions(struct assigner *assigner) {
     for (uint32_t step = 1; step <= assigner->plan->step_count; step++) {
-        const struct bound_dispatch *dispatch = dispatch_at(assigner, step);
-        for (int i = 0; i < dispatch->binding_count && group_at(assigner, step)->rule; i++) {
+        const struct bound_dispatch *dispatch = dispatch_at(assigner->plan, step);
+        for (int i = 0; i < dispatch->binding_count && group_at(assigner->plan, step)->rule; i++) {
             if (!binding_writes(&dispatch->bindings[i]) &&
                 reads_lost_version(assigner, step, &dispatch->bindings[i])) {
-                bar(assigner, group_at(assigner, step)->root);
+                bar(assigner, group_at(assigner->plan, step)->root);
             }
         }
     }
@@ -205,15 +94,16 @@ static bool can_move(const struct plan *plan, size_t window) {
 // A value must leave if one that cannot is born in its home while it is alive. That is known only by looking
 // ahead.
 static void find_evictions(struct assigner *assigner) {
-    for (size_t i = assigner->birth_count; i-- > 0;) {
-        const size_t window = assigner->births[i];
-        struct lifetime *lifetime = &assigner->lifetimes[window];
+    for (size_t i = assigner->live.birth_count; i-- > 0;) {
+        const size_t window = assigner->live.births[i];
+        const struct lifetime *lifetime = &assigner->live.lifetimes[window];
         if (window_is_temporary(assigner->plan, window)) {
             continue;
         }
-        const struct range home = home_of(window_storage(assigner->plan, window));
+        const struct range home = storage_home(window_storage(assigner->plan, window));
         if (can_move(assigner->plan, window)) {
-            lifetime->leaves_home = FOREVER - range_tree_max(&assigner->homes, home) <= lifetime->held_until;
+            assigner->leaves_home[window] =
+                FOREVER - range_tree_max(&assigner->homes, home) <= lifetime->held_until;
         } else {
             range_tree_raise(&assigner->homes, home, FOREVER - lifetime->birth);
         }
@@ -224,28 +114,28 @@ static void find_evictions(struct assigner *assigner) {
 // The tree holds, for each byte, the value that keeps it longest.
 static void settle_at_home(struct assigner *assigner, size_t window) {
     struct storage *storage = window_storage(assigner->plan, window);
-    assigner->lifetimes[window].leaves_home = false;
-    range_tree_raise(&assigner->homes, home_of(storage),
-                     (uint64_t)assigner->lifetimes[window].held_until << 32 | window);
+    assigner->leaves_home[window] = false;
+    range_tree_raise(&assigner->homes, storage_home(storage),
+                     (uint64_t)assigner->live.lifetimes[window].held_until << 32 | window);
 }
 
 // A value at home that this one would overwrite too early if it were born at home too, or SIZE_MAX.
 static size_t find_occupant(const struct assigner *assigner, size_t window) {
     const struct storage *storage = window_storage(assigner->plan, window);
-    const uint32_t birth = assigner->lifetimes[window].birth;
-    const uint64_t holder = range_tree_max(&assigner->homes, home_of(storage));
+    const uint32_t birth = assigner->live.lifetimes[window].birth;
+    const uint64_t holder = range_tree_max(&assigner->homes, storage_home(storage));
     if (holder >> 32 >= birth) {
         return (uint32_t)holder;
     }
-    const bool is_roots = group_at(assigner, birth)->root->result->storage == storage;
-    for (uint32_t step = birth, end = group_end(assigner, birth); step < end; step++) {
-        const struct bound_dispatch *dispatch = dispatch_at(assigner, step);
+    const bool is_roots = group_at(assigner->plan, birth)->root->result->storage == storage;
+    for (uint32_t step = birth, end = group_end(assigner->plan, birth); step < end; step++) {
+        const struct bound_dispatch *dispatch = dispatch_at(assigner->plan, step);
         for (const struct binding *read = dispatch->bindings;
              read < dispatch->bindings + dispatch->binding_count; read++) {
             const size_t other = window_of(read->range.address);
             if (read->access == ACCESS_READ_IN_PLACE && other != window &&
-                !window_is_temporary(assigner->plan, other) && !assigner->lifetimes[other].leaves_home &&
-                ranges_overlap(at_home(assigner, read->range), home_of(storage)) &&
+                !window_is_temporary(assigner->plan, other) && !assigner->leaves_home[other] &&
+                ranges_overlap(at_home(assigner, read->range), storage_home(storage)) &&
                 !(is_roots && coincides_with_result(assigner, step, read))) {
                 return other;
             }
@@ -258,7 +148,7 @@ static size_t find_occupant(const struct assigner *assigner, size_t window) {
 static bool bar_moved_write(struct assigner *assigner, size_t window) {
     const struct storage *storage = window_storage(assigner->plan, window);
     struct node *writer = storage->is_input ? NULL : storage->uses->node;
-    const bool is_moved = writer && (assigner->lifetimes[window].is_merged || writer->root != writer);
+    const bool is_moved = writer && (assigner->live.lifetimes[window].is_merged || writer->root != writer);
     if (is_moved) {
         bar(assigner, writer->root);
     }
@@ -267,11 +157,11 @@ static bool bar_moved_write(struct assigner *assigner, size_t window) {
 
 static bool move_to_arena(struct assigner *assigner, size_t window) {
     struct storage *storage = window_storage(assigner->plan, window);
-    struct lifetime *lifetime = &assigner->lifetimes[window];
+    const struct lifetime *lifetime = &assigner->live.lifetimes[window];
     const uint64_t address = arena_allocate(&assigner->arena, round_up(storage->bytes, GPU_BUFFER_ALIGNMENT),
                                             lifetime->birth, lifetime->last_use);
     assigner->addresses[window] = address ? address : storage->home;
-    lifetime->leaves_home = address != 0;
+    assigner->leaves_home[window] = address != 0;
     return address != 0;
 }
 
@@ -283,12 +173,12 @@ static bool moves_to_save_barriers(struct assigner *assigner, size_t window) {
         return false;
     }
     assigner->small_bytes += storage->bytes;
-    assigner->small_bytes_freed[assigner->lifetimes[window].last_use] += storage->bytes;
+    assigner->small_bytes_freed[assigner->live.lifetimes[window].last_use] += storage->bytes;
     return true;
 }
 
 static void place_value(struct assigner *assigner, size_t window) {
-    const bool is_evicted = assigner->lifetimes[window].leaves_home;
+    const bool is_evicted = assigner->leaves_home[window];
     const size_t occupant = find_occupant(assigner, window);
     if (can_move(assigner->plan, window) &&
         (is_evicted || occupant != SIZE_MAX ? move_to_arena(assigner, window)
@@ -297,17 +187,17 @@ static void place_value(struct assigner *assigner, size_t window) {
     }
     settle_at_home(assigner, window);
     if (occupant != SIZE_MAX && !bar_moved_write(assigner, occupant) && !bar_moved_write(assigner, window)) {
-        bar(assigner, group_at(assigner, assigner->lifetimes[occupant].last_use)->root);
+        bar(assigner, group_at(assigner->plan, assigner->live.lifetimes[occupant].last_use)->root);
     }
 }
 
 static void place_temporary(struct assigner *assigner, size_t window) {
-    const struct lifetime *lifetime = &assigner->lifetimes[window];
+    const struct lifetime *lifetime = &assigner->live.lifetimes[window];
     if (move_to_arena(assigner, window)) {
         return;
     }
-    if (group_at(assigner, lifetime->last_use) != group_at(assigner, lifetime->birth)) {
-        bar(assigner, group_at(assigner, lifetime->birth)->root);
+    if (group_at(assigner->plan, lifetime->last_use) != group_at(assigner->plan, lifetime->birth)) {
+        bar(assigner, group_at(assigner->plan, lifetime->birth)->root);
     }
     assigner->addresses[window] = assigner->options->arena.address + assigner->reserved_head;
     assigner->reserved_head += round_up(window_storage(assigner->plan, window)->bytes, GPU_BUFFER_ALIGNMENT);
@@ -325,12 +215,13 @@ static void place_all(struct assigner *assigner) {
         assigner->addresses[window] = GPU_BUFFER_ALIGNMENT; // for those that no step uses
     }
     uint32_t step = 1;
-    for (const size_t *window = assigner->births; window < assigner->births + assigner->birth_count;
-         window++) {
-        for (; step < assigner->lifetimes[*window].birth; step++) {
+    for (const size_t *window = assigner->live.births;
+         window < assigner->live.births + assigner->live.birth_count; window++) {
+        for (; step < assigner->live.lifetimes[*window].birth; step++) {
             assigner->small_bytes -= assigner->small_bytes_freed[step];
-            assigner->reserved_head =
-                group_at(assigner, step) == group_at(assigner, step + 1) ? assigner->reserved_head : 0;
+            assigner->reserved_head = group_at(assigner->plan, step) == group_at(assigner->plan, step + 1)
+                                          ? assigner->reserved_head
+                                          : 0;
         }
         if (window_is_temporary(plan, *window)) {
             place_temporary(assigner, *window);
@@ -343,29 +234,28 @@ static void place_all(struct assigner *assigner) {
 static bool assigner_init(struct assigner *assigner) {
     const struct plan *plan = assigner->plan;
     const size_t windows = plan_window_count(plan) + 1;
-    assigner->lifetimes = calloc(windows, sizeof *assigner->lifetimes);
     assigner->addresses = calloc(windows, sizeof *assigner->addresses);
-    assigner->births = malloc(windows * sizeof *assigner->births);
+    assigner->leaves_home = calloc(windows, sizeof *assigner->leaves_home);
     assigner->small_bytes_freed = calloc(plan->step_count + 1, sizeof *assigner->small_bytes_freed);
-    if (!range_tree_init(&assigner->homes, plan->code.first_window) || !assigner->lifetimes ||
-        !assigner->addresses || !assigner->births || !assigner->small_bytes_freed) {
+    if (!assigner->addresses || !assigner->leaves_home || !assigner->small_bytes_freed ||
+        !liveness_init(&assigner->live, plan, !assigner->options->simplifies) ||
+        !range_tree_init(&assigner->homes, plan->code.first_window)) {
         return false;
     }
     for (size_t window = 0; window < plan->code.first_window; window++) {
-        range_tree_declare(&assigner->homes, home_of(window_storage(plan, window)));
+        range_tree_declare(&assigner->homes, storage_home(window_storage(plan, window)));
     }
-    find_lifetimes(assigner);
     const struct range arena = assigner->options->arena;
-    const uint64_t reserved = min_u64(assigner->reserved_bytes, arena.bytes);
+    const uint64_t reserved = min_u64(assigner->live.most_temporary_bytes, arena.bytes);
     return range_tree_seal(&assigner->homes) &&
            arena_init(&assigner->arena, (struct range){arena.address + reserved, arena.bytes - reserved},
-                      assigner->birth_count);
+                      assigner->live.birth_count);
 }
 
 static void assigner_finish(struct assigner *assigner) {
-    free(assigner->lifetimes);
+    liveness_finish(&assigner->live);
     free(assigner->addresses);
-    free(assigner->births);
+    free(assigner->leaves_home);
     free(assigner->small_bytes_freed);
     range_tree_finish(&assigner->homes);
     arena_finish(&assigner->arena);
@@ -373,8 +263,8 @@ static void assigner_finish(struct assigner *assigner) {
 
 static enum assignment assign(struct assigner *assigner, struct error *error) {
     struct plan *plan = assigner->plan;
-    if (assigner->reserved_bytes > assigner->options->arena.bytes) {
-        plan->arena_bytes = assigner->reserved_bytes;
+    if (assigner->live.most_temporary_bytes > assigner->options->arena.bytes) {
+        plan->arena_bytes = assigner->live.most_temporary_bytes;
         error_set(error, "the graph needs %.1f MiB of scratch", (double)plan->arena_bytes / (double)MIB);
         return MEMORY_FAILED;
     }
