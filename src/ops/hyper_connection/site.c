@@ -52,12 +52,12 @@ static bool same_start(const struct value *a, const struct value *b) {
 
 static bool take_gates(struct builder *builder, const struct value *value, struct gates *gates) {
     struct node *scale = match_take(builder, producer_of(value, OP_SCALE));
-    const struct value *logits = scale ? node_source(scale, 0) : NULL;
-    uint32_t function = ACTIVATION_IDENTITY;
-    if (!scale || !activation_take(builder, &logits, &function) || function != ACTIVATION_SIGMOID) {
+    // This is no optional part: PRE's gates come after the root, so they are legal only all together.
+    struct node *unary = scale ? match_take(builder, producer_of(node_source(scale, 0), OP_UNARY)) : NULL;
+    if (!unary || node_word(unary, 0) != ACTIVATION_SIGMOID) {
         return false;
     }
-    struct node *sum = match_take(builder, producer_of(logits, OP_ADD));
+    struct node *sum = match_take(builder, producer_of(node_source(unary, 0), OP_ADD));
     struct node *mul = sum ? match_take(builder, producer_of(node_source(sum, 0), OP_MUL)) : NULL;
     if (!mul) {
         return false;
