@@ -6,3 +6,8 @@ add_executable(write-logits tools/write_logits.c tools/tool.c)
 target_link_libraries(write-logits PRIVATE scoria-core host::llama)
 
 set_target_properties(time-ops write-logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
+
+# This one times Scoria's own compiler, and needs no device.
+add_executable(time-planning tools/time_planning.c)
+target_link_libraries(time-planning PRIVATE scoria-core)
+set_target_properties(time-planning PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")

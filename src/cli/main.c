@@ -11,6 +11,7 @@ static const char usage[] =
     "  scoria devices              list each GPU with its driver, memory and tier, or why it is unusable\n"
     "  scoria run PROGRAM ARGS...  run a llama.cpp program with Scoria loaded and selected\n"
     "  scoria check [OPTION...]    test a device of any ggml backend; see scoria check --help\n"
+    "  scoria plan MODEL.gguf      print a model's dispatches, for any device; see scoria plan --help\n"
     "  scoria --version            print Scoria's version and the ggml version that it loads into\n"
     "  scoria --help               print this text\n"
     "\n"
@@ -31,6 +32,9 @@ int main(int argc, char **argv) {
     }
     if (strcmp(argv[1], "check") == 0) {
         return command_check(argc - 1, argv + 1);
+    }
+    if (strcmp(argv[1], "plan") == 0) {
+        return command_plan(argc - 1, argv + 1);
     }
     if (is_help(argv[1]) || is_help(argv[2])) {
         (void)fputs(usage, stdout);

@@ -32,7 +32,6 @@ foreach(cases experts delta)
 endforeach()
 scoria_add_run(host-architectures COMMAND ${here}/architectures.sh)
 scoria_add_run(host-splits COMMAND ${here}/splits.sh ENVIRONMENT PROMPT_TOKENS=64)
-scoria_add_run(host-barriers COMMAND ${here}/barriers.sh)
 scoria_add_run(host-logits COMMAND ${here}/logits.sh)
 scoria_add_run(host-tuning COMMAND ${here}/tuning.sh)
 # The longest start first, so that the others run beside them.

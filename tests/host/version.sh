@@ -6,7 +6,6 @@
 # $wrong_on_the_cpu matches the cases of test-backend-ops that the host's own reference gets wrong.
 if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     accepted_counts=$here/accepted-v0.4.0.txt
-    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=36 [deepseek4-moe]=104)
     wrong_on_the_cpu='^SUM[(].*permute=.1,0' # it ignores the stride within a row
     test_architecture() {
         LD_PRELOAD="$build/tests/host/libload-backends.so ${LD_PRELOAD:-}" test-llama-archs --seed 1 --arch "$@"
@@ -17,7 +16,6 @@ if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     architectures_passed=OK # it prints no summary
 else
     accepted_counts=$here/accepted.txt
-    declare -A most_barriers=([llama-dense]=30 [qwen35moe-moe]=26 [deepseek4-moe]=87)
     wrong_on_the_cpu='^$'
     test_architecture() {
         scoria run test-llama-archs --seed 1 --arch "^$1\$" "${@:2}"

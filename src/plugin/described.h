@@ -1,0 +1,13 @@
+// A ggml device that exists only as a description. It accepts the nodes that the real one would, and compiles
+// each graph into the plan that the real one would run before any tuning. It has addresses but no memory, and
+// computes nothing, so the plug-in never offers it.
+#pragma once
+
+#include <stdio.h>
+
+#include "ggml-backend.h"
+#include "gpu/device.h"
+
+// Each plan is printed to `output`, unless that is NULL. Returns NULL when out of memory.
+ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *output);
+void described_device_destroy(ggml_backend_dev_t device);
