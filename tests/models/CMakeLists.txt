@@ -14,6 +14,9 @@ target_link_libraries(models-spread PRIVATE test-support-model)
 if(Python3_FOUND)
     scoria_add_run(models-spread
         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/spread.sh" ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
+    scoria_add_run(models-two-devices
+        COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_two_devices.py"
+        ENVIRONMENT ${bench_environment})
     scoria_add_run(models-server
         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_server.py"
         LABELS full ENVIRONMENT ${bench_environment})
