@@ -23,7 +23,7 @@ struct settings {
     bool small_memory;      // scale the scratch limit and the arena down
     bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
-    bool tunes_software;    // autotune matmul on a software device too
+    bool tunes_software;    // time on a software device what is otherwise timed only on a GPU
 };
 
 // Fails on a value that it does not know, naming the variable and the values that it takes.

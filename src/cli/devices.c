@@ -86,7 +86,7 @@ static void print_crossover(struct gpu_device *device) {
         printf("  chunked:  never, on this tier\n");
     } else if (gpu_device_settings(device)->tuning_off) {
         printf("  chunked:  never, with SCORIA_TUNING=off\n");
-    } else if (caps->kind == GPU_SOFTWARE) {
+    } else if (caps->kind == GPU_SOFTWARE && !gpu_device_settings(device)->tunes_software) {
         printf("  chunked:  not measured here, which is slow on a software device\n");
     } else if (!measure_crossover(device, &tokens, &error)) {
         printf("  chunked:  not measured: %s\n", error.text);

@@ -131,14 +131,9 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
         !api_succeeded(create_objects(buffer, role, bytes), "the allocation", &cause)) {
         error_set(error, "%.1f MiB of %s memory on %s: %s", mebibytes, place, device->caps.name, cause.text);
         buffer_release(buffer);
-        device->failed_allocations++;
         return NULL;
     }
     return buffer;
-}
-
-uint64_t gpu_failed_allocations(const struct gpu_device *device) {
-    return device->failed_allocations;
 }
 
 void buffer_release(struct gpu_buffer *buffer) {

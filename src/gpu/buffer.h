@@ -15,8 +15,6 @@ struct gpu_buffer;
 
 struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_role role, uint64_t bytes,
                                      struct error *error);
-// How many buffers have not fitted so far. Work across which this rose may succeed with more memory free.
-uint64_t gpu_failed_allocations(const struct gpu_device *device);
 // Waits for queued work first, since any of it may hold the buffer's address. Takes NULL.
 void gpu_buffer_destroy(struct gpu_buffer *buffer);
 

@@ -41,7 +41,6 @@ struct gpu_device {
     struct table *tables; // a list, under open_lock
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
-    atomic_uint_fast64_t failed_allocations;
 };
 
 struct gpu_buffer {

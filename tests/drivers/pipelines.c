@@ -17,7 +17,7 @@
 
 static const struct known_gpu *gpu;
 static struct {
-    struct gpu_kernel kernel;
+    struct gpu_launch launch;
     size_t latest_graph;
 } kernels[MAX_KERNELS];
 static size_t kernel_count, reported_count, failure_count, graph_count;
@@ -71,12 +71,12 @@ struct gpu_program *__wrap_gpu_program_create(struct gpu_device *device, const s
                                               size_t count, bool timed, struct error *error) {
     for (const struct gpu_launch *launch = launches; launch < launches + count; launch++) {
         size_t index = 0;
-        while (index < kernel_count && !gpu_kernels_equal(&kernels[index].kernel, &launch->kernel)) {
+        while (index < kernel_count && !gpu_kernels_equal(&kernels[index].launch.kernel, &launch->kernel)) {
             index++;
         }
         if (index == kernel_count) {
             assert_true(kernel_count < MAX_KERNELS);
-            kernels[kernel_count++].kernel = launch->kernel;
+            kernels[kernel_count++].launch = *launch;
             compile(device, launch);
         }
         kernels[index].latest_graph = graph_count;
@@ -164,11 +164,25 @@ void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result,
     ggml_free(context);
 }
 
+size_t pipelines_compile_at_each_subgroup_size(void) {
+    struct gpu_launch launch = kernels[kernel_count - 1].launch;
+    size_t count = 0;
+    for (uint32_t size = 4; size <= launch.kernel.threads; size *= 2) {
+        launch.kernel.subgroup_size = size;
+        if (gpu_kernel_fits(gpu_device_caps(scoria_gpu()), &launch.kernel)) {
+            gpu_program_destroy(
+                __wrap_gpu_program_create(scoria_gpu(), &launch, 1, false, &(struct error){0}));
+            count++;
+        }
+    }
+    return count;
+}
+
 size_t pipelines_count(const char *prefix) {
     size_t count = 0;
     for (size_t i = 0; i < kernel_count; i++) {
         count += kernels[i].latest_graph == graph_count &&
-                 strncmp(kernels[i].kernel.shader->name, prefix, strlen(prefix)) == 0;
+                 strncmp(kernels[i].launch.kernel.shader->name, prefix, strlen(prefix)) == 0;
     }
     return count;
 }

@@ -15,6 +15,10 @@ struct ggml_context *pipelines_context(void);
 // crash costs one line of the report.
 void pipelines_compile(struct ggml_context *context, struct ggml_tensor *result, const char *prefix);
 
+// Compiles the newest kernel again with each subgroup size that it may ask for, and returns how many there
+// are.
+size_t pipelines_compile_at_each_subgroup_size(void);
+
 // How many different kernels of the latest graph have a shader whose name starts so.
 size_t pipelines_count(const char *prefix);
 

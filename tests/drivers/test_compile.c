@@ -40,6 +40,14 @@ static void the_device_is_the_named_gpu(void **state) {
     pipelines_start(gpu);
 }
 
+// Every GPU here that has cooperative matrices has two sizes or more.
+static void a_kernel_may_ask_for_any_subgroup_size(void **state) {
+    (void)state;
+    COMPILE(graph_delta_net, 64, false, 1);
+    assert_true(pipelines_compile_at_each_subgroup_size() >= (gpu->has_matrices ? 2U : 1U));
+    assert_int_equal(pipelines_report(), 0);
+}
+
 static void compile_gemm(enum ggml_type type, bool is_routed) {
     COMPILE_VARIANTS("gemm_portable", graph_matmul,
                      (struct matmul){type, PROMPT, is_routed, .is_exact = true});
@@ -169,6 +177,7 @@ int main(int argc, char **argv) {
     }
     const struct CMUnitTest usual[] = {
         cmocka_unit_test(the_device_is_the_named_gpu),
+        cmocka_unit_test(a_kernel_may_ask_for_any_subgroup_size),
         cmocka_unit_test(every_attention_kernel_compiles),
         cmocka_unit_test(every_gemm_tile_shape_compiles),
     };

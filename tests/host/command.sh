@@ -31,6 +31,8 @@ exits 1 env SCORIA_DEVICES=999 scoria devices
 prints "name: +none; SCORIA_DEVICES=$SCORIA_DEVICES selects it"
 exits 1 env SCORIA_DEVICES=first scoria devices
 prints "SCORIA_DEVICES is 'first'"
+exits 1 env SCORIA_VARIANT=gemv,gemm scoria devices
+prints "SCORIA_VARIANT holds 'gemm', which names no variant"
 succeeds env SCORIA_MEMORY_LIMIT=300 scoria devices
 prints 'memory: +300 MiB, 300 MiB free$'
 for limit in 0 -1 6G 1.5 99999999999999999999; do
