@@ -34,11 +34,17 @@ model: configure
 sanitized: all
 	@cmake --build $(BUILD) --target sanitized
 
+# The variants that a test could not run, under the test's own settings. Split-K ones go with their tile shape.
+UNCHECKED = awk '/^[0-9]+\/[0-9]+ Test: / { test = $$3 } /^NOT CHECKED/ && !/_splitk/ && !seen[test $$0]++ { print test ": " $$0 }' \
+	$(BUILD)/Testing/Temporary/LastTest.log
+
 test: sanitized model
 	$(CTEST) --label-exclude full
+	@$(UNCHECKED)
 
 test-full: sanitized model
 	$(CTEST)
+	@$(UNCHECKED)
 
 lint: all
 	@scripts/lint.sh $(BUILD)

@@ -70,6 +70,16 @@ static VkResult create_timers(VkDevice device, const VkQueryPoolCreateInfo *info
                                     : real.CreateQueryPool(device, info, allocator, made);
 }
 
+// Every dispatch takes the same time, so that no ranking depends on the machine.
+static VkResult read_timers(VkDevice device, VkQueryPool pool, uint32_t first, uint32_t count, size_t bytes,
+                            void *data, VkDeviceSize stride, VkQueryResultFlags flags) {
+    const VkResult result = real.GetQueryPoolResults(device, pool, first, count, bytes, data, stride, flags);
+    for (uint64_t i = 0; i < count; i++) {
+        ((uint64_t *)data)[i] = 1000 * i;
+    }
+    return result;
+}
+
 static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
     bad_driver.dispatches++;
     real.CmdDispatch(commands, x, y, z);
@@ -126,6 +136,7 @@ void __wrap_api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr look
     api->CreateShaderModule = create_module;
     api->CreateComputePipelines = create_pipelines;
     api->CreateQueryPool = create_timers;
+    api->GetQueryPoolResults = read_timers;
     api->CmdDispatch = dispatch;
     api->QueueSubmit = submit;
     api->WaitSemaphores = wait_for;

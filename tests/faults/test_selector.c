@@ -13,7 +13,7 @@
 #include "support/variants.h"
 
 #define MAX_VARIANTS 100
-#define SLOW 200
+#define SLOW 3 // dispatches, which all take the same time on this driver
 
 // A variant runs one op some number of times, and with none it does not apply.
 struct work {

@@ -17,8 +17,7 @@ static void assert_edges(struct product product, const struct variant *variant, 
     struct matmul_config config;
     const char *obstacle = configure_product(variant, &product, &config);
     if (obstacle) {
-        print_message("NOT CHECKED with %s weights on this device: %s: %s\n", ggml_type_name(product.type),
-                      variant->name, obstacle);
+        print_message("NOT CHECKED: variant %s does not apply: %s\n", variant->name, obstacle);
         assert_true(variant->needs_timing || shape->route != GEMM_PORTABLE);
         return;
     }

@@ -51,6 +51,6 @@ bool scene_runs_forced(const struct scene *scene, const char *name) {
         return true;
     }
     assert_true(error_is_set(&reason));
-    print_message("NOT CHECKED on this device: %s", reason.text);
+    print_message("NOT CHECKED: %s", strstr(reason.text, "variant "));
     return false;
 }
