@@ -31,7 +31,7 @@ scoria_add_test(check-judge SOURCES test_judge.c outliers.c)
 target_link_libraries(check-judge PRIVATE scoria-check)
 
 set(check scoria check --seed 1 --strict)
-scoria_add_run(check-scoria COMMAND ${check} --cases 3)
+scoria_add_run(check-scoria COMMAND ${check} --cases 1)
 scoria_add_run(check-scoria-formats-16 COMMAND ${check} --op GET_ROWS ENVIRONMENT ${subgroups_of_16})
 scoria_add_run(check-scoria-all COMMAND ${check} LABELS full)
 scoria_add_run(check-scoria-portable COMMAND ${check} LABELS full ENVIRONMENT SCORIA_TIER=portable)

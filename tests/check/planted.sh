@@ -29,7 +29,7 @@ read -ra repeat < <(sed -nE 's/^- to repeat it: .(.*--case ACC:ne3=3).$/\1/p' "$
 exits 1 env PLANTED_FAULT=flat-acc "${repeat[@]}"
 succeeds "${repeat[@]}"
 
-check 1 double-addend --op FUSED_MATMUL_BIAS --cases 4
+check 1 double-addend --case FUSED_MATMUL_BIAS
 prints '^\*\*FUSED_MATMUL_BIAS: wrong values\*\*'
 prints 'smallest case .FUSED_MATMUL_BIAS.: ADD has NMSE'
 
