@@ -55,10 +55,22 @@ static float draw_element(enum ggml_type type, const struct contents *contents, 
     return random_float(random, least, contents->most);
 }
 
+// Their quantisers take up to ten seconds to build tables, and any bytes are a valid block.
+static bool is_slow_to_quantise(enum ggml_type type) {
+    return type == GGML_TYPE_IQ1_S || type == GGML_TYPE_IQ1_M || type == GGML_TYPE_IQ2_XXS ||
+           type == GGML_TYPE_IQ2_XS || type == GGML_TYPE_IQ2_S;
+}
+
 static void draw_block(enum ggml_type type, const struct contents *contents, uint64_t *random, void *block) {
     const int64_t size = ggml_blck_size(type);
     if (contents->fill == FILL_RANDOM_BLOCKS && size > 1) {
         blocks_draw(type, size, contents->least, contents->most, random, block);
+        return;
+    }
+    const float peak =
+        contents->fill == FILL_NORMAL ? 3 : fmaxf(fabsf(contents->least), fabsf(contents->most));
+    if (is_slow_to_quantise(type) && peak >= 1e-3F && peak <= 1e3F) { // as an f16 scale can reach
+        blocks_draw(type, size, peak / 2, peak, random, block);
         return;
     }
     float values[ELEMENTS_LARGEST_BLOCK];

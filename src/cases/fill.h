@@ -6,8 +6,8 @@
 
 // Each names the fields of `struct contents` that it uses.
 enum fill {
-    // From `least` to `most`; integers include both ends. Quantised types go through ggml's quantiser, which
-    // for some takes seconds to start.
+    // From `least` to `most`; integers include both ends. Quantised types go through ggml's quantiser, except
+    // that IQ1 and IQ2 get random blocks of about that size.
     FILL_UNIFORM,
     // The same, with the standard normal distribution.
     FILL_NORMAL,
