@@ -204,8 +204,8 @@ static struct ggml_tensor *convolve(struct graph_builder *builder, int64_t chann
     return ggml_silu(context, ggml_ssm_conv(context, samples, INPUT(builder, {KEPT + 1, channels})));
 }
 
-static struct ggml_tensor *heads_of(struct graph_builder *builder, struct ggml_tensor *channels, int64_t first,
-                                    int64_t count) {
+static struct ggml_tensor *heads_of(struct graph_builder *builder, struct ggml_tensor *channels,
+                                    int64_t first, int64_t count) {
     const int64_t size = given_integer(builder, "head_size");
     return ggml_view_4d(builder->context, channels, size, count, channels->ne[1], channels->ne[2],
                         size * sizeof(float), channels->nb[1], channels->nb[2], first * size * sizeof(float));
@@ -272,7 +272,7 @@ static struct ggml_tensor *hc_gates(struct ggml_context *context, struct ggml_te
 }
 
 const struct parameter hc_site_parameters[] = {
-    TOKENS, {"type", "f32 f16"}, {"width", "64 320"}, {"sites", "1 2"}, {0}};
+    TOKENS, {"type", "f32 f16"}, {"width", "256 768 96"}, {"sites", "1 2"}, {0}};
 
 // The layer between each PRE and POST is a NEG.
 struct ggml_tensor *build_hc_site(struct graph_builder *builder) {
