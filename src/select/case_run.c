@@ -46,7 +46,7 @@ void case_run_destroy(struct case_run *run) {
     if (!run) {
         return;
     }
-    for (size_t i = 0; i < run->candidate_count; i++) {
+    for (size_t i = 0; run->candidates && i < run->candidate_count; i++) {
         free(run->candidates[i].config);
     }
     code_finish(&run->code);

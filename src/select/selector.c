@@ -408,41 +408,40 @@ static void warn_untimed(const struct ranking_request *request) {
              ranking_key(request->family, &request->key, key), request->failure.text);
 }
 
-bool selector_settle(struct selector *interface, bool *has_changed, struct error *error) {
-    struct stream_selector *selector = (struct stream_selector *)interface;
+bool selector_settle(struct selector *selector, bool *has_changed, struct error *error) {
+    struct stream_selector *own = (struct stream_selector *)selector;
     *has_changed = false;
-    if (!selector->self_test_count && !selector->ranking_count) {
+    if (!own->self_test_count && !own->ranking_count) {
         return true;
     }
     struct error untested = {0};
-    bool ok =
-        run_self_tests(selector, selector->rankings, selector->ranking_count, has_changed, &untested, error);
-    for (size_t i = 0; i < selector->ranking_count; i++) {
-        struct ranking_request *request = &selector->rankings[i];
+    bool ok = run_self_tests(own, own->rankings, own->ranking_count, has_changed, &untested, error);
+    for (size_t i = 0; i < own->ranking_count; i++) {
+        struct ranking_request *request = &own->rankings[i];
         struct ranking ranking = {0};
-        const bool is_ranked = ok && rank(selector, request, &untested, &ranking);
-        ok = ok && gpu_check(selector->target.device, error);
+        const bool is_ranked = ok && rank(own, request, &untested, &ranking);
+        ok = ok && gpu_check(own->target.device, error);
         if (ok && !is_ranked) {
             warn_untimed(request);
         }
-        struct entry *entry = find_entry(selector, ranking_id(request->family, &request->key));
+        struct entry *entry = find_entry(own, ranking_id(request->family, &request->key));
         *has_changed |= is_ranked || entry->state == STATE_OPEN;
         entry->state = is_ranked ? STATE_RANKED : STATE_UNTIMED;
         entry->ranking = ranking;
         case_run_destroy(request->run);
     }
-    selector->ranking_count = 0;
+    own->ranking_count = 0;
     return ok;
 }
 
-bool selector_rank(struct selector *interface, const struct family *family, const struct tuning_key *key,
+bool selector_rank(struct selector *selector, const struct family *family, const struct tuning_key *key,
                    struct ranking *ranking, struct error *error) {
-    struct stream_selector *selector = (struct stream_selector *)interface;
+    struct stream_selector *own = (struct stream_selector *)selector;
     struct ranking_request request = {family, *key};
     struct error untested = {0};
-    const bool ok = load_ranking(selector, family, key, ranking) ||
-                    (run_self_tests(selector, &request, 1, &(bool){false}, &untested, error) &&
-                     rank(selector, &request, &untested, ranking));
+    const bool ok = load_ranking(own, family, key, ranking) ||
+                    (run_self_tests(own, &request, 1, &(bool){false}, &untested, error) &&
+                     rank(own, &request, &untested, ranking));
     case_run_destroy(request.run);
     return ok || error_set(error, "%s", request.failure.text);
 }
@@ -552,14 +551,14 @@ struct selector *selector_create(struct gpu_device *device, struct error *error)
     return &selector->interface;
 }
 
-void selector_destroy(struct selector *interface) {
-    struct stream_selector *selector = (struct stream_selector *)interface;
-    if (!selector) {
+void selector_destroy(struct selector *selector) {
+    struct stream_selector *own = (struct stream_selector *)selector;
+    if (!own) {
         return;
     }
-    drop_self_tests(selector);
-    free((void *)selector->self_tests);
-    free(selector->rankings);
-    free(selector->entries);
-    free(selector);
+    drop_self_tests(own);
+    free((void *)own->self_tests);
+    free(own->rankings);
+    free(own->entries);
+    free(own);
 }

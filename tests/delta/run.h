@@ -7,9 +7,11 @@
 
 #define MAX_SEQUENCES 4
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare
 #define FOR_EACH_VARIANT(each)                               \
     for (const struct variant *each = delta_family.variants; \
          each < delta_family.variants + delta_family.variant_count; each++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 // PERMUTED has tokens before heads and gaps between rows. UNALIGNED has odd gaps and an odd offset.
 enum spacing { PACKED, PERMUTED, UNALIGNED };

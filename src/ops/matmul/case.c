@@ -49,7 +49,9 @@ static struct ggml_tensor *build_steps(struct variant_case *c, struct ggml_tenso
                                        int begin, int end, const struct ggml_tensor *routed) {
     struct ggml_context *context = c->seeded.context;
     struct ggml_tensor *gate = NULL;
-    for (struct chain_step *step = chain->steps + begin; step < chain->steps + end; step++) {
+    for (int i = begin; i < end; i++) {
+        GGML_ASSERT(i >= 0);
+        struct chain_step *step = &chain->steps[i];
         if (step->kind == STEP_ACTIVATE) {
             x = activate(context, x, &step->activation);
             continue;
