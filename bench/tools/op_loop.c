@@ -122,7 +122,9 @@ static void upload(const struct op_loop *loop, int index) {
     if (!fill_tensor(input->storage, data, &input->contents, hash_mix(1, index))) {
         fail("out of host memory");
     }
-    for (int copy = copy_count(loop, index) - 1; copy >= 0; copy--) {
+    const int copies = copy_count(loop, index);
+    GGML_ASSERT(index < LOOP_MAX_INPUTS && copies > 0 && copies <= LOOP_MAX_REPETITIONS);
+    for (int copy = copies - 1; copy >= 0; copy--) {
         ggml_backend_tensor_set(loop->copies[index][copy], data, 0, bytes);
         if (loop->op.roles[index] == INPUT_ROUTING) {
             rotate_experts(input->storage, data);

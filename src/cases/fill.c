@@ -183,7 +183,8 @@ static float element_at(const struct ggml_tensor *tensor, const struct contents 
 static bool fill_by_rows(const struct ggml_tensor *tensor, const struct contents *contents, uint64_t seed) {
     const int64_t width = tensor->ne[0];
     const int64_t choices = contents->fill == FILL_DISTINCT ? (int64_t)contents->most + 1 : 0;
-    float *values = calloc(max_u64(2 * width, choices) + 1, sizeof *values);
+    GGML_ASSERT(width >= 0 && width <= INT32_MAX && choices >= 0 && choices <= INT32_MAX);
+    float *values = calloc(2 * width + choices + 1, sizeof *values);
     if (!values) {
         return false;
     }

@@ -81,18 +81,25 @@ static char *viewed_bytes(const struct ggml_tensor *view) {
 
 static bool place(struct copied_tensor *copied) {
     struct ggml_tensor *tensor = &copied->tensor;
-    char *storage = tensor->view_src ? viewed_bytes(tensor) : copied->memory;
-    if (tensor_is_computed(tensor) || !storage) {
-        const size_t bytes = ggml_nbytes(tensor->view_src ? tensor->view_src : tensor);
+    char *viewed = tensor->view_src ? viewed_bytes(tensor) : NULL;
+    if (viewed && !tensor_is_computed(tensor)) {
+        tensor->data = viewed + tensor->view_offs;
+        return true;
+    }
+    if (!copied->memory) {
+        const size_t bytes = ggml_nbytes(viewed ? tensor->view_src : tensor);
         copied->memory = malloc(bytes + 1);
         if (!copied->memory) {
             return false;
         }
-        copied->before = tensor->view_src ? storage + tensor->view_offs : NULL;
-        storage =
-            tensor->view_src ? memcpy(copied->memory, storage, bytes) : memset(copied->memory, 0xff, bytes);
+        if (viewed) {
+            memcpy(copied->memory, viewed, bytes);
+            copied->before = viewed + tensor->view_offs;
+        } else {
+            memset(copied->memory, 0xff, bytes);
+        }
     }
-    tensor->data = storage + tensor->view_offs;
+    tensor->data = (char *)copied->memory + tensor->view_offs;
     return true;
 }
 
