@@ -6,7 +6,8 @@ foreach(subject formats products variants plans)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
-scoria_add_test(matmul-feeds SOURCES test_feeds.c)
+scoria_add_test(matmul-prologues SOURCES test_prologues.c)
+scoria_add_test(matmul-chains SOURCES test_chains.c product.c)
 scoria_add_test(matmul-experts SOURCES test_experts.c)
 # The portable GEMM is the quickest to compile.
 add_executable(matmul-autotuning test_autotuning.c)
@@ -20,7 +21,10 @@ foreach(program matmul-formats matmul-products matmul-variants)
 endforeach()
 
 scoria_add_run(matmul-fusions-audit COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TEST=audit)
-scoria_add_run(matmul-feeds-audit COMMAND $<TARGET_FILE:matmul-feeds> ENVIRONMENT SCORIA_TEST=audit,min-limits)
+scoria_add_run(matmul-prologues-audit COMMAND $<TARGET_FILE:matmul-prologues> ENVIRONMENT SCORIA_TEST=audit,min-limits)
+scoria_add_run(matmul-chains-full COMMAND $<TARGET_FILE:matmul-chains> full LABELS full)
+scoria_add_run(matmul-chains-audit COMMAND $<TARGET_FILE:matmul-chains> full
+    LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(matmul-experts-audit COMMAND $<TARGET_FILE:matmul-experts>
     LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(matmul-fusions-portable COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TIER=portable)

@@ -1,4 +1,4 @@
-// A whole mixture of experts: first products that pick their experts, and a last one that sums them.
+// A whole mixture of experts: first matmuls that pick their experts, and a last one that sums them.
 #include "matmul/product.h"
 #include "support/values.h"
 
@@ -15,7 +15,7 @@ struct mixture {
     int64_t tokens;
     const float *logits; // in place of random ones
     enum obstacle obstacle;
-    bool widens_weights; // to f32, with which the CPU does not narrow activations
+    bool dequantises_weights; // to f32, with which the CPU does not convert activations
 };
 
 static const struct mixture mixtures[] = {{GGML_TYPE_F32, 37, 3, 48},
@@ -56,7 +56,7 @@ static struct ggml_tensor *by_experts(struct scene *scene, struct ggml_tensor *i
     struct ggml_tensor *matrices =
         scene_input(scene, mixture->type, SHAPE(input->ne[0], rows, mixture->experts));
     scene_set_range(scene, -0.25F, 0.25F);
-    if (mixture->widens_weights) {
+    if (mixture->dequantises_weights) {
         matrices = ggml_cast(scene->context, matrices, GGML_TYPE_F32);
     }
     return ggml_mul_mat_id(scene->context, matrices, input, ids);
@@ -80,7 +80,7 @@ static void build_mixture(struct scene *scene) {
     scene_output(scene, ggml_add(context, sum, tokens_of(scene, RESULT_ROWS)));
 }
 
-// Activations are narrowed in two products in a row; above 8 tokens, for f32 too.
+// The input is converted in two matmuls in a row; above 8 tokens, for f32 too.
 static double tolerance_of(const struct mixture *mixture) {
     if (ggml_is_quantized(mixture->type)) {
         return 2 * BYTE_ERROR;
@@ -88,10 +88,10 @@ static double tolerance_of(const struct mixture *mixture) {
     return mixture->type == GGML_TYPE_F32 && mixture->tokens < MAX_TOKENS ? FLOAT_ERROR : 2 * HALF_ERROR;
 }
 
-// The CPU's own narrowing, with one scale for 256 activations, would take most of the tolerance.
+// The CPU's own quantisation, with one scale for 256 activations, would take most of the tolerance.
 static void assert_mixture_matches(const struct mixture *mixture, uint64_t seed, enum allocation allocation) {
     struct mixture exact = *mixture;
-    exact.widens_weights = true;
+    exact.dequantises_weights = true;
     struct scene *scene =
         scene_create(&(struct recipe){build_mixture, mixture, seed, allocation}, scoria_backend());
     scene_compute(scene);
@@ -110,22 +110,29 @@ static void each_mixture_matches_the_cpu(void **state) {
     }
 }
 
-static void one_token_takes_two_waves(void **state) {
+// The MUL and the ADDs of the slots, the shared expert's three nodes and the residual. The matmul and its GLU
+// are two more.
+static size_t combine_nodes(const struct mixture *mixture) {
+    return (size_t)mixture->used + 4;
+}
+
+static void one_token_takes_two_levels(void **state) {
     (void)state;
     struct mixture mixture = mixtures[0];
     mixture.tokens = 1;
     struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
-    assert_true(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"));
+    assert_int_equal(scene_fused_nodes(scene, "fuse_moe_combine"), combine_nodes(&mixture) + 2);
     assert_int_equal(scene_level_count(scene), 2);
     scene_destroy(scene);
 }
 
-static void a_larger_batch_is_summed_by_its_product_while_experts_are_seldom_shared(void **state) {
+static void a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_shared(void **state) {
     (void)state;
     struct mixture mixture = {GGML_TYPE_Q8_0, MAX_EXPERTS, .depth = 64, MAX_TOKENS};
     for (mixture.used = 3; mixture.used <= 4; mixture.used++) {
         struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
-        assert_int_equal(scene_uses_fusion(scene, "fuse_experts_sum_gated_add_add"), mixture.used == 3);
+        assert_int_equal(scene_fused_nodes(scene, "fuse_moe_combine"),
+                         combine_nodes(&mixture) + (mixture.used == 3 ? 2 : 0));
         scene_destroy(scene);
         assert_mixture_matches(&mixture, 0, ALLOCATE_SCHEDULED);
     }
@@ -170,8 +177,8 @@ static void only_the_first_of_an_unchanged_ranking_are_picked(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mixture_matches_the_cpu),
-        cmocka_unit_test(one_token_takes_two_waves),
-        cmocka_unit_test(a_larger_batch_is_summed_by_its_product_while_experts_are_seldom_shared),
+        cmocka_unit_test(one_token_takes_two_levels),
+        cmocka_unit_test(a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_shared),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
         cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
     };

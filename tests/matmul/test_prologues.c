@@ -1,10 +1,10 @@
-// Products that work out the norm or the gate before them for themselves.
+// Matmuls that compute the norm or the gate before them in their prologue.
 #include "matmul/product.h"
 #include "support/values.h"
 
-#define DEPTH 256
+#define K 256
 #define HEAD 64
-#define ROWS 48
+#define M 48
 #define MAX_TOKENS 11
 
 enum source { NORM, NORM_BY_HEAD, NORM_TIMES_SILU, NORM_TIMES_SIGMOID, NORM_TIMES_TANH, SIGMOID_GATE };
@@ -21,7 +21,7 @@ struct block {
 // The first tokens of one input, so that a token is the same in every batch.
 static struct ggml_tensor *tokens_of(struct scene *scene, int64_t span) {
     const struct block *block = scene->parameters;
-    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(span, DEPTH / span, MAX_TOKENS));
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(span, K / span, MAX_TOKENS));
     return ggml_view_3d(scene->context, all, span, all->ne[1], block->tokens, all->nb[1], all->nb[2], 0);
 }
 
@@ -31,7 +31,7 @@ static struct ggml_tensor *build_source(struct scene *scene, enum source source)
                                                [NORM_TIMES_TANH] = GGML_UNARY_OP_TANH,
                                                [SIGMOID_GATE] = GGML_UNARY_OP_SIGMOID};
     struct ggml_context *context = scene->context;
-    const int64_t span = source == NORM || source == SIGMOID_GATE ? DEPTH : HEAD;
+    const int64_t span = source == NORM || source == SIGMOID_GATE ? K : HEAD;
     struct ggml_tensor *x = tokens_of(scene, span);
     const float magnitude = ((const struct block *)scene->parameters)->magnitude;
     if (magnitude != 0) {
@@ -55,18 +55,18 @@ static void build_block(struct scene *scene) {
         struct ggml_tensor *changed = block->obstacle == SOURCE_CHANGES ? scene->inputs[0].tensor : input;
         ggml_build_forward_expand(scene->graph, ggml_sqr_inplace(context, changed));
     }
-    if (input->ne[0] != DEPTH) {
-        input = ggml_reshape_2d(context, input, DEPTH, block->tokens);
+    if (input->ne[0] != K) {
+        input = ggml_reshape_2d(context, input, K, block->tokens);
     }
-    scene_output(scene, ggml_mul_mat(context, scene_input(scene, block->type, SHAPE(DEPTH, ROWS)), input));
+    scene_output(scene, ggml_mul_mat(context, scene_input(scene, block->type, SHAPE(K, M)), input));
 }
 
-// The CPU narrows activations as well: to f16 for f16 weights, and to bytes for quantised ones.
+// The CPU converts the input as well: to f16 for f16 weights, and to int8 for quantised ones.
 static double tolerance_of(const struct block *block) {
     return block->type == GGML_TYPE_F16 ? HALF_ERROR : 2 * BYTE_ERROR;
 }
 
-static void each_feed_matches_the_cpu(void **state) {
+static void each_prologue_matches_the_cpu(void **state) {
     (void)state;
     const int64_t token_counts[] = {1, 3, MAX_TOKENS};
     for (enum source source = NORM; source <= SIGMOID_GATE; source++) {
@@ -108,7 +108,7 @@ static float *results_of(const struct block *block) {
     return results;
 }
 
-// One token feeds itself, and several are prepared by another kernel.
+// The GEMV kernel runs the prologue for one token, and the kernel that converts the input for several.
 static void a_token_has_the_same_bits_in_a_batch(void **state) {
     (void)state;
     for (int i = 0; i < 2 * (SIGMOID_GATE + 1); i++) {
@@ -116,7 +116,7 @@ static void a_token_has_the_same_bits_in_a_batch(void **state) {
         float *alone = results_of(&block);
         for (block.tokens = 3; block.tokens <= 8; block.tokens += 5) {
             float *batched = results_of(&block);
-            assert_memory_equal(alone, batched, ROWS * sizeof(float));
+            assert_memory_equal(alone, batched, M * sizeof(float));
             free(batched);
         }
         free(alone);
@@ -143,17 +143,17 @@ static void a_result_may_lie_over_the_source_of_its_norm(void **state) {
     scene_destroy(scene);
 }
 
-// The prepared columns of this many tokens do not fit in one node's scratch.
+// The converted columns of this many tokens do not fit in one node's scratch.
 #define TOKENS_IN_PIECES 70000LL
-#define SHORT_DEPTH 16LL
+#define SHORT_K 16LL
 
 static void build_long_block(struct scene *scene) {
     struct ggml_context *context = scene->context;
-    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH, 2 * TOKENS_IN_PIECES));
-    struct ggml_tensor *x = ggml_view_2d(context, all, SHORT_DEPTH, TOKENS_IN_PIECES, all->nb[1], 0);
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_K, 2 * TOKENS_IN_PIECES));
+    struct ggml_tensor *x = ggml_view_2d(context, all, SHORT_K, TOKENS_IN_PIECES, all->nb[1], 0);
     x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F),
-                 scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH)));
-    x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_DEPTH, 2 * SHORT_DEPTH)), x);
+                 scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_K)));
+    x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F32, SHAPE(SHORT_K, 2 * SHORT_K)), x);
     ggml_prec_set_src(x, GGML_PREC_F32, 1);
     scene_output(scene, x);
 }
@@ -172,11 +172,10 @@ static void so_may_a_result_that_is_computed_in_pieces(void **state) {
 
 static void build_two_blocks(struct scene *scene) {
     struct ggml_context *context = scene->context;
-    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH));
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(K));
     for (int layer = 0; layer < 2; layer++) {
-        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F),
-                     scene_input(scene, GGML_TYPE_F32, SHAPE(DEPTH)));
-        x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F16, SHAPE(DEPTH, DEPTH)), x);
+        x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), scene_input(scene, GGML_TYPE_F32, SHAPE(K)));
+        x = ggml_mul_mat(context, scene_input(scene, GGML_TYPE_F16, SHAPE(K, K)), x);
     }
     scene_output(scene, x);
 }
@@ -185,8 +184,8 @@ static void a_norm_that_nobody_can_see_is_dropped(void **state) {
     (void)state;
     const struct recipe recipe = {build_two_blocks};
     struct scene *scene = scene_create(&recipe, scoria_backend());
-    assert_int_equal(scene_dispatch_count(scene), 4);
-    ggml_graph_node(scene->graph, 1)->data = scene->outputs[0]->data;
+    assert_int_equal(scene_dispatch_count(scene), 2);
+    ggml_set_output(ggml_graph_node(scene->graph, 1));
     assert_int_equal(scene_dispatch_count(scene), 3);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, &recipe, HALF_ERROR);
@@ -195,7 +194,7 @@ static void a_norm_that_nobody_can_see_is_dropped(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_feed_matches_the_cpu),
+        cmocka_unit_test(each_prologue_matches_the_cpu),
         cmocka_unit_test(a_recomputed_norm_does_not_overflow),
         cmocka_unit_test(one_token_does_not_wait_for_its_norm),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
