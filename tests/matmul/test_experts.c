@@ -9,12 +9,16 @@
 
 enum obstacle { NO_OBSTACLE, LOGITS_CHANGE, IDS_ARE_LATER_ONES };
 
+// The last two give the router more to do. A biased choice cannot be picked from the logits.
+enum routing { SOFT_MAX_OF_LOGITS, SOFT_MAX_OF_WEIGHTS, BIASED_SIGMOID };
+
 struct mixture {
     enum ggml_type type;
     int64_t experts, used, depth; // the last: of an expert's own activations
     int64_t tokens;
     const float *logits; // in place of random ones
     enum obstacle obstacle;
+    enum routing routing;
     bool dequantises_weights; // to f32, with which the CPU does not convert activations
 };
 
@@ -34,13 +38,27 @@ static struct ggml_tensor *tokens_of(struct scene *scene, int64_t columns) {
 static struct ggml_tensor *route(struct scene *scene, struct ggml_tensor **ids) {
     const struct mixture *mixture = scene->parameters;
     struct ggml_context *context = scene->context;
-    struct ggml_tensor *scores = ggml_soft_max(context, tokens_of(scene, mixture->experts));
+    struct ggml_tensor *scores = tokens_of(scene, mixture->experts);
     if (mixture->logits) {
         scene_set_values(scene, mixture->logits);
     }
-    *ids = ggml_argsort_top_k(context, scores, (int)mixture->used);
+    if (mixture->routing != SOFT_MAX_OF_WEIGHTS) {
+        scores = mixture->routing == BIASED_SIGMOID ? ggml_sigmoid(context, scores)
+                                                    : ggml_soft_max(context, scores);
+    } else {
+        scores = ggml_add(context, scores, scene_input(scene, GGML_TYPE_F32, SHAPE(mixture->experts)));
+    }
+    struct ggml_tensor *ranked =
+        mixture->routing == BIASED_SIGMOID
+            ? ggml_add(context, scores, scene_input(scene, GGML_TYPE_F32, SHAPE(mixture->experts)))
+            : scores;
+    *ids = ggml_argsort_top_k(context, ranked, (int)mixture->used);
     scores = ggml_reshape_3d(context, scores, 1, mixture->experts, mixture->tokens);
     struct ggml_tensor *weights = ggml_get_rows(context, scores, *ids);
+    if (mixture->routing == SOFT_MAX_OF_WEIGHTS) {
+        struct ggml_tensor *rows = ggml_reshape_2d(context, weights, mixture->used, mixture->tokens);
+        weights = ggml_reshape(context, ggml_soft_max(context, rows), weights);
+    }
     ggml_build_forward_expand(scene->graph, weights);
     if (mixture->obstacle == LOGITS_CHANGE) {
         ggml_build_forward_expand(scene->graph, ggml_neg_inplace(context, scene->inputs[0].tensor));
@@ -174,6 +192,23 @@ static void only_the_first_of_an_unchanged_ranking_are_picked(void **state) {
     }
 }
 
+// The router has ARGSORT and GET_ROWS, and then the weights' SOFT_MAX, or the SIGMOID and the bias.
+static void other_routers_stay_whole(void **state) {
+    (void)state;
+    struct mixture mixture = mixtures[0];
+    for (mixture.routing = SOFT_MAX_OF_WEIGHTS; mixture.routing <= BIASED_SIGMOID; mixture.routing++) {
+        for (mixture.tokens = 1; mixture.tokens <= 3; mixture.tokens += 2) {
+            const struct recipe recipe = {build_mixture, &mixture};
+            struct scene *scene = scene_create(&recipe, scoria_backend());
+            assert_int_equal(scene_fused_nodes(scene, "fuse_router"),
+                             mixture.routing == BIASED_SIGMOID ? 4 : 3);
+            scene_compute(scene);
+            assert_scene_matches_cpu(scene, &recipe, FLOAT_ERROR);
+            scene_destroy(scene);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mixture_matches_the_cpu),
@@ -181,6 +216,7 @@ int main(void) {
         cmocka_unit_test(a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_shared),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
         cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
+        cmocka_unit_test(other_routers_stay_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -81,41 +81,49 @@ float xielu(float x, float negative_slope, float positive_slope, float beta, flo
     return (x > 0 ? positive_slope * x * x : (expm1(min(x, epsilon)) - x) * negative_slope) + beta * x;
 }
 
+// The functions that can be steps of a chain (kernel/chain.h). They are apart from the rest, and have one return,
+// because a driver inlines all of them at each call in a matmul kernel before it folds the constant.
+float activate_step(uint function, float x, vec4 parameters) {
+    switch (function) {
+    case ACTIVATION_ABS: x = abs(x); break;
+    case ACTIVATION_NEG: x = -x; break;
+    case ACTIVATION_TANH: x = hyperbolic_tangent(x); break;
+    case ACTIVATION_ELU: x = x > 0 ? x : expm1(x); break;
+    case ACTIVATION_RELU: x = relu(x); break;
+    case ACTIVATION_SIGMOID: x = sigmoid(x); break;
+    case ACTIVATION_GELU: x = gelu(x); break;
+    case ACTIVATION_GELU_QUICK: x = gelu_quick(x); break;
+    case ACTIVATION_SILU: x = silu(x); break;
+    case ACTIVATION_HARDSWISH: x = x * hard_sigmoid(x); break;
+    case ACTIVATION_HARDSIGMOID: x = hard_sigmoid(x); break;
+    case ACTIVATION_SOFTPLUS: x = softplus(x); break;
+    case ACTIVATION_GELU_ERF: x = gelu_erf(x); break;
+    case ACTIVATION_SQR: x = x * x; break;
+    case ACTIVATION_SCALE: x = x * parameters.x + parameters.y; break;
+    case ACTIVATION_CLAMP: x = max(min(x, parameters.y), parameters.x); break;
+    case ACTIVATION_LEAKY_RELU: x = x > 0 ? x : x * parameters.x; break;
+    }
+    return x;
+}
+
 // `function` is an ACTIVATION_ constant; kernel/activation.h lists the parameters of each.
 float activate(uint function, float x, vec4 parameters) {
     switch (function) {
-    case ACTIVATION_ABS: return abs(x);
     case ACTIVATION_SGN: return x > 0 ? 1 : x < 0 ? -1 : 0;
-    case ACTIVATION_NEG: return -x;
     case ACTIVATION_STEP: return x > 0 ? 1 : 0;
-    case ACTIVATION_TANH: return hyperbolic_tangent(x);
-    case ACTIVATION_ELU: return x > 0 ? x : expm1(x);
-    case ACTIVATION_RELU: return relu(x);
-    case ACTIVATION_SIGMOID: return sigmoid(x);
-    case ACTIVATION_GELU: return gelu(x);
-    case ACTIVATION_GELU_QUICK: return gelu_quick(x);
-    case ACTIVATION_SILU: return silu(x);
-    case ACTIVATION_HARDSWISH: return x * hard_sigmoid(x);
-    case ACTIVATION_HARDSIGMOID: return hard_sigmoid(x);
     case ACTIVATION_EXP: return exp(x);
     case ACTIVATION_EXPM1: return expm1(x);
-    case ACTIVATION_SOFTPLUS: return softplus(x);
-    case ACTIVATION_GELU_ERF: return gelu_erf(x);
     case ACTIVATION_XIELU: return xielu(x, parameters.x, parameters.y, parameters.z, parameters.w);
     case ACTIVATION_FLOOR: return floor(x);
     case ACTIVATION_CEIL: return ceil(x);
     case ACTIVATION_ROUND: return round_away(x);
     case ACTIVATION_TRUNC: return trunc(x);
-    case ACTIVATION_SQR: return x * x;
     case ACTIVATION_SQRT: return x < 0 ? NOT_A_NUMBER : sqrt(x);
     case ACTIVATION_LOG: return logarithm(x);
     case ACTIVATION_SIN: return cosine_and_sine(x).y;
     case ACTIVATION_COS: return cosine_and_sine(x).x;
-    case ACTIVATION_SCALE: return x * parameters.x + parameters.y;
-    case ACTIVATION_CLAMP: return max(min(x, parameters.y), parameters.x);
-    case ACTIVATION_LEAKY_RELU: return x > 0 ? x : x * parameters.x;
     case ACTIVATION_FILL: return parameters.x;
-    default: return x;
+    default: return activate_step(function, x, parameters);
     }
 }
 

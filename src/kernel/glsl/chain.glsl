@@ -3,7 +3,7 @@
 //   #define CHAIN_FIRST_CONSTANT 20
 //   #define CHAIN_ARGUMENTS args.epilogue   with the arrays `operands` and `parameters`
 //
-// The steps are a loop, and not a line each, because a driver inlines `activate` at every call before it
+// The steps are a loop, and not a line each, because a driver inlines `activate_step` at every call before it
 // folds the constants.
 #ifndef SCORIA_KERNEL_CHAIN_GLSL
 #define SCORIA_KERNEL_CHAIN_GLSL
@@ -75,8 +75,8 @@ vec4 CHAIN(load)(uint i, ChainPlace place) {
 float CHAIN(apply)(uint i, float x, float operand, inout float gate) {
     const uint step = CHAIN(step)(i), first = STEP_PARAMETER(step);
     if (CHAIN(activates) && STEP_KIND(step) == STEP_ACTIVATE) {
-        return activate(STEP_FUNCTION(step), x,
-                        vec4(CHAIN_ARGUMENTS.parameters[first], CHAIN_ARGUMENTS.parameters[first + 1], 0, 0));
+        return activate_step(STEP_FUNCTION(step), x,
+                             vec4(CHAIN_ARGUMENTS.parameters[first], CHAIN_ARGUMENTS.parameters[first + 1], 0, 0));
     }
     return binary_step(STEP_KIND(step), x, operand, gate);
 }

@@ -99,12 +99,11 @@ static struct ggml_tensor *build_glu(struct ggml_context *context, struct ggml_t
     }
 }
 
-// Gives the prologue new operands, and returns the matmul's input, whose elements are about `magnitude`.
-static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3], float magnitude,
+// Gives the prologue new operands, and returns the matmul's input.
+static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3],
                                           struct prologue *prologue) {
     struct seeded_case *seeded = &c->seeded;
-    const float reach = prologue->norms ? 1 : magnitude;
-    struct ggml_tensor *x = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]}, .least = -reach, .most = reach);
+    struct ggml_tensor *x = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]});
     prologue->values = *case_value(c, x);
     prologue->epsilon = 0.125F;
     prologue->inner_epsilon = 0.25F;
@@ -113,9 +112,7 @@ static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t 
     }
     x = build_steps(c, x, &prologue->chain, 0, chain_head(&prologue->chain), NULL);
     if (prologue->norms) {
-        struct ggml_tensor *gain =
-            prologue->gain ? CASE_INPUT(seeded, {prologue->span}, .least = -magnitude, .most = magnitude)
-                           : NULL;
+        struct ggml_tensor *gain = prologue->gain ? CASE_INPUT(seeded, {prologue->span}) : NULL;
         prologue->gain = case_value(c, gain);
         x = build_norm(seeded->context, x, prologue->span, prologue->epsilon, gain);
     }
@@ -144,9 +141,9 @@ static struct ggml_tensor *build_epilogue(struct variant_case *c, struct ggml_te
     return build_steps(c, x, chain, chain_head(chain), chain->length, routed);
 }
 
-static struct ggml_tensor *build_product(struct variant_case *c, struct ggml_tensor *weights,
-                                         struct ggml_tensor *input, struct ggml_tensor *ids,
-                                         struct matmul *matmul) {
+static struct ggml_tensor *build_matmul(struct variant_case *c, struct ggml_tensor *weights,
+                                        struct ggml_tensor *input, struct ggml_tensor *ids,
+                                        struct matmul *matmul) {
     matmul->weights = case_value(c, weights);
     matmul->input = &matmul->prologue.values;
     matmul->ids = case_value(c, ids);
@@ -188,8 +185,11 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     const int64_t used = matmul->epilogue.slot_weights ? original->ids->ne[0] : USED;
     const int64_t matrices = original->ids ? (int64_t)max_u64(used, EXPERTS) : 1;
 
-    struct ggml_tensor *weights =
-        CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .fill = FILL_RANDOM_BLOCKS);
+    // Before an activation the sums are near 1, whatever the prologue. Larger ones would saturate it, and
+    // hide all but their rounding.
+    const float peak = activates ? 4 / sqrtf((float)k) : 1;
+    struct ggml_tensor *weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4,
+                                             .most = peak, .fill = FILL_RANDOM_BLOCKS);
     struct ggml_tensor *ids = NULL;
     if (config->picks_experts) {
         struct ggml_tensor *logits = CASE_INPUT(seeded, {matrices});
@@ -199,13 +199,10 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
         ids = CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1,
                          .fill = FILL_CYCLE, .step = 1);
     }
-    // Before an activation the sums are near 1. Larger ones would saturate it, and hide all but their
-    // rounding.
     const int64_t columns[3] = {k, !ids ? tokens : config->picks_experts ? 1 : used, ids ? tokens : 1};
-    struct ggml_tensor *input =
-        build_prologue(c, columns, activates ? 4 / sqrtf((float)k) : 1, &matmul->prologue);
+    struct ggml_tensor *input = build_prologue(c, columns, &matmul->prologue);
     struct ggml_tensor *result =
-        build_epilogue(c, build_product(c, weights, input, ids, matmul), &matmul->epilogue);
+        build_epilogue(c, build_matmul(c, weights, input, ids, matmul), &matmul->epilogue);
     case_output(seeded, result);
     matmul->result = case_value(c, result);
 }
@@ -222,6 +219,6 @@ void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, vo
         used ? CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1) : NULL;
     *matmul = (struct matmul){.prologue = prologue_plain(case_value(c, input)),
                               .least_precision = (enum input_type)key->sizes[KEY_PRECISION]};
-    matmul->result = case_value(c, build_product(c, weights, input, ids, matmul));
+    matmul->result = case_value(c, build_matmul(c, weights, input, ids, matmul));
     weights_format(&c->builder, matmul->weights, &matmul->format);
 }

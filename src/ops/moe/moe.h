@@ -37,6 +37,7 @@ SHARED_STRUCT(combine_arguments) {
 #define ROUTER_RANKS_LOGITS_CONSTANT 3
 #define ROUTER_TAKES_ROOT_CONSTANT 4
 #define ROUTER_IDS_ARE_GIVEN_CONSTANT 5
+#define ROUTER_SOFT_MAX_WEIGHTS_CONSTANT 6
 
 SHARED_STRUCT(router_arguments) {
     strided logits; // [experts, tokens]

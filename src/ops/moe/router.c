@@ -2,7 +2,7 @@
 // GET_ROWS:
 //   scores  = [SQRT of] SOFT_MAX(logits), UNARY(logits), or given
 //   ids     = ARGSORT(scores [+ biases])
-//   weights = GET_ROWS(scores, first ids) [/ CLAMP(SUM_ROWS(weights))] [* scale]
+//   weights = [SOFT_MAX of] GET_ROWS(scores, first ids) [/ CLAMP(SUM_ROWS(weights))] [* scale]
 #include <math.h>
 
 #include "kernel/activation.h"
@@ -19,7 +19,7 @@ struct router {
     const struct value *logits, *biases, *scores, *ids;
     struct node *last;            // the last node taken so far on the way to the weights
     const struct value *gathered; // the GET_ROWS, if the ids are given
-    bool is_soft_max, takes_root, normalises;
+    bool is_soft_max, takes_root, soft_max_weights, normalises;
     uint32_t function;
     float least_sum, greatest_sum, scale;
 };
@@ -97,6 +97,21 @@ static bool take_scores_and_gather(struct builder *builder, const struct value *
     return (!biased || router->biases->storage != router->scores->storage) && take_scores(builder, router);
 }
 
+// The kernel has room for one soft max, of the scores or of the weights. Returns true also if the weights
+// have none.
+static bool take_soft_max_of_weights(struct builder *builder, struct router *router) {
+    const struct node *gather = router->last;
+    struct node *soft_max =
+        router->is_soft_max ? NULL : match_take(builder, find_reader(gather, OP_SOFT_MAX));
+    if (!soft_max) {
+        return true;
+    }
+    router->soft_max_weights = true;
+    router->last = soft_max;
+    return is_result_of(node_source(soft_max, 0), gather) &&
+           soft_max->result->ne[0] == gather->result->ne[1] && node_float(soft_max, 0) == 1;
+}
+
 // Returns true also if the weights are not normalised.
 static bool take_normalisation(struct builder *builder, struct router *router) {
     struct node *total = match_take(builder, find_reader(router->last, OP_SUM_ROWS));
@@ -115,7 +130,8 @@ static bool take_normalisation(struct builder *builder, struct router *router) {
     }
     struct node *quotient = match_take(builder, find_reader(total, OP_DIV));
     if (!quotient || !is_result_of(rows, router->last) || !same_value(node_source(quotient, 0), rows) ||
-        !same_value(node_source(quotient, 1), total->result) || rows->ne[0] != router->last->result->ne[1]) {
+        !same_value(node_source(quotient, 1), total->result) ||
+        rows->ne[0] * router->ids->ne[1] != value_elements(rows)) {
         return false;
     }
     router->normalises = true;
@@ -166,6 +182,7 @@ static void emit(struct builder *builder, const struct router *router, uint32_t 
                    threads,
                    {[ROUTER_SOFT_MAX_CONSTANT] = router->is_soft_max,
                     [ROUTER_FUNCTION_CONSTANT] = router->function,
+                    [ROUTER_SOFT_MAX_WEIGHTS_CONSTANT] = router->soft_max_weights,
                     [ROUTER_NORMALISES_CONSTANT] = router->normalises,
                     [ROUTER_RANKS_LOGITS_CONSTANT] = ranks_logits(router),
                     [ROUTER_TAKES_ROOT_CONSTANT] = router->takes_root,
@@ -179,7 +196,7 @@ static bool take_weights_and_emit(struct builder *builder, struct router *router
     router->least_sum = -INFINITY;
     router->greatest_sum = INFINITY;
     router->scale = 1;
-    if (!take_normalisation(builder, router)) {
+    if (!take_soft_max_of_weights(builder, router) || !take_normalisation(builder, router)) {
         return false;
     }
     take_scale(builder, router);

@@ -15,15 +15,17 @@ layout(constant_id = ROUTER_NORMALISES_CONSTANT) const bool NORMALISES = false;
 layout(constant_id = ROUTER_RANKS_LOGITS_CONSTANT) const bool RANKS_LOGITS = false;
 layout(constant_id = ROUTER_TAKES_ROOT_CONSTANT) const bool TAKES_ROOT = false; // of the score
 layout(constant_id = ROUTER_IDS_ARE_GIVEN_CONSTANT) const bool IDS_ARE_GIVEN = false;
+layout(constant_id = ROUTER_SOFT_MAX_WEIGHTS_CONSTANT) const bool SOFT_MAX_WEIGHTS = false; // never with SOFT_MAX
 
 shared float scores[THREADS];
 
-float score_of(float logit) {
-    if (!SOFT_MAX) {
-        return activate(FUNCTION, logit, vec4(0));
-    }
-    const float term = exp(logit - row_max(0, logit));
+float soft_max(float value) {
+    const float term = exp(value - row_max(0, value));
     return term / row_sum(1, term);
+}
+
+float score_of(float logit) {
+    return SOFT_MAX ? soft_max(logit) : activate(FUNCTION, logit, vec4(0));
 }
 
 // Returns the expert whose rank is THREAD.
@@ -51,6 +53,9 @@ void main() {
     float weight = THREAD >= args.used ? 0 : id < args.experts ? scores[id] : NOT_A_NUMBER;
     if (IDS_ARE_GIVEN && THREAD < args.used) {
         store_f32(args.gathered + slot_offset, weight);
+    }
+    if (SOFT_MAX_WEIGHTS) {
+        weight = soft_max(THREAD < args.used ? weight : -INFINITY);
     }
     if (NORMALISES) {
         weight /= max(min(row_sum(2, weight), args.greatest_sum), args.least_sum);
