@@ -1,13 +1,13 @@
-add_library(matmul-support OBJECT force.c product.c)
+add_library(matmul-support OBJECT force.c spec.c)
 target_link_libraries(matmul-support PUBLIC test-support)
 
-foreach(subject formats products variants plans)
+foreach(subject formats shapes variants plans)
     scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
 scoria_add_test(matmul-prologues SOURCES test_prologues.c)
-scoria_add_test(matmul-chains SOURCES test_chains.c product.c)
+scoria_add_test(matmul-chains SOURCES test_chains.c spec.c)
 scoria_add_test(matmul-experts SOURCES test_experts.c)
 # The portable GEMM is the quickest to compile.
 add_executable(matmul-autotuning test_autotuning.c)
@@ -16,7 +16,7 @@ scoria_add_run(matmul-autotuning COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/wit
 target_link_libraries(matmul-autotuning PRIVATE matmul-support)
 scoria_add_test(matmul-hadamard SOURCES test_hadamard.c)
 
-foreach(program matmul-formats matmul-products matmul-variants)
+foreach(program matmul-formats matmul-shapes matmul-variants)
     scoria_add_run(${program}-full COMMAND $<TARGET_FILE:${program}> full LABELS full)
 endforeach()
 
@@ -28,11 +28,12 @@ scoria_add_run(matmul-chains-audit COMMAND $<TARGET_FILE:matmul-chains> full
 scoria_add_run(matmul-experts-audit COMMAND $<TARGET_FILE:matmul-experts>
     LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
 scoria_add_run(matmul-fusions-portable COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TIER=portable)
-scoria_add_run(matmul-fusions-min-limits COMMAND $<TARGET_FILE:matmul-fusions> ENVIRONMENT SCORIA_TEST=min-limits)
+scoria_add_run(matmul-fusions-min-limits COMMAND $<TARGET_FILE:matmul-fusions>
+    LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
 scoria_add_run(matmul-plans-min-limits COMMAND $<TARGET_FILE:matmul-plans> ENVIRONMENT SCORIA_TEST=min-limits)
 foreach(setting TIER=portable TEST=min-limits TEST=audit)
     string(REGEX REPLACE ".*=" "" mode ${setting})
-    foreach(program matmul-formats matmul-products matmul-variants)
+    foreach(program matmul-formats matmul-shapes matmul-variants)
         scoria_add_run(${program}-${mode} COMMAND $<TARGET_FILE:${program}> LABELS full ENVIRONMENT SCORIA_${setting})
     endforeach()
 endforeach()

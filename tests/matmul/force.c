@@ -36,19 +36,19 @@ const char *configure_node(const struct variant *variant, const struct ggml_tens
     return obstacle;
 }
 
-const char *configure_product(const struct variant *variant, const struct product *product,
-                              struct matmul_config *config) {
-    struct scene *scene = product_scene(product, scoria_backend());
-    const char *obstacle = configure_node(variant, product_node(scene), config, NULL);
+const char *configure_matmul(const struct variant *variant, const struct matmul_spec *spec,
+                             struct matmul_config *config) {
+    struct scene *scene = matmul_scene(spec, scoria_backend());
+    const char *obstacle = configure_node(variant, matmul_node(scene), config, NULL);
     scene_destroy(scene);
     return obstacle;
 }
 
-void assert_forced(const struct product *product, const char *variant) {
+void assert_forced(const struct matmul_spec *spec, const char *variant) {
     ggml_backend_t backend = backend_forcing(variant);
-    struct scene *scene = product_scene(product, backend);
+    struct scene *scene = matmul_scene(spec, backend);
     assert_true(scene_runs_forced(scene, variant));
-    assert_scene_product(scene);
+    assert_scene_matmul(scene);
     scene_destroy(scene);
     ggml_backend_free(backend);
 }

@@ -1,7 +1,7 @@
 // Configures matmul's variants outside a graph, and forces them by name.
 #pragma once
 
-#include "matmul/product.h"
+#include "matmul/spec.h"
 #include "ops/matmul/kernels.h"
 #include "ops/table.h"
 
@@ -9,8 +9,8 @@
 // `scratch_bytes` is NULL, it gets what the variant's dispatches take.
 const char *configure_node(const struct variant *variant, const struct ggml_tensor *node,
                            struct matmul_config *config, uint64_t *scratch_bytes);
-const char *configure_product(const struct variant *variant, const struct product *product,
-                              struct matmul_config *config);
+const char *configure_matmul(const struct variant *variant, const struct matmul_spec *spec,
+                             struct matmul_config *config);
 
 // The variant must apply.
-void assert_forced(const struct product *product, const char *variant);
+void assert_forced(const struct matmul_spec *spec, const char *variant);

@@ -1,5 +1,5 @@
 // A prompt's matmul is timed with every plausible variant, and takes the fastest.
-#include "matmul/product.h"
+#include "matmul/spec.h"
 #include "select/tuning_cache.h"
 #include "support/variants.h"
 
@@ -8,10 +8,10 @@
 
 // Returns the variant's name.
 static const char *run_on_a_new_backend(int64_t tokens) {
-    const struct product product = {GGML_TYPE_Q4_0, 2048, 256, tokens};
+    const struct matmul_spec spec = {GGML_TYPE_Q4_0, 2048, 256, tokens};
     ggml_backend_t backend = backend_forcing("");
-    struct scene *scene = product_scene(&product, backend);
-    assert_scene_product(scene);
+    struct scene *scene = matmul_scene(&spec, backend);
+    assert_scene_matmul(scene);
     const char *name = scene_variant_kernel(scene, "gem").variant;
     assert_non_null(name);
     scene_destroy(scene);

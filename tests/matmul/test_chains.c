@@ -1,6 +1,6 @@
 // Chains of elementwise nodes around a matmul: which of them join its prologue and epilogue, and that each
 // gives what the nodes would give one by one.
-#include "matmul/product.h"
+#include "matmul/spec.h"
 #include "support/values.h"
 
 #define K 64
@@ -16,7 +16,7 @@ struct chain_case {
     chain_builder *build;
     size_t levels, dispatches; // for one token
     bool has_norm;             // which a prologue sums in another order than the norm's own kernel
-    bool is_quick_in_gemm;     // the short run takes it through the GEMM kernel too
+    bool is_in_short_run;      // with several tokens too
 };
 
 struct run {
@@ -182,14 +182,14 @@ static struct ggml_tensor *residual_before_a_norm(struct scene *scene) {
 
 #define CHAIN(build, ...) {#build, build, __VA_ARGS__}
 static const struct chain_case chains[] = {
-    CHAIN(scale_bias_gate_residual, 1, 1, .is_quick_in_gemm = true),
+    CHAIN(scale_bias_gate_residual, 1, 1, .is_in_short_run = true),
     CHAIN(soft_cap, 1, 1),
     CHAIN(bias_by_head, 1, 1),
     CHAIN(squared_relu_between_matmuls, 2, 2),
     CHAIN(glu_from_its_parts, 2, 3),
     CHAIN(steps_around_a_glu, 1, 1),
-    CHAIN(experts_with_biases, 2, 3, .is_quick_in_gemm = true),
-    CHAIN(norm_after_the_projection, 3, 4, .has_norm = true, .is_quick_in_gemm = true),
+    CHAIN(experts_with_biases, 2, 3, .is_in_short_run = true),
+    CHAIN(norm_after_the_projection, 3, 4, .has_norm = true, .is_in_short_run = true),
     CHAIN(steps_around_a_norm, 1, 1, .has_norm = true),
     CHAIN(residual_before_a_norm, 2, 2, .has_norm = true),
     // These are near misses.
@@ -228,7 +228,7 @@ static void each_matches_the_cpu(void **state) {
         print_message("%s\n", chain->name);
         assert_matches_cpu(&(struct recipe){build_run, &(struct run){chain, 1}, 1, ALLOCATE_REUSING},
                            FLOAT_ERROR);
-        if (chain->is_quick_in_gemm || is_full_run()) {
+        if (chain->is_in_short_run || is_full_run()) {
             assert_matches_cpu(
                 &(struct recipe){build_run, &(struct run){chain, MAX_TOKENS}, 2, ALLOCATE_REUSING},
                 HALF_ERROR);
@@ -254,7 +254,9 @@ static void assert_same_first_token(const struct run *alone, const struct run *o
 static void a_token_has_the_same_bits_in_a_batch(void **state) {
     (void)state;
     for (const struct chain_case *chain = chains; chain < chains + COUNT_OF(chains); chain++) {
-        assert_same_first_token(&(struct run){chain, 1}, &(struct run){chain, 3});
+        if (chain->is_in_short_run || is_full_run()) {
+            assert_same_first_token(&(struct run){chain, 1}, &(struct run){chain, 3});
+        }
     }
 }
 

@@ -1,5 +1,5 @@
 // A whole mixture of experts: first matmuls that pick their experts, and a last one that sums them.
-#include "matmul/product.h"
+#include "matmul/spec.h"
 #include "support/values.h"
 
 #define WIDTH 256

@@ -88,19 +88,19 @@ static int64_t depth_for(enum ggml_type type) {
     return 3 * ggml_blck_size(type);
 }
 
-static struct product experts_of(enum ggml_type type) {
-    return (struct product){type, depth_for(type), .rows = 64, .tokens = 16, .matrices = 4, .used = 2};
+static struct matmul_spec experts_of(enum ggml_type type) {
+    return (struct matmul_spec){type, depth_for(type), .m = 64, .tokens = 16, .matrices = 4, .used = 2};
 }
 
 // It is the quickest to compile, and what so few tokens want.
-static const char *smallest_gemm(struct product product) {
+static const char *smallest_gemm(struct matmul_spec spec) {
     const char *smallest = NULL;
     uint32_t fewest = UINT32_MAX;
-    product.rows = 1;
+    spec.m = 1;
     for (size_t i = 0; i < matmul_family.variant_count; i++) {
         struct matmul_config config;
         const struct variant *variant = &matmul_family.variants[i];
-        if (!configure_product(variant, &product, &config) && config.is_gemm &&
+        if (!configure_matmul(variant, &spec, &config) && config.is_gemm &&
             config.block_rows * config.block_tokens < fewest) {
             fewest = config.block_rows * config.block_tokens;
             smallest = variant->name;
@@ -112,8 +112,8 @@ static const char *smallest_gemm(struct product product) {
 static void experts_of_every_format(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
-        const struct product product = experts_of(weight_types[i]);
-        assert_forced(&product, smallest_gemm(product));
+        const struct matmul_spec spec = experts_of(weight_types[i]);
+        assert_forced(&spec, smallest_gemm(spec));
     }
 }
 
@@ -125,18 +125,18 @@ static void quantised_blocks_decode_exactly(void **state) {
     }
 }
 
-// Forbidding narrow inputs leads to the float columns of the matrix-vector kernel, and to the portable tiles.
+// An input that must stay f32 leads to the GEMV kernel on floats, and to the portable GEMM.
 static void every_format_in_every_kernel(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
         const enum ggml_type type = weight_types[i];
-        const struct product experts = experts_of(type);
-        assert_product(&experts);
+        const struct matmul_spec experts = experts_of(type);
+        assert_matmul(&experts);
         const int64_t depth = ggml_blck_size(type) > 1 ? depth_for(type) : 272;
-        assert_product(&(struct product){type, depth, .rows = 37, .tokens = 2});
+        assert_matmul(&(struct matmul_spec){type, depth, .m = 37, .tokens = 2});
         for (int64_t tokens = 2; tokens < 20; tokens += 17) {
-            assert_product(&(struct product){type, depth, .rows = 37, .tokens = tokens,
-                                             .input_precision = GGML_PREC_F32});
+            assert_matmul(&(struct matmul_spec){type, depth, .m = 37, .tokens = tokens,
+                                                .input_precision = GGML_PREC_F32});
         }
     }
 }

@@ -1,5 +1,5 @@
 // The GLU before a matmul and the ADD after it: fused where that is safe, and right either way.
-#include "matmul/product.h"
+#include "matmul/spec.h"
 
 #define K 64
 #define M 20

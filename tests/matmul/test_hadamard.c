@@ -1,4 +1,4 @@
-// The fast transform against the CPU's, and the plain product that takes over where it does not fit.
+// The fast transform against the CPU's, and the plain matmul that takes over where it does not fit.
 #include <math.h>
 
 #include "support/compare.h"

@@ -4,7 +4,7 @@
 
 struct layer {
     enum ggml_type type;
-    int64_t depth, rows, experts, used;
+    int64_t k, m, experts, used;
     bool shares_input;
 };
 
@@ -25,14 +25,13 @@ static int close_context(void **state) {
 static struct ggml_tensor *node_of(const struct layer *layer, int64_t tokens) {
     ggml_reset(context);
     struct ggml_tensor *weights =
-        ggml_new_tensor_3d(context, layer->type, layer->depth, layer->rows, layer->experts);
+        ggml_new_tensor_3d(context, layer->type, layer->k, layer->m, layer->experts);
     if (!layer->used) {
-        return ggml_mul_mat(context, weights,
-                            ggml_new_tensor_2d(context, GGML_TYPE_F32, layer->depth, tokens));
+        return ggml_mul_mat(context, weights, ggml_new_tensor_2d(context, GGML_TYPE_F32, layer->k, tokens));
     }
     const int64_t slots = layer->shares_input ? 1 : layer->used;
     return ggml_mul_mat_id(context, weights,
-                           ggml_new_tensor_3d(context, GGML_TYPE_F32, layer->depth, slots, tokens),
+                           ggml_new_tensor_3d(context, GGML_TYPE_F32, layer->k, slots, tokens),
                            ggml_new_tensor_2d(context, GGML_TYPE_I32, layer->used, tokens));
 }
 
@@ -94,7 +93,7 @@ static void experts_beyond_one_allocation_are_declined(void **state) {
     (void)state;
     struct layer layer = {GGML_TYPE_F16, 1 << 20, 16, .used = 1};
     const uint64_t most_bytes = gpu_device_caps(scoria_gpu())->limits.allocation_bytes;
-    layer.experts = (int64_t)(most_bytes / (ggml_row_size(layer.type, layer.depth) * layer.rows));
+    layer.experts = (int64_t)(most_bytes / (ggml_row_size(layer.type, layer.k) * layer.m));
     struct error reason;
     assert_true(is_accepted(node_of(&layer, 1), &reason));
     layer.experts++;

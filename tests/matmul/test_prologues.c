@@ -1,5 +1,5 @@
 // Matmuls that compute the norm or the gate before them in their prologue.
-#include "matmul/product.h"
+#include "matmul/spec.h"
 #include "support/values.h"
 
 #define K 256

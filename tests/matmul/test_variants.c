@@ -7,15 +7,15 @@ enum form { FORM_WHOLE_VEC4S = 1, FORM_ROUTED = 2, FORM_COUNT = 4 };
 
 // Routed, every token takes both experts, so each has exactly that many. With split-K some of the parts are
 // uneven, and some are empty.
-static void assert_edges(struct product product, const struct variant *variant, int form) {
+static void assert_edges(struct matmul_spec spec, const struct variant *variant, int form) {
     const struct gemm_shape *shape = variant->parameters;
     const bool is_split = shape->split_k > 1;
-    product.rows = product.tokens = 16;
-    product.used = form & FORM_ROUTED ? 2 : 0;
-    product.matrices = product.used || shape->split_k == 2 ? 2 : 1;
-    product.has_residual = shape->split_k > 2;
+    spec.m = spec.tokens = 16;
+    spec.used = form & FORM_ROUTED ? 2 : 0;
+    spec.matrices = spec.used || shape->split_k == 2 ? 2 : 1;
+    spec.has_residual = shape->split_k > 2;
     struct matmul_config config;
-    const char *obstacle = configure_product(variant, &product, &config);
+    const char *obstacle = configure_matmul(variant, &spec, &config);
     if (obstacle) {
         print_message("NOT CHECKED: variant %s does not apply: %s\n", variant->name, obstacle);
         assert_true(variant->needs_timing || shape->route != GEMM_PORTABLE);
@@ -23,15 +23,15 @@ static void assert_edges(struct product product, const struct variant *variant, 
     }
     static const int row_edges[2][3] = {{-1, 2, 1}, {-4, 0, 4}};
     for (int edge = is_split ? 1 : -1; edge <= 1; edge++) {
-        product.rows = (int64_t)config.block_rows + row_edges[form & FORM_WHOLE_VEC4S][edge + 1];
-        product.tokens = (int64_t)config.block_tokens + (is_split ? 1 : -edge);
-        assert_forced(&product, variant->name);
+        spec.m = (int64_t)config.block_rows + row_edges[form & FORM_WHOLE_VEC4S][edge + 1];
+        spec.tokens = (int64_t)config.block_tokens + (is_split ? 1 : -edge);
+        assert_forced(&spec, variant->name);
     }
 }
 
 // The short run has one pipeline for each tile shape, whose split-K variants share it. So a shape has one
 // form there, and only the first shape of each route is routed, in a second pipeline.
-static void assert_variants(struct product product) {
+static void assert_variants(struct matmul_spec spec) {
     int shapes = 0;
     const struct gemm_shape *previous = NULL;
     for (size_t i = 0; i < matmul_family.variant_count; i++) {
@@ -46,7 +46,7 @@ static void assert_variants(struct product product) {
                   routed = FORM_ROUTED | (dense ^ FORM_WHOLE_VEC4S);
         for (int form = 0; form < (shape->split_k == 1 ? FORM_COUNT : FORM_ROUTED); form++) {
             if (is_full_run() || form == dense || (form == routed && starts_route)) {
-                assert_edges(product, variant, form);
+                assert_edges(spec, variant, form);
             }
         }
         previous = shape;
@@ -56,32 +56,31 @@ static void assert_variants(struct product product) {
 
 static void every_gemm_variant(void **state) {
     (void)state;
-    assert_variants((struct product){GGML_TYPE_Q4_0, 288, .input_precision = GGML_PREC_F16});
+    assert_variants((struct matmul_spec){GGML_TYPE_Q4_0, 288, .input_precision = GGML_PREC_F16});
 }
 
 static void the_gemv_kernel_takes_any_batch(void **state) {
     (void)state;
-    assert_forced(&(struct product){GGML_TYPE_Q4_0, 256, .rows = 18, .tokens = 19}, "gemv");
-    assert_forced(&(struct product){GGML_TYPE_Q4_0, 256, .rows = 18, .tokens = 19, .matrices = 5, .used = 3},
+    assert_forced(&(struct matmul_spec){GGML_TYPE_Q4_0, 256, .m = 18, .tokens = 19}, "gemv");
+    assert_forced(&(struct matmul_spec){GGML_TYPE_Q4_0, 256, .m = 18, .tokens = 19, .matrices = 5, .used = 3},
                   "gemv");
 }
 
 static void the_portable_gemm_keeps_an_input_in_f32(void **state) {
     (void)state;
-    struct product product = {GGML_TYPE_Q4_0, 288, .rows = 65, .tokens = 33,
-                              .input_precision = GGML_PREC_F32};
-    assert_forced(&product, "gemm_portable_64x32");
-    product.matrices = product.used = 2;
-    assert_forced(&product, "gemm_portable_64x32");
+    struct matmul_spec spec = {GGML_TYPE_Q4_0, 288, .m = 65, .tokens = 33, .input_precision = GGML_PREC_F32};
+    assert_forced(&spec, "gemm_portable_64x32");
+    spec.matrices = spec.used = 2;
+    assert_forced(&spec, "gemm_portable_64x32");
 }
 
 // A step's units are neighbours in q4_0. They are 2 runs apart in q4_K and 4 in q6_K, and floats may end
 // within one.
 static void every_gemm_variant_with_other_layouts(void **state) {
     (void)state;
-    assert_variants((struct product){GGML_TYPE_Q4_K, 768});
-    assert_variants((struct product){GGML_TYPE_Q6_K, 256});
-    assert_variants((struct product){GGML_TYPE_F16, 129});
+    assert_variants((struct matmul_spec){GGML_TYPE_Q4_K, 768});
+    assert_variants((struct matmul_spec){GGML_TYPE_Q6_K, 256});
+    assert_variants((struct matmul_spec){GGML_TYPE_F16, 129});
 }
 
 int main(int argc, char **argv) {

@@ -1,13 +1,13 @@
 // One MUL_MAT or MUL_MAT_ID as a scene, judged against sums in double precision. The CPU would not do as the
-// reference: it narrows activations too.
+// reference: it converts activations too.
 #pragma once
 
 #include "support/compare.h"
 
 // Fields left at 0 take the plainest choice.
-struct product {
+struct matmul_spec {
     enum ggml_type type;
-    int64_t depth, rows, tokens;
+    int64_t k, m, tokens;
     int64_t matrices;  // experts, or planes that each have tokens of their own
     int64_t used;      // experts for each token; 0 for MUL_MAT
     bool shares_input; // among a token's experts
@@ -26,12 +26,12 @@ struct product {
 #define HALF_ERROR 4e-3
 #define FLOAT_ERROR 1e-5
 
-struct ggml_tensor *product_node(const struct scene *scene);
-// The product must outlive its scene.
-struct scene *product_scene(const struct product *product, ggml_backend_t backend);
-// Computes the scene, and holds it to the error that the product's input precision allows.
-void assert_scene_product(struct scene *scene);
-void assert_product(const struct product *product);
+struct ggml_tensor *matmul_node(const struct scene *scene);
+// The matmul must outlive its scene.
+struct scene *matmul_scene(const struct matmul_spec *spec, ggml_backend_t backend);
+// Computes the scene, and holds it to the error that the matmul's input precision allows.
+void assert_scene_matmul(struct scene *scene);
+void assert_matmul(const struct matmul_spec *spec);
 
 // Whether the program's argument is `full`. main passes its arguments to the first.
 void read_extent(int argc, char **argv);
