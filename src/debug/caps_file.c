@@ -92,16 +92,13 @@ static bool read_kind(const char *text, struct gpu_caps *caps, struct error *err
     return error_set(error, "kind is discrete, integrated or software");
 }
 
-static bool read_line(char *line, struct gpu_caps *caps, struct error *error) {
-    line[strcspn(line, "\r\n")] = '\0';
-    char *key = line + strspn(line, BLANKS), *key_end = key + strcspn(key, BLANKS);
-    char *values = key_end + strspn(key_end, BLANKS);
-    *key_end = '\0';
-    if (!*key || *key == '#') {
+static bool read_line(const char *line, struct gpu_caps *caps, struct error *error) {
+    char key[LINE_BYTES] = "", values[LINE_BYTES] = "";
+    if (sscanf(line, "%s %[^\r\n]", key, values) < 1 || *key == '#') {
         return true;
     }
     if (strcmp(key, "name") == 0) {
-        (void)snprintf(caps->name, sizeof caps->name, "%s", values);
+        (void)snprintf(caps->name, sizeof caps->name, "%.255s", values);
         return true;
     }
     if (strcmp(key, "kind") == 0) {
