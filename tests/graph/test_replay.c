@@ -1,0 +1,109 @@
+// A graph that is edited or rebuilt between two runs is planned again, and not replayed as it was.
+#include "support/compare.h"
+
+#define COLUMNS 32
+
+static void build_scaled_sum(struct scene *scene) {
+    struct ggml_tensor *a = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
+    struct ggml_tensor *b = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
+    // As outputs, the inputs outlive a run.
+    scene_output(scene, a);
+    scene_output(scene, b);
+    scene_output(scene, ggml_add(scene->context, ggml_scale(scene->context, a, 2), b));
+}
+
+// Through the scheduler, the graph keeps its uid from one run to the next.
+static void assert_edits_are_seen(enum allocation allocation) {
+    const struct recipe recipe = {build_scaled_sum, .allocation = allocation};
+    struct scene *scenes[] = {scene_create(&recipe, scoria_backend()), scene_create(&recipe, cpu_backend())};
+    for (int edit = 0; edit < 5; edit++) {
+        for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+            struct ggml_tensor *scale = ggml_graph_node(scenes[i]->graph, 0),
+                               *sum = ggml_graph_node(scenes[i]->graph, 1);
+            switch (edit) {
+            case 1: scale->op_params[1] = scale->op_params[0]; break;
+            case 2: sum->op = GGML_OP_MUL; break;
+            case 3: scale->src[0] = sum->src[1]; break;
+            case 4: sum->src[1]->data = scenes[i]->inputs[0].tensor->data; break;
+            default: break;
+            }
+        }
+        assert_same_results(scenes[0], scenes[1], F32_ROUNDING);
+    }
+    scene_destroy(scenes[0]);
+    scene_destroy(scenes[1]);
+}
+
+static void an_edited_graph_is_planned_again(void **state) {
+    (void)state;
+    assert_edits_are_seen(ALLOCATE_APART);
+    assert_edits_are_seen(ALLOCATE_SCHEDULED);
+}
+
+#define LONG_CHAIN 300
+
+static void build_long_chain(struct scene *scene) {
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
+    scene_output(scene, x);
+    for (int i = 0; i < LONG_CHAIN; i++) {
+        x = ggml_scale(scene->context, x, -1);
+    }
+    scene_output(scene, x);
+}
+
+// Parameters may change at any run, and anything else at each run.
+static void a_large_edited_graph_is_planned_again(void **state) {
+    (void)state;
+    const struct recipe recipe = {build_long_chain, .allocation = ALLOCATE_SCHEDULED};
+    struct scene *scenes[] = {scene_create(&recipe, scoria_backend()), scene_create(&recipe, cpu_backend())};
+    for (int run = 0; run < 10; run++) {
+        for (size_t i = 0; i < COUNT_OF(scenes); i++) {
+            struct ggml_tensor *scale = ggml_graph_node(scenes[i]->graph, LONG_CHAIN - run - 1);
+            if (run < 3) {
+                scale->op = GGML_OP_SQR;
+                scale->op_params[0] = 0;
+            } else if (run == 8) {
+                scale->op_params[1] = scale->op_params[0];
+            }
+        }
+        assert_same_results(scenes[0], scenes[1], F32_ROUNDING);
+    }
+    scene_destroy(scenes[0]);
+    scene_destroy(scenes[1]);
+}
+
+static void build_two_scalings(struct scene *scene) {
+    struct ggml_tensor *one = scene_input(scene, GGML_TYPE_F32, SHAPE(1));
+    scene_set_range(scene, 1, 1);
+    scene_output(scene, ggml_scale(scene->context, one, 2));
+    scene_output(scene, ggml_scale(scene->context, one, 7));
+}
+
+// The scheduler gives the whole graph a uid too, and ggml_graph_clear leaves it.
+static void a_rebuilt_graph_is_planned_again(void **state) {
+    (void)state;
+    struct scene *scene = scene_create(&(struct recipe){build_two_scalings}, scoria_backend());
+    ggml_backend_t backends[] = {scoria_backend(), cpu_backend()};
+    ggml_backend_sched_t scheduler =
+        ggml_backend_sched_new(backends, NULL, COUNT_OF(backends), 1024, false, true);
+    assert_true(ggml_backend_sched_alloc_graph(scheduler, scene->graph));
+    for (int output = 0; output < 2; output++) {
+        ggml_graph_clear(scene->graph);
+        ggml_build_forward_expand(scene->graph, scene->outputs[output]);
+        scene_compute(scene);
+        float result = 0;
+        ggml_backend_tensor_get(scene->outputs[output], &result, 0, sizeof result);
+        assert_true(result == (output ? 7 : 2));
+    }
+    ggml_backend_sched_free(scheduler);
+    scene_destroy(scene);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_edited_graph_is_planned_again),
+        cmocka_unit_test(a_large_edited_graph_is_planned_again),
+        cmocka_unit_test(a_rebuilt_graph_is_planned_again),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
