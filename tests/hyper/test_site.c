@@ -9,8 +9,11 @@
 #define ROUNDS 20
 #define EPSILON 1e-6F
 #define FUSED_TOKENS 8
+// A site is the norm, the projection, four nodes of gates and PRE. A POST comes with its gates and COMB.
+#define SITE_NODES 7
+#define POST_NODES 6
 #define FUSED_NMSE 1e-9
-#define PRODUCT_NMSE 5e-4 // test-backend-ops' for MUL_MAT
+#define MATMUL_NMSE 5e-4 // test-backend-ops' for MUL_MAT
 
 enum obstacle { NO_OBSTACLE, NORM_IS_OUTPUT, MATRIX_IS_OUTPUT };
 
@@ -37,16 +40,16 @@ static struct ggml_tensor *build_gates(struct ggml_context *context, struct ggml
 static struct ggml_tensor *build_site(struct scene *scene, struct ggml_tensor *streams) {
     const struct chain *chain = scene->parameters;
     struct ggml_context *context = scene->context;
-    const int64_t depth = STREAMS * chain->width;
+    const int64_t row = STREAMS * chain->width;
     struct ggml_tensor *inputs[SITE_INPUTS];
-    inputs[PROJECTION] = scene_input(scene, chain->type, SHAPE(depth, MIXES));
+    inputs[PROJECTION] = scene_input(scene, chain->type, SHAPE(row, MIXES));
     scene_set_range(scene, -0.05F, 0.05F);
     inputs[SCALES] = scene_input(scene, GGML_TYPE_F32, SHAPE(3));
     scene_set_range(scene, chain->spread / 2, chain->spread);
     inputs[BIASES] = scene_input(scene, GGML_TYPE_F32, SHAPE(MIXES));
 
     struct ggml_tensor *normed =
-        ggml_rms_norm(context, ggml_reshape_2d(context, streams, depth, chain->tokens), EPSILON);
+        ggml_rms_norm(context, ggml_reshape_2d(context, streams, row, chain->tokens), EPSILON);
     struct ggml_tensor *mixes = ggml_mul_mat(context, inputs[PROJECTION], normed);
     struct ggml_tensor *matrix =
         ggml_dsv4_hc_comb(context, mixes, inputs[SCALES], inputs[BIASES], EPSILON, ROUNDS);
@@ -111,7 +114,7 @@ static struct scene *checked_scene(const struct chain *chain, enum allocation al
     return scene;
 }
 
-static void a_site_takes_two_waves_at_decode(void **state) {
+static void a_site_takes_two_levels_at_decode(void **state) {
     (void)state;
     static const struct chain chains[] = {{256, 1, 0.01F},
                                           {4096, 1, 1},
@@ -120,21 +123,22 @@ static void a_site_takes_two_waves_at_decode(void **state) {
                                           {512, 2, 1, GGML_TYPE_F16},
                                           {256, 1, 1, GGML_TYPE_Q8_0}};
     for (const struct chain *chain = chains; chain < chains + COUNT_OF(chains); chain++) {
-        scene_destroy(checked_scene(chain, ALLOCATE_REUSING, chain->type ? PRODUCT_NMSE : FUSED_NMSE));
+        scene_destroy(checked_scene(chain, ALLOCATE_REUSING, chain->type ? MATMUL_NMSE : FUSED_NMSE));
         struct scene *scene = checked_scene(chain, ALLOCATE_SCHEDULED, FUSED_NMSE);
-        // Beside the sites, their layers and the last POST.
+        assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_site"), SITE_NODES + POST_NODES);
+        // The other levels are those of the layers and of the last POST.
         assert_int_equal(scene_level_count(scene), 2 * SITES + SITES + 1);
         scene_destroy(scene);
     }
 }
 
-static void prompts_keep_the_tolerance_of_a_product(void **state) {
+static void prompts_keep_the_tolerance_of_a_matmul(void **state) {
     (void)state;
     static const int64_t token_counts[] = {FUSED_TOKENS + 1, 256, 336, 512, 513, 1024, 2048};
     static const float spreads[] = {0.01F, 1, 8, 60};
     for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
         const struct chain chain = {256, token_counts[i], spreads[i % COUNT_OF(spreads)]};
-        scene_destroy(checked_scene(&chain, ALLOCATE_SCHEDULED, PRODUCT_NMSE));
+        scene_destroy(checked_scene(&chain, ALLOCATE_SCHEDULED, MATMUL_NMSE));
     }
 }
 
@@ -144,16 +148,16 @@ static void other_sites_are_left_alone(void **state) {
         {260, 2, 1}, {256, 2, 1, .obstacle = NORM_IS_OUTPUT}, {256, 2, 1, .obstacle = MATRIX_IS_OUTPUT}};
     for (const struct chain *chain = chains; chain < chains + COUNT_OF(chains); chain++) {
         struct scene *scene = checked_scene(chain, ALLOCATE_SCHEDULED, FUSED_NMSE);
-        assert_false(scene_uses_fusion(scene, "fuse_hyper_post_site"));
-        assert_int_equal(scene_uses_fusion(scene, "fuse_hyper_site"), chain->obstacle == MATRIX_IS_OUTPUT);
+        assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_site"),
+                         chain->obstacle == MATRIX_IS_OUTPUT ? SITE_NODES : 0);
         assert_int_equal(scene_uses_fusion(scene, "fuse_hyper_post"), chain->obstacle == NORM_IS_OUTPUT);
         scene_destroy(scene);
     }
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_site_takes_two_waves_at_decode),
-                                       cmocka_unit_test(prompts_keep_the_tolerance_of_a_product),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_site_takes_two_levels_at_decode),
+                                       cmocka_unit_test(prompts_keep_the_tolerance_of_a_matmul),
                                        cmocka_unit_test(other_sites_are_left_alone)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,8 @@ scoria_add_test(ops-declines SOURCES test_declines.c)
 scoria_add_test(ops-extremes SOURCES test_extremes.c)
 scoria_add_test(ops-indices SOURCES test_indices.c)
 scoria_add_test(ops-quantize SOURCES test_quantize.c)
+scoria_add_test(ops-rope-fusion SOURCES test_rope_fusion.c)
+scoria_add_test(ops-small-memory SOURCES test_small_memory.c ENVIRONMENT SCORIA_TEST=small-memory)
 scoria_add_test(ops-empty SOURCES test_empty.c ENVIRONMENT SCORIA_TEST=audit)
 
 foreach(suite layouts extremes)

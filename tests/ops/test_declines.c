@@ -1,4 +1,4 @@
-// What a builder does not read, it must decline: a mode that ggml adds later is never computed as the old
+// What a lowering does not read, it must decline: a mode that ggml adds later is never computed as the old
 // one.
 #include "ops/table.h"
 #include "plugin/modes.h"
@@ -183,17 +183,21 @@ static bool is_accepted(const struct ggml_tensor *node) {
     return ggml_backend_supports_op(scoria_backend(), node);
 }
 
+static bool is_implemented(enum ggml_op op) {
+    return table_find_op(op_named(ggml_op_name(op))) != NULL;
+}
+
 static void every_op_has_an_accepted_sample(void **state) {
     (void)state;
     for (enum ggml_op op = 0; op < GGML_OP_COUNT; op++) {
         size_t found = 0;
         for (size_t i = 0; i < sample_count; i++) {
             if (samples[i].node->op == op) {
-                assert_int_equal(is_accepted(samples[i].node), table_find_op(op) != NULL);
+                assert_int_equal(is_accepted(samples[i].node), is_implemented(op));
                 found++;
             }
         }
-        if (table_find_op(op) && !found) {
+        if (is_implemented(op) && !found) {
             fail_msg("%s is in the table, and needs a sample node in this test", ggml_op_name(op));
         }
     }
@@ -205,7 +209,7 @@ static void every_op_and_sample_has_known_modes(void **state) {
     struct error reason = {0};
     for (enum ggml_op op = 0; op < GGML_OP_COUNT; op++) {
         const struct ggml_tensor node = {.op = op};
-        if (!tensor_is_plain_view(&node) && !modes_check(&node, &reason)) {
+        if (!op_is_idle(op_named(ggml_op_name(op))) && !modes_check(&node, &reason)) {
             fail_msg("%s: %s", ggml_op_name(op), reason.text);
         }
     }

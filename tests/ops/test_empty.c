@@ -1,4 +1,4 @@
-// Nodes whose result has elements though a source has none. A grid axis of 0 counts as 1, so a builder that
+// Nodes whose result has elements though a source has none. A grid axis of 0 counts as 1, so a lowering that
 // overlooks this launches a workgroup on bytes that are not its own.
 #include "support/compare.h"
 
@@ -104,7 +104,7 @@ static void build_reads_of_nothing(struct scene *scene) {
     scene_output(scene, ggml_flash_attn_ext(context, x, cache, cache, NULL, 1, 0, 0));
 }
 
-static void products_and_look_ups_in_nothing_are_declined(void **state) {
+static void matmuls_and_look_ups_in_nothing_are_declined(void **state) {
     (void)state;
     struct scene *scene = scene_create(&(struct recipe){build_reads_of_nothing}, scoria_backend());
     for (int i = 0; i < scene->output_count; i++) {
@@ -120,7 +120,7 @@ int main(void) {
         cmocka_unit_test(an_empty_window_leaves_the_base),
         cmocka_unit_test(the_sum_of_nothing_is_zero),
         cmocka_unit_test(padding_nothing_gives_zeros),
-        cmocka_unit_test(products_and_look_ups_in_nothing_are_declined),
+        cmocka_unit_test(matmuls_and_look_ups_in_nothing_are_declined),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

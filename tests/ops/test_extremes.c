@@ -72,13 +72,13 @@ static void functions_hold_over_the_whole_range(void **state) {
     }
 }
 
-#define NARROW_VALUES ((int64_t)1 << 16)
+#define VALUES_OF_16_BITS ((int64_t)1 << 16)
 
-// Every value of the narrow type, the tie between it and the next, and the floats on each side of that tie.
-static void build_narrowing(struct scene *scene) {
-    static float values[NARROW_VALUES][4];
+// Every value of the 16-bit type, the tie between it and the next, and the floats on each side of that tie.
+static void build_conversion(struct scene *scene) {
+    static float values[VALUES_OF_16_BITS][4];
     const enum ggml_type type = *(const enum ggml_type *)scene->parameters;
-    for (int64_t bits = 0; bits < NARROW_VALUES; bits++) {
+    for (int64_t bits = 0; bits < VALUES_OF_16_BITS; bits++) {
         const uint16_t neighbours[2] = {bits, bits + 1};
         float ends[2];
         ggml_get_type_traits(type)->to_float(neighbours, ends, 2);
@@ -87,14 +87,15 @@ static void build_narrowing(struct scene *scene) {
         memcpy(values[bits], (float[]){ends[0], tie, nextafterf(tie, 0), nextafterf(tie, 2 * tie)},
                sizeof *values);
     }
-    struct ggml_tensor *source = given(scene, GGML_TYPE_F32, SHAPE(4 * NARROW_VALUES), (const float *)values);
+    struct ggml_tensor *source =
+        given(scene, GGML_TYPE_F32, SHAPE(4 * VALUES_OF_16_BITS), (const float *)values);
     scene_output(scene, ggml_cast(scene->context, source, type));
 }
 
-static void narrowing_rounds_to_nearest_even(void **state) {
+static void conversion_rounds_to_nearest_even(void **state) {
     (void)state;
-    assert_seeds_match_cpu(build_narrowing, &(enum ggml_type){GGML_TYPE_F16}, 1, EXACT);
-    assert_seeds_match_cpu(build_narrowing, &(enum ggml_type){GGML_TYPE_BF16}, 1, EXACT);
+    assert_seeds_match_cpu(build_conversion, &(enum ggml_type){GGML_TYPE_F16}, 1, EXACT);
+    assert_seeds_match_cpu(build_conversion, &(enum ggml_type){GGML_TYPE_BF16}, 1, EXACT);
 }
 
 static void build_far_rope(struct scene *scene) {
@@ -294,7 +295,7 @@ static void a_token_gets_the_same_bits_in_any_batch(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_hold_over_the_whole_range),
-        cmocka_unit_test(narrowing_rounds_to_nearest_even),
+        cmocka_unit_test(conversion_rounds_to_nearest_even),
         cmocka_unit_test(rope_is_accurate_far_into_a_context),
         cmocka_unit_test(soft_max_survives_masks_and_huge_logits),
         cmocka_unit_test(norms_hold_where_the_squares_leave_f32),

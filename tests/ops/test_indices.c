@@ -64,7 +64,6 @@ static void assert_fails(struct stray stray, int reported) {
     struct rig rig;
     rig_open(&rig);
     struct scene *scene = scene_create(&(struct recipe){stray.build, &stray}, rig.backend);
-    assert_true(stray.build != build_rope_and_store || scene_uses_fusion(scene, "fuse_rope_store"));
     char cause[80];
     (void)snprintf(cause, sizeof cause, "index %d is out of range: the tensor has %d rows", reported, BOUND);
     assert_stops(compute_and_wait, scene, cause);
@@ -79,7 +78,11 @@ static void a_row_is_not_dropped_in_silence(void **state) {
     // 2^32 would pass for row 0 if only its lower half were read.
     assert_fails((struct stray){build_store, GGML_TYPE_F16, 1, 0x1p32F}, -1);
     assert_fails((struct stray){build_store, GGML_TYPE_Q8_0, 1, BOUND}, BOUND);
-    assert_fails((struct stray){build_rope_and_store, GGML_TYPE_F16, 1, BOUND}, BOUND);
+    const struct stray rotated = {build_rope_and_store, GGML_TYPE_F16, 1, BOUND};
+    struct scene *scene = scene_create(&(struct recipe){rotated.build, &rotated}, scoria_backend());
+    assert_true(scene_uses_fusion(scene, "fuse_rope"));
+    scene_destroy(scene);
+    assert_fails(rotated, BOUND);
 }
 
 // The bits of a NaN would read as -1, which stands for no expert.

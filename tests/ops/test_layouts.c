@@ -3,7 +3,7 @@
 
 #define SEEDS 12
 
-// Half of the rows are a multiple of four long, so that both the wide and the narrow kernels run.
+// Half of the rows are a multiple of four long, so that both the vec4 and the scalar kernels run.
 static struct shape random_shape(struct scene *scene) {
     static const int64_t columns[] = {1, 3, 17, 33, 4, 8, 36, 64};
     static const int64_t rows[] = {1, 2, 5, 19};

@@ -9,7 +9,7 @@ static int draw(struct scene *scene, int64_t least, int64_t most) {
     return (int)random_integer(&scene->random, least, most);
 }
 
-// Half of the rows are whole quads, so that both the wide and the narrow kernels run.
+// Half of the rows are whole vec4s, so that both the vec4 and the scalar kernels run.
 static struct shape small_shape(struct scene *scene) {
     const int columns = draw(scene, 1, 9), rows = draw(scene, 1, 7), planes = draw(scene, 1, 5);
     return SHAPE(scene->seed % 2 ? columns : 4 * columns, rows, planes, draw(scene, 1, 2));
