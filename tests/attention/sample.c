@@ -6,7 +6,7 @@
 #include "support/test.h"
 #include "support/values.h"
 
-#define PICKS_WORD 4
+#define SPARSE_CELLS_WORD 4
 #define USUALLY(field, value) ((field) = (field) ? (field) : (value))
 
 static enum ggml_type type_named(const char *name) {
@@ -50,7 +50,7 @@ static void build(struct scene *scene) {
         node =
             ggml_flash_attn_ext(scene->context, queries, keys, values, mask, scale, s->max_bias, s->soft_cap);
     }
-    node->op_params[PICKS_WORD] = s->picks;
+    node->op_params[SPARSE_CELLS_WORD] = s->sparse_cells;
     if (s->sinks) {
         ggml_flash_attn_ext_add_sinks(node, add_operand(scene, "f32", SHAPE(s->heads), 10));
     }

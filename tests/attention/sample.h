@@ -21,7 +21,7 @@ struct sample {
     int mask_heads, mask_batches;
     int spare_mask_columns; // past the last cell
     int cache_rows;         // with these, cells are listed rows of a shared cache
-    int picks;              // the hint: the most cells that a token is said to see
+    int sparse_cells;       // the hint: the most cells that a token is said to see
     bool sinks;
     float max_bias, soft_cap;
     float query_size, key_size, value_size; // the largest magnitudes, 1; the scale makes up for the first two

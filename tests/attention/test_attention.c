@@ -5,7 +5,7 @@
 
 #include "attention/reference.h"
 #include "attention/sample.h"
-#include "ops/attention/problem.h"
+#include "ops/attention/attention.h"
 #include "support/compare.h"
 #include "support/values.h"
 #include "support/variants.h"
@@ -60,7 +60,7 @@ static void the_intended_variant_runs(void **state) {
     scene_destroy(scene);
 }
 
-static void cells_around_each_block_and_span(void **state) {
+static void cells_around_each_block_and_kv_split(void **state) {
     (void)state;
     static const int counts[] = {1, 7, 8, 63, 64, 65, 127, 128, 129, 256, 257, 1023, 1024, 1025, 4500};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
@@ -115,37 +115,38 @@ static void listed_cache_rows(void **state) {
 }
 
 // A sparse token sees about one cell in 64.
-static size_t check_picks(struct sample sample) {
+static size_t check_sparse(struct sample sample) {
     sample.heads = sample.heads ? sample.heads : 16;
     sample.key_heads = sample.key_heads ? sample.key_heads : 1;
     sample.mask = MASK_SPARSE;
     return check(sample);
 }
 
-static void each_token_walks_its_own_picks(void **state) {
+static void each_token_walks_its_own_sparse_indices(void **state) {
     (void)state;
-    // The list, then attention: one span takes all the picks.
-    assert_int_equal(check_picks((struct sample){.tokens = 9, .cells = 4200, .picks = 128}), 2);
-    check_picks((struct sample){.tokens = 12, .cells = 64, .picks = 8, .sinks = true}); // some have none
-    check_picks((struct sample){.tokens = 2, .cells = 20000, .picks = 640, .spare_mask_columns = 8});
-    check_picks((struct sample){.tokens = 9,
-                                .cells = 2048,
-                                .picks = 64,
-                                .heads = 24,
-                                .key_heads = 2,
-                                .batches = 4,
-                                .mask_batches = 2,
-                                .max_bias = 8,
-                                .soft_cap = 2});
+    // The list, then attention: one KV split takes all the sparse indices.
+    assert_int_equal(check_sparse((struct sample){.tokens = 9, .cells = 4200, .sparse_cells = 128}), 2);
+    check_sparse(
+        (struct sample){.tokens = 12, .cells = 64, .sparse_cells = 8, .sinks = true}); // some have none
+    check_sparse((struct sample){.tokens = 2, .cells = 20000, .sparse_cells = 640, .spare_mask_columns = 8});
+    check_sparse((struct sample){.tokens = 9,
+                                 .cells = 2048,
+                                 .sparse_cells = 64,
+                                 .heads = 24,
+                                 .key_heads = 2,
+                                 .batches = 4,
+                                 .mask_batches = 2,
+                                 .max_bias = 8,
+                                 .soft_cap = 2});
 }
 
-static void more_picks_than_the_hint_allows(void **state) {
+static void more_open_cells_than_the_hint_allows(void **state) {
     (void)state;
     // About half of the tokens fit the room for 128.
-    check_picks((struct sample){.tokens = 9, .cells = 8200, .picks = 128});
-    CHECK(.tokens = 3, .heads = 16, .key_heads = 1, .cells = 9000, .picks = 300);
-    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .picks = -1);
-    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .picks = INT32_MAX);
+    check_sparse((struct sample){.tokens = 9, .cells = 8200, .sparse_cells = 128});
+    CHECK(.tokens = 3, .heads = 16, .key_heads = 1, .cells = 9000, .sparse_cells = 300);
+    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .sparse_cells = -1);
+    CHECK(.tokens = 9, .heads = 16, .key_heads = 1, .sparse_cells = INT32_MAX);
 }
 
 static void quantised_caches(void **state) {
@@ -200,7 +201,7 @@ static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
     static const struct sample samples[] = {
         {.tokens = 8, .sinks = true},
         {.tokens = 8, .heads = 16, .cells = 2304, .mask = MASK_SPARSE},
-        {.tokens = 8, .heads = 32, .cells = 4608, .mask = MASK_SPARSE, .picks = 300},
+        {.tokens = 8, .heads = 32, .cells = 4608, .mask = MASK_SPARSE, .sparse_cells = 300},
         {.tokens = 8, .heads = 6, .cells = 512, .mask = MASK_RISING}};
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         struct scene *scene = sample_create(samples[i]);
@@ -252,7 +253,7 @@ static void a_non_finite_value_reaches_only_the_queries_that_see_it(void **state
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 128, .key_type = "q8_0", .value_type = "q4_0");
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_type = "q5_1", .value_type = "iq4_nl", .cells = 264);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 9, .heads = 16, .key_heads = 1, .cells = 256,
-                     .picks = 128);
+                     .sparse_cells = 128);
 }
 
 static void a_non_finite_key_or_query_spoils_only_its_own_rows(void **state) {
@@ -354,7 +355,7 @@ static void a_short_context_takes_one_dispatch(void **state) {
     assert_int_equal(dispatches, forced_variant ? 2 : 1);
 }
 
-static void a_cache_is_widened_in_rounds(void **state) {
+static void a_cache_is_converted_in_rounds(void **state) {
     (void)state;
     const size_t dispatches =
         CHECK(.key_type = "q4_1", .heads = 32, .key_heads = 32, .tokens = 1, .cells = 2900);
@@ -369,23 +370,24 @@ static void batches_and_tokens_go_in_parts(void **state) {
     assert_true(check(sample) > 2);
     sample.cells = 8200, sample.tokens = 290, sample.batches = sample.mask_batches = 1;
     assert_true(check(sample) > 2);
-    sample.cells = 4200, sample.picks = 1024, sample.tokens = 8, sample.batches = sample.mask_batches = 9;
+    sample.cells = 4200, sample.sparse_cells = 1024, sample.tokens = 8,
+    sample.batches = sample.mask_batches = 9;
     assert_true(check(sample) > 3);
     CHECK(.key_width = 512, .heads = 64, .key_heads = 1, .key_type = "q8_0", .tokens = 40, .cells = 4096,
-          .mask = MASK_SPARSE, .picks = 128, .sinks = true);
+          .mask = MASK_SPARSE, .sparse_cells = 128, .sinks = true);
 }
 
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_intended_variant_runs),
-        cmocka_unit_test(cells_around_each_block_and_span),
+        cmocka_unit_test(cells_around_each_block_and_kv_split),
         cmocka_unit_test(rows_around_each_tile),
         cmocka_unit_test(head_sizes),
         cmocka_unit_test(sinks_slopes_and_caps),
         cmocka_unit_test(broadcasts_and_strides),
         cmocka_unit_test(listed_cache_rows),
-        cmocka_unit_test(each_token_walks_its_own_picks),
-        cmocka_unit_test(more_picks_than_the_hint_allows),
+        cmocka_unit_test(each_token_walks_its_own_sparse_indices),
+        cmocka_unit_test(more_open_cells_than_the_hint_allows),
         cmocka_unit_test(quantised_caches),
         cmocka_unit_test(values_outside_the_range_of_f16),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),
@@ -397,7 +399,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(a_short_context_takes_one_dispatch),
         cmocka_unit_test(the_deepest_contexts_fit_their_scratch),
     };
-    const struct CMUnitTest parts[] = {cmocka_unit_test(a_cache_is_widened_in_rounds),
+    const struct CMUnitTest parts[] = {cmocka_unit_test(a_cache_is_converted_in_rounds),
                                        cmocka_unit_test(batches_and_tokens_go_in_parts)};
     if (count > 1) {
         forced_variant = "attention_coopmat";

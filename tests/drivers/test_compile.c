@@ -95,10 +95,10 @@ static void every_attention_kernel_compiles(void **state) {
     compile_attention((struct attention){GGML_TYPE_Q8_0, 256, 256, 16, 2});
     COMPILE(graph_attention,
             (struct attention){GGML_TYPE_F16, 512, 512, 64, 1, 32, 8192, .sparse_cells = 640});
-    assert_kernels("attention_picks", 1);
+    assert_kernels("attention_sparse_indices", 1);
     assert_kernels(tiled_attention(), 1);
     COMPILE(graph_attention, (struct attention){GGML_TYPE_Q5_0, 128, 128, 32, 8, PROMPT, 8192});
-    assert_kernels("attention_widen", 1);
+    assert_kernels("attention_convert_cache", 1);
     COMPILE(graph_attention, (struct attention){GGML_TYPE_BF16, 128, 128, 32, 8, PROMPT, 8192});
     assert_kernels("attention_portable", 1);
     assert_int_equal(pipelines_report(), 0);

@@ -1,7 +1,8 @@
 // Sums and maxima over ROW_THREADS threads: a subgroup or the workgroup. Every one of them gets the answer.
 // Each reduction in a shader takes its own `turn`, so that one barrier is enough for it.
 
-const uint REDUCTION_TURNS = 3;
+#include "kernel/reduce.h"
+
 shared float subgroup_results[REDUCTION_TURNS][SUBGROUPS];
 
 void share_subgroup_result(uint turn, float value) {

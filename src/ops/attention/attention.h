@@ -1,94 +1,41 @@
-// FLASH_ATTN_EXT. A workgroup takes a tile of query rows (tokens times the query heads that share a KV head)
-// over one span of cells. With several spans, each leaves a partial result, and attention_combine merges
-// them.
-#ifndef SCORIA_OPS_ATTENTION_ATTENTION_H
-#define SCORIA_OPS_ATTENTION_ATTENTION_H
+// A checked FLASH_ATTN_EXT node, and the shape of the work that computes it.
+#pragma once
 
-#include "kernel/arguments.h"
+#include "kernel/weights.h"
+#include "ops/attention/arguments.h"
 
-#define ATTENTION_MAX_SPAN 8192 // cells; a workgroup keeps one bit for each
-#define ATTENTION_THREADS 128   // in every kernel but the matrix one and the short one
+#define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
+#define ATTENTION_MAX_VALUE_WIDTH (4LL * ATTENTION_THREADS)
 
-#define ATTENTION_SHORT_CELLS 1024 // the most that the short kernel takes
-
-// The portable kernel: a thread for each cell of a block, and f32 queries in shared memory.
-#define ATTENTION_QUERY_FLOATS 2560
-
-// The matrix kernel. Shared memory is counted in octets: eight f16 values, or 16 bytes.
-#define ATTENTION_SUBGROUPS 4
-#define ATTENTION_BLOCK 64         // cells
-#define ATTENTION_PIECE_OCTETS 128 // what a subgroup stages at a time
-
-// Cache types that the kernels read in place, beside the ELEMENT_ ones. The numbers are ggml's.
-#define CACHE_Q4_0 2
-#define CACHE_Q8_0 8
-
-// Bits of a constant: what goes through the list of cache rows.
-#define LISTED_MASK 1 // a negative row masks its cell; one past the cache gives NaN
-#define LISTED_KEYS 2
-#define LISTED_VALUES 4
-#define LISTED_PICKS 8 // on its own: the list is of each token's picks
-
-// A token's picks are the cells that its mask leaves open. They are stored as their count, then `room` mask
-// values, then `room` cell numbers, padded with masked ones to whole octets. `room` is what the spans cover.
-// If the count is above it, the lists are incomplete and the spans share all the cells instead.
-#define PICKS_HEADER_BYTES 16
-#define PICKS_CELLS_OFFSET(room) (PICKS_HEADER_BYTES + 2 * (room))
-#define PICKS_BYTES(room) (PICKS_HEADER_BYTES + 6 * (room))
-
-// A partial result is one of these for each result row and span: the largest score (in units of log 2), the
-// sum of the weights relative to it, two unused floats, then the weighted values. These are not written if
-// the sum is 0.
-#define PARTIAL_HEADER_BYTES 16
-#define PARTIAL_BYTES(value_width) (PARTIAL_HEADER_BYTES + ((value_width) + 3) / 4 * 16)
-
-// Packed rows, indexed by token or cell, head and batch.
-SHARED_STRUCT(attention_operand) {
-    u64 address;
-    u64 row_stride, head_stride, batch_stride;
+struct attention {
+    const struct value *result, *queries, *keys, *values;
+    const struct value *mask, *sinks, *cache_rows; // each may be NULL
+    struct format key_format, value_format;        // of those that are converted
+    uint32_t tokens, heads, batches, cells;
+    uint32_t group;        // query heads that share their keys, values and mask
+    uint32_t sparse_cells; // the most cells that a token is said to see; 0 to walk all the cells
+    float scale, max_bias, soft_cap;
 };
 
-#ifdef VULKAN
-u64 head_address(attention_operand operand, uint head, uint batch) {
-    return operand.address + head * operand.head_stride + batch * operand.batch_stride;
-}
-#endif
-
-SHARED_STRUCT(attention_arguments) {
-    attention_operand queries, keys, values, mask; // the mask's address may be 0
-    u64 target;     // [batch][token][head]: result rows, or `splits` partial results for each
-    u64 sinks;      // may be 0
-    u64 cache_rows; // [batch][cell], or picks for each [batch][token]
-    u32 tokens, heads, cells;
-    u32 group;                  // query heads that share their keys, values and mask
-    u32 key_ratio, value_ratio; // query heads for each head of these
-    u32 mask_heads, mask_batches;
-    u32 key_width, value_width;
-    u32 last_cache_row;
-    u32 span, splits, first_split;
-    f32 scale, max_bias, soft_cap;
+// A variant's configuration.
+struct attention_config {
+    struct gpu_kernel kernel;
+    uint32_t rows;                // of a workgroup
+    uint32_t split_cells, splits; // cells of a workgroup, and how many KV splits cover them all
 };
 
-SHARED_STRUCT(attention_picks_arguments) {
-    attention_operand mask;
-    u64 picks; // [batch][token]
-    u32 tokens, mask_batches, octets, room;
-};
+// Whether the kernels read these keys or values where they lie. Any others are first converted to f16.
+bool attention_reads_in_place(const struct value *cache);
+enum ggml_type attention_type_as_read(const struct value *cache);
 
-SHARED_STRUCT(attention_widen_arguments) {
-    attention_operand cache;
-    attention_operand widened; // its row 0 is `first_cell`
-    u64 cache_rows;            // [batch][all_cells]; may be 0
-    u64 codebook;
-    u32 width, heads;
-    u32 first_cell, cells, all_cells;
-    u32 last_cache_row;
-};
+bool attention_mask_in_f16x8(const struct attention *attention);
+// The workgroups that `tokens` tokens take for one group of heads and one KV split.
+uint64_t attention_count_tiles(const struct attention *attention, uint64_t tokens, uint32_t rows);
+// Whether it pays to list each token's cells first, if no token has more than `sparse_cells` of them.
+bool attention_suits_sparse_indices(const struct attention *attention, int32_t sparse_cells);
 
-SHARED_STRUCT(attention_combine_arguments) {
-    u64 result, partials, sinks;
-    u32 rows, heads, value_width, splits;
-    u32 sharers_log2; // threads that share the partial results of four columns
-};
-
-#endif
+// emit.c
+// The most cells whose converted keys and values fit their scratch, as a multiple of ATTENTION_THREADS.
+uint32_t attention_longest_split(const struct builder *builder, const struct attention *attention);
+// The emitter of every variant.
+void attention_emit(struct builder *builder, const void *described, const void *config);

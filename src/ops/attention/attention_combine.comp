@@ -1,7 +1,7 @@
 #version 460
-// Merges the partial results of a row's spans. Each four columns have one or more threads, which share the spans.
+// Merges the partial results of a row's KV splits. Each four columns have one or more threads, which share the KV splits.
 
-#include "ops/attention/attention.h"
+#include "ops/attention/arguments.h"
 #define ARGUMENTS attention_combine_arguments
 #include "kernel/glsl/kernel.glsl"
 
@@ -10,7 +10,7 @@
 const uint AT_ONCE = 4;
 
 struct Partial {
-    float top, sum;
+    float running_max, sum;
     vec4 weighted;
 };
 
@@ -22,28 +22,28 @@ Partial load_partial(uint row, uint split, uint column) {
     return Partial(header.x, header.y, load_f32x4(address + PARTIAL_HEADER_BYTES + column * 4));
 }
 
-// `weight` is exp2(part.top - total.top).
+// `weight` is exp2(part.running_max - total.running_max).
 void add(inout Partial total, Partial part, float weight) {
     total.sum += weight * part.sum;
     total.weighted += is_zero(part.sum) ? vec4(0) : weight * part.weighted;
 }
 
 Partial merge_splits(uint row, uint column, uint first, uint step) {
-    Partial total = Partial(NO_TOP, 0, vec4(0));
+    Partial total = Partial(LOWEST_MAX, 0, vec4(0));
     for (uint split = first; split < args.splits; split += step * AT_ONCE) {
         Partial parts[AT_ONCE];
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
             parts[i] = load_partial(row, min(split + i * step, args.splits - 1), column);
         }
-        float top = total.top;
+        float running_max = total.running_max;
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
-            top = max(top, parts[i].top);
+            running_max = max(running_max, parts[i].running_max);
         }
-        const float factor = exp2(total.top - top);
-        total = Partial(top, total.sum * factor, total.weighted * factor);
+        const float factor = exp2(total.running_max - running_max);
+        total = Partial(running_max, total.sum * factor, total.weighted * factor);
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
             if (split + i * step < args.splits) {
-                add(total, parts[i], exp2(parts[i].top - top));
+                add(total, parts[i], exp2(parts[i].running_max - running_max));
             }
         }
     }
@@ -51,24 +51,24 @@ Partial merge_splits(uint row, uint column, uint first, uint step) {
 }
 
 Partial merge_shares(uint step) {
-    Partial total = Partial(NO_TOP, 0, vec4(0));
+    Partial total = Partial(LOWEST_MAX, 0, vec4(0));
     for (uint i = THREAD; i < THREADS; i += step) {
-        total.top = max(total.top, shares[i].top);
+        total.running_max = max(total.running_max, shares[i].running_max);
     }
     for (uint i = THREAD; i < THREADS; i += step) {
-        add(total, shares[i], exp2(shares[i].top - total.top));
+        add(total, shares[i], exp2(shares[i].running_max - total.running_max));
     }
     return total;
 }
 
 void main() {
-    const uint items = THREADS >> args.sharers_log2, quads = divide_up(args.value_width, 4);
-    const uint item = GROUP.x * items + (THREAD & (items - 1)), row = item / quads, column = item % quads * 4;
+    const uint items = THREADS >> args.sharers_log2, vec4s = divide_up(args.value_width, 4);
+    const uint item = GROUP.x * items + (THREAD & (items - 1)), row = item / vec4s, column = item % vec4s * 4;
     shares[THREAD] = merge_splits(min(row, args.rows - 1), column, THREAD >> findLSB(items), 1u << args.sharers_log2);
     barrier();
     if (THREAD < items && row < args.rows) {
         const Partial total = merge_shares(items);
         store_columns(args.result + u64(row) * (args.value_width * 4), column,
-                      total.weighted * normaliser(row % args.heads, total.top, total.sum));
+                      total.weighted * normaliser(row % args.heads, total.running_max, total.sum));
     }
 }

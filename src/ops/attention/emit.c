@@ -1,25 +1,25 @@
-// Emits an attention problem's dispatches, in parts small enough for their scratch.
-#include "ops/attention/problem.h"
+// Emits attention's dispatches, in parts small enough for their scratch.
+#include "ops/attention/attention.h"
 #include "shaders.h"
 
-#define PART_BYTES (72 * MIB) // of partial results and picks
-#define WIDENED_BYTES (22 * MIB)
+#define PART_BYTES (72 * MIB) // of partial results and sparse indices
+#define CONVERTED_BYTES (22 * MIB)
 #define MOST_SHARERS_LOG2 4
-#define PICKING_THREADS 1024
+#define SPARSE_INDICES_THREADS 1024
 
 struct cache {
-    const struct value *tensor;
+    const struct value *value;
     struct format format;
-    struct range widened;
+    struct range converted;
 };
 
 struct job {
     struct builder *builder;
-    const struct attention_problem *problem;
-    struct attention_shape shape;
+    const struct attention *attention;
+    struct attention_config shape;
     struct cache keys, values;
-    struct range partials, picks;
-    uint64_t most_part_bytes, most_widened_bytes;
+    struct range partials, sparse_indices;
+    uint64_t most_part_bytes, most_converted_bytes;
 };
 
 // Some tokens of one batch, or all the tokens of all batches.
@@ -27,69 +27,69 @@ struct part {
     uint32_t first_batch, batches, first_token, tokens;
 };
 
-// Whole spans of a part: as many as can be widened at once, which for a cache read in place is all of them.
+// Whole KV splits of a part: as many as can be converted at once, which for a cache read in place is all of
+// them.
 struct round {
     struct part part;
     uint32_t first_cell, cells;
 };
 
-static attention_operand operand_of(const struct value *tensor, uint32_t first_row, uint32_t first_batch) {
-    if (!tensor) {
+static attention_operand operand_of(const struct value *value, uint32_t first_row, uint32_t first_batch) {
+    if (!value) {
         return (attention_operand){0};
     }
-    return (attention_operand){value_address(tensor) + first_row * tensor->nb[1] +
-                                   first_batch % tensor->ne[3] * tensor->nb[3],
-                               tensor->nb[1], tensor->nb[2], tensor->ne[3] > 1 ? tensor->nb[3] : 0};
+    return (attention_operand){value_address(value) + first_row * value->nb[1] +
+                                   first_batch % value->ne[3] * value->nb[3],
+                               value->nb[1], value->nb[2], value->ne[3] > 1 ? value->nb[3] : 0};
 }
 
-static uint64_t count_rows(const struct attention_problem *problem, struct part part) {
-    return (uint64_t)part.batches * part.tokens * problem->heads;
+static uint64_t count_rows(const struct attention *attention, struct part part) {
+    return (uint64_t)part.batches * part.tokens * attention->heads;
 }
 
-static struct range result_range(const struct attention_problem *problem, struct part part) {
-    const struct value *result = problem->result;
+static struct range result_range(const struct attention *attention, struct part part) {
+    const struct value *result = attention->result;
     return (struct range){value_address(result) + part.first_batch * result->nb[3] +
                               part.first_token * result->nb[2],
-                          count_rows(problem, part) * result->ne[0] * sizeof(float)};
+                          count_rows(attention, part) * result->ne[0] * sizeof(float)};
 }
 
 static struct range target_range(const struct job *job, struct part part) {
-    return job->shape.splits > 1 ? job->partials : result_range(job->problem, part);
+    return job->shape.splits > 1 ? job->partials : result_range(job->attention, part);
 }
 
-// The cells that all the spans cover.
+// The cells that all the KV splits cover.
 static uint32_t room_of(const struct job *job) {
-    return job->shape.span * job->shape.splits;
+    return job->shape.split_cells * job->shape.splits;
 }
 
 static attention_arguments arguments_of(const struct job *job, struct part part) {
-    const struct attention_problem *problem = job->problem;
-    const struct value *keys = problem->keys, *values = problem->values, *mask = problem->mask;
+    const struct attention *attention = job->attention;
+    const struct value *keys = attention->keys, *values = attention->values, *mask = attention->mask;
     return (attention_arguments){
-        .queries = operand_of(problem->queries, part.first_token, part.first_batch),
+        .queries = operand_of(attention->queries, part.first_token, part.first_batch),
         .keys = operand_of(keys, 0, part.first_batch),
         .values = operand_of(values, 0, part.first_batch),
         .mask = operand_of(mask, part.first_token, part.first_batch),
-        .target = target_range(job, part).address,
-        .sinks = value_address(problem->sinks),
-        .cache_rows = problem->picks ? job->picks.address
-                                     : operand_of(problem->cache_rows, part.first_batch, 0).address,
+        .cache_rows = attention->sparse_cells
+                          ? job->sparse_indices.address
+                          : operand_of(attention->cache_rows, part.first_batch, 0).address,
         .tokens = part.tokens,
-        .heads = problem->heads,
-        .cells = problem->cells,
-        .group = problem->group,
-        .key_ratio = (uint32_t)(problem->heads / keys->ne[2]),
-        .value_ratio = (uint32_t)(problem->heads / values->ne[2]),
+        .heads = attention->heads,
+        .cells = attention->cells,
+        .group = attention->group,
+        .key_ratio = (uint32_t)(attention->heads / keys->ne[2]),
+        .value_ratio = (uint32_t)(attention->heads / values->ne[2]),
         .mask_heads = mask ? (uint32_t)mask->ne[2] : 1,
         .mask_batches = mask ? (uint32_t)mask->ne[3] : 1,
         .key_width = (uint32_t)keys->ne[0],
         .value_width = (uint32_t)values->ne[0],
         .last_cache_row = (uint32_t)keys->ne[1] - 1,
-        .span = job->shape.span,
+        .split_cells = job->shape.split_cells,
         .splits = job->shape.splits,
-        .scale = problem->soft_cap != 0 ? problem->scale / problem->soft_cap : problem->scale,
-        .max_bias = problem->max_bias > 0 ? problem->max_bias : 0,
-        .soft_cap = problem->soft_cap};
+        .scale = attention->soft_cap != 0 ? attention->scale / attention->soft_cap : attention->scale,
+        .max_bias = attention->max_bias > 0 ? attention->max_bias : 0,
+        .soft_cap = attention->soft_cap};
 }
 
 static uint64_t cell_bytes(const struct value *cache) {
@@ -97,93 +97,101 @@ static uint64_t cell_bytes(const struct value *cache) {
 }
 
 // For one cell of one batch; 0 for a cache that is read in place.
-static uint64_t widened_bytes(const struct value *cache) {
+static uint64_t converted_bytes(const struct value *cache) {
     return attention_reads_in_place(cache) ? 0 : cache->ne[0] * cache->ne[2] * sizeof(ggml_fp16_t);
 }
 
-static uint64_t widened_cell_bytes(const struct attention_problem *problem) {
-    return widened_bytes(problem->keys) + widened_bytes(problem->values);
+static uint64_t converted_cell_bytes(const struct attention *attention) {
+    return converted_bytes(attention->keys) + converted_bytes(attention->values);
 }
 
-// Widens the round's cells if need be, and points `operand` at them. Returns the bytes behind `operand`.
+// Converts the round's cells if need be, and points `operand` at them. Returns the bytes behind `operand`.
 static struct range provide_cache(const struct job *job, const struct cache *cache, struct round round,
                                   uint64_t cache_rows, attention_operand *operand) {
-    const struct value *tensor = cache->tensor;
-    const uint64_t stride = widened_bytes(tensor);
+    const struct value *value = cache->value;
+    const uint64_t stride = converted_bytes(value);
     if (stride == 0) {
-        return value_range(tensor);
+        return value_range(value);
     }
-    const attention_widen_arguments arguments = {
+    const attention_convert_cache_arguments arguments = {
         .cache = *operand,
-        .widened = {cache->widened.address, stride, stride / tensor->ne[2], stride * round.cells},
+        .converted = {bind_range(job->builder, ACCESS_WRITE, cache->converted), stride, stride / value->ne[2],
+                      stride * round.cells},
         .cache_rows = cache_rows,
         .codebook = cache->format.codebook,
-        .width = (uint32_t)tensor->ne[0],
-        .heads = (uint32_t)tensor->ne[2],
+        .width = (uint32_t)value->ne[0],
+        .heads = (uint32_t)value->ne[2],
         .first_cell = round.first_cell,
         .cells = round.cells,
-        .all_cells = job->problem->cells,
-        .last_cache_row = (uint32_t)tensor->ne[1] - 1};
+        .all_cells = job->attention->cells,
+        .last_cache_row = (uint32_t)value->ne[1] - 1};
     const uint64_t units = (uint64_t)round.cells * arguments.heads * arguments.width / 32;
+    bind_value(job->builder, ACCESS_READ, value);
+    bind_value(job->builder, ACCESS_READ, job->attention->cache_rows);
     const struct dispatch dispatch = {
-        .kernel = {&shader_attention_widen[cache->format.index], ATTENTION_THREADS},
+        .kernel = {&shader_attention_convert_cache[cache->format.index], ATTENTION_THREADS},
         .grid = {(uint32_t)divide_up(units, ATTENTION_THREADS), round.part.batches},
         WITH_ARGUMENTS(arguments),
-        .reads = {value_range(tensor), value_range(job->problem->cache_rows)},
-        .writes = {cache->widened},
-        .bytes = (cell_bytes(tensor) + stride) * round.cells * round.part.batches};
+        .bytes = (cell_bytes(value) + stride) * round.cells * round.part.batches};
     builder_emit(job->builder, &dispatch);
-    *operand = arguments.widened;
+    *operand = arguments.converted;
     operand->address -= round.first_cell * stride;
-    return cache->widened;
+    return cache->converted;
 }
 
 static void emit_round(const struct job *job, struct round round) {
-    const struct attention_problem *problem = job->problem;
+    const struct attention *attention = job->attention;
     const struct part part = round.part;
     attention_arguments arguments = arguments_of(job, part);
-    arguments.first_split = round.first_cell / job->shape.span;
+    arguments.first_split = round.first_cell / job->shape.split_cells;
     const struct range keys = provide_cache(job, &job->keys, round, arguments.cache_rows, &arguments.keys);
     const struct range values =
         provide_cache(job, &job->values, round, arguments.cache_rows, &arguments.values);
-    const uint64_t rows = count_rows(problem, part), widths = arguments.key_width + arguments.value_width;
+    // Binding comes after the conversions, which are dispatches of their own.
+    struct builder *builder = job->builder;
+    arguments.target = bind_range(builder, ACCESS_WRITE, target_range(job, part));
+    arguments.sinks = bind_value(builder, ACCESS_READ, attention->sinks);
+    bind_value(builder, ACCESS_READ, attention->queries);
+    bind_range(builder, ACCESS_READ, keys);
+    bind_range(builder, ACCESS_READ, values);
+    bind_value(builder, ACCESS_READ, attention->mask);
+    bind_range(builder, ACCESS_READ,
+               attention->sparse_cells ? job->sparse_indices : value_range(attention->cache_rows));
+    const uint64_t rows = count_rows(attention, part), widths = arguments.key_width + arguments.value_width;
     const struct dispatch dispatch = {
         .kernel = job->shape.kernel,
-        .grid = {(uint32_t)attention_count_tiles(problem, part.tokens, job->shape.rows),
-                 problem->heads / problem->group * part.batches,
-                 (uint32_t)divide_up(round.cells, job->shape.span)},
+        .grid = {(uint32_t)attention_count_tiles(attention, part.tokens, job->shape.rows),
+                 attention->heads / attention->group * part.batches,
+                 (uint32_t)divide_up(round.cells, job->shape.split_cells)},
         WITH_ARGUMENTS(arguments),
-        .reads = {value_range(problem->queries), keys, values, value_range(problem->mask),
-                  value_range(problem->sinks), value_range(problem->cache_rows), job->picks},
-        .writes = {target_range(job, part)},
-        .bytes = (cell_bytes(problem->keys) + cell_bytes(problem->values)) * round.cells * part.batches +
+        .bytes = (cell_bytes(attention->keys) + cell_bytes(attention->values)) * round.cells * part.batches +
                  rows * widths * sizeof(float),
         .flops = 2 * rows * widths * round.cells};
     builder_emit(job->builder, &dispatch);
 }
 
-static void emit_picks(const struct job *job, struct part part) {
-    const struct value *mask = job->problem->mask;
-    const attention_picks_arguments arguments = {.mask = operand_of(mask, part.first_token, part.first_batch),
-                                                 .picks = job->picks.address,
-                                                 .tokens = part.tokens,
-                                                 .mask_batches = (uint32_t)mask->ne[3],
-                                                 .octets = job->problem->cells / 8,
-                                                 .room = room_of(job)};
+static void emit_sparse_indices(const struct job *job, struct part part) {
+    const struct value *mask = job->attention->mask;
+    bind_value(job->builder, ACCESS_READ, mask);
+    const attention_sparse_indices_arguments arguments = {
+        .mask = operand_of(mask, part.first_token, part.first_batch),
+        .indices = bind_range(job->builder, ACCESS_WRITE, job->sparse_indices),
+        .tokens = part.tokens,
+        .mask_batches = (uint32_t)mask->ne[3],
+        .f16x8s = job->attention->cells / 8,
+        .room = room_of(job)};
     const struct dispatch dispatch = {
-        .kernel = {&shader_attention_picks, builder_threads(job->builder, PICKING_THREADS)},
+        .kernel = {&shader_attention_sparse_indices, builder_threads(job->builder, SPARSE_INDICES_THREADS)},
         .grid = {part.tokens, part.batches},
         WITH_ARGUMENTS(arguments),
-        .reads = {value_range(mask)},
-        .writes = {job->picks},
-        .bytes = job->problem->cells * sizeof(ggml_fp16_t) * part.tokens * part.batches};
+        .bytes = job->attention->cells * sizeof(ggml_fp16_t) * part.tokens * part.batches};
     builder_emit(job->builder, &dispatch);
 }
 
-// With few tokens there are few rows, so threads share a row's spans as well as its columns.
+// With few tokens there are few rows, so threads share a row's KV splits as well as its columns.
 static uint32_t sharers_log2(const struct job *job) {
     uint32_t log2 = 0;
-    while (job->problem->tokens <= MAX_FIXED_TOKENS && log2 < MOST_SHARERS_LOG2 &&
+    while (job->attention->tokens <= MAX_FIXED_TOKENS && log2 < MOST_SHARERS_LOG2 &&
            4U << log2 < job->shape.splits) {
         log2++;
     }
@@ -191,69 +199,72 @@ static uint32_t sharers_log2(const struct job *job) {
 }
 
 static void emit_combine(const struct job *job, struct part part) {
-    const struct attention_problem *problem = job->problem;
-    const struct range result = result_range(problem, part);
-    const attention_combine_arguments arguments = {.result = result.address,
-                                                   .partials = job->partials.address,
-                                                   .sinks = value_address(problem->sinks),
-                                                   .rows = (uint32_t)count_rows(problem, part),
-                                                   .heads = problem->heads,
-                                                   .value_width = (uint32_t)problem->values->ne[0],
-                                                   .splits = job->shape.splits,
-                                                   .sharers_log2 = sharers_log2(job)};
+    const struct attention *attention = job->attention;
+    const struct range result = result_range(attention, part);
+    const attention_combine_arguments arguments = {
+        .result = bind_range(job->builder, ACCESS_WRITE, result),
+        .partials = bind_range(job->builder, ACCESS_READ, job->partials),
+        .sinks = bind_value(job->builder, ACCESS_READ, attention->sinks),
+        .rows = (uint32_t)count_rows(attention, part),
+        .heads = attention->heads,
+        .value_width = (uint32_t)attention->values->ne[0],
+        .splits = job->shape.splits,
+        .sharers_log2 = sharers_log2(job)};
     const uint64_t threads = arguments.rows * divide_up(arguments.value_width, 4) << arguments.sharers_log2;
     const struct dispatch dispatch = {.kernel = {&shader_attention_combine, ATTENTION_THREADS},
                                       .grid = {(uint32_t)divide_up(threads, ATTENTION_THREADS)},
-                                      WITH_ARGUMENTS(arguments),
-                                      .reads = {job->partials, value_range(problem->sinks)},
-                                      .writes = {result}};
+                                      WITH_ARGUMENTS(arguments)};
     builder_emit(job->builder, &dispatch);
 }
 
 static uint64_t partial_bytes(const struct job *job, struct part part) {
-    const uint64_t partials = job->shape.splits > 1 ? count_rows(job->problem, part) * job->shape.splits : 0;
-    return partials * PARTIAL_BYTES((uint64_t)job->problem->values->ne[0]);
+    const uint64_t partials =
+        job->shape.splits > 1 ? count_rows(job->attention, part) * job->shape.splits : 0;
+    return partials * PARTIAL_BYTES((uint64_t)job->attention->values->ne[0]);
 }
 
-static uint64_t picks_bytes(const struct job *job, struct part part) {
-    return job->problem->picks ? PICKS_BYTES((uint64_t)room_of(job)) * part.tokens * part.batches : 0;
+static uint64_t sparse_index_bytes(const struct job *job, struct part part) {
+    return job->attention->sparse_cells ? SPARSE_BYTES((uint64_t)room_of(job)) * part.tokens * part.batches
+                                        : 0;
 }
 
 static uint64_t part_bytes(const struct job *job, struct part part) {
-    return partial_bytes(job, part) + picks_bytes(job, part);
+    return partial_bytes(job, part) + sparse_index_bytes(job, part);
 }
 
 static struct part largest_part(const struct job *job) {
-    const struct attention_problem *problem = job->problem;
-    const struct part whole = {.batches = problem->batches, .tokens = problem->tokens};
+    const struct attention *attention = job->attention;
+    const struct part whole = {.batches = attention->batches, .tokens = attention->tokens};
     if (part_bytes(job, whole) <= job->most_part_bytes &&
-        widened_cell_bytes(problem) * job->shape.span * problem->batches <= job->most_widened_bytes) {
+        converted_cell_bytes(attention) * job->shape.split_cells * attention->batches <=
+            job->most_converted_bytes) {
         return whole;
     }
     const uint64_t token_bytes = max_u64(1, part_bytes(job, (struct part){.batches = 1, .tokens = 1}));
     const uint64_t most_tokens = max_u64(1, job->most_part_bytes / token_bytes);
-    return (struct part){.batches = 1,
-                         .tokens =
-                             (uint32_t)divide_up(problem->tokens, divide_up(problem->tokens, most_tokens))};
+    return (struct part){
+        .batches = 1,
+        .tokens = (uint32_t)divide_up(attention->tokens, divide_up(attention->tokens, most_tokens))};
 }
 
-uint32_t attention_longest_span(const struct builder *builder, const struct attention_problem *problem) {
-    const uint64_t blocks =
-        builder_scaled(builder, WIDENED_BYTES) / max_u64(1, widened_cell_bytes(problem) * ATTENTION_THREADS);
-    return (uint32_t)min_u64(ATTENTION_MAX_SPAN, max_u64(1, blocks) * ATTENTION_THREADS);
+uint32_t attention_longest_split(const struct builder *builder, const struct attention *attention) {
+    const uint64_t blocks = builder_scaled(builder, CONVERTED_BYTES) /
+                            max_u64(1, converted_cell_bytes(attention) * ATTENTION_THREADS);
+    return (uint32_t)min_u64(ATTENTION_MAX_SPLIT_CELLS, max_u64(1, blocks) * ATTENTION_THREADS);
 }
 
 static uint32_t cells_in_a_round(const struct job *job, struct part part) {
-    const uint64_t span_bytes = widened_cell_bytes(job->problem) * job->shape.span * part.batches;
-    const uint64_t spans = span_bytes ? max_u64(1, job->most_widened_bytes / span_bytes) : job->shape.splits;
-    return (uint32_t)min_u64(job->problem->cells, spans * job->shape.span);
+    const uint64_t split_bytes = converted_cell_bytes(job->attention) * job->shape.split_cells * part.batches;
+    const uint64_t splits =
+        split_bytes ? max_u64(1, job->most_converted_bytes / split_bytes) : job->shape.splits;
+    return (uint32_t)min_u64(job->attention->cells, splits * job->shape.split_cells);
 }
 
 static void emit_part(const struct job *job, struct part part) {
     const uint32_t step = cells_in_a_round(job, part),
-                   cells = job->problem->picks ? step : job->problem->cells;
-    if (job->problem->picks) {
-        emit_picks(job, part);
+                   cells = job->attention->sparse_cells ? step : job->attention->cells;
+    if (job->attention->sparse_cells) {
+        emit_sparse_indices(job, part);
     }
     for (uint32_t cell = 0; cell < cells; cell += step) {
         emit_round(job, (struct round){part, cell, (uint32_t)min_u64(step, cells - cell)});
@@ -264,23 +275,23 @@ static void emit_part(const struct job *job, struct part part) {
 }
 
 void attention_emit(struct builder *builder, const void *described, const void *config) {
-    const struct attention_problem *problem = described;
+    const struct attention *attention = described;
     struct job job = {.builder = builder,
-                      .problem = problem,
-                      .shape = *(const struct attention_shape *)config,
-                      .keys = {problem->keys, problem->key_format},
-                      .values = {problem->values, problem->value_format},
+                      .attention = attention,
+                      .shape = *(const struct attention_config *)config,
+                      .keys = {attention->keys, attention->key_format},
+                      .values = {attention->values, attention->value_format},
                       .most_part_bytes = builder_scaled(builder, PART_BYTES),
-                      .most_widened_bytes = builder_scaled(builder, WIDENED_BYTES)};
+                      .most_converted_bytes = builder_scaled(builder, CONVERTED_BYTES)};
     const struct part largest = largest_part(&job);
     const uint64_t round_cells = (uint64_t)cells_in_a_round(&job, largest) * largest.batches;
     job.partials = builder_temporary(builder, partial_bytes(&job, largest));
-    job.picks = builder_temporary(builder, picks_bytes(&job, largest));
-    job.keys.widened = builder_temporary(builder, round_cells * widened_bytes(problem->keys));
-    job.values.widened = builder_temporary(builder, round_cells * widened_bytes(problem->values));
-    for (uint32_t batch = 0; batch < problem->batches; batch += largest.batches) {
-        for (uint32_t token = 0; token < problem->tokens; token += largest.tokens) {
-            const uint32_t tokens = (uint32_t)min_u64(largest.tokens, problem->tokens - token);
+    job.sparse_indices = builder_temporary(builder, sparse_index_bytes(&job, largest));
+    job.keys.converted = builder_temporary(builder, round_cells * converted_bytes(attention->keys));
+    job.values.converted = builder_temporary(builder, round_cells * converted_bytes(attention->values));
+    for (uint32_t batch = 0; batch < attention->batches; batch += largest.batches) {
+        for (uint32_t token = 0; token < attention->tokens; token += largest.tokens) {
+            const uint32_t tokens = (uint32_t)min_u64(largest.tokens, attention->tokens - token);
             emit_part(&job, (struct part){batch, largest.batches, token, tokens});
         }
     }

@@ -4,49 +4,49 @@
 //   sum      each subgroup multiplies all the weights by its own slice of the values' columns
 // So one subgroup alone needs any given key or value. It fetches them into registers some pieces ahead, and
 // stages each piece in its own area of shared memory, with no workgroup barrier. Rows of shared memory are
-// an odd number of octets apart, which spreads a matrix over all banks. src/ops/attention/shape.c mirrors the sizes.
+// an odd number of f16x8s apart, which spreads a matrix over all banks.
 
-#include "ops/attention/attention.h"
+#include "ops/attention/arguments.h"
 #define ARGUMENTS attention_arguments
 #include "kernel/glsl/coopmat.glsl"
 #include "kernel/glsl/kernel.glsl"
 
-#include "ops/attention/octet.glsl"
+#include "ops/attention/cache_vec8.glsl"
 #include "ops/attention/tile.glsl"
 
-layout(constant_id = 8) const uint KEY_WIDTH = 128; // widths are multiples of 8
-layout(constant_id = 9) const uint VALUE_WIDTH = 128;
-layout(constant_id = 10) const uint SLICE = 32; // value columns of a subgroup: 16, 32 or a multiple of 64
-layout(constant_id = 11) const uint AHEAD = 2;  // pieces in flight, at most PIECES
-layout(constant_id = 12) const uint AREA = 161; // octets for a piece, or for [ROWS, 16] floats
+layout(constant_id = ATTENTION_KEY_WIDTH_CONSTANT) const uint KEY_WIDTH = 128; // widths are multiples of 8
+layout(constant_id = ATTENTION_VALUE_WIDTH_CONSTANT) const uint VALUE_WIDTH = 128;
+layout(constant_id = ATTENTION_SLICE_CONSTANT) const uint SLICE = 32; // value columns of a subgroup: 16, 32 or a multiple of 64
+layout(constant_id = ATTENTION_AHEAD_CONSTANT) const uint AHEAD = 2;  // pieces in flight, at most PIECES
+layout(constant_id = ATTENTION_AREA_CONSTANT) const uint AREA = 161; // f16x8s for a piece, or for [ROWS, 16] floats
 
 #define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
 
 const uint BLOCK = ATTENTION_BLOCK;
 const uint ROW_TILES = ROWS / TILE_M;
 const uint PASSES = ROWS * 8 / THREADS; // rows that a thread helps to weigh
-const uint LANE_OCTETS = ATTENTION_PIECE_OCTETS / SUBGROUP_SIZE;
+const uint LANE_VEC8S = ATTENTION_PIECE_F16X8S / SUBGROUP_SIZE;
 
 // A piece of keys is 16 cells by 64 columns; a piece of values is BAND cells by STRIP columns.
-const uint KEY_PIECES = (KEY_WIDTH + 63) / 64;
-const uint STRIP = SLICE < 64 ? SLICE : 64, STRIPS = SLICE / STRIP;
-const uint BAND = ATTENTION_PIECE_OCTETS * 8 / STRIP, BANDS = BLOCK / BAND;
+const uint KEY_PIECES = ATTENTION_KEY_PIECES(KEY_WIDTH);
+const uint STRIP = ATTENTION_STRIP(SLICE), STRIPS = SLICE / STRIP;
+const uint BAND = ATTENTION_PIECE_F16X8S * 8 / STRIP, BANDS = BLOCK / BAND;
 const uint PIECES = KEY_PIECES + BANDS * STRIPS;
 
-const uint QUERY_STRIDE = KEY_PIECES * 8 + 1, WEIGHT_STRIDE = BLOCK / 8 + 1;
-const uint KEY_STRIDE = 9, VALUE_STRIDE = STRIP / 8 + 1, FLOAT_STRIDE = 4;
+const uint QUERY_STRIDE = ATTENTION_QUERY_STRIDE(KEY_PIECES), WEIGHT_STRIDE = ATTENTION_WEIGHT_STRIDE;
+const uint KEY_STRIDE = 9, VALUE_STRIDE = ATTENTION_VALUE_STRIDE(STRIP), FLOAT_STRIDE = ATTENTION_FLOAT_STRIDE;
 
-// A weight is exp2(score - top + WEIGHT_SHIFT), which keeps small ones out of f16's subnormals. A row's top
-// moves only when a score passes it by TOP_SLACK, so sums are seldom rescaled. Together they stay under 2^16.
-const float WEIGHT_SHIFT = 7, TOP_SLACK = 8;
+// A weight is exp2(score - running_max + WEIGHT_SHIFT), which keeps small ones out of f16's subnormals. A row's running max
+// moves only when a score passes it by MAX_SLACK, so sums are seldom rescaled. Together they stay under 2^16.
+const float WEIGHT_SHIFT = 7, MAX_SLACK = 8;
 
 shared uvec4 queries[ROWS * QUERY_STRIDE];
 shared uvec4 weights[ROWS * WEIGHT_STRIDE];
 shared uvec4 areas[ATTENTION_SUBGROUPS * AREA];
 shared float rescales[ROWS], multipliers[ROWS];
 
-mat2x4 wide_queries[PASSES * KEY_PIECES];
-uvec4 fetched[PIECES * LANE_OCTETS]; // only AHEAD pieces are alive at a time
+mat2x4 f32_queries[PASSES * KEY_PIECES];
+uvec4 fetched[PIECES * LANE_VEC8S]; // only AHEAD pieces are alive at a time
 uvec2 block_live;                    // a bit for each cell of the current block
 bool second_pass = false;            // see matrix_non_finite.glsl
 SumTile weighted[ROW_TILES * (SLICE / TILE_N)];
@@ -54,7 +54,7 @@ SumTile weighted[ROW_TILES * (SLICE / TILE_N)];
 struct Row {
     uint token;
     float scale, mask_factor;
-    float top, sum; // the sum covers this thread's cells
+    float running_max, sum; // the sum covers this thread's cells
     uvec4 mask;
 } rows[PASSES];
 
@@ -73,7 +73,7 @@ float max_over_row(float value) {
     return max(value, subgroupShuffleXor(value, 4));
 }
 
-uvec4 narrow(mat2x4 values) {
+uvec4 pack_f16x8(mat2x4 values) {
     const f16vec4 low = f16vec4(values[0]), high = f16vec4(values[1]);
     return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
 }
@@ -91,9 +91,9 @@ void load_queries() {
     FOR(pass, PASSES) {
         const u64 address = query_address(PASS_ROW(pass)) + LANE % 8 * 32;
         FOR(piece, KEY_PIECES) {
-            wide_queries[pass * KEY_PIECES + piece] = mat2x4(0);
+            f32_queries[pass * KEY_PIECES + piece] = mat2x4(0);
             if (KEY_WIDTH % 64 == 0 || piece * 64 + LANE % 8 * 8 < KEY_WIDTH) {
-                wide_queries[pass * KEY_PIECES + piece] =
+                f32_queries[pass * KEY_PIECES + piece] =
                     mat2x4(load_f32x4(address + piece * 256), load_f32x4(address + piece * 256 + 16));
             }
         }
@@ -105,16 +105,16 @@ void start_rows() {
     FOR(pass, PASSES) {
         float largest = 0;
         FOR(piece, KEY_PIECES) {
-            const mat2x4 octet = wide_queries[pass * KEY_PIECES + piece];
-            largest = max(largest, largest_of(mat2x4(abs(octet[0]), abs(octet[1]))));
+            const mat2x4 vec = f32_queries[pass * KEY_PIECES + piece];
+            largest = max(largest, largest_of(mat2x4(abs(vec[0]), abs(vec[1]))));
         }
         const uint exponent = max(floatBitsToUint(max_over_row(largest)) >> 23, 15) - 14, row = PASS_ROW(pass);
         FOR(piece, KEY_PIECES) {
             queries[row * QUERY_STRIDE + piece * 8 + LANE % 8] =
-                narrow(wide_queries[pass * KEY_PIECES + piece] * uintBitsToFloat((254 - exponent) << 23));
+                pack_f16x8(f32_queries[pass * KEY_PIECES + piece] * uintBitsToFloat((254 - exponent) << 23));
         }
         precise const float scale = uintBitsToFloat(exponent << 23) * (args.soft_cap != 0 ? args.scale : args.scale * LOG2_E);
-        rows[pass] = Row(token_of(row), scale, mask_factor(row), NO_TOP, 0, uvec4(0));
+        rows[pass] = Row(token_of(row), scale, mask_factor(row), LOWEST_MAX, 0, uvec4(0));
     }
 }
 
@@ -127,13 +127,13 @@ void multiply_keys(uint block, uint next_block) {
     FOR(piece, KEY_PIECES) {
         stage_piece(piece, block, next_block);
         FOR(step, 64 / TILE_K) FOR(cell_tile, 16 / TILE_N) {
-            const uint octet = step * TILE_K / 8;
-            if (piece * 64 + octet * 8 < KEY_WIDTH) {
+            const uint vec = step * TILE_K / 8;
+            if (piece * 64 + vec * 8 < KEY_WIDTH) {
                 RightTile keys;
-                coopMatLoad(keys, areas, OWN_AREA + cell_tile * TILE_N * KEY_STRIDE + octet, KEY_STRIDE, COLUMN_MAJOR);
+                coopMatLoad(keys, areas, OWN_AREA + cell_tile * TILE_N * KEY_STRIDE + vec, KEY_STRIDE, COLUMN_MAJOR);
                 FOR(row_tile, ROW_TILES) {
                     LeftTile left;
-                    coopMatLoad(left, queries, row_tile * TILE_M * QUERY_STRIDE + piece * 8 + octet, QUERY_STRIDE, ROW_MAJOR);
+                    coopMatLoad(left, queries, row_tile * TILE_M * QUERY_STRIDE + piece * 8 + vec, QUERY_STRIDE, ROW_MAJOR);
                     const uint i = cell_tile * ROW_TILES + row_tile;
                     products[i] = coopMatMulAdd(left, keys, products[i]);
                 }
@@ -156,7 +156,7 @@ mat2x4 load_scores(uint row, Row state) {
         }
         state.scale = args.soft_cap * LOG2_E;
     }
-    const mat2x4 mask = widen(state.mask);
+    const mat2x4 mask = unpack_f16x8(state.mask);
     [[unroll]] for (uint i = 0; i < 8; i++) {
         scores[i / 4][i % 4] = score_of(scores[i / 4][i % 4], state.scale, mask[i / 4][i % 4], state.mask_factor);
     }
@@ -166,18 +166,18 @@ mat2x4 load_scores(uint row, Row state) {
 void weigh_row(uint row, inout Row state) {
     const mat2x4 scores = load_scores(row, state);
     const float largest = max_over_row(largest_of(scores));
-    const float top = largest - state.top > TOP_SLACK ? largest : state.top, rescale = exp2(state.top - top);
-    precise const mat2x4 exponents = (scores - top) + WEIGHT_SHIFT;
-    const uvec4 narrowed = narrow(mat2x4(exp2(exponents[0]), exp2(exponents[1])));
-    weights[row * WEIGHT_STRIDE + LANE % 8] = narrowed;
+    const float running_max = largest - state.running_max > MAX_SLACK ? largest : state.running_max, rescale = exp2(state.running_max - running_max);
+    precise const mat2x4 exponents = (scores - running_max) + WEIGHT_SHIFT;
+    const uvec4 packed_weights = pack_f16x8(mat2x4(exp2(exponents[0]), exp2(exponents[1])));
+    weights[row * WEIGHT_STRIDE + LANE % 8] = packed_weights;
     if (LANE % 8 == 0) {
         rescales[row] = rescale;
     }
     // The sum is of the rounded weights, so that a row's weights still add up to one.
-    const mat2x4 rounded = widen(narrowed);
+    const mat2x4 rounded = unpack_f16x8(packed_weights);
     precise const vec4 four = rounded[0] + rounded[1];
     precise const float sum = fma(state.sum, rescale, (four.x + four.y) + (four.z + four.w));
-    state.top = top;
+    state.running_max = running_max;
     state.sum = sum;
 }
 
@@ -220,14 +220,14 @@ void multiply_values(uint block, uint next_block) {
 
 void attend_to_block(uint block, uint next_block) {
     FOR(pass, PASSES) {
-        rows[pass].mask = load_mask_octet(rows[pass].token, block + LANE % 8 * 8);
+        rows[pass].mask = load_mask_f16x8(rows[pass].token, block + LANE % 8 * 8);
     }
     multiply_keys(block, next_block);
-    if (PICKED) {
+    if (SPARSE) {
         const uint word = live_word(rows[0].mask ^ MASKED_PAIR);
         block_live = uvec2(subgroupShuffle(word, 0), subgroupShuffle(word, 4));
     } else {
-        const uint word = block % ATTENTION_MAX_SPAN / 32;
+        const uint word = block % ATTENTION_MAX_SPLIT_CELLS / 32;
         block_live = uvec2(live_cells[word], live_cells[word + 1]);
     }
     barrier();
@@ -247,7 +247,7 @@ void finish_rows() {
         sum += subgroupShuffleXor(sum, 4);
         if (LANE % 8 == 0) {
             const float unshift = exp2(-WEIGHT_SHIFT);
-            multipliers[PASS_ROW(pass)] = finish_row(PASS_ROW(pass), rows[pass].top, sum * unshift) * unshift;
+            multipliers[PASS_ROW(pass)] = finish_row(PASS_ROW(pass), rows[pass].running_max, sum * unshift) * unshift;
         }
     }
 }
@@ -262,10 +262,10 @@ void store_rows() {
         }
         subgroup_shared_barrier();
         FOR(i, ROWS * 4 / SUBGROUP_SIZE) {
-            const uint quad = i * SUBGROUP_SIZE + LANE, row = result_place(round, i).x, column = result_place(round, i).y;
+            const uint vec = i * SUBGROUP_SIZE + LANE, row = result_place(round, i).x, column = result_place(round, i).y;
             const u64 address = target_address(row) + column * 4;
             if (row < tile.rows && column < VALUE_WIDTH) {
-                store_f32x4(address, uintBitsToFloat(areas[OWN_AREA + quad]) * multipliers[row]);
+                store_f32x4(address, uintBitsToFloat(areas[OWN_AREA + vec]) * multipliers[row]);
             }
         }
     }
@@ -273,7 +273,7 @@ void store_rows() {
 
 void clear_sums() {
     FOR(pass, PASSES) {
-        rows[pass].top = NO_TOP;
+        rows[pass].running_max = LOWEST_MAX;
         rows[pass].sum = 0;
     }
     FOR(i, weighted.length()) {
@@ -281,9 +281,9 @@ void clear_sums() {
     }
 }
 
-// With picks a tile is one token's, so a cell is live only if all its rows see it.
+// With sparse indices a tile is one token's, so a cell is live only if all its rows see it.
 bool start_second_pass() {
-    if (PICKED || second_pass || sums_are_finite()) {
+    if (SPARSE || second_pass || sums_are_finite()) {
         return false;
     }
     second_pass = true;

@@ -1,5 +1,5 @@
 // A tile's rows share their values, and a masked cell's weight of 0 times a NaN or an infinity is NaN. So a workgroup
-// whose sums are not all finite takes a second pass over its span, with zeros for such values. That gives every row the
+// whose sums are not all finite takes a second pass over its KV split, with zeros for such values. That gives every row the
 // bits that it would have alone. Then the NaN and infinities go back into the columns of just the rows that see them.
 
 shared bool subgroup_is_finite[ATTENTION_SUBGROUPS];
@@ -44,12 +44,12 @@ void mark_column(uint column, uint value, uvec2 seeing) {
 
 void mark_columns_of(uint cell) {
     const uvec2 seeing = rows_that_see(cell);
-    [[dont_unroll]] for (uint octet = 0; octet < VALUE_WIDTH / 8; octet++) {
-        const uvec4 pairs = octet_as_f16(VALUE_TYPE, fetch_octet(VALUE_TYPE, value_address(cell), octet, 0), octet);
+    [[dont_unroll]] for (uint vec = 0; vec < VALUE_WIDTH / 8; vec++) {
+        const uvec4 pairs = vec8_as_f16(VALUE_TYPE, fetch_vec8(VALUE_TYPE, value_address(cell), vec, 0), vec);
         const uvec4 non_finite = non_finite_bits(pairs, true);
         [[dont_unroll]] for (uint i = 0; i < 8 && non_finite != uvec4(0); i++) {
             if ((non_finite[i / 2] >> (i % 2 * 16) & 0xffffu) != 0) {
-                mark_column(octet * 8 + i, pairs[i / 2] >> (i % 2 * 16) & 0xffffu, seeing);
+                mark_column(vec * 8 + i, pairs[i / 2] >> (i % 2 * 16) & 0xffffu, seeing);
             }
         }
     }
@@ -64,7 +64,7 @@ void restore_result(uint row, uint column) {
     }
 }
 
-// Follows store_rows, and a lane replaces only what it has stored itself. The areas have an octet for each column.
+// Follows store_rows, and a lane replaces only what it has stored itself. The areas have an f16x8 for each column.
 void restore_non_finite_values() {
     barrier();
     [[dont_unroll]] for (uint column = THREAD; column < VALUE_WIDTH; column += THREADS) {

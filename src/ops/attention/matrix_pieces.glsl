@@ -1,15 +1,15 @@
 // How a subgroup of the matrix kernel brings its keys and values from the cache to its area, as f16.
 // A block's pieces are numbered in the order of their use: the keys, then the values band by band.
 
-// Columns past the width repeat the last octet. They meet zeros in the queries, or are never stored.
-uvec4 fetch_within(uint type, u64 row, uint octet, uint sixty_fours, uint width, uint padded_width) {
+// Columns past the width repeat the last f16x8. They meet zeros in the queries, or are never stored.
+uvec4 fetch_within(uint type, u64 row, uint vec, uint sixty_fours, uint width, uint padded_width) {
     if (width == padded_width) {
-        return fetch_octet(type, row, octet, sixty_fours);
+        return fetch_vec8(type, row, vec, sixty_fours);
     }
-    return fetch_octet(type, row, min(octet + 8 * sixty_fours, width / 8 - 1), 0);
+    return fetch_vec8(type, row, min(vec + 8 * sixty_fours, width / 8 - 1), 0);
 }
 
-// For a lane's i-th octet of a piece: its cell in the piece, and the octet's place in the row, whole 64s aside.
+// For a lane's i-th f16x8 of a piece: its cell in the piece, and the f16x8's place in the row, whole 64s aside.
 uvec2 key_place(uint i) {
     return uvec2(i * (SUBGROUP_SIZE / 8) + LANE / 8, LANE % 8);
 }
@@ -23,26 +23,26 @@ uint first_cell_of_values(uint piece) {
 }
 
 void fetch_piece(uint piece, uint block) {
-    FOR(i, LANE_OCTETS) {
+    FOR(i, LANE_VEC8S) {
         if (piece < KEY_PIECES) {
             const uvec2 place = key_place(i);
-            fetched[piece * LANE_OCTETS + i] = fetch_within(KEY_TYPE, key_address(block + SUBGROUP * 16 + place.x),
+            fetched[piece * LANE_VEC8S + i] = fetch_within(KEY_TYPE, key_address(block + SUBGROUP * 16 + place.x),
                                                             place.y, piece, KEY_WIDTH, KEY_PIECES * 64);
         } else {
             const uvec2 place = value_place(i);
-            fetched[piece * LANE_OCTETS + i] =
+            fetched[piece * LANE_VEC8S + i] =
                 fetch_within(VALUE_TYPE, value_address(block + first_cell_of_values(piece) + place.x), place.y,
                              (piece - KEY_PIECES) % STRIPS, VALUE_WIDTH, ATTENTION_SUBGROUPS * SLICE);
         }
     }
 }
 
-uvec4 octet_as_f16(uint type, uvec4 raw, uint octet) {
+uvec4 vec8_as_f16(uint type, uvec4 raw, uint vec) {
     if (!is_quantised(type)) {
         return raw;
     }
     // 0x6400 is 1024, whose last place is 1.
-    const uvec4 codes = octet_codes(type, raw, octet).xxyy >> uvec4(0, 16, 0, 16);
+    const uvec4 codes = vec8_codes(type, raw, vec).xxyy >> uvec4(0, 16, 0, 16);
     uvec4 pairs = (codes & 0xffu) | (codes & 0xff00u) << 8 | 0x64006400u;
     [[unroll]] for (uint i = 0; i < 4; i++) {
         precise const f16vec2 pair = (unpackFloat2x16(pairs[i]) - float16_t(1024 + code_zero(type))) * unpackFloat2x16(raw.w).x;
@@ -65,9 +65,9 @@ uvec4 without_non_finite(uvec4 pairs, bool applies) {
 }
 
 // For f16 values, after a lane has staged them. Beside dequantising, the branch around this would cost more than
-// masking every octet does.
+// masking every f16x8 does.
 void zero_non_finite_values() {
-    [[dont_unroll]] for (uint i = 0; i < LANE_OCTETS; i++) {
+    [[dont_unroll]] for (uint i = 0; i < LANE_VEC8S; i++) {
         areas[staged_value_index(i)] = without_non_finite(areas[staged_value_index(i)], true);
     }
 }
@@ -76,16 +76,16 @@ void zero_non_finite_values() {
 // of 0 would not stop a NaN; its keys only reach scores that are discarded.
 void stage_piece(uint piece, uint block, uint next_block) {
     subgroup_shared_barrier();
-    FOR(i, LANE_OCTETS) {
-        const uvec4 raw = fetched[piece * LANE_OCTETS + i];
+    FOR(i, LANE_VEC8S) {
+        const uvec4 raw = fetched[piece * LANE_VEC8S + i];
         if (piece < KEY_PIECES) {
             const uvec2 place = key_place(i);
-            areas[OWN_AREA + place.x * KEY_STRIDE + place.y] = octet_as_f16(KEY_TYPE, raw, place.y);
+            areas[OWN_AREA + place.x * KEY_STRIDE + place.y] = vec8_as_f16(KEY_TYPE, raw, place.y);
         } else {
             const uvec2 place = value_place(i);
             const uint cell = first_cell_of_values(piece) + place.x;
             const uint live = (cell < 32 ? block_live.x : block_live.y) >> (cell % 32) & 1;
-            const uvec4 pairs = octet_as_f16(VALUE_TYPE, raw, place.y);
+            const uvec4 pairs = vec8_as_f16(VALUE_TYPE, raw, place.y);
             areas[staged_value_index(i)] =
                 (is_quantised(VALUE_TYPE) ? without_non_finite(pairs, second_pass) : pairs) & (0 - live);
         }

@@ -1,7 +1,7 @@
-// Scores are kept in units of log 2. A row's state is a `top` score and the sum of exp2(score - top).
+// Scores are kept in units of log 2. A row's state is a `running_max` score and the sum of exp2(score - running_max).
 
 const float LOG2_E = 1.4426950408889634;
-const float NO_TOP = -3.4e38; // finite, so that a difference of tops is never NaN
+const float LOWEST_MAX = -3.4e38; // finite, so that a difference of running maxima is never NaN
 
 // On the bits, since a driver may assume that it never compares a NaN.
 bool is_zero(float sum) {
@@ -9,9 +9,9 @@ bool is_zero(float sum) {
 }
 
 // What turns a row's weighted values into its result. A row with no cell gets 0.
-float normaliser(uint head, float top, float sum) {
+float normaliser(uint head, float running_max, float sum) {
     if (args.sinks != 0) {
-        sum += exp2(load_f32(args.sinks + head * 4) * LOG2_E - top);
+        sum += exp2(load_f32(args.sinks + head * 4) * LOG2_E - running_max);
     }
     return is_zero(sum) ? 0 : 1 / sum;
 }

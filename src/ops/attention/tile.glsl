@@ -5,13 +5,13 @@
 #include "ops/attention/mask.glsl"
 #include "ops/attention/softmax.glsl"
 
-layout(constant_id = 3) const uint ROWS = 16;
-layout(constant_id = 4) const uint KEY_TYPE = 1;
-layout(constant_id = 5) const uint VALUE_TYPE = 1;
-layout(constant_id = 6) const uint LISTED = 0;
-layout(constant_id = 7) const bool MASK_IN_OCTETS = false; // there is a mask, and its rows are aligned octets
+layout(constant_id = ATTENTION_ROWS_CONSTANT) const uint ROWS = 16;
+layout(constant_id = ATTENTION_KEY_TYPE_CONSTANT) const uint KEY_TYPE = 1;
+layout(constant_id = ATTENTION_VALUE_TYPE_CONSTANT) const uint VALUE_TYPE = 1;
+layout(constant_id = ATTENTION_LISTED_CONSTANT) const uint LISTED = 0;
+layout(constant_id = ATTENTION_MASK_IN_F16X8_CONSTANT) const bool MASK_IN_F16X8 = false; // there is a mask, and its rows are aligned vec8s
 
-const bool PICKED = LISTED == LISTED_PICKS;
+const bool SPARSE = LISTED == LISTED_SPARSE;
 
 struct Tile {
     uint batch, first_head, split;
@@ -20,26 +20,26 @@ struct Tile {
     u64 keys, values, mask, cache_rows;
 } tile;
 
-// A bit for each cell of the span: whether any row of the tile attends to it. Picks have only their mask.
-shared uint live_cells[ATTENTION_MAX_SPAN / 32];
+// A bit for each cell of the KV split: whether any row of the tile attends to it. Sparse indices have only their mask.
+shared uint live_cells[ATTENTION_LIVE_WORDS];
 
-// Here a tile has the rows of one token, and its span is a part of that token's picks.
-void follow_picks() {
+// Here a tile has the rows of one token, and its KV split is a part of that token's sparse indices.
+void follow_sparse_indices() {
     const uint token_tiles = divide_up(args.group, ROWS), token = GROUP.x / token_tiles;
-    const uint first_member = GROUP.x % token_tiles * ROWS, room = args.span * args.splits;
+    const uint first_member = GROUP.x % token_tiles * ROWS, room = args.split_cells * args.splits;
     tile.first_row = token * args.group + first_member;
     tile.rows = min(ROWS, args.group - first_member);
 
-    const u64 picks = args.cache_rows + (u64(tile.batch) * args.tokens + token) * PICKS_BYTES(room);
-    const uint count = load_u32(picks);
+    const u64 indices = args.cache_rows + (u64(tile.batch) * args.tokens + token) * SPARSE_BYTES(room);
+    const uint count = load_u32(indices);
     const bool fit = count <= room;
     const uint cells = fit ? divide_up(count, 8) * 8 : args.cells;
-    const uint span = fit ? args.span : divide_up(cells, args.splits * 8) * 8;
+    const uint split_cells = fit ? args.split_cells : divide_up(cells, args.splits * 8) * 8;
     const u64 whole_mask = head_address(args.mask, 0, tile.batch % args.mask_batches) + token * args.mask.row_stride;
-    tile.first_cell = tile.split * span;
-    tile.cells = min(span, cells - min(cells, tile.first_cell));
-    tile.mask = (fit ? picks + PICKS_HEADER_BYTES : whole_mask) + tile.first_cell * 2;
-    tile.cache_rows = fit ? picks + PICKS_CELLS_OFFSET(room) + tile.first_cell * 4 : 0;
+    tile.first_cell = tile.split * split_cells;
+    tile.cells = min(split_cells, cells - min(cells, tile.first_cell));
+    tile.mask = (fit ? indices + SPARSE_HEADER_BYTES : whole_mask) + tile.first_cell * 2;
+    tile.cache_rows = fit ? indices + SPARSE_CELLS_OFFSET(room) + tile.first_cell * 4 : 0;
 }
 
 void find_tile() {
@@ -49,15 +49,15 @@ void find_tile() {
     tile.split = args.first_split + GROUP.z;
     tile.keys = head_address(args.keys, tile.first_head / args.key_ratio, tile.batch);
     tile.values = head_address(args.values, tile.first_head / args.value_ratio, tile.batch);
-    if (PICKED) {
-        follow_picks();
+    if (SPARSE) {
+        follow_sparse_indices();
         return;
     }
     // The last tokens of a causal prompt have the most to do, so they start first.
     tile.first_row = (divide_up(all_rows, ROWS) - 1 - GROUP.x) * ROWS;
     tile.rows = min(ROWS, all_rows - tile.first_row);
-    tile.first_cell = tile.split * args.span;
-    tile.cells = min(args.span, args.cells - tile.first_cell);
+    tile.first_cell = tile.split * args.split_cells;
+    tile.cells = min(args.split_cells, args.cells - tile.first_cell);
     tile.mask = head_address(args.mask, tile.first_head % args.mask_heads, tile.batch % args.mask_batches) +
                 tile.first_cell * 2;
     tile.cache_rows = args.cache_rows + (u64(tile.batch) * args.cells + tile.first_cell) * 4;
@@ -76,10 +76,10 @@ u64 query_address(uint row) {
     return head_address(args.queries, head_of(row), tile.batch) + token_of(row) * args.queries.row_stride;
 }
 
-// `cell` counts within the span. One past the end, or listed outside the cache, gives some row that exists.
+// `cell` counts within the KV split. One past the end, or listed outside the cache, gives some row that exists.
 uint cache_row(uint operand, uint cell) {
     cell = min(cell, tile.cells - 1);
-    if (PICKED) {
+    if (SPARSE) {
         return min(tile.cache_rows != 0 ? load_u32(tile.cache_rows + cell * 4) : tile.first_cell + cell, args.last_cache_row);
     }
     return (LISTED & operand) != 0 ? min(load_u32(tile.cache_rows + cell * 4), args.last_cache_row)
@@ -95,7 +95,7 @@ u64 value_address(uint cell) {
 }
 
 u64 mask_address(uint token, uint cell) {
-    return tile.mask + (PICKED ? 0 : token) * args.mask.row_stride + cell * 2;
+    return tile.mask + (SPARSE ? 0 : token) * args.mask.row_stride + cell * 2;
 }
 
 // The bits of an f16. Cells past the end are masked. An open cell whose listed row is past the cache gets NaN,
@@ -111,9 +111,9 @@ uint load_mask(uint token, uint cell) {
 }
 
 // The same for eight cells from a multiple of eight.
-uvec4 load_mask_octet(uint token, uint cell) {
+uvec4 load_mask_f16x8(uint token, uint cell) {
     uvec4 pairs = uvec4(MASKED_PAIR);
-    if (!MASK_IN_OCTETS) {
+    if (!MASK_IN_F16X8) {
         UNROLL for (uint i = 0; i < 4; i++) {
             pairs[i] = load_mask(token, cell + 2 * i) | load_mask(token, cell + 2 * i + 1) << 16;
         }
@@ -132,15 +132,15 @@ uint live_word(uvec4 unmasked) {
 
 // Fills live_cells for whole blocks of `block` cells. A barrier must follow.
 void find_live_cells(uint block) {
-    const uint AT_ONCE = MASK_IN_OCTETS ? (ROWS + 7) / 8 : 1;
+    const uint AT_ONCE = MASK_IN_F16X8 ? (ROWS + 7) / 8 : 1;
     const uint first_token = token_of(0), last_token = args.mask.address == 0 ? first_token : token_of(ROWS);
-    const uint cells = PICKED ? 0 : divide_up(tile.cells, block) * block;
+    const uint cells = SPARSE ? 0 : divide_up(tile.cells, block) * block;
     for (uint first = 0; first < cells; first += THREADS * 8) {
         const uint cell = first + THREAD * 8;
         uvec4 unmasked = uvec4(0);
         for (uint token = first_token; token <= last_token; token += AT_ONCE) {
             UNROLL for (uint i = 0; i < AT_ONCE; i++) {
-                unmasked |= load_mask_octet(min(token + i, last_token), cell) ^ MASKED_PAIR;
+                unmasked |= load_mask_f16x8(min(token + i, last_token), cell) ^ MASKED_PAIR;
             }
         }
         const uint bits = live_word(unmasked);
@@ -151,12 +151,12 @@ void find_live_cells(uint block) {
 }
 
 bool is_live(uint cell) {
-    return PICKED ? load_mask(0, cell) != MASKED_PAIR >> 16 : (live_cells[cell / 32] >> (cell % 32) & 1) != 0;
+    return SPARSE ? load_mask(0, cell) != MASKED_PAIR >> 16 : (live_cells[cell / 32] >> (cell % 32) & 1) != 0;
 }
 
 // The first block of `block` cells, from `cell` on, that has a live cell. With none, a cell past the end.
 uint next_live_block(uint cell, uint block) {
-    for (; !PICKED && cell < tile.cells; cell += SUBGROUP_SIZE * 32) {
+    for (; !SPARSE && cell < tile.cells; cell += SUBGROUP_SIZE * 32) {
         const uint mine = cell + LANE * 32;
         const uvec4 found = subgroupBallot(mine < tile.cells && live_cells[min(mine, tile.cells - 1) / 32] != 0);
         if (found != uvec4(0)) {
@@ -202,12 +202,12 @@ u64 target_address(uint row) {
 }
 
 // One thread calls this for each row. Returns what its weighted values are multiplied by before they are stored.
-float finish_row(uint row, float top, float sum) {
+float finish_row(uint row, float running_max, float sum) {
     if (args.splits == 1) {
-        return normaliser(head_of(row), top, sum);
+        return normaliser(head_of(row), running_max, sum);
     }
     if (row < tile.rows) {
-        store_f32x2(target_address(row) - PARTIAL_HEADER_BYTES, vec2(top, sum));
+        store_f32x2(target_address(row) - PARTIAL_HEADER_BYTES, vec2(running_max, sum));
     }
     return 1;
 }

@@ -8,13 +8,13 @@
 
 // Bounds the time of one workgroup. A dispatch is cut between workgroups.
 #define MOST_QUERY_ELEMENTS (1 << 17)
-#define MOST_MATRIX_DEPTH 128
+#define MOST_MATRIX_HEAD_SIZE 128
 // Beyond these, time grows in proportion for every variant.
 #define MOST_TIMED_TOKENS 512
 #define MOST_TIMED_SCORES (1 << 21)
 
 // The operands are laid out as indexer_arguments says.
-struct indexer_problem {
+struct indexer {
     const struct value *result, *queries, *keys, *weights, *mask;
     struct format format; // of the keys
 };
@@ -29,118 +29,125 @@ struct matrix_shape {
     uint32_t subgroups, cell_tiles;
 };
 
-static uint32_t fold_within(const struct indexer_problem *problem, uint32_t columns) {
-    return min_u64(power_of_two_at_least(problem->queries->ne[1]), columns);
+static uint32_t fold_within(const struct indexer *indexer, uint32_t columns) {
+    return min_u64(power_of_two_at_least(indexer->queries->ne[1]), columns);
 }
 
-static struct indexer_config config_of(const struct indexer_problem *problem, struct gpu_kernel kernel,
-                                       uint32_t fold, uint32_t block_columns, uint32_t block_cells) {
-    kernel.constants[3] = fold;
-    kernel.constants[4] = problem->queries->ne[0] % 4 == 0 && value_rows_aligned(problem->queries, 16);
-    kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(problem->keys);
+static struct indexer_config config_of(const struct indexer *indexer, struct gpu_kernel kernel, uint32_t fold,
+                                       uint32_t block_columns, uint32_t block_cells) {
+    kernel.constants[INDEXER_FOLD_CONSTANT] = fold;
+    kernel.constants[INDEXER_WIDE_QUERIES_CONSTANT] =
+        indexer->queries->ne[0] % 4 == 0 && value_rows_aligned(indexer->queries, 16);
+    kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(indexer->keys);
     return (struct indexer_config){kernel, block_columns / fold, block_cells};
 }
 
 // The lanes of a subgroup must cover a key with one unit each.
-static bool suits_matrices(const struct gpu_caps *caps, uint64_t depth) {
-    return caps->tier == GPU_TIER_COOPMAT && depth == power_of_two_at_least(depth) && depth >= 32 &&
-           depth <= MOST_MATRIX_DEPTH && depth / 32 <= caps->limits.subgroup_size;
+static bool suits_matrices(const struct gpu_caps *caps, uint64_t head_size) {
+    return caps->tier == GPU_TIER_COOPMAT && head_size == power_of_two_at_least(head_size) &&
+           head_size >= 32 && head_size <= MOST_MATRIX_HEAD_SIZE &&
+           head_size / 32 <= caps->limits.subgroup_size;
 }
 
-// As indexer_matrix.comp declares it.
-static uint64_t shared_bytes(struct gpu_matrix_shape tile, uint64_t depth, struct matrix_shape shape) {
-    const uint64_t cells = (uint64_t)shape.cell_tiles * tile.m, line = depth / 8 + 1;
-    const uint64_t area = max_u64(tile.m * line, tile.n * (cells / 4 + 1));
-    return 16 * max_u64(shape.subgroups * area, 2 * line * tile.n) +
+// Beside its slots, the matrix kernel keeps two steps' weights and a scale for each key.
+static uint64_t shared_bytes(struct gpu_matrix_shape tile, uint64_t head_size, struct matrix_shape shape) {
+    const uint64_t cells = (uint64_t)shape.cell_tiles * tile.m, line = INDEXER_LINE(head_size);
+    const uint64_t area = INDEXER_AREA(tile.m, tile.n, line, INDEXER_TOTAL_LINE(cells));
+    return 16 * INDEXER_SLOTS(shape.subgroups, area, tile.n * line) +
            4 * (2ULL * tile.n + shape.subgroups * cells);
 }
 
 static const char *configure_matrix(const struct builder *builder, const void *described,
                                     const void *parameters, void *config) {
-    const struct indexer_problem *problem = described;
+    const struct indexer *indexer = described;
     const struct matrix_shape shape = *(const struct matrix_shape *)parameters;
     const struct gpu_caps *caps = builder_caps(builder);
-    const uint32_t depth = problem->queries->ne[0], threads = shape.subgroups * caps->limits.subgroup_size;
-    if (!suits_matrices(caps, depth)) {
+    const uint32_t head_size = indexer->queries->ne[0],
+                   threads = shape.subgroups * caps->limits.subgroup_size;
+    if (!suits_matrices(caps, head_size)) {
         return "it needs cooperative matrices, and keys of 32, 64 or 128 elements";
     }
-    if (threads < caps->matrix.n || shared_bytes(caps->matrix, depth, shape) > caps->limits.shared_bytes) {
+    if (threads < caps->matrix.n ||
+        shared_bytes(caps->matrix, head_size, shape) > caps->limits.shared_bytes) {
         return "it has too few threads for a tile, or takes too much shared memory";
     }
-    const struct gpu_kernel kernel = {&shader_indexer_matrix[problem->format.index],
+    const struct gpu_kernel kernel = {&shader_indexer_matrix[indexer->format.index],
                                       threads,
-                                      {MATRIX_SHAPE_CONSTANTS(caps), [5] = depth, shape.cell_tiles}};
+                                      {MATRIX_SHAPE_CONSTANTS(caps), [INDEXER_HEAD_SIZE_CONSTANT] = head_size,
+                                       [INDEXER_CELL_TILES_CONSTANT] = shape.cell_tiles}};
     // With few tokens, a token's heads lie side by side in a tile.
     const uint32_t fold =
-        problem->result->ne[1] <= MAX_FIXED_TOKENS ? fold_within(problem, caps->matrix.n) : 1;
+        indexer->result->ne[1] <= MAX_FIXED_TOKENS ? fold_within(indexer, caps->matrix.n) : 1;
     *(struct indexer_config *)config =
-        config_of(problem, kernel, fold, caps->matrix.n, shape.subgroups * shape.cell_tiles * caps->matrix.m);
+        config_of(indexer, kernel, fold, caps->matrix.n, shape.subgroups * shape.cell_tiles * caps->matrix.m);
     return NULL;
 }
 
 static const char *configure_portable(const struct builder *builder, const void *described,
                                       const void *parameters, void *config) {
     (void)builder, (void)parameters;
-    const struct indexer_problem *problem = described;
-    const struct gpu_kernel kernel = {&shader_indexer_portable[problem->format.index], INDEXER_THREADS};
+    const struct indexer *indexer = described;
+    const struct gpu_kernel kernel = {&shader_indexer_portable[indexer->format.index], INDEXER_THREADS};
     *(struct indexer_config *)config =
-        config_of(problem, kernel, fold_within(problem, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
+        config_of(indexer, kernel, fold_within(indexer, INDEXER_COLUMNS), INDEXER_COLUMNS, INDEXER_CELLS);
     return NULL;
 }
 
 static void emit(struct builder *builder, const void *described, const void *configured) {
-    const struct indexer_problem *problem = described;
+    const struct indexer *indexer = described;
     const struct indexer_config *config = configured;
-    const struct value *result = problem->result;
+    const struct value *result = indexer->result;
     const indexer_arguments arguments = {.result = bind_strided(builder, ACCESS_WRITE, result),
-                                         .mask = bind_strided(builder, ACCESS_READ, problem->mask),
-                                         .queries = bind_strided(builder, ACCESS_READ, problem->queries),
-                                         .keys = bind_strided(builder, ACCESS_READ, problem->keys),
-                                         .weights = bind_strided(builder, ACCESS_READ, problem->weights),
-                                         .codebook = problem->format.codebook,
-                                         .depth = problem->queries->ne[0],
-                                         .heads = problem->queries->ne[1],
+                                         .mask = bind_strided(builder, ACCESS_READ, indexer->mask),
+                                         .queries = bind_strided(builder, ACCESS_READ, indexer->queries),
+                                         .keys = bind_strided(builder, ACCESS_READ, indexer->keys),
+                                         .weights = bind_strided(builder, ACCESS_READ, indexer->weights),
+                                         .codebook = indexer->format.codebook,
+                                         .head_size = indexer->queries->ne[0],
+                                         .heads = indexer->queries->ne[1],
                                          .cells = result->ne[0],
                                          .tokens = result->ne[1],
-                                         .mask_sequences = problem->mask->ne[3]};
+                                         .mask_sequences = indexer->mask->ne[3]};
     const struct dispatch dispatch = {
         .kernel = config->kernel,
         .grid = {divide_up(arguments.tokens, config->block_tokens),
                  divide_up(arguments.cells, config->block_cells), result->ne[3]},
         WITH_ARGUMENTS(arguments),
-        .flops = 2ULL * arguments.depth * arguments.heads * value_elements(result)};
+        .flops = 2ULL * arguments.head_size * arguments.heads * value_elements(result)};
     builder_emit(builder, &dispatch);
 }
 
-enum { DEPTH, HEADS, CELLS, TOKENS };
+enum { HEAD_SIZE, HEADS, CELLS, TOKENS };
 
 static void build_case(struct variant_case *c, const struct tuning_key *key, void *described) {
-    const int64_t depth = (int64_t)key->sizes[DEPTH], heads = (int64_t)key->sizes[HEADS];
+    const int64_t head_size = (int64_t)key->sizes[HEAD_SIZE], heads = (int64_t)key->sizes[HEADS];
     const int64_t cells = (int64_t)key->sizes[CELLS], tokens = (int64_t)key->sizes[TOKENS];
     struct seeded_case *seeded = &c->seeded;
-    struct ggml_tensor *queries = CASE_INPUT(seeded, {depth, heads, tokens});
-    struct ggml_tensor *keys = CASE_INPUT(seeded, {depth, 1, cells}, key->type, .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {head_size, heads, tokens});
+    struct ggml_tensor *keys =
+        CASE_INPUT(seeded, {head_size, 1, cells}, key->type, .fill = FILL_RANDOM_BLOCKS);
     struct ggml_tensor *weights = CASE_INPUT(seeded, {heads, tokens});
     struct ggml_tensor *mask = CASE_INPUT(seeded, {cells, tokens}, GGML_TYPE_F16);
     struct ggml_tensor *result = ggml_lightning_indexer(seeded->context, queries, keys, weights, mask);
     case_output(seeded, result);
-    struct indexer_problem *problem = described;
-    *problem = (struct indexer_problem){case_value(c, result), case_value(c, queries), case_value(c, keys),
-                                        case_value(c, weights), case_value(c, mask)};
-    weights_format(&c->builder, problem->keys, &problem->format);
+    struct indexer *indexer = described;
+    *indexer = (struct indexer){case_value(c, result), case_value(c, queries), case_value(c, keys),
+                                case_value(c, weights), case_value(c, mask)};
+    weights_format(&c->builder, indexer->keys, &indexer->format);
 }
 
-// A little more than one workgroup's tokens and cells. The matrix kernel is built for its depth, which is
+// A little more than one workgroup's tokens and cells. The matrix kernel is built for its head size, which is
 // never cut here.
 static void self_test_case(struct variant_case *c, const void *described, void *configured,
                            void *small_problem) {
-    const struct indexer_problem *problem = described;
+    const struct indexer *indexer = described;
     const struct indexer_config *config = configured;
-    const struct tuning_key sizes = {problem->format.type,
-                                     {[DEPTH] = min_u64(problem->queries->ne[0], 2ULL * MOST_MATRIX_DEPTH),
-                                      [HEADS] = min_u64(problem->queries->ne[1], INDEXER_COLUMNS + 1),
-                                      [CELLS] = config->block_cells + 3,
-                                      [TOKENS] = config->block_tokens + 1}};
+    const struct tuning_key sizes = {
+        indexer->format.type,
+        {[HEAD_SIZE] = min_u64(indexer->queries->ne[0], 2ULL * MOST_MATRIX_HEAD_SIZE),
+         [HEADS] = min_u64(indexer->queries->ne[1], INDEXER_COLUMNS + 1),
+         [CELLS] = config->block_cells + 3,
+         [TOKENS] = config->block_tokens + 1}};
     build_case(c, &sizes, small_problem);
 }
 
@@ -153,22 +160,22 @@ static uint64_t timed_size(uint64_t size, uint64_t least, uint64_t most) {
 }
 
 static bool tuning_key(const struct builder *builder, const void *described, struct tuning_key *key) {
-    const struct indexer_problem *problem = described;
-    const int64_t *extents = problem->result->ne;
+    const struct indexer *indexer = described;
+    const int64_t *extents = indexer->result->ne;
     const uint64_t tokens = extents[1] == 1 ? 1 : timed_size(extents[1], MAX_FIXED_TOKENS, MOST_TIMED_TOKENS);
     *key = (struct tuning_key){
-        problem->format.type,
-        {[DEPTH] = problem->queries->ne[0],
-         [HEADS] = problem->queries->ne[1],
+        indexer->format.type,
+        {[HEAD_SIZE] = indexer->queries->ne[0],
+         [HEADS] = indexer->queries->ne[1],
          [CELLS] = timed_size(extents[0] * extents[3], 1024, MOST_TIMED_SCORES / max_u64(tokens, 32)),
          [TOKENS] = tokens}};
-    return suits_matrices(builder_caps(builder), key->sizes[DEPTH]);
+    return suits_matrices(builder_caps(builder), key->sizes[HEAD_SIZE]);
 }
 
 // Small batches are timed too, and the portable kernel would give them other bits.
 static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
-                         const struct variant *variant, const void *problem, const void *config) {
-    (void)builder, (void)key, (void)problem, (void)config;
+                         const struct variant *variant, const void *indexer, const void *config) {
+    (void)builder, (void)key, (void)indexer, (void)config;
     return variant->configure == configure_matrix;
 }
 
@@ -184,28 +191,28 @@ static const struct variant variants[] = {
 
 const struct family indexer_family = {.name = "indexer",
                                       WITH_VARIANTS(variants),
-                                      .problem_bytes = sizeof(struct indexer_problem),
+                                      .problem_bytes = sizeof(struct indexer),
                                       .config_bytes = sizeof(struct indexer_config),
                                       .self_test_case = self_test_case,
                                       .tuning_key = tuning_key,
-                                      .size_names = {"depth", "heads", "cells", "tokens"},
+                                      .size_names = {"head_size", "heads", "cells", "tokens"},
                                       .tuning_case = build_case,
                                       .is_plausible = is_plausible};
 
 bool lower_indexer(struct builder *builder, struct node *node) {
-    struct indexer_problem problem = {node->result, node_source(node, 0), node_source(node, 1),
-                                      node_source(node, 2), node_source(node, 3)};
-    const struct value *queries = problem.queries;
-    if (!builder_require_type(builder, problem.result, GGML_TYPE_F32, "the result") ||
+    struct indexer indexer = {node->result, node_source(node, 0), node_source(node, 1), node_source(node, 2),
+                              node_source(node, 3)};
+    const struct value *queries = indexer.queries;
+    if (!builder_require_type(builder, indexer.result, GGML_TYPE_F32, "the result") ||
         !builder_require_type(builder, queries, GGML_TYPE_F32, "the list of queries") ||
-        !builder_require_type(builder, problem.weights, GGML_TYPE_F32, "the list of weights") ||
-        !builder_require_type(builder, problem.mask, GGML_TYPE_F16, "the mask") ||
-        !weights_format(builder, problem.keys, &problem.format)) {
+        !builder_require_type(builder, indexer.weights, GGML_TYPE_F32, "the list of weights") ||
+        !builder_require_type(builder, indexer.mask, GGML_TYPE_F16, "the mask") ||
+        !weights_format(builder, indexer.keys, &indexer.format)) {
         return false;
     }
     if (value_is_empty(queries) || queries->ne[0] * queries->ne[1] > MOST_QUERY_ELEMENTS) {
         return builder_decline(builder, "a token's queries do not have 1 to %d elements",
                                MOST_QUERY_ELEMENTS);
     }
-    return variant_lower(builder, &indexer_family, &problem, &(struct indexer_config){0});
+    return variant_lower(builder, &indexer_family, &indexer, &(struct indexer_config){0});
 }

@@ -8,8 +8,8 @@
 #include "kernel/glsl/kernel.glsl"
 #define CODEBOOK args.codebook
 
-layout(constant_id = 3) const uint FOLD = 1;
-layout(constant_id = 4) const bool WIDE_QUERIES = true;
+layout(constant_id = INDEXER_FOLD_CONSTANT) const uint FOLD = 1;
+layout(constant_id = INDEXER_WIDE_QUERIES_CONSTANT) const bool WIDE_QUERIES = true;
 
 #define SEQUENCE GROUP.z
 
@@ -28,19 +28,19 @@ float head_weight(uint head, uint token) {
     return head < args.heads ? weight : 0;
 }
 
-// Zero from `depth` on.
-vec4 query_quad(u64 row, uint first, uint depth) {
-    vec4 quad = vec4(0);
+// Zero from `head_size` on.
+vec4 query_vec4(u64 row, uint first, uint head_size) {
+    vec4 vec = vec4(0);
     if (!WIDE_QUERIES) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            if (first + i < depth) {
-                quad[i] = load_f32(row + (first + i) * args.queries.stride[0]);
+            if (first + i < head_size) {
+                vec[i] = load_f32(row + (first + i) * args.queries.stride[0]);
             }
         }
-    } else if (first < depth) {
-        quad = load_f32x4(row + first * 4);
+    } else if (first < head_size) {
+        vec = load_f32x4(row + first * 4);
     }
-    return quad;
+    return vec;
 }
 
 float load_mask(uint cell, uint token) {

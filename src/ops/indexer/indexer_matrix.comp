@@ -1,41 +1,39 @@
 #version 460
 // On cooperative matrices. Each subgroup keeps its cells' keys in tiles for the whole run, while the workgroup
 // passes one tile's columns of queries at a time through shared memory. Every key and query is scaled by a power
-// of two before it is narrowed; a positive factor passes through max(x, 0), so it is undone afterwards.
+// of two before it is converted to f16; a positive factor passes through max(x, 0), so it is undone afterwards.
 #include "kernel/glsl/coopmat.glsl"
 #include "ops/indexer/indexer.glsl"
 #include "kernel/formats/format.glsl"
 
-layout(constant_id = 5) const uint DEPTH = 128;    // a power of two
-layout(constant_id = 6) const uint CELL_TILES = 1; // of a subgroup; at most 4
+layout(constant_id = INDEXER_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;    // a power of two
+layout(constant_id = INDEXER_CELL_TILES_CONSTANT) const uint CELL_TILES = 1; // of a subgroup; at most 4
 
 const uint CELLS = CELL_TILES * TILE_M, TOKENS = TILE_N / FOLD;
-const uint DEPTH_TILES = DEPTH / TILE_K, UNITS = DEPTH / 32;
+const uint K_TILES = HEAD_SIZE / TILE_K, UNITS = HEAD_SIZE / 32;
 const uint COLUMN_LANES = THREADS / TILE_N; // share a query
-const uint LANE_OCTETS = (DEPTH / 8 + COLUMN_LANES - 1) / COLUMN_LANES;
+const uint LANE_F16X8S = (HEAD_SIZE / 8 + COLUMN_LANES - 1) / COLUMN_LANES;
 
-// In slots of 16 bytes. Odd lines keep rows in different banks. A subgroup's area holds a tile's keys at the
-// start and its totals at the end; in between, the same slots hold two steps' queries.
-const uint LINE = DEPTH / 8 + 1, TOTAL_LINE = CELLS / 4 + 1;
-const uint AREA = TILE_M * LINE > TILE_N * TOTAL_LINE ? TILE_M * LINE : TILE_N * TOTAL_LINE;
+const uint LINE = INDEXER_LINE(HEAD_SIZE), TOTAL_LINE = INDEXER_TOTAL_LINE(CELLS);
+const uint AREA = INDEXER_AREA(TILE_M, TILE_N, LINE, TOTAL_LINE);
 const uint STEP_SLOTS = TILE_N * LINE;
-shared uvec4 slots[SUBGROUPS * AREA > 2 * STEP_SLOTS ? SUBGROUPS * AREA : 2 * STEP_SLOTS];
+shared uvec4 slots[INDEXER_SLOTS(SUBGROUPS, AREA, STEP_SLOTS)];
 shared vec4 column_weights[2][TILE_N / 4];
 shared float key_scales[SUBGROUPS * CELLS];
 
 uint first_cell, first_token;
-LeftTile keys[CELL_TILES][DEPTH_TILES];
+LeftTile keys[CELL_TILES][K_TILES];
 SumTile totals[CELL_TILES];
-vec4 fetched[2 * LANE_OCTETS];
+vec4 fetched[2 * LANE_F16X8S];
 float fetched_weight;
 
-float peak_of(vec4 quad, float peak) {
-    const vec4 sizes = abs(quad);
+float peak_of(vec4 vec, float peak) {
+    const vec4 sizes = abs(vec);
     return max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), peak);
 }
 
 // For a row that `lanes` neighbours share: the factor that brings its peak just below 2^15, and the inverse.
-vec2 narrowing_factors(float peak, uint lanes) {
+vec2 f16_factors(float peak, uint lanes) {
     [[unroll]] for (uint apart = 1; apart < lanes; apart *= 2) {
         peak = max(peak, subgroupShuffleXor(peak, apart));
     }
@@ -43,25 +41,25 @@ vec2 narrowing_factors(float peak, uint lanes) {
     return uintBitsToFloat(uvec2(268u - exponent, exponent - 14u) << 23);
 }
 
-uvec4 narrow_octet(vec4 low, vec4 high, float factor) {
+uvec4 pack_f16x8(vec4 low, vec4 high, float factor) {
     const f16vec4 a = f16vec4(low * factor), b = f16vec4(high * factor);
     return uvec4(packFloat2x16(a.xy), packFloat2x16(a.zw), packFloat2x16(b.xy), packFloat2x16(b.zw));
 }
 
 void stage_key(uint tile, uint row) {
     const uint unit = LANE % UNITS, cell = tile * TILE_M + min(row, TILE_M - 1);
-    const Unit decoded = decode_unit(load_unit(key_row(first_cell + cell), unit, DEPTH), unit);
-    vec4 quads[8];
+    const Unit decoded = decode_unit(load_unit(key_row(first_cell + cell), unit, HEAD_SIZE), unit);
+    vec4 vecs[8];
     float peak = 0;
     [[unroll]] for (uint i = 0; i < 8; i++) {
-        quads[i] = unit_vec4(decoded, i / 4, i % 4);
-        peak = peak_of(quads[i], peak);
+        vecs[i] = unit_vec4(decoded, i / 4, i % 4);
+        peak = peak_of(vecs[i], peak);
     }
-    const vec2 factors = narrowing_factors(peak, UNITS);
+    const vec2 factors = f16_factors(peak, UNITS);
     if (row < TILE_M) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
             slots[SUBGROUP * AREA + row * LINE + 2 * run_of(unit, i / 2) + i % 2] =
-                narrow_octet(quads[2 * i], quads[2 * i + 1], factors.x);
+                pack_f16x8(vecs[2 * i], vecs[2 * i + 1], factors.x);
         }
         if (unit == 0) {
             key_scales[SUBGROUP * CELLS + cell] = factors.y;
@@ -74,22 +72,22 @@ void load_keys(uint tile) {
         stage_key(tile, first + LANE / UNITS);
     }
     barrier();
-    [[unroll]] for (uint k = 0; k < DEPTH_TILES; k++) {
+    [[unroll]] for (uint k = 0; k < K_TILES; k++) {
         coopMatLoad(keys[tile][k], slots, SUBGROUP * AREA + k * TILE_K / 8, LINE, ROW_MAJOR);
     }
     totals[tile] = SumTile(0);
     barrier();
 }
 
-uint own_octet(uint i) {
+uint own_f16x8(uint i) {
     return THREAD % COLUMN_LANES + i * COLUMN_LANES;
 }
 
 void fetch_queries(uint first_head) {
     const uint column = THREAD / COLUMN_LANES, head = first_head + column % FOLD, token = first_token + column / FOLD;
     const u64 row = query_row(head, token);
-    [[unroll]] for (uint i = 0; i < 2 * LANE_OCTETS; i++) {
-        fetched[i] = query_quad(row, 8 * own_octet(i / 2) + i % 2 * 4, DEPTH);
+    [[unroll]] for (uint i = 0; i < 2 * LANE_F16X8S; i++) {
+        fetched[i] = query_vec4(row, 8 * own_f16x8(i / 2) + i % 2 * 4, HEAD_SIZE);
     }
     fetched_weight = head_weight(head, token);
 }
@@ -97,14 +95,14 @@ void fetch_queries(uint first_head) {
 void stage_queries(uint side) {
     const uint column = THREAD / COLUMN_LANES;
     float peak = 0;
-    [[unroll]] for (uint i = 0; i < 2 * LANE_OCTETS; i++) {
+    [[unroll]] for (uint i = 0; i < 2 * LANE_F16X8S; i++) {
         peak = peak_of(fetched[i], peak);
     }
-    const vec2 factors = narrowing_factors(peak, COLUMN_LANES);
-    [[unroll]] for (uint i = 0; i < LANE_OCTETS; i++) {
-        if (COLUMN_LANES <= DEPTH / 8 || own_octet(i) < DEPTH / 8) {
-            slots[side * STEP_SLOTS + column * LINE + own_octet(i)] =
-                narrow_octet(fetched[2 * i], fetched[2 * i + 1], factors.x);
+    const vec2 factors = f16_factors(peak, COLUMN_LANES);
+    [[unroll]] for (uint i = 0; i < LANE_F16X8S; i++) {
+        if (COLUMN_LANES <= HEAD_SIZE / 8 || own_f16x8(i) < HEAD_SIZE / 8) {
+            slots[side * STEP_SLOTS + column * LINE + own_f16x8(i)] =
+                pack_f16x8(fetched[2 * i], fetched[2 * i + 1], factors.x);
         }
     }
     if (THREAD % COLUMN_LANES == 0) {
@@ -117,7 +115,7 @@ void add_step(uint side) {
     [[unroll]] for (uint tile = 0; tile < CELL_TILES; tile++) {
         products[tile] = SumTile(0);
     }
-    [[unroll]] for (uint k = 0; k < DEPTH_TILES; k++) {
+    [[unroll]] for (uint k = 0; k < K_TILES; k++) {
         RightTile queries;
         coopMatLoad(queries, slots, side * STEP_SLOTS + k * TILE_K / 8, LINE, COLUMN_MAJOR);
         [[unroll]] for (uint tile = 0; tile < CELL_TILES; tile++) {

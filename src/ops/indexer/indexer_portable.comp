@@ -1,5 +1,5 @@
 #version 460
-// In f32 throughout. One unit of the depth at a time passes through shared memory, and a thread multiplies four
+// In f32 throughout. One unit of the head size at a time passes through shared memory, and a thread multiplies four
 // cells by four columns.
 #include "ops/indexer/indexer.glsl"
 #include "kernel/formats/format.glsl"
@@ -15,31 +15,31 @@ uint first_cell, first_token;
 
 void stage_unit(uint unit, uint first_head) {
     if (THREAD < INDEXER_CELLS) {
-        const Unit decoded = decode_unit(load_unit(key_row(first_cell + THREAD), unit, args.depth), unit);
-        [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-            keys[THREAD][quad] = unit_vec4(decoded, quad / 4, quad % 4);
+        const Unit decoded = decode_unit(load_unit(key_row(first_cell + THREAD), unit, args.head_size), unit);
+        [[unroll]] for (uint vec = 0; vec < 8; vec++) {
+            keys[THREAD][vec] = unit_vec4(decoded, vec / 4, vec % 4);
         }
     }
     [[unroll]] for (uint first = 0; first < INDEXER_COLUMNS; first += THREADS / 8) {
-        const uint column = first + THREAD / 8, quad = THREAD % 8;
+        const uint column = first + THREAD / 8, vec = THREAD % 8;
         const u64 row = query_row(first_head + column % FOLD, first_token + column / FOLD);
-        queries[column][quad] = query_quad(row, 16 * run_of(unit, quad / 4) + quad % 4 * 4, args.depth);
+        queries[column][vec] = query_vec4(row, 16 * run_of(unit, vec / 4) + vec % 4 * 4, args.head_size);
     }
 }
 
 // Indexed [cell][column].
 mat4 multiply(uint first_head) {
     mat4 products = mat4(0);
-    for (uint unit = 0; unit < divide_up(args.depth, 32); unit++) {
+    for (uint unit = 0; unit < divide_up(args.head_size, 32); unit++) {
         stage_unit(unit, first_head);
         barrier();
-        for (uint quad = 0; quad < 8; quad++) {
+        for (uint vec = 0; vec < 8; vec++) {
             mat4 own_queries;
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                own_queries[i] = queries[THREAD / CELL_THREADS * 4 + i][quad];
+                own_queries[i] = queries[THREAD / CELL_THREADS * 4 + i][vec];
             }
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                products[i] += keys[THREAD % CELL_THREADS + i * CELL_THREADS][quad] * own_queries;
+                products[i] += keys[THREAD % CELL_THREADS + i * CELL_THREADS][vec] * own_queries;
             }
         }
         barrier();

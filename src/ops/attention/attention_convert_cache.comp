@@ -1,8 +1,8 @@
 #version 460
 // Decodes some cells of a cache to f16, a unit for each thread.
 
-#include "ops/attention/attention.h"
-#define ARGUMENTS attention_widen_arguments
+#include "ops/attention/arguments.h"
+#define ARGUMENTS attention_convert_cache_arguments
 #include "kernel/glsl/kernel.glsl"
 #define CODEBOOK args.codebook
 #include "kernel/formats/format.glsl"
@@ -19,10 +19,10 @@ void main() {
         row = min(load_u32(args.cache_rows + (u64(batch) * args.all_cells + row) * 4), args.last_cache_row);
     }
     const u64 source = head_address(args.cache, head, batch) + row * args.cache.row_stride;
-    const u64 target = head_address(args.widened, head, batch) + cell * args.widened.row_stride;
+    const u64 target = head_address(args.converted, head, batch) + cell * args.converted.row_stride;
     const Unit decoded = decode_unit(load_unit(source, unit, args.width), unit);
-    [[unroll]] for (uint quad = 0; quad < 8; quad++) {
-        store_elements(ELEMENT_F16, 4, target + run_of(unit, quad / 4) * 32 + quad % 4 * 8,
-                       unit_vec4(decoded, quad / 4, quad % 4));
+    [[unroll]] for (uint vec = 0; vec < 8; vec++) {
+        store_elements(ELEMENT_F16, 4, target + run_of(unit, vec / 4) * 32 + vec % 4 * 8,
+                       unit_vec4(decoded, vec / 4, vec % 4));
     }
 }

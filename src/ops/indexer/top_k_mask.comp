@@ -5,13 +5,13 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/element.glsl"
 
-layout(constant_id = 0) const uint WIDTH = 1;
-layout(constant_id = 1) const uint TYPE = ELEMENT_F16;
-layout(constant_id = 2) const bool HAS_SCORES = false;
-layout(constant_id = 3) const bool HAS_BLOCKS = false;
-layout(constant_id = 4) const uint MEMBERS = 1; // of a block
+layout(constant_id = TOP_K_MASK_WIDTH_CONSTANT) const uint WIDTH = 1;
+layout(constant_id = TOP_K_MASK_TYPE_CONSTANT) const uint TYPE = ELEMENT_F16;
+layout(constant_id = TOP_K_MASK_HAS_SCORES_CONSTANT) const bool HAS_SCORES = false;
+layout(constant_id = TOP_K_MASK_HAS_BLOCKS_CONSTANT) const bool HAS_BLOCKS = false;
+layout(constant_id = TOP_K_MASK_MEMBERS_CONSTANT) const uint MEMBERS = 1; // of a block
 
-shared uint kept[PICK_MASK_CELLS / 32];
+shared uint kept[TOP_K_MASK_CELLS / 32];
 
 uvec3 row;
 uint first_cell;
@@ -19,29 +19,29 @@ uint first_cell;
 // Whatever is out of range, negative numbers too, lands outside the piece or past the end of the row.
 void keep(uint cell) {
     const uint place = cell - first_cell;
-    if (place < PICK_MASK_CELLS) {
+    if (place < TOP_K_MASK_CELLS) {
         atomicOr(kept[place / 32], 1u << (place % 32));
     }
 }
 
-void keep_pick(uint pick) {
-    if (pick >= args.candidates || (HAS_SCORES && !(load_f32(address_of(args.scores, uvec4(pick, row))) > -INFINITY))) {
+void keep_index(uint index) {
+    if (index >= args.candidates || (HAS_SCORES && !(load_f32(address_of(args.scores, uvec4(index, row))) > -INFINITY))) {
         return;
     }
     for (uint member = 0; member < MEMBERS; member++) {
-        keep(HAS_BLOCKS ? load_u32(args.blocks + member * args.member_stride + pick * args.block_stride) : pick);
+        keep(HAS_BLOCKS ? load_u32(args.blocks + member * args.member_stride + index * args.block_stride) : index);
     }
 }
 
 void main() {
     row = uvec3(GROUP.y, GROUP.z % args.extent2, GROUP.z / args.extent2);
-    first_cell = GROUP.x * PICK_MASK_CELLS;
-    for (uint word = THREAD; word < PICK_MASK_CELLS / 32; word += THREADS) {
+    first_cell = GROUP.x * TOP_K_MASK_CELLS;
+    for (uint word = THREAD; word < TOP_K_MASK_CELLS / 32; word += THREADS) {
         kept[word] = 0;
     }
     barrier();
-    for (uint i = THREAD; i < args.pick_count; i += THREADS) {
-        keep_pick(load_u32(address_of(args.picks, uvec4(i, row))));
+    for (uint i = THREAD; i < args.index_count; i += THREADS) {
+        keep_index(load_u32(address_of(args.indices, uvec4(i, row))));
     }
     for (uint i = THREAD; i < args.extra_count; i += THREADS) {
         keep(load_u32(address_of(args.extras, uvec4(i, row))));
@@ -51,7 +51,7 @@ void main() {
     const uvec3 mask_row = row % uvec3(args.mask_extent[0], args.mask_extent[1], args.mask_extent[2]);
     const u64 mask = address_of(args.mask, uvec4(first_cell, mask_row));
     const u64 result = args.result + ((u64(GROUP.z) * args.extent1 + GROUP.y) * args.cells + first_cell) * element_bytes(TYPE);
-    const uint cells = min(args.cells - first_cell, PICK_MASK_CELLS);
+    const uint cells = min(args.cells - first_cell, TOP_K_MASK_CELLS);
     const uvec4 dropped = uvec4(TYPE == ELEMENT_F16 ? 0xfc00u : 0xff800000u); // minus infinity
     for (uint place = THREAD * WIDTH; place < cells; place += THREADS * WIDTH) {
         const uint marks = kept[place / 32] >> (place % 32) & ((1u << WIDTH) - 1);

@@ -41,23 +41,23 @@ static bool is_better(const float *row, int64_t a, int64_t b) {
     return row[a] > row[b] || (row[a] == row[b] && a < b);
 }
 
-// The picks are distinct, and just so many columns are as good as the worst of them.
-static void assert_best(const float *row, const float *picks, const struct selection *selection) {
-    bool *picked = calloc(selection->columns, sizeof *picked);
-    assert_non_null(picked);
-    int64_t worst = (int64_t)picks[0], better = 0;
+// The indices are distinct, and just so many columns are as good as the worst of them.
+static void assert_best(const float *row, const float *indices, const struct selection *selection) {
+    bool *chosen = calloc(selection->columns, sizeof *chosen);
+    assert_non_null(chosen);
+    int64_t worst = (int64_t)indices[0], better = 0;
     for (int64_t i = 0; i < selection->kept; i++) {
-        const int64_t pick = (int64_t)picks[i];
-        GGML_ASSERT(pick >= 0 && pick < selection->columns);
-        assert_false(picked[pick]);
-        picked[pick] = true;
-        worst = is_better(row, worst, pick) ? pick : worst;
+        const int64_t index = (int64_t)indices[i];
+        GGML_ASSERT(index >= 0 && index < selection->columns);
+        assert_false(chosen[index]);
+        chosen[index] = true;
+        worst = is_better(row, worst, index) ? index : worst;
     }
     for (int64_t column = 0; column < selection->columns; column++) {
         better += is_better(row, column, worst);
     }
     assert_int_equal(better, selection->kept - 1);
-    free(picked);
+    free(chosen);
 }
 
 static void the_best_columns_are_kept_and_ties_go_to_the_first(void **state) {
@@ -79,12 +79,12 @@ static void the_best_columns_are_kept_and_ties_go_to_the_first(void **state) {
          selection++) {
         struct scene *scene = scene_create(&(struct recipe){build_selection, selection}, scoria_backend());
         scene_compute(scene);
-        float *scores = values_read(scene->inputs[0].tensor), *picks = values_read(scene->outputs[0]);
+        float *scores = values_read(scene->inputs[0].tensor), *indices = values_read(scene->outputs[0]);
         for (int64_t row = 0; row < selection->rows; row++) {
-            assert_best(scores + row * selection->columns, picks + row * selection->kept, selection);
+            assert_best(scores + row * selection->columns, indices + row * selection->kept, selection);
         }
         free(scores);
-        free(picks);
+        free(indices);
         scene_destroy(scene);
     }
 }
@@ -104,7 +104,7 @@ static void build_mask(struct scene *scene) {
     const int64_t cells = RANDOM_ITEM(&scene->random, lengths);
     const enum ggml_type type = scene->seed & 8 ? GGML_TYPE_F32 : GGML_TYPE_F16;
     struct ggml_tensor *mask = scene_operand(scene, type, SHAPE(cells, 2, 1, SEQUENCES), LAYOUT_PACKED_ROWS);
-    struct ggml_tensor *picks =
+    struct ggml_tensor *indices =
         list_of(scene, SHAPE(20, TOKENS, HEADS, SEQUENCES), scene->seed & 3 ? CANDIDATES : cells);
     struct ggml_tensor *scores = NULL;
     if (scene->seed & 1) {
@@ -117,10 +117,10 @@ static void build_mask(struct scene *scene) {
     struct ggml_tensor *blocks = scene->seed & 2 ? list_of(scene, SHAPE(3, CANDIDATES), cells) : NULL;
     struct ggml_tensor *extras =
         scene->seed & 4 ? list_of(scene, SHAPE(5, TOKENS, HEADS, SEQUENCES), cells) : NULL;
-    scene_output(scene, ggml_top_k_mask(scene->context, mask, picks, scores, blocks, extras));
+    scene_output(scene, ggml_top_k_mask(scene->context, mask, indices, scores, blocks, extras));
 }
 
-static void the_mask_keeps_live_picks_alone(void **state) {
+static void the_mask_keeps_live_indices_alone(void **state) {
     (void)state;
     require_newer_host();
     assert_seeds_match_cpu(build_mask, NULL, 16, EXACT);
@@ -128,6 +128,6 @@ static void the_mask_keeps_live_picks_alone(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_best_columns_are_kept_and_ties_go_to_the_first),
-                                       cmocka_unit_test(the_mask_keeps_live_picks_alone)};
+                                       cmocka_unit_test(the_mask_keeps_live_indices_alone)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
