@@ -4,7 +4,7 @@
 
 #include "delta/run.h"
 #include "delta/spy.h"
-#include "ops/delta/problem.h"
+#include "ops/delta/emit.h"
 #include "support/compare.h"
 #include "support/values.h"
 

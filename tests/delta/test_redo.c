@@ -4,7 +4,7 @@
 
 #include "delta/run.h"
 #include "delta/spy.h"
-#include "ops/delta/problem.h"
+#include "ops/delta/emit.h"
 #include "support/compare.h"
 
 // Where float64 gives a finite number. The others must be NaN or infinite.

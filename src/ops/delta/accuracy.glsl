@@ -1,5 +1,5 @@
 // For delta_scan.comp: whether a workgroup's results are as good as the token-by-token kernel's. They are not if
-// - one is NaN or infinite, since the products carry that to the earlier tokens of its chunk;
+// - one is NaN or infinite, since the matmuls carry that to the earlier tokens of its chunk;
 // - a token or a column is too small for the unit that it shares with the rest of its chunk;
 // - so is a key channel or a column of the final state;
 // - a product of units underflows.
@@ -20,8 +20,8 @@ const float RECALL_ERROR = 2;
 // One value may be near zero by chance, so only whole columns and whole tokens of a chunk count as too small.
 // A count starts from its chunk's first token, so that none needs clearing.
 const uint RESIDUALS = 0, OUTPUTS = 1;
-const uint LINES = COLUMNS + CHUNK_TOKENS;
-shared uint small_counts[2][LINES]; // the small values of each column, then the small quads of each token
+const uint LINES = SCAN_LINES(COLUMNS);
+shared uint small_counts[2][LINES]; // the small values of each column, then the small vec4s of each token
 
 // A barrier must follow.
 void begin_checks() {
@@ -34,7 +34,7 @@ void begin_checks() {
     }
 }
 
-void note_input(vec4 values) {
+void record_input(vec4 values) {
     const uvec4 bits = floatBitsToUint(values);
     input_bits |= bits.x | bits.y | bits.z | bits.w;
 }
@@ -57,10 +57,10 @@ void count_if(bool is_small, uint matrix, uint first, uint line, uint whole) {
     }
 }
 
-// `sizes` are the magnitudes of a quad of the chunk at `first`. Their error is about f16's last place in `unit`.
-void check_precision(uint matrix, uint first, uint quad, vec4 sizes, float unit) {
+// `sizes` are the magnitudes of a vec4 of the chunk at `first`. Their error is about f16's last place in `unit`.
+void check_precision(uint matrix, uint first, uint vec, vec4 sizes, float unit) {
     const uvec4 bits = floatBitsToUint(sizes);
-    const uint least = floatBitsToUint(FEWEST_UNITS * unit), token = first + token_of(quad);
+    const uint least = floatBitsToUint(FEWEST_UNITS * unit), token = first + token_of(vec);
     if (min(min(bits.x, bits.y), min(bits.z, bits.w)) >= least || token >= args.tokens) {
         return;
     }
@@ -70,8 +70,8 @@ void check_precision(uint matrix, uint first, uint quad, vec4 sizes, float unit)
         return;
     }
     const bvec4 small = lessThan(bits, uvec4(least));
-    const uint column = 4 * (quad % ROW_QUADS), tokens = min(CHUNK_TOKENS, args.tokens - first);
-    count_if(all(small), matrix, first, COLUMNS + token_of(quad), ROW_QUADS);
+    const uint column = 4 * (vec % ROW_VEC4S), tokens = min(CHUNK_TOKENS, args.tokens - first);
+    count_if(all(small), matrix, first, COLUMNS + token_of(vec), ROW_VEC4S);
     count_if(small.x, matrix, first, column, tokens);
     count_if(small.y, matrix, first, column + 1, tokens);
     count_if(small.z, matrix, first, column + 2, tokens);
@@ -82,14 +82,14 @@ void check_precision(uint matrix, uint first, uint quad, vec4 sizes, float unit)
 void check_final_state(uint first, float unit) {
     const uint least = floatBitsToUint(FEWEST_UNITS * unit), band = SUBGROUP * REGION;
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        coopMatStore(state[m][n], exchange, band + tile_place(m, n), QUAD_PITCH, ROW_MAJOR);
+        coopMatStore(state[m][n], exchange, band + tile_place(m, n), MATRIX_PITCH, ROW_MAJOR);
     }
     subgroup_shared_barrier();
     EACH(n, (BAND + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {
         const uint channel = min(n * SUBGROUP_SIZE + LANE, BAND - 1);
         uvec4 largest = uvec4(0);
-        EACH(quad, ROW_QUADS) {
-            largest = max(largest, exchange[band + channel * QUAD_PITCH + quad] & 0x7fffffffu);
+        EACH(vec, ROW_VEC4S) {
+            largest = max(largest, exchange[band + channel * MATRIX_PITCH + vec] & 0x7fffffffu);
         }
         check_finite(uintBitsToFloat(largest));
         imprecise = imprecise || all(lessThan(largest, uvec4(least)));
@@ -98,7 +98,7 @@ void check_final_state(uint first, float unit) {
         const uint own = n * SUBGROUP_SIZE + LANE, column = min(own, COLUMNS - 1);
         uint largest = 0;
         EACH(channel, BAND) {
-            largest = max(largest, exchange[band + channel * QUAD_PITCH + column / 4][column % 4] & 0x7fffffffu);
+            largest = max(largest, exchange[band + channel * MATRIX_PITCH + column / 4][column % 4] & 0x7fffffffu);
         }
         count_if(own < COLUMNS && largest < least, RESIDUALS, first, column, SUBGROUPS);
     }

@@ -1,4 +1,4 @@
-// Chunks in scratch, and how f32 values are narrowed for the matrix units.
+// Chunks in scratch, and how f32 values are converted to f16 for the matrix units.
 #include "ops/delta/chunk.h"
 #include "kernel/glsl/quirks.glsl"
 
@@ -31,7 +31,7 @@ float inverse_of_unit(float unit) {
 // The 11 leading bits, which f16 holds exactly.
 #define HIGH_PART(value) uintBitsToFloat(floatBitsToUint(value) & 0xffffe000u)
 
-void split_quad(vec4 values, out uvec2 high, out uvec2 low) {
+void split_vec4(vec4 values, out uvec2 high, out uvec2 low) {
     const vec4 leading = HIGH_PART(values);
     const vec4 rest = values - leading;
     high = uvec2(packHalf2x16(leading.xy), packHalf2x16(leading.zw));

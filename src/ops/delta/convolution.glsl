@@ -36,13 +36,13 @@ void convolve_fetched() {
         if (index < HEAD_SIZE) {
             block_queries[0][index / 4][index % 4] = result;
         } else if (index < 2 * HEAD_SIZE) {
-            block_keys[0][index / 4 - QUADS][index % 4] = result;
+            block_keys[0][index / 4 - VEC4S][index % 4] = result;
         } else if (index < 2 * HEAD_SIZE + COLUMNS) {
             block_values[0][index - 2 * HEAD_SIZE] = result;
         }
     }
     barrier();
-    if (THREAD < QUADS) {
+    if (THREAD < VEC4S) {
         fetched.queries[0] = block_queries[0][THREAD];
         fetched.keys[0] = block_keys[0][THREAD];
     }

@@ -7,6 +7,13 @@
 // The most lanes that share one value column of a state.
 #define DELTA_TEAM_LANES 8
 
+// The vec4s from one staged query or key to the next in shared memory, padded against bank conflicts.
+#define DELTA_ROW_PITCH(vec4s) ((vec4s) + 4)
+
+#define DELTA_HEAD_SIZE_CONSTANT 3
+#define DELTA_PER_CHANNEL_CONSTANT 4
+#define DELTA_ALIGNED_CONSTANT 5
+#define DELTA_COLUMNS_CONSTANT 6 // of the scan
 #define DELTA_TEAM_COLUMNS_CONSTANT 6 // of the token-by-token kernel
 
 // Bits of `modes`.

@@ -13,8 +13,8 @@
 const uint BLOCK = CHUNK_TOKENS, TEAM_COLUMNS = 1;
 #include "ops/delta/recurrence.glsl"
 
-const uint BLOCK_QUADS = CHUNK_TOKENS * CHUNK_TOKENS / 4;
-const uint FETCHED_TOKENS = THREADS / QUADS; // by one quad from each thread
+const uint BLOCK_VEC4S = CHUNK_TOKENS * CHUNK_TOKENS / 4;
+const uint FETCHED_TOKENS = THREADS / VEC4S; // by one vec4 from each thread
 
 shared float mixing[CHUNK_TOKENS][CHUNK_TOKENS];
 shared vec2 largest[2][SUBGROUPS];
@@ -38,10 +38,10 @@ vec2 agree_on_units(uint round, vec2 magnitudes) {
     return units;
 }
 
-// `place` counts quads within the block.
+// `place` counts vec4s within the block.
 void store_split(u64 matrix, uint block, uint place, vec4 values, float unit) {
     uvec2 high, low;
-    split_quad(values * inverse_of_unit(unit), high, low);
+    split_vec4(values * inverse_of_unit(unit), high, low);
     const u64 target = matrix + (block * CHUNK_BLOCK_BYTES + 8 * place);
     store_u32x2(target, high);
     store_u32x2(target + CHUNK_PART_BYTES, low);
@@ -50,16 +50,16 @@ void store_split(u64 matrix, uint block, uint place, vec4 values, float unit) {
 // Scales the fetched keys and queries by the decay since the start of the chunk. Returns the whole chunk's.
 vec4 apply_decays(uint count) {
     vec4 decays = vec4(1);
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         vec4 own_decays = vec4(0);
         EACH(i, FETCHED_TOKENS) {
             const uint t = n * FETCHED_TOKENS + i;
             const uint row = min(t, count - 1);
-            const vec4 step = PER_CHANNEL ? block_decays[PER_CHANNEL ? row : 0][THREAD % QUADS] : vec4(block_gates[row].y);
+            const vec4 step = PER_CHANNEL ? block_decays[PER_CHANNEL ? row : 0][THREAD % VEC4S] : vec4(block_gates[row].y);
             decays *= t < count ? step : vec4(1);
-            own_decays = i == THREAD / QUADS ? decays : own_decays;
+            own_decays = i == THREAD / VEC4S ? decays : own_decays;
         }
-        const bool present = n * FETCHED_TOKENS + THREAD / QUADS < count;
+        const bool present = n * FETCHED_TOKENS + THREAD / VEC4S < count;
         fetched.keys[n] = present ? own_decays * fetched.keys[n] : vec4(0);
         fetched.queries[n] = present ? own_decays * fetched.queries[n] : vec4(0);
     }
@@ -68,13 +68,13 @@ vec4 apply_decays(uint count) {
 
 void store_keys_and_queries(u64 chunk) {
     vec2 magnitudes = vec2(0);
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         magnitudes = max(magnitudes, vec2(largest_of(fetched.keys[n]), largest_of(fetched.queries[n])));
     }
     const vec2 units = agree_on_units(0, magnitudes);
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
-        const uint token = n * FETCHED_TOKENS + THREAD / QUADS;
-        const uint block = THREAD % QUADS / 4, place = 4 * token + THREAD % 4;
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
+        const uint token = n * FETCHED_TOKENS + THREAD / VEC4S;
+        const uint block = THREAD % VEC4S / 4, place = 4 * token + THREAD % 4;
         if (token < CHUNK_TOKENS) {
             store_split(chunk + CHUNK_KEYS, block, place, fetched.keys[n], units.x);
             store_split(chunk + CHUNK_QUERIES(HEAD_SIZE), block, place, fetched.queries[n], units.y);
@@ -85,7 +85,7 @@ void store_keys_and_queries(u64 chunk) {
 // Fills in this team's column of `mixing` and leaves its column of `writes` in `state`.
 // Returns the largest magnitude that this lane saw in `writes` and in `mixing`.
 vec2 follow_token(uint count) {
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
         state[0][n] = vec4(0);
     }
     output_shares[0] = 0;
@@ -106,14 +106,14 @@ vec2 follow_token(uint count) {
     if (records) {
         mixing[count - 1][TEAM] = outputs[0];
     }
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
         magnitudes.x = max(magnitudes.x, largest_of(state[0][n]));
     }
     return max(magnitudes, vec2(0, abs(outputs[0])));
 }
 
 void store_mixing(u64 chunk, float unit) {
-    for (uint place = THREAD; place < BLOCK_QUADS; place += THREADS) {
+    for (uint place = THREAD; place < BLOCK_VEC4S; place += THREADS) {
         const uint row = place / 4, column = 4 * (place % 4);
         const vec4 values =
             vec4(mixing[row][column], mixing[row][column + 1], mixing[row][column + 2], mixing[row][column + 3]);
@@ -124,19 +124,19 @@ void store_mixing(u64 chunk, float unit) {
 // Transposes by way of the place where the keys were.
 void store_writes(u64 chunk, float unit) {
     if (TEAM < CHUNK_TOKENS) {
-        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-            block_keys[TEAM][slice_quad(n)] = state[0][n];
+        [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+            block_keys[TEAM][slice_vec4(n)] = state[0][n];
         }
     }
     barrier();
-    EACH(n, FETCHED_QUADS) {
+    EACH(n, FETCHED_VEC4S) {
         const uint channel = (n * THREADS + THREAD) / 4;
         if (channel < HEAD_SIZE) {
             vec4 values;
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 values[i] = block_keys[4 * (THREAD % 4) + i][channel / 4][channel % 4];
             }
-            store_split(chunk + CHUNK_WRITES(HEAD_SIZE), channel / CHUNK_TOKENS, (n * THREADS + THREAD) % BLOCK_QUADS,
+            store_split(chunk + CHUNK_WRITES(HEAD_SIZE), channel / CHUNK_TOKENS, (n * THREADS + THREAD) % BLOCK_VEC4S,
                         values, unit);
         }
     }
@@ -155,7 +155,7 @@ void main() {
     barrier();
 
     const vec4 decays = apply_decays(count);
-    if (THREAD < QUADS) {
+    if (THREAD < VEC4S) {
         store_f32x4(chunk + CHUNK_DECAYS + 16 * THREAD, decays);
     }
     store_keys_and_queries(chunk);

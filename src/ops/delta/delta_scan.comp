@@ -1,4 +1,4 @@
-// Carries a state through the prepared chunks; chunk.h gives the three products. A workgroup takes COLUMNS
+// Carries a state through the prepared chunks; chunk.h gives the three matmuls. A workgroup takes COLUMNS
 // value columns of one head, and each subgroup keeps a band of their key channels in f32 accumulators.
 // Operands are fetched into registers a chunk ahead, so the serial chain touches only shared memory.
 // No loop is under a condition that differs between lanes: after one, NVIDIA's compiler tracks the active lanes
@@ -14,9 +14,9 @@
 
 #include "ops/delta/chunk.glsl"
 
-layout(constant_id = 6) const uint COLUMNS = 16;
+layout(constant_id = DELTA_COLUMNS_CONSTANT) const uint COLUMNS = 16;
 
-#define NarrowTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
+#define HalfTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
 
 layout(buffer_reference, scalar, buffer_reference_align = 16) readonly buffer Halves { float16_t elements[]; };
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Floats { float elements[]; };
@@ -27,16 +27,15 @@ const uint BAND_ROWS = BAND / TILE_M, BAND_STEPS = BAND / TILE_K;
 const uint TOKEN_ROWS = CHUNK_TOKENS / TILE_M, TOKEN_STEPS = CHUNK_TOKENS / TILE_K;
 const uint TILE_COLUMNS = COLUMNS / TILE_N;
 
-// Between the products, threads work on quads of a [token, column] matrix.
-const uint ROW_QUADS = COLUMNS / 4;
-const uint CHUNK_QUADS = CHUNK_TOKENS * ROW_QUADS;
-const uint THREAD_QUADS = (CHUNK_QUADS + THREADS - 1) / THREADS;
+// Between the matmuls, threads work on vec4s of a [token, column] matrix.
+const uint ROW_VEC4S = COLUMNS / 4;
+const uint CHUNK_VEC4S = CHUNK_TOKENS * ROW_VEC4S;
+const uint THREAD_VEC4S = (CHUNK_VEC4S + THREADS - 1) / THREADS;
 
-// Pitches count array elements and are padded against bank conflicts. chunks.c repeats these sizes.
-const uint STATE_PITCH = COLUMNS / 8 + 1;
-const uint QUAD_PITCH = ROW_QUADS + 2;
-const uint MATRIX_SIZE = CHUNK_TOKENS * QUAD_PITCH;
-const uint REGION = 2 * (BAND * STATE_PITCH > MATRIX_SIZE ? BAND * STATE_PITCH : MATRIX_SIZE);
+const uint STATE_PITCH = SCAN_STATE_PITCH(COLUMNS);
+const uint MATRIX_PITCH = SCAN_MATRIX_PITCH(ROW_VEC4S);
+const uint MATRIX_SIZE = CHUNK_TOKENS * MATRIX_PITCH;
+const uint REGION = SCAN_REGION(BAND * STATE_PITCH, MATRIX_SIZE);
 
 // A region for each subgroup: first its band in two f16 parts, then its terms of `keys S` and `queries S`.
 // At the end it holds the band in f32, for check_final_state.
@@ -44,7 +43,7 @@ shared uvec4 exchange[SUBGROUPS * REGION];
 shared uvec2 residuals[2 * MATRIX_SIZE]; // R in two f16 parts
 shared uvec4 mixed[MATRIX_SIZE];         // mixing R
 shared float band_units[SUBGROUPS];      // of a subgroup's terms
-shared float residual_units[SUBGROUPS];  // for a subgroup's quads of R
+shared float residual_units[SUBGROUPS];  // for a subgroup's vec4s of R
 
 SumTile state[BAND_ROWS][TILE_COLUMNS];
 LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
@@ -53,28 +52,28 @@ LeftTile mixing[TOKEN_ROWS][TOKEN_STEPS][2], next_mixing[TOKEN_ROWS][TOKEN_STEPS
 SumTile channel_decays[BAND_ROWS], next_channel_decays[BAND_ROWS];
 float decay, next_decay, state_unit, own_residual_unit;
 vec4 units, next_units; // of keys, queries, writes and mixing
-vec4 values[THREAD_QUADS], next_values[THREAD_QUADS];
-vec4 recalled[THREAD_QUADS];        // `keys S`
-vec4 pending_outputs[THREAD_QUADS]; // `queries S`, waiting for `mixing R`
+vec4 values[THREAD_VEC4S], next_values[THREAD_VEC4S];
+vec4 recalled[THREAD_VEC4S];        // `keys S`
+vec4 pending_outputs[THREAD_VEC4S]; // `queries S`, waiting for `mixing R`
 
-// Outputs are dealt from the last thread down: with more threads than quads, other threads do them.
-#define RESIDUAL_QUAD(n) ((n) * THREADS + THREAD)
-#define OUTPUT_QUAD(n) ((n) * THREADS + THREADS - 1 - THREAD)
+// Outputs are dealt from the last thread down: with more threads than vec4s, other threads do them.
+#define RESIDUAL_VEC4(n) ((n) * THREADS + THREAD)
+#define OUTPUT_VEC4(n) ((n) * THREADS + THREADS - 1 - THREAD)
 
-uint token_of(uint quad) {
-    return quad / ROW_QUADS;
+uint token_of(uint vec) {
+    return vec / ROW_VEC4S;
 }
 
-uint column_of(uint quad) {
-    return GROUP.x * COLUMNS + 4 * (quad % ROW_QUADS);
+uint column_of(uint vec) {
+    return GROUP.x * COLUMNS + 4 * (vec % ROW_VEC4S);
 }
 
-uint place_of(uint quad) {
-    return token_of(quad) * QUAD_PITCH + quad % ROW_QUADS;
+uint place_of(uint vec) {
+    return token_of(vec) * MATRIX_PITCH + vec % ROW_VEC4S;
 }
 
 uint tile_place(uint m, uint n) {
-    return m * TILE_M * QUAD_PITCH + n * TILE_N / 4;
+    return m * TILE_M * MATRIX_PITCH + n * TILE_N / 4;
 }
 
 #include "ops/delta/accuracy.glsl"
@@ -99,9 +98,9 @@ void fetch_tile(out LeftTile tile[2], u64 matrix, uint row, uint column) {
 // A wait for one load from memory tends to be a wait for all of them. So a chunk's loads are issued together,
 // once the keys and queries before them are spent, and nothing looks at them until take_operands.
 void fetch_operands(uint first, u64 chunk) {
-    EACH(n, THREAD_QUADS) {
-        const uint quad = RESIDUAL_QUAD(n) % CHUNK_QUADS;
-        next_values[n] = load_f32x4(value_address(min(first + token_of(quad), args.tokens - 1), column_of(quad)));
+    EACH(n, THREAD_VEC4S) {
+        const uint vec = RESIDUAL_VEC4(n) % CHUNK_VEC4S;
+        next_values[n] = load_f32x4(value_address(min(first + token_of(vec), args.tokens - 1), column_of(vec)));
     }
     next_units = load_f32x4(chunk + CHUNK_UNITS);
     const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
@@ -130,7 +129,7 @@ void fetch_operands(uint first, u64 chunk) {
 void take_operands() {
     units = next_units;
     decay = next_decay;
-    EACH(n, THREAD_QUADS) {
+    EACH(n, THREAD_VEC4S) {
         values[n] = next_values[n];
     }
     EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
@@ -155,7 +154,7 @@ void load_state() {
         coopMatLoad(state[m][n], state_tile(address, m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
         state[m][n] += SumTile(poison);
         [[unroll]] for (int i = 0; i < state[m][n].length(); i++) {
-            note_input(vec4(state[m][n][i]));
+            record_input(vec4(state[m][n][i]));
         }
     }
 }
@@ -181,7 +180,7 @@ void adapt_unit(inout float unit, float magnitude) {
 }
 
 // Accumulators become operands only by way of memory.
-void narrow_state() {
+void convert_state() {
     float largest = 0;
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
         float tile_largest = 0;
@@ -200,13 +199,13 @@ void narrow_state() {
         [[unroll]] for (int i = 0; i < high.length(); i++) {
             high[i] = HIGH_PART(scaled[i]);
         }
-        coopMatStore(NarrowTile(high), exchange, state_place(HIGH, m * TILE_M, n * TILE_N), STATE_PITCH, ROW_MAJOR);
-        coopMatStore(NarrowTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
+        coopMatStore(HalfTile(high), exchange, state_place(HIGH, m * TILE_M, n * TILE_N), STATE_PITCH, ROW_MAJOR);
+        coopMatStore(HalfTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
                      ROW_MAJOR);
     }
 }
 
-// Replaces the narrowed band with its terms of `keys S` and `queries S`.
+// Replaces the f16 band with its terms of `keys S` and `queries S`.
 void recall() {
     SumTile by_keys[TOKEN_ROWS][TILE_COLUMNS], by_queries[TOKEN_ROWS][TILE_COLUMNS];
     subgroup_shared_barrier();
@@ -223,8 +222,8 @@ void recall() {
     subgroup_shared_barrier();
     EACH(m, TOKEN_ROWS) EACH(n, TILE_COLUMNS) {
         const uint place = SUBGROUP * REGION + tile_place(m, n);
-        coopMatStore(by_keys[m][n], exchange, place, QUAD_PITCH, ROW_MAJOR);
-        coopMatStore(by_queries[m][n], exchange, place + MATRIX_SIZE, QUAD_PITCH, ROW_MAJOR);
+        coopMatStore(by_keys[m][n], exchange, place, MATRIX_PITCH, ROW_MAJOR);
+        coopMatStore(by_queries[m][n], exchange, place + MATRIX_SIZE, MATRIX_PITCH, ROW_MAJOR);
     }
 }
 
@@ -252,8 +251,8 @@ vec4 residual_size(uint n) {
 
 void find_residuals(float key_unit) {
     float largest = 0;
-    EACH(n, THREAD_QUADS) {
-        recalled[n] = key_unit * sum_of_bands(place_of(RESIDUAL_QUAD(n) % CHUNK_QUADS));
+    EACH(n, THREAD_VEC4S) {
+        recalled[n] = key_unit * sum_of_bands(place_of(RESIDUAL_VEC4(n) % CHUNK_VEC4S));
         largest = max(largest, largest_of(residual_size(n)));
     }
     adapt_unit(own_residual_unit, largest);
@@ -263,40 +262,40 @@ void find_residuals(float key_unit) {
 }
 
 // Returns the unit that R is stored in. `recall_unit` is that of the error in `keys S`.
-float narrow_residuals(uint first, float recall_unit) {
+float convert_residuals(uint first, float recall_unit) {
     float unit = 0;
     EACH(subgroup, SUBGROUPS) {
         unit = max(unit, residual_units[subgroup]);
     }
-    EACH(n, THREAD_QUADS) {
-        if (RESIDUAL_QUAD(n) < CHUNK_QUADS) {
-            const uint place = place_of(RESIDUAL_QUAD(n));
+    EACH(n, THREAD_VEC4S) {
+        if (RESIDUAL_VEC4(n) < CHUNK_VEC4S) {
+            const uint place = place_of(RESIDUAL_VEC4(n));
             uvec2 high, low;
-            split_quad((values[n] - recalled[n]) * inverse_of_unit(unit), high, low);
+            split_vec4((values[n] - recalled[n]) * inverse_of_unit(unit), high, low);
             residuals[place] = high;
             residuals[place + MATRIX_SIZE] = low;
-            note_input(values[n]);
-            check_precision(RESIDUALS, first, RESIDUAL_QUAD(n), residual_size(n), unit + recall_unit);
+            record_input(values[n]);
+            check_precision(RESIDUALS, first, RESIDUAL_VEC4(n), residual_size(n), unit + recall_unit);
         }
     }
     return unit;
 }
 
 void begin_outputs(float query_unit) {
-    EACH(n, THREAD_QUADS) {
-        pending_outputs[n] = query_unit * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_QUAD(n) % CHUNK_QUADS));
+    EACH(n, THREAD_VEC4S) {
+        pending_outputs[n] = query_unit * sum_of_bands(MATRIX_SIZE + place_of(OUTPUT_VEC4(n) % CHUNK_VEC4S));
     }
 }
 
 // `error_unit` is that of the error in both terms together.
 void finish_outputs(uint first, float mixed_unit, float error_unit) {
-    EACH(n, THREAD_QUADS) {
-        const uint quad = OUTPUT_QUAD(n);
-        if (quad < CHUNK_QUADS && first + token_of(quad) < args.tokens) {
-            const vec4 outputs = pending_outputs[n] + mixed_unit * uintBitsToFloat(mixed[place_of(quad)]);
-            store_f32x4(output_address(first + token_of(quad), column_of(quad)), outputs);
+    EACH(n, THREAD_VEC4S) {
+        const uint vec = OUTPUT_VEC4(n);
+        if (vec < CHUNK_VEC4S && first + token_of(vec) < args.tokens) {
+            const vec4 outputs = pending_outputs[n] + mixed_unit * uintBitsToFloat(mixed[place_of(vec)]);
+            store_f32x4(output_address(first + token_of(vec), column_of(vec)), outputs);
             check_finite(outputs);
-            check_precision(OUTPUTS, first, quad, abs(outputs), error_unit);
+            check_precision(OUTPUTS, first, vec, abs(outputs), error_unit);
         }
     }
 }
@@ -305,8 +304,8 @@ void finish_outputs(uint first, float mixed_unit, float error_unit) {
 void update(float written_unit) {
     RightTile right[TILE_COLUMNS][TOKEN_STEPS][2];
     EACH(n, TILE_COLUMNS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
-        coopMatLoad(right[n][k][part], residuals, part * MATRIX_SIZE + k * TILE_K * QUAD_PITCH + n * TILE_N / 4,
-                    QUAD_PITCH, ROW_MAJOR);
+        coopMatLoad(right[n][k][part], residuals, part * MATRIX_SIZE + k * TILE_K * MATRIX_PITCH + n * TILE_N / 4,
+                    MATRIX_PITCH, ROW_MAJOR);
     }
     EACH(n, TILE_COLUMNS) EACH(m, BAND_ROWS) {
         SumTile written = SumTile(0);
@@ -322,7 +321,7 @@ void update(float written_unit) {
                 EACH(k, TOKEN_STEPS) {
                     sum = multiply_add(mixing[m][k], right[n][k], sum);
                 }
-                coopMatStore(sum, mixed, tile_place(m, n), QUAD_PITCH, ROW_MAJOR);
+                coopMatStore(sum, mixed, tile_place(m, n), MATRIX_PITCH, ROW_MAJOR);
             }
         }
     }
@@ -338,7 +337,7 @@ void main() {
     float mixed_unit = 0, output_error_unit = 0, state_error_unit = 0;
     uint first = 0;
     for (; first < args.tokens; first += CHUNK_TOKENS) {
-        narrow_state();
+        convert_state();
         take_operands();
         recall();
         chunk += first + CHUNK_TOKENS < args.tokens ? CHUNK_BYTES(HEAD_SIZE) : 0;
@@ -353,7 +352,7 @@ void main() {
         begin_outputs(query_unit);
         barrier();
 
-        const float residual_unit = narrow_residuals(first, units.x * state_scale);
+        const float residual_unit = convert_residuals(first, units.x * state_scale);
         barrier();
 
         update(units.z * residual_unit);

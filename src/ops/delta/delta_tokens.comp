@@ -33,8 +33,8 @@ void load_state() {
     const u64 address = initial_state_address(poison);
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         const uint column = column_exists(own_column(c)) ? own_column(c) : 0;
-        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-            state[c][n] = load_quad(address + offset_in_state(column, 4 * slice_quad(n))) + poison;
+        [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+            state[c][n] = load_vec4(address + offset_in_state(column, 4 * slice_vec4(n))) + poison;
         }
         output_shares[c] = 0;
     }
@@ -43,8 +43,8 @@ void load_state() {
 void store_state(uint slot) {
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         if (column_exists(own_column(c))) {
-            [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-                store_quad(snapshot_address(slot) + offset_in_state(own_column(c), 4 * slice_quad(n)), state[c][n]);
+            [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+                store_vec4(snapshot_address(slot) + offset_in_state(own_column(c), 4 * slice_vec4(n)), state[c][n]);
             }
         }
     }

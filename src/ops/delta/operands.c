@@ -1,4 +1,4 @@
-// GATED_DELTA_NET: from a node to a problem.
+// GATED_DELTA_NET: from a node to the arguments of its kernels.
 #include "ops/delta/operands.h"
 
 #include "ops/table.h"
@@ -7,9 +7,9 @@
 enum { QUERIES, KEYS, VALUES, GATES, BETAS, STATES, ROWS, GATE_BIAS, GATE_SCALE };
 enum { SNAPSHOT_COUNT, RAW_GATES };
 
-bool delta_is_packed(const struct value *tensor, int64_t count) {
-    return tensor && tensor->type == GGML_TYPE_F32 && value_is_contiguous(tensor) &&
-           value_elements(tensor) == count;
+bool delta_is_packed(const struct value *value, int64_t count) {
+    return value && value->type == GGML_TYPE_F32 && value_is_contiguous(value) &&
+           value_elements(value) == count;
 }
 
 uint64_t delta_output_bytes(const struct delta_operands *operands) {
@@ -20,9 +20,9 @@ static int64_t state_floats(const struct value *values) {
     return values->ne[0] * values->ne[0] * values->ne[1];
 }
 
-static bool require_packed(struct builder *builder, const struct value *tensor, int64_t count,
+static bool require_packed(struct builder *builder, const struct value *value, int64_t count,
                            const char *role) {
-    return delta_is_packed(tensor, count) ||
+    return delta_is_packed(value, count) ||
            builder_decline(builder, "%s must be %lld contiguous f32 values", role, (long long)count);
 }
 
@@ -125,8 +125,8 @@ bool delta_read_operands(struct builder *builder, struct node *node, struct delt
            read_states(builder, node, operands) && read_result(builder, node, operands);
 }
 
-static delta_vectors vectors_of(const struct value *tensor) {
-    return (delta_vectors){value_address(tensor), tensor->nb[3], tensor->nb[1], tensor->nb[2]};
+static delta_vectors vectors_of(const struct value *value) {
+    return (delta_vectors){value_address(value), value->nb[3], value->nb[1], value->nb[2]};
 }
 
 static delta_arguments arguments_of(const struct delta_operands *operands) {
@@ -170,8 +170,8 @@ static bool is_aligned(const struct delta_operands *operands, const delta_argume
 }
 
 // The kernel finds a channel's fresh sample where it would have found the convolution's result.
-static void read_samples(const struct delta_convolution *convolution, struct delta_problem *problem) {
-    delta_arguments *arguments = &problem->arguments;
+static void read_samples(const struct delta_convolution *convolution, struct delta_net *net) {
+    delta_arguments *arguments = &net->arguments;
     arguments->modes |= DELTA_CONVOLVES;
     arguments->samples = value_address(convolution->fresh);
     arguments->history = value_address(convolution->history);
@@ -180,15 +180,15 @@ static void read_samples(const struct delta_convolution *convolution, struct del
     arguments->queries.address += distance;
     arguments->keys.address += distance;
     arguments->values.address += distance;
-    problem->aligned &= distance % 16 == 0;
-    problem->queries = problem->keys = problem->values = value_range(convolution->fresh);
-    problem->history = value_range(convolution->history);
-    problem->filters = value_range(convolution->filters);
+    net->aligned &= distance % 16 == 0;
+    net->queries = net->keys = net->values = value_range(convolution->fresh);
+    net->history = value_range(convolution->history);
+    net->filters = value_range(convolution->filters);
 }
 
-struct delta_problem delta_problem_of(const struct delta_operands *operands) {
+struct delta_net delta_net_of(const struct delta_operands *operands) {
     const delta_arguments arguments = arguments_of(operands);
-    struct delta_problem problem = {
+    struct delta_net net = {
         .arguments = arguments,
         .head_size = (uint32_t)operands->values->ne[0],
         .sequences = (uint32_t)operands->values->ne[3],
@@ -207,9 +207,9 @@ struct delta_problem delta_problem_of(const struct delta_operands *operands) {
         .snapshots = {arguments.snapshots, operands->snapshots.bytes},
     };
     if (operands->convolution.result) {
-        read_samples(&operands->convolution, &problem);
+        read_samples(&operands->convolution, &net);
     }
-    return problem;
+    return net;
 }
 
 bool lower_gated_delta_net(struct builder *builder, struct node *node) {

@@ -2,23 +2,22 @@
 
 #include "kernel/glsl/activation.glsl"
 
-// Constants 0 to 2 are the matrix tile's.
-layout(constant_id = 3) const uint HEAD_SIZE = 128;
-layout(constant_id = 4) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
-layout(constant_id = 5) const bool ALIGNED = true;      // every row starts at a multiple of 16 bytes
-const uint QUADS = HEAD_SIZE / 4;
+layout(constant_id = DELTA_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;
+layout(constant_id = DELTA_PER_CHANNEL_CONSTANT) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
+layout(constant_id = DELTA_ALIGNED_CONSTANT) const bool ALIGNED = true;      // every row starts at a multiple of 16 bytes
+const uint VEC4S = HEAD_SIZE / 4;
 
 #define HEAD GROUP.y
 #define SEQUENCE GROUP.z
 
-vec4 load_quad(u64 address) {
+vec4 load_vec4(u64 address) {
     if (ALIGNED) {
         return load_f32x4(address);
     }
     return vec4(load_f32(address), load_f32(address + 4), load_f32(address + 8), load_f32(address + 12));
 }
 
-void store_quad(u64 address, vec4 value) {
+void store_vec4(u64 address, vec4 value) {
     if (ALIGNED) {
         store_f32x4(address, value);
     } else {

@@ -1,7 +1,7 @@
-// The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it absorbs.
+// The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it takes.
 #pragma once
 
-#include "ops/delta/problem.h"
+#include "ops/delta/emit.h"
 
 // How snapshots lie in the copy's target, or else after the outputs. Strides are in bytes.
 struct delta_snapshots {
@@ -30,11 +30,11 @@ struct delta_operands {
 
 // Reads and checks a node in any of its forms, or declines.
 bool delta_read_operands(struct builder *builder, struct node *node, struct delta_operands *operands);
-struct delta_problem delta_problem_of(const struct delta_operands *operands);
+struct delta_net delta_net_of(const struct delta_operands *operands);
 // variants.c
 bool delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
 
 // Whether the tensor is `count` packed floats.
-bool delta_is_packed(const struct value *tensor, int64_t count);
+bool delta_is_packed(const struct value *value, int64_t count);
 // The bytes at the start of the result that hold outputs; the snapshots follow.
 uint64_t delta_output_bytes(const struct delta_operands *operands);

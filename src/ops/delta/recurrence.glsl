@@ -2,34 +2,34 @@
 // A team of lanes holds TEAM_COLUMNS value columns of the state, each lane a slice of the key channels.
 // The arithmetic is `precise`, so a token's bits do not depend on its place in a batch.
 
-const uint WIDEST_TEAM = QUADS < DELTA_TEAM_LANES ? QUADS : DELTA_TEAM_LANES;
+const uint WIDEST_TEAM = VEC4S < DELTA_TEAM_LANES ? VEC4S : DELTA_TEAM_LANES;
 const uint TEAM_LANES = SUBGROUP_SIZE < WIDEST_TEAM ? SUBGROUP_SIZE : WIDEST_TEAM;
 const uint SUBGROUP_TEAMS = SUBGROUP_SIZE / TEAM_LANES;
 const uint TEAMS = THREADS / TEAM_LANES;
-const uint SLICE_QUADS = QUADS / TEAM_LANES;
+const uint SLICE_VEC4S = VEC4S / TEAM_LANES;
 
 // Neighbouring lanes are in different teams and read the same key, which shared memory serves at once.
 #define TEAM (SUBGROUP * SUBGROUP_TEAMS + LANE % SUBGROUP_TEAMS)
 #define TEAM_LANE (LANE / SUBGROUP_TEAMS)
 
-const uint ROW_QUADS = QUADS + 4; // padded against bank conflicts
-shared vec4 block_queries[BLOCK][ROW_QUADS];
-shared vec4 block_keys[BLOCK][ROW_QUADS];
+const uint ROW_VEC4S = DELTA_ROW_PITCH(VEC4S);
+shared vec4 block_queries[BLOCK][ROW_VEC4S];
+shared vec4 block_keys[BLOCK][ROW_VEC4S];
 // A branch that a constant switches off is still compiled, so its indices too must stay within an unused array.
-shared vec4 block_decays[PER_CHANNEL ? BLOCK : 1][QUADS];
+shared vec4 block_decays[PER_CHANNEL ? BLOCK : 1][VEC4S];
 shared vec2 block_gates[BLOCK]; // beta, and the decay of a scalar gate
 
 // One thread's share of a block on its way to shared memory.
-const uint FETCHED_QUADS = (BLOCK * QUADS + THREADS - 1) / THREADS;
+const uint FETCHED_VEC4S = (BLOCK * VEC4S + THREADS - 1) / THREADS;
 struct Share {
-    vec4 queries[FETCHED_QUADS], keys[FETCHED_QUADS], gates[FETCHED_QUADS];
+    vec4 queries[FETCHED_VEC4S], keys[FETCHED_VEC4S], gates[FETCHED_VEC4S];
     vec4 gate_bias;
     float beta, gate, gate_scale;
 } fetched;
-u64 first_query, first_key; // the addresses of this thread's quads of token 0
+u64 first_query, first_key; // the addresses of this thread's vec4s of token 0
 
-// Which quad of a row a lane holds as its n-th.
-uint slice_quad(uint n) {
+// Which vec4 of a row a lane holds as its n-th.
+uint slice_vec4(uint n) {
     return n * TEAM_LANES + TEAM_LANE;
 }
 
@@ -40,27 +40,27 @@ float decay_of(float gate, float bias, float scale) {
     return abs(g) < 1.0 / 32 ? series : exp(g);
 }
 
-// THREADS is a multiple of QUADS, so a thread fetches the same channels of every token.
+// THREADS is a multiple of VEC4S, so a thread fetches the same channels of every token.
 void begin_fetching() {
     const uint key_head = HEAD % args.key_heads, key_sequence = SEQUENCE / args.sequences_per_key;
-    first_query = first_row_address(args.queries, key_head, key_sequence) + 16 * (THREAD % QUADS);
-    first_key = first_row_address(args.keys, key_head, key_sequence) + 16 * (THREAD % QUADS);
+    first_query = first_row_address(args.queries, key_head, key_sequence) + 16 * (THREAD % VEC4S);
+    first_key = first_row_address(args.keys, key_head, key_sequence) + 16 * (THREAD % VEC4S);
     if (has_mode(DELTA_RAW_GATE)) {
         fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
-        fetched.gate_bias = PER_CHANNEL ? load_quad(args.gate_bias + 16 * u64(HEAD * QUADS + THREAD % QUADS))
+        fetched.gate_bias = PER_CHANNEL ? load_vec4(args.gate_bias + 16 * u64(HEAD * VEC4S + THREAD % VEC4S))
                                         : vec4(load_f32(args.gate_bias + 4 * HEAD));
     }
 }
 
 void fetch_block(uint first) {
     const uint count = min(BLOCK, args.tokens - first);
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
-        const uint token = (n * THREADS + THREAD) / QUADS;
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
+        const uint token = (n * THREADS + THREAD) / VEC4S;
         if (token < count) {
-            fetched.queries[n] = load_quad(first_query + (first + token) * args.queries.token_stride);
-            fetched.keys[n] = load_quad(first_key + (first + token) * args.keys.token_stride);
+            fetched.queries[n] = load_vec4(first_query + (first + token) * args.queries.token_stride);
+            fetched.keys[n] = load_vec4(first_key + (first + token) * args.keys.token_stride);
             if (PER_CHANNEL) {
-                fetched.gates[n] = load_quad(args.gates + 16 * (packed_row(first + token) * QUADS + THREAD % QUADS));
+                fetched.gates[n] = load_vec4(args.gates + 16 * (packed_row(first + token) * VEC4S + THREAD % VEC4S));
             }
         }
     }
@@ -72,15 +72,15 @@ void fetch_block(uint first) {
     }
 }
 
-float quad_sum(vec4 parts) {
+float vec4_sum(vec4 parts) {
     precise float sum = (parts.x + parts.y) + (parts.z + parts.w);
     return sum;
 }
 
 // A row lies in ROW_PARTS stretches of lanes, each within a subgroup.
-const uint PART_LANES = QUADS < SUBGROUP_SIZE ? QUADS : SUBGROUP_SIZE;
-const uint ROW_PARTS = QUADS / PART_LANES;
-shared vec2 part_squares[ROW_PARTS > 1 ? FETCHED_QUADS * SUBGROUPS : 1];
+const uint PART_LANES = VEC4S < SUBGROUP_SIZE ? VEC4S : SUBGROUP_SIZE;
+const uint ROW_PARTS = VEC4S / PART_LANES;
+shared vec2 part_squares[ROW_PARTS > 1 ? FETCHED_VEC4S * SUBGROUPS : 1];
 
 uint part_index(uint n, uint subgroup) {
     return ROW_PARTS > 1 ? n * SUBGROUPS + subgroup : 0;
@@ -95,8 +95,8 @@ float share_of_mean_square(vec4 values) {
 }
 
 void normalise_fetched() {
-    precise vec2 squares[FETCHED_QUADS]; // the mean squares of the query and the key
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+    precise vec2 squares[FETCHED_VEC4S]; // the mean squares of the query and the key
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         squares[n] = vec2(share_of_mean_square(fetched.queries[n]), share_of_mean_square(fetched.keys[n]));
         [[unroll]] for (uint distance = 1; distance < PART_LANES; distance *= 2) {
             squares[n] += subgroupShuffleXor(squares[n], distance);
@@ -108,7 +108,7 @@ void normalise_fetched() {
     if (ROW_PARTS > 1) {
         barrier();
     }
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         if (ROW_PARTS > 1) {
             squares[n] = vec2(0);
             [[unroll]] for (uint part = 0; part < ROW_PARTS; part++) {
@@ -126,18 +126,18 @@ void stage_block(uint count) {
     if (has_mode(DELTA_NORMS)) {
         normalise_fetched();
     }
-    [[unroll]] for (uint n = 0; n < FETCHED_QUADS; n++) {
-        const uint token = (n * THREADS + THREAD) / QUADS;
-        const uint quad = THREAD % QUADS;
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
+        const uint token = (n * THREADS + THREAD) / VEC4S;
+        const uint vec = THREAD % VEC4S;
         if (token < count) {
-            block_queries[token][quad] = fetched.queries[n];
-            block_keys[token][quad] = fetched.keys[n];
+            block_queries[token][vec] = fetched.queries[n];
+            block_keys[token][vec] = fetched.keys[n];
             if (PER_CHANNEL) {
                 vec4 decays;
                 [[unroll]] for (uint i = 0; i < 4; i++) {
                     decays[i] = decay_of(fetched.gates[n][i], fetched.gate_bias[i], fetched.gate_scale);
                 }
-                block_decays[PER_CHANNEL ? token : 0][quad] = decays;
+                block_decays[PER_CHANNEL ? token : 0][vec] = decays;
             }
         }
     }
@@ -148,9 +148,9 @@ void stage_block(uint count) {
 }
 
 // This lane's slices of its team's columns, and of the token that they are going through.
-vec4 state[TEAM_COLUMNS][SLICE_QUADS];
+vec4 state[TEAM_COLUMNS][SLICE_VEC4S];
 struct Token {
-    vec4 query[SLICE_QUADS], key[SLICE_QUADS], decays[SLICE_QUADS];
+    vec4 query[SLICE_VEC4S], key[SLICE_VEC4S], decays[SLICE_VEC4S];
     float beta, decay;
     float values[TEAM_COLUMNS]; // the caller fills these in
 } current;
@@ -158,12 +158,12 @@ struct Token {
 void read_token(uint token) {
     current.beta = block_gates[token].x;
     current.decay = block_gates[token].y;
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        current.key[n] = block_keys[token][slice_quad(n)];
-        current.decays[n] = PER_CHANNEL ? block_decays[PER_CHANNEL ? token : 0][slice_quad(n)] : vec4(current.decay);
+    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+        current.key[n] = block_keys[token][slice_vec4(n)];
+        current.decays[n] = PER_CHANNEL ? block_decays[PER_CHANNEL ? token : 0][slice_vec4(n)] : vec4(current.decay);
     }
-    [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
-        current.query[n] = block_queries[token][slice_quad(n)];
+    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+        current.query[n] = block_queries[token][slice_vec4(n)];
     }
 }
 
@@ -196,24 +196,24 @@ void sum_over_team(bool with_recalled) {
 void advance() {
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         precise vec4 parts = vec4(0);
-        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+        [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
             precise vec4 decayed = state[c][n] * current.decays[n];
             // A scalar decay applies to the sum just as well, which then need not wait for the product.
             parts = fma(PER_CHANNEL ? decayed : state[c][n], current.key[n], parts);
             state[c][n] = decayed;
         }
-        recalled[c] = quad_sum(parts);
+        recalled[c] = vec4_sum(parts);
     }
     sum_over_team(true);
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         precise float delta = current.beta * fma(recalled[c], PER_CHANNEL ? -1 : -current.decay, current.values[c]);
         precise vec4 parts = vec4(0);
-        [[unroll]] for (uint n = 0; n < SLICE_QUADS; n++) {
+        [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
             precise vec4 updated = fma(vec4(delta), current.key[n], state[c][n]);
             parts = fma(updated, current.query[n], parts);
             state[c][n] = updated;
         }
-        output_shares[c] = quad_sum(parts);
+        output_shares[c] = vec4_sum(parts);
     }
 }
 

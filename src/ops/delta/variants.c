@@ -23,37 +23,37 @@ static uint32_t chunkable_tokens(const struct delta_operands *operands) {
 static const char *configure_tokens(const struct builder *builder, const void *operands,
                                     const void *parameters, void *config) {
     (void)builder;
-    const struct delta_problem problem = delta_problem_of(operands);
+    const struct delta_net net = delta_net_of(operands);
     const uint32_t team_columns = *(const uint32_t *)parameters;
-    *(struct delta_config *)config = (struct delta_config){delta_tokens_kernel(&problem, team_columns)};
+    *(struct delta_config *)config = (struct delta_config){delta_tokens_kernel(&net, team_columns)};
     return NULL;
 }
 
 static void emit_tokens(struct builder *builder, const void *operands, const void *configured) {
     const struct delta_config *config = configured;
-    const struct delta_problem problem = delta_problem_of(operands);
-    delta_emit_tokens(builder, &problem, 0, config->kernel);
+    const struct delta_net net = delta_net_of(operands);
+    delta_emit_tokens(builder, &net, 0, config->kernel);
 }
 
 static const char *configure_chunks(const struct builder *builder, const void *operands,
                                     const void *parameters, void *config) {
-    const struct delta_problem problem = delta_problem_of(operands);
+    const struct delta_net net = delta_net_of(operands);
     const struct delta_scan_shape shape = *(const struct delta_scan_shape *)parameters;
     if (chunkable_tokens(operands) <= MAX_FIXED_TOKENS) {
         return "a small batch goes token by token";
     }
     *(struct delta_config *)config =
-        (struct delta_config){delta_scan_kernel(builder_caps(builder), &problem, shape), .scan = shape};
-    return delta_chunks_obstacle(builder, &problem, shape);
+        (struct delta_config){delta_scan_kernel(builder_caps(builder), &net, shape), .scan = shape};
+    return delta_chunks_obstacle(builder, &net, shape);
 }
 
 static void emit_chunks(struct builder *builder, const void *operands, const void *configured) {
     const struct delta_config *config = configured;
-    struct delta_problem problem = delta_problem_of(operands);
-    problem.skips_redo = config->skips_redo;
-    delta_emit_chunks(builder, &problem, chunkable_tokens(operands), config->scan, config->kernel);
-    delta_emit_tokens(builder, &problem, chunkable_tokens(operands),
-                      delta_tokens_kernel(&problem, DELTA_REDO_TEAM_COLUMNS));
+    struct delta_net net = delta_net_of(operands);
+    net.skips_redo = config->skips_redo;
+    delta_emit_chunks(builder, &net, chunkable_tokens(operands), config->scan, config->kernel);
+    delta_emit_tokens(builder, &net, chunkable_tokens(operands),
+                      delta_tokens_kernel(&net, DELTA_REDO_TEAM_COLUMNS));
 }
 
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };

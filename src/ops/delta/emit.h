@@ -7,7 +7,7 @@
 // Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
 #define DELTA_PIECE_TOKENS 1024
 
-struct delta_problem {
+struct delta_net {
     delta_arguments arguments; // for all of the tokens
     uint32_t head_size, sequences;
     bool per_channel;
@@ -20,29 +20,20 @@ struct delta_problem {
 };
 
 // The bytes of one sequence's state, over all heads.
-static inline uint64_t delta_state_bytes(const struct delta_problem *problem) {
-    return sizeof(float) * problem->head_size * problem->head_size * problem->arguments.heads;
+static inline uint64_t delta_state_bytes(const struct delta_net *net) {
+    return sizeof(float) * net->head_size * net->head_size * net->arguments.heads;
 }
 
 // The work of the token-by-token form.
-static inline uint64_t delta_flops(const struct delta_problem *problem) {
-    return 2 * delta_state_bytes(problem) * problem->sequences * problem->arguments.tokens;
+static inline uint64_t delta_flops(const struct delta_net *net) {
+    return 2 * delta_state_bytes(net) * net->sequences * net->arguments.tokens;
 }
 
-// Tokens [first, end) as a problem of their own. Pieces that run in order hand the state on through a
-// snapshot slot.
-struct delta_problem delta_piece(const struct delta_problem *whole, uint32_t first, uint32_t end);
-
-// How many lanes share a value column in recurrence.glsl.
-uint32_t delta_team_lanes(const struct gpu_caps *caps, const struct delta_problem *problem);
-
-struct gpu_kernel delta_tokens_kernel(const struct delta_problem *problem, uint32_t team_columns);
+struct gpu_kernel delta_tokens_kernel(const struct delta_net *net, uint32_t team_columns);
 // Emits the token-by-token kernel for tokens from `first` on.
-void delta_emit_tokens(struct builder *builder, const struct delta_problem *problem, uint32_t first,
+void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uint32_t first,
                        struct gpu_kernel kernel);
-// Emits it for the columns that the scan of this piece has flagged. Subgroups have at least DELTA_TEAM_LANES
-// lanes.
-void delta_emit_redo(struct builder *builder, const struct delta_problem *piece);
+// The TEAM_COLUMNS of the token-by-token kernel that follows the chunked ones.
 #define DELTA_REDO_TEAM_COLUMNS 1
 
 // A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
@@ -50,11 +41,11 @@ struct delta_scan_shape {
     uint32_t columns, bands;
 };
 
-struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_problem *problem,
+struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_net *net,
                                     struct delta_scan_shape shape);
-// NULL, or why the chunked kernels cannot take the problem.
-const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_problem *problem,
+// NULL, or why the chunked kernels cannot take the node.
+const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_net *net,
                                   struct delta_scan_shape shape);
 // Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
-void delta_emit_chunks(struct builder *builder, const struct delta_problem *problem, uint32_t end,
+void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
                        struct delta_scan_shape shape, struct gpu_kernel scan);
