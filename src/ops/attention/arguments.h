@@ -1,12 +1,12 @@
 // FLASH_ATTN_EXT. A workgroup takes a tile of query rows (tokens times the query heads that share a KV head)
-// over one KV split of cells. With several KV splits, each leaves a partial result, and attention_combine
+// over one KV split, a run of cells. With several splits, each leaves a partial result, and attention_combine
 // merges them.
 #ifndef SCORIA_OPS_ATTENTION_ARGUMENTS_H
 #define SCORIA_OPS_ATTENTION_ARGUMENTS_H
 
 #include "kernel/arguments.h"
 
-#define ATTENTION_MAX_SPLIT_CELLS 8192 // cells; a workgroup keeps one bit for each
+#define ATTENTION_MAX_SPLIT_CELLS 8192 // a workgroup keeps one bit for each
 #define ATTENTION_THREADS 128          // in every kernel but the matrix one and the short one
 
 #define ATTENTION_LIVE_WORDS (ATTENTION_MAX_SPLIT_CELLS / 32)

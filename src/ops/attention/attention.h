@@ -1,4 +1,4 @@
-// A checked FLASH_ATTN_EXT node, and the shape of the work that computes it.
+// A checked FLASH_ATTN_EXT node, and the configuration of a variant that computes it.
 #pragma once
 
 #include "kernel/weights.h"

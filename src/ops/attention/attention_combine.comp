@@ -1,5 +1,5 @@
 #version 460
-// Merges the partial results of a row's KV splits. Each four columns have one or more threads, which share the KV splits.
+// Merges the partial results of a row's KV splits. Each four columns have one or more threads, which share the splits.
 
 #include "ops/attention/arguments.h"
 #define ARGUMENTS attention_combine_arguments

@@ -1,5 +1,5 @@
 #version 460
-// Decodes some cells of a cache to f16, a unit for each thread.
+// Dequantises some cells of a cache to f16, a unit for each thread.
 
 #include "ops/attention/arguments.h"
 #define ARGUMENTS attention_convert_cache_arguments

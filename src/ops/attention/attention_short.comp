@@ -81,7 +81,7 @@ void multiply_keys(uint first) {
     }
 }
 
-// Returns the row's running max score and the sum of its weights.
+// Returns the row's largest score and the sum of its weights.
 vec2 weigh_cells() {
     const float factor = mask_factor(0);
     float running_max = LOWEST_MAX;

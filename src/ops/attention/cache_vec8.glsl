@@ -1,6 +1,7 @@
-// Eight neighbours of a cache row, for the types that are read in place. Neighbouring lanes take neighbouring
-// vec8s, which keeps loads dense where a row is too short for the units of kernel/formats/format.glsl.
-// f16 rows are aligned to 16 bytes. Quantised rows are whole pairs of blocks, and aligned to 4 bytes.
+// Loads a vec8, eight neighbouring elements of a cache row, for the types that are read in place. Neighbouring lanes
+// take neighbouring vec8s, which keeps loads dense where a row is too short for the units of
+// kernel/formats/format.glsl. f16 rows are aligned to 16 bytes. Quantised rows are whole pairs of blocks, and aligned
+// to 4 bytes.
 
 #include "kernel/element.h"
 

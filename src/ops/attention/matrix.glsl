@@ -17,7 +17,7 @@
 layout(constant_id = ATTENTION_KEY_WIDTH_CONSTANT) const uint KEY_WIDTH = 128; // widths are multiples of 8
 layout(constant_id = ATTENTION_VALUE_WIDTH_CONSTANT) const uint VALUE_WIDTH = 128;
 layout(constant_id = ATTENTION_SLICE_CONSTANT) const uint SLICE = 32; // value columns of a subgroup: 16, 32 or a multiple of 64
-layout(constant_id = ATTENTION_AHEAD_CONSTANT) const uint AHEAD = 2;  // pieces in flight, at most PIECES
+layout(constant_id = ATTENTION_AHEAD_CONSTANT) const uint AHEAD = 2; // pieces in flight, at most PIECES
 layout(constant_id = ATTENTION_AREA_CONSTANT) const uint AREA = 161; // f16x8s for a piece, or for [ROWS, 16] floats
 
 #define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
@@ -36,8 +36,8 @@ const uint PIECES = KEY_PIECES + BANDS * STRIPS;
 const uint QUERY_STRIDE = ATTENTION_QUERY_STRIDE(KEY_PIECES), WEIGHT_STRIDE = ATTENTION_WEIGHT_STRIDE;
 const uint KEY_STRIDE = 9, VALUE_STRIDE = ATTENTION_VALUE_STRIDE(STRIP), FLOAT_STRIDE = ATTENTION_FLOAT_STRIDE;
 
-// A weight is exp2(score - running_max + WEIGHT_SHIFT), which keeps small ones out of f16's subnormals. A row's running max
-// moves only when a score passes it by MAX_SLACK, so sums are seldom rescaled. Together they stay under 2^16.
+// A weight is exp2(score - running_max + WEIGHT_SHIFT), which keeps small ones out of f16's subnormals. A row's running
+// max moves only when a score passes it by MAX_SLACK, so sums are seldom rescaled. Together they stay under 2^16.
 const float WEIGHT_SHIFT = 7, MAX_SLACK = 8;
 
 shared uvec4 queries[ROWS * QUERY_STRIDE];

@@ -1,6 +1,7 @@
 // A tile's rows share their values, and a masked cell's weight of 0 times a NaN or an infinity is NaN. So a workgroup
-// whose sums are not all finite takes a second pass over its KV split, with zeros for such values. That gives every row the
-// bits that it would have alone. Then the NaN and infinities go back into the columns of just the rows that see them.
+// whose sums are not all finite takes a second pass over its KV split, with zeros for such values. That gives every row
+// the bits that it would have alone. Then the NaN and infinities go back into the columns of just the rows that see
+// them.
 
 shared bool subgroup_is_finite[ATTENTION_SUBGROUPS];
 

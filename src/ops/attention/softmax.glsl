@@ -1,4 +1,5 @@
-// Scores are kept in units of log 2. A row's state is a `running_max` score and the sum of exp2(score - running_max).
+// The online softmax. Scores are kept in units of log 2. A row's state is the running max of its scores and the sum of
+// exp2(score - running_max).
 
 const float LOG2_E = 1.4426950408889634;
 const float LOWEST_MAX = -3.4e38; // finite, so that a difference of running maxima is never NaN

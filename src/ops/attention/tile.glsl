@@ -9,7 +9,7 @@ layout(constant_id = ATTENTION_ROWS_CONSTANT) const uint ROWS = 16;
 layout(constant_id = ATTENTION_KEY_TYPE_CONSTANT) const uint KEY_TYPE = 1;
 layout(constant_id = ATTENTION_VALUE_TYPE_CONSTANT) const uint VALUE_TYPE = 1;
 layout(constant_id = ATTENTION_LISTED_CONSTANT) const uint LISTED = 0;
-layout(constant_id = ATTENTION_MASK_IN_F16X8_CONSTANT) const bool MASK_IN_F16X8 = false; // there is a mask, and its rows are aligned vec8s
+layout(constant_id = ATTENTION_MASK_IN_F16X8_CONSTANT) const bool MASK_IN_F16X8 = false; // there is a mask, and its rows are aligned f16x8s
 
 const bool SPARSE = LISTED == LISTED_SPARSE;
 

@@ -1,4 +1,4 @@
-// The variants of attention, each with its tile of rows and its KV split of cells. They are not timed.
+// The variants of attention, each with its tile of rows and its KV split. They are not timed.
 #include <math.h>
 
 #include "cases/variant_case.h"
@@ -289,7 +289,7 @@ static const char *configure_portable(const struct builder *builder, const void 
     return NULL;
 }
 
-// A little more than one tile of rows, over two KV splits of cells. The heads share their keys.
+// A little more than one tile of rows, over two KV splits. The heads share their keys.
 static void self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem) {
     enum {
         HEADS = 2,

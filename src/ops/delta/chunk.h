@@ -20,8 +20,9 @@
 #define CHUNK_WRITES(head_size) (CHUNK_KEYS + 2 * CHUNK_MATRIX_BYTES(head_size)) // key channels x tokens
 #define CHUNK_BYTES(head_size) (CHUNK_KEYS + 3 * CHUNK_MATRIX_BYTES(head_size))
 
-// The scan's shared memory, in vec4s, for a workgroup of `columns` value columns. Pitches are padded against bank
-// conflicts. A subgroup's region holds either two f16 parts of its band of the state, or two [token, column] matrices.
+// The scan's shared memory, in vec4s, for a workgroup of `columns` value columns. Pitches are padded against
+// bank conflicts. A subgroup's region holds either two f16 parts of its band of the state, or two [token,
+// column] matrices.
 #define SCAN_STATE_PITCH(columns) ((columns) / 8 + 1)
 #define SCAN_MATRIX_PITCH(row_vec4s) ((row_vec4s) + 2)
 #define SCAN_REGION(f16_band, matrix) (2 * ((f16_band) > (matrix) ? (f16_band) : (matrix)))

@@ -13,7 +13,7 @@
 #define DELTA_HEAD_SIZE_CONSTANT 3
 #define DELTA_PER_CHANNEL_CONSTANT 4
 #define DELTA_ALIGNED_CONSTANT 5
-#define DELTA_COLUMNS_CONSTANT 6 // of the scan
+#define DELTA_COLUMNS_CONSTANT 6      // of the scan
 #define DELTA_TEAM_COLUMNS_CONSTANT 6 // of the token-by-token kernel
 
 // Bits of `modes`.

@@ -1,6 +1,6 @@
-// Emits the delta net's dispatches: the token-by-token kernel, or the chunked ones. These are a preparation that is
-// parallel over tokens, a scan, and the token-by-token kernel for the columns that the scan could not compute
-// accurately.
+// Emits the delta net's dispatches: the token-by-token kernel, or the chunked ones. These are a preparation
+// that is parallel over tokens, a scan, and the token-by-token kernel for the columns that the scan could not
+// compute accurately.
 #include "ops/delta/emit.h"
 
 #include "ops/delta/chunk.h"
@@ -40,7 +40,8 @@ static void fill_unused_addresses(delta_arguments *arguments) {
     arguments->redo_flags = arguments->outputs;
 }
 
-// Returns tokens [first, end) on their own. Pieces that run in order hand the state on through a snapshot slot.
+// Returns tokens [first, end) on their own. Pieces that run in order hand the state on through a snapshot
+// slot.
 static struct delta_net piece_of(const struct delta_net *whole, uint32_t first, uint32_t end) {
     const delta_arguments *all = &whole->arguments;
     struct delta_net piece = *whole;
@@ -69,13 +70,16 @@ static uint32_t team_lanes(const struct gpu_caps *caps, const struct delta_net *
 struct gpu_kernel delta_tokens_kernel(const struct delta_net *net, uint32_t team_columns) {
     return (struct gpu_kernel){&shader_delta_tokens,
                                THREADS,
-                               {[DELTA_HEAD_SIZE_CONSTANT] = net->head_size, [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel, [DELTA_ALIGNED_CONSTANT] = net->aligned,
+                               {[DELTA_HEAD_SIZE_CONSTANT] = net->head_size,
+                                [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel,
+                                [DELTA_ALIGNED_CONSTANT] = net->aligned,
                                 [DELTA_TEAM_COLUMNS_CONSTANT] = team_columns}};
 }
 
 // All three kernels take the same arguments, and each binds only what it uses of them.
 static void bind_keys_and_gates(struct builder *builder, const struct delta_net *piece) {
-    const struct range ranges[] = {piece->queries, piece->keys, piece->gates, piece->betas, piece->gate_bias, piece->gate_scale};
+    const struct range ranges[] = {piece->queries, piece->keys,      piece->gates,
+                                   piece->betas,   piece->gate_bias, piece->gate_scale};
     for (size_t i = 0; i < COUNT_OF(ranges); i++) {
         bind_range(builder, ACCESS_READ, ranges[i]);
     }
@@ -91,16 +95,19 @@ static void bind_values_and_results(struct builder *builder, const struct delta_
 
 static void emit_piece(struct builder *builder, const struct delta_net *piece, struct gpu_kernel kernel) {
     const delta_arguments *arguments = &piece->arguments;
-    const uint32_t columns = THREADS / team_lanes(builder_caps(builder), piece) *
-                             kernel.constants[DELTA_TEAM_COLUMNS_CONSTANT];
+    const uint32_t columns =
+        THREADS / team_lanes(builder_caps(builder), piece) * kernel.constants[DELTA_TEAM_COLUMNS_CONSTANT];
     const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
     const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
     bind_keys_and_gates(builder, piece);
-bind_values_and_results(builder, piece);
-bind_range(builder, ACCESS_READ, piece->history);
-bind_range(builder, ACCESS_READ, piece->filters);
-bind_range(builder, ACCESS_READ, piece->redo_flags);
-builder_emit( builder, &(struct dispatch){ .kernel = kernel,
+    bind_values_and_results(builder, piece);
+    bind_range(builder, ACCESS_READ, piece->history);
+    bind_range(builder, ACCESS_READ, piece->filters);
+    bind_range(builder, ACCESS_READ, piece->redo_flags);
+    builder_emit(
+        builder,
+        &(struct dispatch){
+            .kernel = kernel,
             .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
             WITH_ARGUMENTS(*arguments),
             .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
@@ -134,8 +141,7 @@ static uint64_t chunk_bytes(const struct delta_net *net) {
 }
 
 static uint64_t redo_flag_bytes(const struct delta_net *net) {
-    return sizeof(uint32_t) * net->head_size / DELTA_FLAG_COLUMNS * net->arguments.heads *
-           net->sequences;
+    return sizeof(uint32_t) * net->head_size / DELTA_FLAG_COLUMNS * net->arguments.heads * net->sequences;
 }
 
 // An area holds a piece's chunks, and then its flags.
@@ -153,9 +159,9 @@ static uint64_t prepare_shared_bytes(const struct delta_net *net, uint64_t subgr
 
 static uint64_t scan_shared_bytes(const struct delta_net *net, struct delta_scan_shape shape) {
     const uint64_t f16_band = (uint64_t)net->head_size / shape.bands * SCAN_STATE_PITCH(shape.columns);
-const uint64_t matrix = (uint64_t)CHUNK_TOKENS * SCAN_MATRIX_PITCH(shape.columns / 4);
-// Beside the regions there are the residuals, `mixing R`, and the counts of accuracy.glsl.
-return VEC4_BYTES * (SCAN_REGION(f16_band, matrix) * shape.bands + 2 * matrix) +
+    const uint64_t matrix = (uint64_t)CHUNK_TOKENS * SCAN_MATRIX_PITCH(shape.columns / 4);
+    // Beside the regions there are the residuals, `mixing R`, and the counts of accuracy.glsl.
+    return VEC4_BYTES * (SCAN_REGION(f16_band, matrix) * shape.bands + 2 * matrix) +
            2 * sizeof(uint32_t) * SCAN_LINES(shape.columns) + SMALL_SHARED_BYTES;
 }
 
@@ -187,17 +193,20 @@ static void emit_prepare(struct builder *builder, const struct delta_net *piece,
     const delta_arguments *arguments = &piece->arguments;
     const struct gpu_caps *caps = builder_caps(builder);
     bind_keys_and_gates(builder, piece);
-bind_range(builder, ACCESS_WRITE, chunks);
-builder_emit(builder, &(struct dispatch){
-                              .kernel = {&shader_delta_prepare,
-                                         builder_threads(builder, (uint64_t)CHUNK_TOKENS * team_lanes(caps, piece)),
-                                         {[DELTA_HEAD_SIZE_CONSTANT] = piece->head_size, [DELTA_PER_CHANNEL_CONSTANT] = piece->per_channel, [DELTA_ALIGNED_CONSTANT] = piece->aligned}},
-                              .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads,
-                                       piece->sequences},
-                              WITH_ARGUMENTS(*arguments),
-                              .bytes = 2 * chunks.bytes,
-                              .flops = delta_flops(piece) / piece->head_size * CHUNK_TOKENS,
-                          });
+    bind_range(builder, ACCESS_WRITE, chunks);
+    builder_emit(builder,
+                 &(struct dispatch){
+                     .kernel = {&shader_delta_prepare,
+                                builder_threads(builder, (uint64_t)CHUNK_TOKENS * team_lanes(caps, piece)),
+                                {[DELTA_HEAD_SIZE_CONSTANT] = piece->head_size,
+                                 [DELTA_PER_CHANNEL_CONSTANT] = piece->per_channel,
+                                 [DELTA_ALIGNED_CONSTANT] = piece->aligned}},
+                     .grid = {(uint32_t)divide_up(arguments->tokens, CHUNK_TOKENS), arguments->heads,
+                              piece->sequences},
+                     WITH_ARGUMENTS(*arguments),
+                     .bytes = 2 * chunks.bytes,
+                     .flops = delta_flops(piece) / piece->head_size * CHUNK_TOKENS,
+                 });
 }
 
 struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_net *net,
@@ -205,14 +214,17 @@ struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct de
     shape = fit_shape(net, shape);
     return (struct gpu_kernel){&shader_delta_scan,
                                shape.bands * caps->limits.subgroup_size,
-                               {MATRIX_SHAPE_CONSTANTS(caps), [DELTA_HEAD_SIZE_CONSTANT] = net->head_size, [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel, [DELTA_ALIGNED_CONSTANT] = net->aligned, [DELTA_COLUMNS_CONSTANT] = shape.columns}};
+                               {MATRIX_SHAPE_CONSTANTS(caps), [DELTA_HEAD_SIZE_CONSTANT] = net->head_size,
+                                [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel,
+                                [DELTA_ALIGNED_CONSTANT] = net->aligned,
+                                [DELTA_COLUMNS_CONSTANT] = shape.columns}};
 }
 
 static void emit_scan(struct builder *builder, const struct delta_net *piece, struct range chunks,
                       struct delta_scan_shape shape, struct gpu_kernel scan) {
     bind_range(builder, ACCESS_READ, chunks);
-bind_values_and_results(builder, piece);
-bind_range(builder, ACCESS_WRITE, piece->redo_flags);
+    bind_values_and_results(builder, piece);
+    bind_range(builder, ACCESS_WRITE, piece->redo_flags);
     builder_emit(builder,
                  &(struct dispatch){
                      .kernel = scan,
@@ -237,10 +249,8 @@ void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uin
         if (index < COUNT_OF(areas)) {
             areas[index] = builder_temporary(builder, area_bytes(net, piece_chunks));
         }
-        const struct range chunks = {areas[index % COUNT_OF(areas)].address,
-                                     piece_chunks * chunk_bytes(net)};
-        struct delta_net piece =
-            piece_of(net, first, (uint32_t)min_u64(first + piece_tokens, end));
+        const struct range chunks = {areas[index % COUNT_OF(areas)].address, piece_chunks * chunk_bytes(net)};
+        struct delta_net piece = piece_of(net, first, (uint32_t)min_u64(first + piece_tokens, end));
         piece.arguments.chunks = chunks.address;
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(net)};
         piece.arguments.redo_flags = piece.redo_flags.address;

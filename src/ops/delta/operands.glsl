@@ -4,7 +4,7 @@
 
 layout(constant_id = DELTA_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;
 layout(constant_id = DELTA_PER_CHANNEL_CONSTANT) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
-layout(constant_id = DELTA_ALIGNED_CONSTANT) const bool ALIGNED = true;      // every row starts at a multiple of 16 bytes
+layout(constant_id = DELTA_ALIGNED_CONSTANT) const bool ALIGNED = true; // every row starts at a multiple of 16 bytes
 const uint VEC4S = HEAD_SIZE / 4;
 
 #define HEAD GROUP.y

@@ -45,7 +45,7 @@ SHARED_STRUCT(indexer_arguments) {
 #define TOP_K_MASK_MEMBERS_CONSTANT 4
 
 // Rows are counted by the three outer dimensions of `indices`.
-SHARED_STRUCT(pick_mask_arguments) {
+SHARED_STRUCT(top_k_mask_arguments) {
     u64 result; // [cells, rows], packed
     strided mask, indices, scores, extras;
     u64 blocks, member_stride, block_stride; // i32 [members, candidates]

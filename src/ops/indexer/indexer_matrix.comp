@@ -6,7 +6,7 @@
 #include "ops/indexer/indexer.glsl"
 #include "kernel/formats/format.glsl"
 
-layout(constant_id = INDEXER_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;    // a power of two
+layout(constant_id = INDEXER_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128; // a power of two
 layout(constant_id = INDEXER_CELL_TILES_CONSTANT) const uint CELL_TILES = 1; // of a subgroup; at most 4
 
 const uint CELLS = CELL_TILES * TILE_M, TOKENS = TILE_N / FOLD;

@@ -1,5 +1,5 @@
 #version 460
-// In f32 throughout. One unit of the head size at a time passes through shared memory, and a thread multiplies four
+// In f32 throughout. One unit of each key at a time passes through shared memory, and a thread multiplies four
 // cells by four columns.
 #include "ops/indexer/indexer.glsl"
 #include "kernel/formats/format.glsl"

@@ -40,7 +40,7 @@ bool lower_top_k_mask(struct builder *builder, struct node *node) {
         return builder_decline(builder, "a row lists more than %d cells, or a block more than %d",
                                MOST_LISTED_CELLS, TOP_K_MASK_CELLS);
     }
-    const pick_mask_arguments arguments = {
+    const top_k_mask_arguments arguments = {
         .result = bind_value(builder, ACCESS_WRITE, result),
         .mask = bind_strided(builder, ACCESS_READ, mask),
         .indices = bind_strided(builder, ACCESS_READ, indices),
@@ -60,7 +60,7 @@ bool lower_top_k_mask(struct builder *builder, struct node *node) {
     const struct view views[] = {view_of(result), view_of(mask)};
     const uint64_t pieces = divide_up(arguments.cells, TOP_K_MASK_CELLS);
     const struct dispatch dispatch = {
-        .kernel = {&shader_pick_mask,
+        .kernel = {&shader_top_k_mask,
                    builder_threads(builder, MOST_THREADS),
                    {[TOP_K_MASK_WIDTH_CONSTANT] = views_width(views, COUNT_OF(views)),
                     [TOP_K_MASK_TYPE_CONSTANT] = result->type,

@@ -1,7 +1,7 @@
 #version 460
 // TOP_K_MASK. A workgroup marks which cells of its piece of a row are kept, and then writes each cell once.
 #include "ops/indexer/indexer.h"
-#define ARGUMENTS pick_mask_arguments
+#define ARGUMENTS top_k_mask_arguments
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/element.glsl"
 

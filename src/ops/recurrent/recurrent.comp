@@ -8,7 +8,7 @@
 
 layout(constant_id = RECURRENT_RULE_CONSTANT) const uint RULE = RULE_SSM;
 layout(constant_id = RECURRENT_LANES_CONSTANT) const uint LANES = 4;
-layout(constant_id = RECURRENT_VEC4S_CONSTANT) const uint VEC4S = 4;    // of a lane
+layout(constant_id = RECURRENT_VEC4S_CONSTANT) const uint VEC4S = 4; // of a lane
 layout(constant_id = RECURRENT_WIDE_CONSTANT) const bool WIDE = false; // every vector is packed, aligned and whole vec4s
 
 const bool IS_SSM = RULE == RULE_SSM || RULE == RULE_SSM_VECTOR;
