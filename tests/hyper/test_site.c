@@ -17,7 +17,7 @@
 
 enum obstacle { NO_OBSTACLE, NORM_IS_OUTPUT, MATRIX_IS_OUTPUT };
 
-struct chain {
+struct sample {
     int64_t width, tokens;
     float spread; // about that of the logits
     enum ggml_type type;
@@ -38,23 +38,23 @@ static struct ggml_tensor *build_gates(struct ggml_context *context, struct ggml
 
 // The layer between PRE and POST is a NEG.
 static struct ggml_tensor *build_site(struct scene *scene, struct ggml_tensor *streams) {
-    const struct chain *chain = scene->parameters;
+    const struct sample *sample = scene->parameters;
     struct ggml_context *context = scene->context;
-    const int64_t row = STREAMS * chain->width;
+    const int64_t row = STREAMS * sample->width;
     struct ggml_tensor *inputs[SITE_INPUTS];
-    inputs[PROJECTION] = scene_input(scene, chain->type, SHAPE(row, MIXES));
+    inputs[PROJECTION] = scene_input(scene, sample->type, SHAPE(row, MIXES));
     scene_set_range(scene, -0.05F, 0.05F);
     inputs[SCALES] = scene_input(scene, GGML_TYPE_F32, SHAPE(3));
-    scene_set_range(scene, chain->spread / 2, chain->spread);
+    scene_set_range(scene, sample->spread / 2, sample->spread);
     inputs[BIASES] = scene_input(scene, GGML_TYPE_F32, SHAPE(MIXES));
 
     struct ggml_tensor *normed =
-        ggml_rms_norm(context, ggml_reshape_2d(context, streams, row, chain->tokens), EPSILON);
+        ggml_rms_norm(context, ggml_reshape_2d(context, streams, row, sample->tokens), EPSILON);
     struct ggml_tensor *mixes = ggml_mul_mat(context, inputs[PROJECTION], normed);
     struct ggml_tensor *matrix =
         ggml_dsv4_hc_comb(context, mixes, inputs[SCALES], inputs[BIASES], EPSILON, ROUNDS);
-    if (chain->obstacle != NO_OBSTACLE) {
-        ggml_set_output(chain->obstacle == NORM_IS_OUTPUT ? normed : matrix);
+    if (sample->obstacle != NO_OBSTACLE) {
+        ggml_set_output(sample->obstacle == NORM_IS_OUTPUT ? normed : matrix);
     }
     struct ggml_tensor *collapsed =
         ggml_dsv4_hc_pre(context, streams, build_gates(context, mixes, inputs, 0));
@@ -63,9 +63,9 @@ static struct ggml_tensor *build_site(struct scene *scene, struct ggml_tensor *s
 }
 
 static void build_chain(struct scene *scene) {
-    const struct chain *chain = scene->parameters;
+    const struct sample *sample = scene->parameters;
     struct ggml_tensor *streams =
-        scene_input(scene, GGML_TYPE_F32, SHAPE(chain->width, STREAMS, chain->tokens));
+        scene_input(scene, GGML_TYPE_F32, SHAPE(sample->width, STREAMS, sample->tokens));
     for (int site = 0; site < SITES; site++) {
         streams = build_site(scene, streams);
     }
@@ -85,17 +85,17 @@ static void pass_site(const struct hyper_site *site, double *streams) {
 
 // Before the scene is computed, since the allocator may reuse its inputs.
 static double *reference_of(const struct scene *scene) {
-    const struct chain *chain = scene->parameters;
+    const struct sample *sample = scene->parameters;
     double *streams = doubles_read(scene->inputs[0].tensor);
     for (int site = 0; site < SITES; site++) {
         double *inputs[SITE_INPUTS];
         for (int i = 0; i < SITE_INPUTS; i++) {
             inputs[i] = doubles_read(scene->inputs[1 + site * SITE_INPUTS + i].tensor);
         }
-        for (int64_t token = 0; token < chain->tokens; token++) {
-            pass_site(&(struct hyper_site){chain->width, inputs[PROJECTION], inputs[SCALES], inputs[BIASES],
+        for (int64_t token = 0; token < sample->tokens; token++) {
+            pass_site(&(struct hyper_site){sample->width, inputs[PROJECTION], inputs[SCALES], inputs[BIASES],
                                            EPSILON, EPSILON, ROUNDS},
-                      streams + token * STREAMS * chain->width);
+                      streams + token * STREAMS * sample->width);
         }
         for (int i = 0; i < SITE_INPUTS; i++) {
             free(inputs[i]);
@@ -105,8 +105,8 @@ static double *reference_of(const struct scene *scene) {
 }
 
 // The caller destroys the scene.
-static struct scene *checked_scene(const struct chain *chain, enum allocation allocation, double bound) {
-    const struct recipe recipe = {build_chain, chain, (uint64_t)chain->tokens, allocation};
+static struct scene *checked_scene(const struct sample *sample, enum allocation allocation, double bound) {
+    const struct recipe recipe = {build_chain, sample, (uint64_t)sample->tokens, allocation};
     struct scene *scene = scene_create(&recipe, scoria_backend());
     double *reference = reference_of(scene);
     scene_compute(scene);
@@ -116,15 +116,15 @@ static struct scene *checked_scene(const struct chain *chain, enum allocation al
 
 static void a_site_takes_two_levels_at_decode(void **state) {
     (void)state;
-    static const struct chain chains[] = {{256, 1, 0.01F},
-                                          {4096, 1, 1},
-                                          {512, 3, 8},
-                                          {256, FUSED_TOKENS, 60},
-                                          {512, 2, 1, GGML_TYPE_F16},
-                                          {256, 1, 1, GGML_TYPE_Q8_0}};
-    for (const struct chain *chain = chains; chain < chains + COUNT_OF(chains); chain++) {
-        scene_destroy(checked_scene(chain, ALLOCATE_REUSING, chain->type ? MATMUL_NMSE : FUSED_NMSE));
-        struct scene *scene = checked_scene(chain, ALLOCATE_SCHEDULED, FUSED_NMSE);
+    static const struct sample samples[] = {{256, 1, 0.01F},
+                                            {4096, 1, 1},
+                                            {512, 3, 8},
+                                            {256, FUSED_TOKENS, 60},
+                                            {512, 2, 1, GGML_TYPE_F16},
+                                            {256, 1, 1, GGML_TYPE_Q8_0}};
+    for (const struct sample *sample = samples; sample < samples + COUNT_OF(samples); sample++) {
+        scene_destroy(checked_scene(sample, ALLOCATE_REUSING, sample->type ? MATMUL_NMSE : FUSED_NMSE));
+        struct scene *scene = checked_scene(sample, ALLOCATE_SCHEDULED, FUSED_NMSE);
         assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_site"), SITE_NODES + POST_NODES);
         // The other levels are those of the layers and of the last POST.
         assert_int_equal(scene_level_count(scene), 2 * SITES + SITES + 1);
@@ -137,20 +137,20 @@ static void prompts_keep_the_tolerance_of_a_matmul(void **state) {
     static const int64_t token_counts[] = {FUSED_TOKENS + 1, 256, 336, 512, 513, 1024, 2048};
     static const float spreads[] = {0.01F, 1, 8, 60};
     for (size_t i = 0; i < COUNT_OF(token_counts); i++) {
-        const struct chain chain = {256, token_counts[i], spreads[i % COUNT_OF(spreads)]};
-        scene_destroy(checked_scene(&chain, ALLOCATE_SCHEDULED, MATMUL_NMSE));
+        const struct sample sample = {256, token_counts[i], spreads[i % COUNT_OF(spreads)]};
+        scene_destroy(checked_scene(&sample, ALLOCATE_SCHEDULED, MATMUL_NMSE));
     }
 }
 
 static void other_sites_are_left_alone(void **state) {
     (void)state;
-    static const struct chain chains[] = {
+    static const struct sample samples[] = {
         {260, 2, 1}, {256, 2, 1, .obstacle = NORM_IS_OUTPUT}, {256, 2, 1, .obstacle = MATRIX_IS_OUTPUT}};
-    for (const struct chain *chain = chains; chain < chains + COUNT_OF(chains); chain++) {
-        struct scene *scene = checked_scene(chain, ALLOCATE_SCHEDULED, FUSED_NMSE);
+    for (const struct sample *sample = samples; sample < samples + COUNT_OF(samples); sample++) {
+        struct scene *scene = checked_scene(sample, ALLOCATE_SCHEDULED, FUSED_NMSE);
         assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_site"),
-                         chain->obstacle == MATRIX_IS_OUTPUT ? SITE_NODES : 0);
-        assert_int_equal(scene_uses_fusion(scene, "fuse_hyper_post"), chain->obstacle == NORM_IS_OUTPUT);
+                         sample->obstacle == MATRIX_IS_OUTPUT ? SITE_NODES : 0);
+        assert_int_equal(scene_uses_fusion(scene, "fuse_hyper_post"), sample->obstacle == NORM_IS_OUTPUT);
         scene_destroy(scene);
     }
 }
