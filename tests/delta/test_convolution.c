@@ -65,7 +65,8 @@ static void the_history_is_kept_by_the_convolution(void **state) {
     for (enum upkeep upkeep = KEEPS_THE_LAST; upkeep <= KEEPS_IN_PLACE; upkeep++) {
         assert_seeds_match_cpu(build_with_history, &upkeep, upkeep == KEEPS_THE_LAST ? 24 : 4, F32_ROUNDING);
         struct scene *scene = scene_create(&(struct recipe){build_with_history, &upkeep}, scoria_backend());
-        assert_int_equal(scene_uses_fusion(scene, "fuse_history_ssm_conv_silu"), upkeep == KEEPS_THE_LAST);
+        // The four nodes are CONCAT, CPY, SSM_CONV and SILU.
+        assert_int_equal(scene_fused_nodes(scene, "fuse_ssm_conv") == 4, upkeep == KEEPS_THE_LAST);
         scene_destroy(scene);
     }
 }
@@ -169,7 +170,7 @@ static void bias_and_silu_are_fused(void **state) {
         assert_seeds_match_cpu(build_activated, &bias, 12, F32_ROUNDING);
         struct scene *scene = scene_create(&(struct recipe){build_activated, &bias}, scoria_backend());
         const bool fits = bias != BIAS_FOR_EACH_RESULT || scene->outputs[0]->ne[1] == 1;
-        assert_int_equal(scene_uses_fusion(scene, "fuse_ssm_conv_silu"), fits);
+        assert_int_equal(scene_uses_fusion(scene, "fuse_ssm_conv"), fits);
         scene_destroy(scene);
     }
 }

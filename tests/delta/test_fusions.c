@@ -107,15 +107,33 @@ static void build_layer(struct scene *scene) {
     scene_output(scene, layer->oddity == RESULT_IS_OUTPUT ? outputs : ggml_neg(context, outputs));
 }
 
+// The optional parts of the delta net's rule.
+enum { NORMS = 1, GATES = 2, GATHER = 4, COPY = 8 };
+
+// Each part is known by an op that only it has.
+static int fused_parts(const struct scene *scene) {
+    static const int part_of[OP_COUNT] = {
+        [OP_RMS_NORM] = NORMS, [OP_MUL] = GATES, [OP_GET_ROWS] = GATHER, [OP_CPY] = COPY};
+    struct scene_plan compiled;
+    scene_plan_init(&compiled, scene);
+    int parts = 0;
+    for (size_t i = 0; i < compiled.plan.member_count; i++) {
+        const struct node *node = compiled.plan.members[i].node;
+        parts |= node->root->op == OP_GATED_DELTA_NET ? part_of[node->op] : 0;
+    }
+    scene_plan_finish(&compiled);
+    return parts;
+}
+
 // Without the scheduler's longer lifetimes a fusion may be refused, and the results must still be right.
-static void check(struct layer layer, const char *fusion) {
+static void check(struct layer layer, int parts) {
     for (enum allocation allocation = ALLOCATE_APART; allocation <= ALLOCATE_SCHEDULED; allocation++) {
         const struct recipe recipe = {build_layer, &layer, .allocation = allocation};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         scene_compute(scene);
         assert_scene_matches_cpu(scene, &recipe, TOLERANCE);
-        if (allocation != ALLOCATE_REUSING && !scene_uses_fusion(scene, fusion)) {
-            fail_msg("%s does not apply with allocation %d", fusion, allocation);
+        if (allocation != ALLOCATE_REUSING) {
+            assert_int_equal(fused_parts(scene), parts);
         }
         scene_destroy(scene);
     }
@@ -123,42 +141,41 @@ static void check(struct layer layer, const char *fusion) {
 
 static void one_sequence_is_updated_in_the_cache(void **state) {
     (void)state;
-    const char *fusion = "fuse_delta_gates_gather_copy";
-    check((struct layer){1, 1, 1, .rows = {2}, .first_cell = 2}, fusion);
-    check((struct layer){5, 1, 1, .rows = {3}}, fusion);
-    check((struct layer){3, 1, 1, .per_channel = true}, fusion);
+    const int parts = GATES | GATHER | COPY;
+    check((struct layer){1, 1, 1, .rows = {2}, .first_cell = 2}, parts);
+    check((struct layer){5, 1, 1, .rows = {3}}, parts);
+    check((struct layer){3, 1, 1, .per_channel = true}, parts);
     // After a rollback the state comes from a snapshot that is about to be replaced.
-    check((struct layer){4, 1, 3, .rows = {CELLS + 1}, .first_cell = 1}, fusion);
-    check((struct layer){2, 1, 3, .rows = {2 * CELLS}}, fusion);
+    check((struct layer){4, 1, 3, .rows = {CELLS + 1}, .first_cell = 1}, parts);
+    check((struct layer){2, 1, 3, .rows = {2 * CELLS}}, parts);
 }
 
 static void the_gather_stays_where_states_could_race(void **state) {
     (void)state;
-    const char *fusion = "fuse_delta_gates_copy";
-    check((struct layer){2, 2, 1, .rows = {0, 0}}, fusion);
-    check((struct layer){2, 2, 2, .rows = {1, 0}}, fusion);
-    check((struct layer){1, 1, 1, .rows = {1, 0}, .extra_states = 1}, fusion);
-    check((struct layer){1, 1, 1, .oddity = TARGET_STRADDLES_ROWS}, fusion);
+    const int parts = GATES | COPY;
+    check((struct layer){2, 2, 1, .rows = {0, 0}}, parts);
+    check((struct layer){2, 2, 2, .rows = {1, 0}}, parts);
+    check((struct layer){1, 1, 1, .rows = {1, 0}, .extra_states = 1}, parts);
+    check((struct layer){1, 1, 1, .oddity = TARGET_STRADDLES_ROWS}, parts);
 }
 
 static void norms_are_fused_if_they_are_alike(void **state) {
     (void)state;
-    check((struct layer){1, 1, 1, .oddity = NORMED}, "fuse_delta_norms_gates_gather_copy");
-    check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED},
-          "fuse_delta_norms_gates_gather_copy");
-    check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, "fuse_delta_norms_gates_copy");
-    check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, "fuse_delta_gates_copy");
+    check((struct layer){1, 1, 1, .oddity = NORMED}, NORMS | GATES | GATHER | COPY);
+    check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED}, NORMS | GATES | GATHER | COPY);
+    check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, NORMS | GATES | COPY);
+    check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, GATES | COPY);
 }
 
 static void fused_norms_do_not_overflow(void **state) {
     (void)state;
-    check((struct layer){1, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, "fuse_delta_norms_gates_gather_copy");
-    check((struct layer){19, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, "fuse_delta_norms_gates_gather_copy");
+    check((struct layer){1, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, NORMS | GATES | GATHER | COPY);
+    check((struct layer){19, 1, 1, .oddity = NORMED_FROM_LARGE_ROWS}, NORMS | GATES | GATHER | COPY);
 }
 
 static void norms_that_could_underflow_are_left_alone(void **state) {
     (void)state;
-    check((struct layer){3, 2, 1, .oddity = NORMED_WITHOUT_EPSILON}, "fuse_delta_gates_copy");
+    check((struct layer){3, 2, 1, .oddity = NORMED_WITHOUT_EPSILON}, GATES | COPY);
 }
 
 static void a_fused_gather_outside_the_cache_gives_nan(void **state) {
@@ -167,7 +184,7 @@ static void a_fused_gather_outside_the_cache_gives_nan(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const struct layer layer = {3, 1, 1, .rows = {rows[i]}};
         struct scene *scene = scene_create(&(struct recipe){build_layer, &layer}, scoria_backend());
-        assert_true(scene_uses_fusion(scene, "fuse_delta_gates_gather_copy"));
+        assert_int_equal(fused_parts(scene), GATES | GATHER | COPY);
         scene_compute(scene);
         float *cache = values_read(scene->outputs[0]), *outputs = values_read(scene->outputs[1]);
         for (int64_t n = 0; n < ggml_nelements(scene->outputs[0]); n++) {
@@ -184,14 +201,14 @@ static void a_fused_gather_outside_the_cache_gives_nan(void **state) {
 
 static void other_gates_are_left_alone(void **state) {
     (void)state;
-    check((struct layer){HEADS, 1, 1, .oddity = BIAS_FOR_EACH_TOKEN}, "fuse_delta_gather_copy");
-    check((struct layer){2, 1, 1, .oddity = GATE_IS_OUTPUT}, "fuse_delta_gather_copy");
-    check((struct layer){2, 2, 1, .oddity = BETA_BY_TANH}, "fuse_delta_copy");
+    check((struct layer){HEADS, 1, 1, .oddity = BIAS_FOR_EACH_TOKEN}, GATHER | COPY);
+    check((struct layer){2, 1, 1, .oddity = GATE_IS_OUTPUT}, GATHER | COPY);
+    check((struct layer){2, 2, 1, .oddity = BETA_BY_TANH}, COPY);
 }
 
 static void snapshots_stay_in_a_result_that_is_an_output(void **state) {
     (void)state;
-    check((struct layer){2, 1, 2, .oddity = RESULT_IS_OUTPUT}, "fuse_delta_gates");
+    check((struct layer){2, 1, 2, .oddity = RESULT_IS_OUTPUT}, GATES | GATHER);
 }
 
 int main(void) {
