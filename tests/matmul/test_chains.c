@@ -22,7 +22,8 @@ struct chain_case {
 struct run {
     const struct chain_case *chain;
     int64_t tokens;
-    bool keeps_every_node; // as an output, so that none can be fused
+    bool keeps_every_node;      // as an output, so that none can be fused
+    enum ggml_type weight_type; // of the dense matmuls
 };
 
 static const struct run *run_of(const struct scene *scene) {
@@ -45,7 +46,7 @@ static struct ggml_tensor *slots_of(struct scene *scene, int64_t width, int64_t 
 }
 
 static struct ggml_tensor *project(struct scene *scene, struct ggml_tensor *x, int64_t m) {
-    struct ggml_tensor *weights = floats(scene, SHAPE(x->ne[0], m));
+    struct ggml_tensor *weights = scene_input(scene, run_of(scene)->weight_type, SHAPE(x->ne[0], m));
     scene_set_range(scene, -0.25F, 0.25F);
     return ggml_mul_mat(scene->context, weights, x);
 }
@@ -279,6 +280,16 @@ static void biases_of_experts_have_no_dispatch_in_a_prompt(void **state) {
     scene_destroy(scene);
 }
 
+// An activation that saturates must not make the kernel's self-test fail on the rounding of an int8 input.
+static void an_activation_may_follow_quantised_weights(void **state) {
+    (void)state;
+    const struct chain_case activated[] = {CHAIN(soft_cap), CHAIN(squared_relu_between_matmuls)};
+    for (size_t i = 0; i < COUNT_OF(activated); i++) {
+        const struct run run = {&activated[i], 1, .weight_type = i ? GGML_TYPE_Q4_0 : GGML_TYPE_Q8_0};
+        assert_matches_cpu(&(struct recipe){build_run, &run}, 2 * BYTE_ERROR);
+    }
+}
+
 int main(int argc, char **argv) {
     read_extent(argc, argv);
     const struct CMUnitTest tests[] = {
@@ -287,6 +298,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
         cmocka_unit_test(steps_round_as_their_nodes_do),
         cmocka_unit_test(biases_of_experts_have_no_dispatch_in_a_prompt),
+        cmocka_unit_test(an_activation_may_follow_quantised_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -119,7 +119,7 @@ static bool recompute_gain_and_gate(struct builder *builder, struct chain_path *
             return false;
         }
     }
-    if (path->length == 0 || !is_gated_by(path->nodes[path->length - 1], 1 - path->slots[path->length - 1])) {
+    if (path->length < 1 || !is_gated_by(path->nodes[path->length - 1], 1 - path->slots[path->length - 1])) {
         return true;
     }
     const struct value *gates = recompute_first_step(builder, path);
