@@ -82,7 +82,7 @@ static bool lower_window(struct builder *builder, struct node *node, bool add) {
     const struct value *result = node->result;
     const struct value *base = node_source(node, 0);
     const struct value *update = node_source(node, 1);
-    acc_arguments arguments = {.base = value_address(base), .result = value_address(result)};
+    acc_arguments arguments = {0};
     if (!check_operands(builder, result, base, update, add) ||
         !read_window(builder, node, update, &arguments)) {
         return false;
@@ -102,6 +102,8 @@ static bool lower_window(struct builder *builder, struct node *node, bool add) {
     arguments.count = mapping == WINDOW_SCATTER ? (uint32_t)value_elements(update) : touched;
     const uint64_t skipped_bytes = (uint64_t)arguments.first * ELEMENT_BYTES;
     const uint64_t touched_bytes = (uint64_t)touched * ELEMENT_BYTES;
+    arguments.base = value_address(base);
+    arguments.result = value_address(result);
     arguments.update = bind_value(builder, ACCESS_READ, update);
     bind_range(builder, ACCESS_READ, (struct range){arguments.base + skipped_bytes, touched_bytes});
     bind_range(builder, ACCESS_WRITE, (struct range){arguments.result + skipped_bytes, touched_bytes});

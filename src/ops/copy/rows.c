@@ -36,8 +36,11 @@ bool lower_set_rows(struct builder *builder, struct node *node) {
     const struct value *target = node->result, *source = node_source(node, 0),
                        *indices = node_source(node, 1);
     node_source(node, 2); // the target, of which the result is a view
+    if (!indices) {
+        return builder_decline(builder, "the indices are missing");
+    }
     if (!builder_require_float(builder, source, "the source") ||
-        ((!indices || indices->type != GGML_TYPE_I32) &&
+        (indices->type != GGML_TYPE_I32 &&
          !builder_require_type(builder, indices, GGML_TYPE_I64, "the indices"))) {
         return false;
     }

@@ -146,8 +146,8 @@ static void emit_project(struct builder *builder, const struct value *streams, c
         WITH_ARGUMENTS(arguments)};
     if (post) {
         arguments.gates = bind_gates(builder, &post->gates);
-        arguments.gates.mixes = bind_value(builder, ACCESS_READ, post->gates.mixes);
         arguments.gates.token_stride = post->gates.mixes->nb[1];
+        arguments.gates.mixes = bind_value(builder, ACCESS_READ, post->gates.mixes);
         arguments.mixing = bind_balancing(builder, post->comb);
         arguments.update = bind_value(builder, ACCESS_READ, post->update);
         arguments.old_streams = bind_value(builder, ACCESS_READ, post->old_streams);

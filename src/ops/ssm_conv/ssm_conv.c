@@ -42,7 +42,7 @@ static bool lower_convolution(struct builder *builder, struct node *node, struct
         .result = value_strided(result),
         .history = bind_strided(builder, ACCESS_READ, around.history),
         .next_history = bind_value(builder, ACCESS_WRITE, around.next_history),
-        .next_stride = around.history ? around.next_history->nb[1] : 0,
+        .next_stride = around.next_history ? around.next_history->nb[1] : 0,
         .biases = bind_value(builder, ACCESS_READ, around.biases),
         .channels = (uint32_t)result->ne[0],
         .tokens = (uint32_t)result->ne[1],
