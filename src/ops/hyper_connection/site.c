@@ -193,7 +193,10 @@ bool fuse_hyper_site(struct builder *builder, struct node *root) {
     const struct mark mark = match_mark(builder);
     struct post post = {0};
     struct node *post_node = match_take_result(builder, producer_of(pre.streams, OP_DSV4_HC_POST));
-    const bool has_post = match_commit(builder, &mark, post_node && read_post(builder, post_node, &post));
+    bool has_post = post_node && read_post(builder, post_node, &post);
+    if (!match_commit(builder, &mark, has_post)) {
+        has_post = false;
+    }
 
     const int64_t *shape = pre.streams->ne;
     const struct range sums =
