@@ -5,7 +5,6 @@
 #include <stddef.h>
 
 #define LINE_BYTES 512
-#define BLANKS " \t\r\n"
 
 static const char *const kind_names[] = {
     [GPU_DISCRETE] = "discrete", [GPU_INTEGRATED] = "integrated", [GPU_SOFTWARE] = "software"};
@@ -66,17 +65,16 @@ void caps_file_write(FILE *file, const struct gpu_caps *caps) {
 }
 
 static bool read_numbers(const struct field *field, char *text, struct gpu_caps *caps, struct error *error) {
-    bool ok = true;
+    bool ok = !strchr(text, '-'); // strtoull would wrap a negative number round
     for (int i = 0; ok && i < field->count; i++) {
-        text += strspn(text, BLANKS);
-        ok = *text >= '0' && *text <= '9';
+        const char *start = text;
         errno = 0;
         const uint64_t value = strtoull(text, &text, 10);
-        ok = ok && !errno && value >= field->least && value <= field->most &&
+        ok = text != start && !errno && value >= field->least && value <= field->most &&
              (!(field->flags & POWER_OF_TWO) || value == power_of_two_at_least(value));
         set(caps, field, i, value);
     }
-    return (ok && !text[strspn(text, BLANKS)]) ||
+    return (ok && sscanf(text, " %c", &(char){0}) != 1) ||
            error_set(error, "%s takes %d number%s from %" PRIu64 " to %" PRIu64 "%s", field->key,
                      field->count, field->count > 1 ? "s" : "", field->least, field->most,
                      field->flags & POWER_OF_TWO ? ", in powers of two" : "");

@@ -13,10 +13,13 @@ endforeach()
 set_tests_properties(random-graphs random-graphs-small-memory random-graphs-serial random-graphs-audit
     random-graphs-short-submissions PROPERTIES RESOURCE_LOCK random-graphs)
 
-scoria_add_run(random-graphs-full COMMAND ${program} full LABELS full)
-scoria_add_run(random-graphs-full-small-memory COMMAND ${program} full 1000 500
+# The quick suites' models soon have all their pipelines, so further seeds are cheap.
+scoria_add_run(random-graphs-many COMMAND ${program} quick 100 2000 LABELS full)
+scoria_add_run(random-graphs-many-small-memory COMMAND ${program} small-memory 100 500
     LABELS full ENVIRONMENT SCORIA_TEST=small-memory)
-scoria_add_run(random-graphs-full-audit COMMAND ${program} full 2000 100
+scoria_add_run(random-graphs-many-audit COMMAND ${program} quick 100 100
     LABELS full ENVIRONMENT SCORIA_TEST=audit,small-memory)
-scoria_add_run(random-graphs-min-limits COMMAND ${program} full 3000 100 LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
-scoria_add_run(random-graphs-portable COMMAND ${program} full 4000 100 LABELS full ENVIRONMENT SCORIA_TIER=portable)
+# Each seed of the full suite brings new ones, which take lavapipe seconds to compile.
+scoria_add_run(random-graphs-full COMMAND ${program} full LABELS full)
+scoria_add_run(random-graphs-min-limits COMMAND ${program} full 100 8 LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
+scoria_add_run(random-graphs-portable COMMAND ${program} full 200 8 LABELS full ENVIRONMENT SCORIA_TIER=portable)

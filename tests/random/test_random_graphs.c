@@ -28,7 +28,7 @@ static const struct suite suites[] = {
     {"quick", 32, LIST(few_types), LIST(few_tokens), "models_*"},
     {"short", 6, LIST(few_types), LIST(few_tokens), "models_match_the_cpu"},
     {"small-memory", 12, LIST(few_types), LIST(long_prompts), "*_the_cpu*"},
-    {"full", 1000, LIST(many_types), LIST(many_tokens), "models_match_the_cpu", true},
+    {"full", 24, LIST(many_types), LIST(many_tokens), "models_match_the_cpu", true},
 };
 
 static struct suite suite;
