@@ -1,4 +1,5 @@
 // What formats of blocks decode into, and the loads that they share.
+#include "kernel/glsl/quirks.glsl"
 
 // weight = scale * (code - CODE_ZERO) - offset, for each of two runs.
 struct BlockUnit {
@@ -15,8 +16,8 @@ uvec4 load_words(u64 address) {
     return uvec4(weights_u32(address), weights_u32(address + 4), weights_u32(address + 8), weights_u32(address + 12));
 }
 
-// lavapipe's compiler overruns its stack when it joins two words into 64 bits on 16 lanes, as it does for a mask too.
-const bool AVOIDS_PACKING = SUBGROUP_SIZE == 16;
+// A mask of 64 bits counts as packing too.
+const bool AVOIDS_PACKING = (QUIRKS & QUIRK_PACKING_CRASH) != 0 && SUBGROUP_SIZE == 16;
 
 u64 word_start(u64 address) {
     return AVOIDS_PACKING ? address - (uint(address) & 3u) : address & ~3ul;
