@@ -99,12 +99,6 @@ static void append_dispatch(struct builder *builder, const struct dispatch *disp
 }
 
 void builder_emit(struct builder *builder, const struct dispatch *dispatch) {
-    for (size_t i = 0; i < DISPATCH_MAX_READS; i++) {
-        bind_range(builder, ACCESS_READ, dispatch->reads[i]);
-    }
-    for (size_t i = 0; i < DISPATCH_MAX_WRITES; i++) {
-        bind_range(builder, ACCESS_WRITE, dispatch->writes[i]);
-    }
     const struct gpu_kernel *kernel = &dispatch->kernel;
     if (!gpu_kernel_fits(builder_caps(builder), kernel)) {
         builder_decline(builder, "the device cannot run kernel %s with %u threads", gpu_kernel_name(kernel),

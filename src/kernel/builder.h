@@ -13,8 +13,6 @@
 #include "kernel/node.h"
 
 #define DISPATCH_MAX_BINDINGS 24
-#define DISPATCH_MAX_READS 12
-#define DISPATCH_MAX_WRITES 4
 // The most temporaries that one lowering may hold. Larger work is done in pieces that reuse them.
 #define MAX_SCRATCH_BYTES (96 * MIB)
 // Up to this many tokens the arithmetic is fixed, so that a token gets the same bits alone and in a batch.
@@ -63,8 +61,6 @@ struct dispatch {
     uint32_t grid[3]; // in workgroups; an axis left at 0 counts as 1
     const void *arguments;
     size_t argument_bytes;
-    struct range reads[DISPATCH_MAX_READS];
-    struct range writes[DISPATCH_MAX_WRITES];
     uint64_t bytes; // moved; leave 0 when that is the sum of the operands
     uint64_t flops;
     bool is_copy; // of its one read to its one write, byte for byte
