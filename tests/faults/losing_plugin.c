@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "faults/bad_driver.h"
-#include "runtime/executor.h"
+#include "plugin/stream.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
-bool __real_executor_run(struct executor *executor, const struct graph *graph, struct error *error);
+bool __real_stream_run(struct stream *stream, const struct ggml_cgraph *graph, struct error *error);
 
-bool __wrap_executor_run(struct executor *executor, const struct graph *graph, struct error *error) {
+bool __wrap_stream_run(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
     const char *path = getenv("LOSE_DEVICE_AT");
     FILE *file = path && !bad_driver.losing_call ? fopen(path, "r") : NULL;
     if (file) {
@@ -16,6 +16,6 @@ bool __wrap_executor_run(struct executor *executor, const struct graph *graph, s
         bad_driver.losing_call = fgets(number, sizeof number, file) ? (int)strtol(number, NULL, 10) : 0;
         (void)fclose(file);
     }
-    return __real_executor_run(executor, graph, error);
+    return __real_stream_run(stream, graph, error);
 }
 // NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)

@@ -54,7 +54,12 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
                                                                      : 64);
     const uint64_t kept =
         whole ? min_u64(power_of_two_at_least(divide_up(vec4s, threads)), MAX_KEPT_VEC4S) : 1;
-    dispatch->kernel.shader = type == INPUT_F16 ? &shader_convert_input_f16 : &shader_convert_input;
+    if (matmul->prologue.chain.length) {
+        dispatch->kernel.shader =
+            type == INPUT_F16 ? &shader_convert_input_f16_chained : &shader_convert_input_chained;
+    } else {
+        dispatch->kernel.shader = type == INPUT_F16 ? &shader_convert_input_f16 : &shader_convert_input;
+    }
     dispatch->kernel.threads = threads;
     dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(vec4s, threads);
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);

@@ -1,5 +1,6 @@
 #version 460
 // Converts columns of the input to f32 or int8.
+// Built again as convert_input_chained, with PROLOGUE_HAS_CHAIN defined.
 #include "ops/matmul/convert_input.glsl"
 
 layout(constant_id = CONVERT_TO_INT8_CONSTANT) const bool TO_INT8 = true;

@@ -1,6 +1,7 @@
 #version 460
 // Converts a column of the input to f16 in each workgroup, scaled by a power of two that brings its peak just
 // below 2^15. What a workgroup cannot keep between finding the peak and converting is computed twice.
+// Built again as convert_input_f16_chained, with PROLOGUE_HAS_CHAIN defined.
 #include "ops/matmul/convert_input.glsl"
 
 shared uint subgroup_peaks[SUBGROUPS];

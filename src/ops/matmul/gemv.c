@@ -115,6 +115,9 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
     const bool can_run = config->block_tokens == 1 && (summed_slots(matmul) == 1 || !matmul->prologue.norms);
     config->reads_input = true;
     prologue_specialise(&matmul->prologue, kept, &config->kernel);
+    if (matmul->prologue.chain.length) {
+        config->kernel.shader = &shader_gemv_chained[matmul->format.index];
+    }
     return can_run && !has_time && workgroups * elements <= MAX_PROLOGUE_ELEMENTS &&
            value_elements(matmul->result) * elements <= MAX_PROLOGUE_WEIGHTS && kept <= MAX_PROLOGUE_VEC4S &&
            shared_bytes(builder, matmul, config, kept * config->kernel.threads) <=

@@ -2,6 +2,7 @@
 // Matmuls with a few columns, which are bound by reading the weights. A team of threads shares ROWS rows, each
 // thread taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same
 // bits whatever ROWS and TOKENS are.
+// Built again as gemv_chained, with PROLOGUE_HAS_CHAIN defined.
 #include "ops/matmul/gemv.h"
 #define ARGUMENTS gemv_arguments
 #include "ops/matmul/matmul.glsl"

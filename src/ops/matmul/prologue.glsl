@@ -46,8 +46,14 @@ vec4 zero_past_end(vec4 values, uint first) {
     return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(INPUT_K)));
 }
 
+// Only the builds for a prologue with steps have their code. Even when the constants leave it dead, NVIDIA's compiler
+// stops unrolling the whole kernel for it, which costs a GEMV about a microsecond.
 vec4 run_steps(uint begin, uint end, vec4 values, uint first) {
+#ifdef PROLOGUE_HAS_CHAIN
     return prologue_run(begin, end, values, ChainPlace(4, INPUT_K, input_column, min(first, INPUT_K - 4), NO_EXPERT));
+#else
+    return values;
+#endif
 }
 
 // The head, the gain and the GLU. The outer norm's factor comes later, from `squares`.
