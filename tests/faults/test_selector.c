@@ -204,7 +204,7 @@ static bool is_ranked_after_a_graph(ggml_backend_t backend, int64_t cells) {
     assert_scene_matches_cpu(scene, &recipe, 0.05);
     scene_destroy(scene);
     return tuning_cache_find(gpu_device_caps(rig.device.gpu),
-                             "indexer:f16:depth=32:heads=5:cells=1024:tokens=32",
+                             "indexer:f16:head_size=32:heads=5:cells=1024:tokens=32",
                              (char[TUNING_VALUE_BYTES]){0});
 }
 
