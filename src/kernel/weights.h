@@ -2,10 +2,7 @@
 #pragma once
 
 #include "kernel/builder.h"
-
-// The constants that kernel/formats/floats.glsl and kernel/formats/loads.glsl take.
-#define WIDE_ROWS_CONSTANT 15
-#define CODEBOOK_WORDS_CONSTANT 19
+#include "kernel/formats/constants.h"
 
 struct format {
     enum ggml_type type;

@@ -1,7 +1,7 @@
 // Units of the formats that hold single floats. Their rows may have any length and alignment.
 
 // Rows start at multiples of 16 bytes and are whole chunks.
-layout(constant_id = 15) const bool WIDE_ROWS = true;
+layout(constant_id = WIDE_ROWS_CONSTANT) const bool WIDE_ROWS = true;
 
 const uint WORD_ELEMENTS = 4 / ELEMENT_BYTES;
 const uint CHUNK_ELEMENTS = 4 * WORD_ELEMENTS;

@@ -21,6 +21,7 @@
 //
 // A format of single floats defines ELEMENT_BYTES and `float decode_float(uint word, uint index)`.
 
+#include "kernel/formats/constants.h"
 #include "kernel/formats/loads.glsl"
 #include "kernel/formats/unit.glsl"
 #include "chosen_format.glsl"

@@ -41,7 +41,7 @@ uvec4 weights_u32x4(u64 address) {
 // A kernel that prefetches weights defines SHARED_CODEBOOK, since a look-up in global memory would queue behind the
 // prefetch. It calls share_codebook and passes a barrier before it decodes.
 #ifdef SHARED_CODEBOOK
-layout(constant_id = 19) const uint CODEBOOK_WORDS = 0;
+layout(constant_id = CODEBOOK_WORDS_CONSTANT) const uint CODEBOOK_WORDS = 0;
 shared uint codebook[CODEBOOK_WORDS > 0 ? CODEBOOK_WORDS : 1];
 
 void share_codebook() {

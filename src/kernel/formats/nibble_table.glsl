@@ -1,4 +1,4 @@
-// Looks up 32 nibbles in NIBBLE_TABLE, one of the host's tables of 16 values, without touching memory.
+// Looks up 32 nibbles in NIBBLE_TABLE, one of ggml's tables of 16 values, without touching memory.
 //
 // The nibbles are transposed into four words, one for each of their bits. Each bit of the 32 results is then a
 // Boolean function of those words, which the compiler folds from the table into about three instructions. With the

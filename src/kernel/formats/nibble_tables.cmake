@@ -1,4 +1,4 @@
-# Writes nibble_tables.glsl: the host's tables of 16 values, each as a macro of the same name that lists them.
+# Writes nibble_tables.glsl: ggml's tables of 16 values, each as a macro of the same name that lists them.
 set(host_tables "${SCORIA_HOST_SOURCE}/ggml/src/ggml-common.h")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${host_tables}")
 file(READ "${host_tables}" host_text)

@@ -15,7 +15,7 @@ Raw load_raw(u64 block, uint unit) {
     return Raw(weights_u16(block + 2 * unit), load_words(block + (4 + 16 * unit)));
 }
 
-// Halved, for the doubled table. Like the host, this ignores the sign bit and reads 0x7f as zero.
+// Halved, for the doubled table. Like ggml, this ignores the sign bit and reads 0x7f as zero.
 vec2 scales_of(uint scales) {
     const vec2 over_256 = unpackHalf2x16(((scales << 7) & 0x3f80u) | ((scales << 15) & 0x3f800000u));
     return mix(over_256 * 128, vec2(0), equal(bytes_of(scales).xy, uvec2(0x7f)));
