@@ -1,11 +1,16 @@
 #include "plugin/tensor_map.h"
 
+// A view brings its base with it.
+static size_t count_mentions(const struct ggml_tensor *tensor) {
+    return tensor->view_src ? 2 : 1;
+}
+
 bool tensor_map_init(struct tensor_map *map, const struct ggml_cgraph *graph) {
     size_t mentions = 0;
     for (int i = 0; i < graph->n_nodes; i++) {
-        for (int slot = -1; slot < GGML_MAX_SRC; slot++) {
-            const struct ggml_tensor *tensor = slot < 0 ? graph->nodes[i] : graph->nodes[i]->src[slot];
-            mentions += !tensor ? 0 : tensor->view_src ? 2 : 1;
+        mentions += count_mentions(graph->nodes[i]);
+        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
+            mentions += graph->nodes[i]->src[slot] ? count_mentions(graph->nodes[i]->src[slot]) : 0;
         }
     }
     map->slot_count = power_of_two_at_least(mentions + 1);
