@@ -26,6 +26,7 @@ static const struct field fields[] = {
     {"subgroup_size", AT(limits.subgroup_size), 1, 4, 128, POWER_OF_TWO},
     {"subgroup_sizes", AT(limits.subgroup_sizes), 1, 4, 255, OPTIONAL},
     {"subgroups", AT(limits.subgroups), 1, 1, UINT32_MAX, OPTIONAL},
+    {"subgroup_register_bytes", AT(limits.subgroup_register_bytes), 1, 1024, MIB, OPTIONAL},
     {"threads", AT(limits.threads), 1, 128, 65536, POWER_OF_TWO},
     {"shared_bytes", AT(limits.shared_bytes), 1, 16 * KIB, UINT32_MAX},
     {"groups", AT(limits.groups), 3, 65535, UINT32_MAX},

@@ -12,10 +12,16 @@
 // VK_COMPONENT_TYPE_BFLOAT16_KHR, which older headers lack.
 #define COMPONENT_TYPE_BFLOAT16 1000141000
 
-static const struct {
+// What Vulkan has no query for.
+static const struct driver_profile {
     VkDriverId driver;
     uint32_t quirks;
-} driver_quirks[] = {
+    // Intel's hardware thread has this many registers, each as wide as the smallest subgroup. A wider subgroup
+    // takes several for one value. 0 where a register is as wide as the subgroup.
+    uint32_t thread_registers;
+} driver_profiles[] = {
+    {VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, .thread_registers = 128},
+    {VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS, .thread_registers = 128},
     {VK_DRIVER_ID_MESA_LLVMPIPE, QUIRK_SLOW_UNROLLING | QUIRK_SLOW_GEMM | QUIRK_PACKING_CRASH},
     {VK_DRIVER_ID_GOOGLE_SWIFTSHADER, QUIRK_SLOW_GEMM},
 };
@@ -89,22 +95,26 @@ static void describe(struct gpu_caps *caps, const struct properties *all, bool w
     caps->identity = identity;
 }
 
-static uint32_t quirks_of(VkDriverId driver, const struct settings *settings) {
-    uint32_t quirks = 0;
-    for (size_t i = 0; i < COUNT_OF(driver_quirks); i++) {
-        quirks |= driver_quirks[i].driver == driver ? driver_quirks[i].quirks : 0;
+static struct driver_profile profile_of(VkDriverId driver) {
+    for (size_t i = 0; i < COUNT_OF(driver_profiles); i++) {
+        if (driver_profiles[i].driver == driver) {
+            return driver_profiles[i];
+        }
     }
-    return settings->tunes_software ? quirks & ~QUIRK_SLOW_GEMM : quirks;
+    return (struct driver_profile){driver};
 }
 
 static void read_limits(struct gpu_device *device, const struct properties *all) {
     const VkPhysicalDeviceLimits *core = &all->core.properties.limits;
     struct gpu_limits *limits = &device->caps.limits;
     const bool fixed = all->v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
-    const bool has_preferred = all->v13.minSubgroupSize <= PREFERRED_SUBGROUP_SIZE &&
-                               PREFERRED_SUBGROUP_SIZE <= all->v13.maxSubgroupSize;
+    const uint32_t least = all->v13.minSubgroupSize;
+    const uint32_t register_bytes = profile_of(all->v12.driverID).thread_registers * least * 4;
+    // Where a subgroup's registers are fixed, the smallest one leaves a thread the most.
+    const uint32_t preferred = register_bytes ? least : PREFERRED_SUBGROUP_SIZE;
+    const bool has_preferred = least <= preferred && preferred <= all->v13.maxSubgroupSize;
     device->options.fixed_subgroup_size = fixed;
-    limits->subgroup_size = fixed && has_preferred ? PREFERRED_SUBGROUP_SIZE : all->v11.subgroupSize;
+    limits->subgroup_size = fixed && has_preferred ? preferred : all->v11.subgroupSize;
 
     uint64_t threads = min_u64(core->maxComputeWorkGroupInvocations, core->maxComputeWorkGroupSize[0]);
     if (fixed) {
@@ -125,8 +135,8 @@ static void read_limits(struct gpu_device *device, const struct properties *all)
                                       .push_bytes = 128,
                                       .allocation_bytes = 1024 * MIB};
     }
-    limits->subgroup_sizes =
-        fixed ? 2 * all->v13.maxSubgroupSize - all->v13.minSubgroupSize : limits->subgroup_size;
+    limits->subgroup_sizes = fixed ? 2 * all->v13.maxSubgroupSize - least : limits->subgroup_size;
+    limits->subgroup_register_bytes = register_bytes;
     limits->subgroups = fixed ? all->v13.maxComputeWorkgroupSubgroups : limits->threads;
     limits->allocation_bytes -= GPU_BUFFER_SLACK_BYTES + 64 * KIB; // drivers round sizes up to a page
 }
@@ -253,7 +263,8 @@ void device_inspect(struct gpu_device *device) {
     struct properties all;
     read_properties(device, extensions.pci, &all);
     describe(caps, &all, extensions.pci);
-    caps->quirks = quirks_of(all.v12.driverID, &device->instance->settings);
+    caps->quirks = profile_of(all.v12.driverID).quirks &
+                   ~(device->instance->settings.tunes_software ? QUIRK_SLOW_GEMM : 0);
     read_limits(device, &all);
     caps->packing = heaps_plan_packing(&device->memory, caps->kind, caps->limits.allocation_bytes);
     check_features(device, extensions);

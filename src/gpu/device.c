@@ -2,6 +2,10 @@
 #include "gpu/features.h"
 #include "gpu/internal.h"
 
+// The most that AMD's and NVIDIA's GPUs give one thread, and the least that they give a whole workgroup.
+#define THREAD_REGISTERS 256
+#define WORKGROUP_REGISTERS 65536
+
 const struct gpu_caps *gpu_device_caps(const struct gpu_device *device) {
     return &device->caps;
 }
@@ -12,6 +16,12 @@ const struct settings *gpu_device_settings(const struct gpu_device *device) {
 
 const char *gpu_tier_name(enum gpu_tier tier) {
     return tier == GPU_TIER_COOPMAT ? "coopmat" : "portable";
+}
+
+uint32_t gpu_kernel_registers(const struct gpu_caps *caps, const struct gpu_kernel *kernel) {
+    const uint32_t subgroup_bytes = caps->limits.subgroup_register_bytes;
+    return subgroup_bytes ? subgroup_bytes / 4 / gpu_kernel_subgroup_size(caps, kernel)
+                          : (uint32_t)min_u64(THREAD_REGISTERS, WORKGROUP_REGISTERS / kernel->threads);
 }
 
 bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel) {

@@ -19,6 +19,8 @@ struct gpu_limits {
     uint64_t allocation_bytes;
     uint32_t subgroup_sizes; // that a kernel may ask for, as a sum of powers of two
     uint32_t subgroups;      // in a workgroup of such a kernel
+    // The registers of a subgroup, where their number does not grow with its size; else 0.
+    uint32_t subgroup_register_bytes;
 };
 
 // How a model's tensors are best shared out among buffers.

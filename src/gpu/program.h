@@ -51,6 +51,9 @@ static inline uint32_t gpu_kernel_subgroup_size(const struct gpu_caps *caps,
     return kernel->subgroup_size ? kernel->subgroup_size : caps->limits.subgroup_size;
 }
 
+// The 32-bit registers that each thread of the kernel can hold without spilling.
+uint32_t gpu_kernel_registers(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
+
 // Whether the device has the kernel's subgroup size, and can run its workgroup in full subgroups.
 bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
 

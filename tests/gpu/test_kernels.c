@@ -29,9 +29,24 @@ static void the_subgroup_size_makes_another_pipeline(void **state) {
     assert_int_not_equal(gpu_kernel_hash(0, &narrow), gpu_kernel_hash(0, &wide));
 }
 
+static uint32_t registers(uint32_t subgroup_bytes, uint32_t threads, uint32_t subgroup_size) {
+    const struct gpu_caps caps = {.limits = {.subgroup_size = 16, .subgroup_register_bytes = subgroup_bytes}};
+    return gpu_kernel_registers(&caps,
+                                &(struct gpu_kernel){.threads = threads, .subgroup_size = subgroup_size});
+}
+
+static void a_thread_shares_registers_with_its_subgroup_or_its_workgroup(void **state) {
+    (void)state;
+    assert_int_equal(registers(8192, 1024, 0), 128);
+    assert_int_equal(registers(8192, 128, 32), 64);
+    assert_int_equal(registers(0, 128, 32), 256);
+    assert_int_equal(registers(0, 1024, 32), 64);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_workgroup_is_whole_subgroups_of_a_size_that_the_device_has),
+        cmocka_unit_test(a_thread_shares_registers_with_its_subgroup_or_its_workgroup),
         cmocka_unit_test(the_subgroup_size_makes_another_pipeline)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
