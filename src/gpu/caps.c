@@ -16,12 +16,12 @@
 static const struct driver_profile {
     VkDriverId driver;
     uint32_t quirks;
-    // Intel's hardware thread has this many registers, each as wide as the smallest subgroup. A wider subgroup
-    // takes several for one value. 0 where a register is as wide as the subgroup.
+    // Intel's hardware thread has this many registers, each as wide as the smallest subgroup. A wider
+    // subgroup takes several for one value. 0 where a register is as wide as the subgroup.
     uint32_t thread_registers;
 } driver_profiles[] = {
-    {VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, .thread_registers = 128},
-    {VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS, .thread_registers = 128},
+    {VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA, QUIRK_SLOW_WIDE_SHIFTS, .thread_registers = 128},
+    {VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS, QUIRK_SLOW_WIDE_SHIFTS, .thread_registers = 128},
     {VK_DRIVER_ID_MESA_LLVMPIPE, QUIRK_SLOW_UNROLLING | QUIRK_SLOW_GEMM | QUIRK_PACKING_CRASH},
     {VK_DRIVER_ID_GOOGLE_SWIFTSHADER, QUIRK_SLOW_GEMM},
 };

@@ -12,5 +12,7 @@
 #define QUIRK_SLOW_GEMM 2U
 // On subgroups of 16, the compiler overruns its stack when a shader joins two words into 64 bits.
 #define QUIRK_PACKING_CRASH 4U
+// A shift of 64 bits is emulated, or takes more instructions and registers than a rotation of 32.
+#define QUIRK_SLOW_WIDE_SHIFTS 8U
 
 #endif

@@ -18,6 +18,7 @@ uvec4 load_words(u64 address) {
 
 // A mask of 64 bits counts as packing too.
 const bool AVOIDS_PACKING = (QUIRKS & QUIRK_PACKING_CRASH) != 0 && SUBGROUP_SIZE == 16;
+const bool AVOIDS_WIDE_SHIFTS = (QUIRKS & QUIRK_SLOW_WIDE_SHIFTS) != 0 ? true : AVOIDS_PACKING;
 
 u64 word_start(u64 address) {
     return AVOIDS_PACKING ? address - (uint(address) & 3u) : address & ~3ul;
@@ -55,8 +56,10 @@ Loose16 load_loose16(u64 address) {
 
 // By 0 to 32 bits.
 uint funnel_shift(uint low, uint high, uint bits) {
-    if (AVOIDS_PACKING) {
-        return bits == 0 ? low : bits == 32 ? high : (low >> bits) | (high << (32 - bits));
+    if (AVOIDS_WIDE_SHIFTS) {
+        // A bit selection and a rotation, since the words of one load share the mask.
+        const uint mask = bits == 32 ? ~0u : (1u << bits) - 1, merged = (high & mask) | (low & ~mask);
+        return (merged >> (bits & 31)) | (merged << ((32 - bits) & 31));
     }
     return uint(packUint2x32(uvec2(low, high)) >> bits);
 }
