@@ -31,9 +31,18 @@ layout(push_constant, scalar) uniform Push {
 
 const float INFINITY = uintBitsToFloat(0x7f800000u);
 
+// A compiler may merge read-only loads, repeat them, and move them past any store or barrier. Mesa allows itself
+// that even without `restrict`. It is harmless where the store that replaces an element needs it, and no later one does,
+// as in an elementwise op in place. Any other kernel that stores to bytes which it loads defines LOADS_WHAT_IT_STORES.
+#ifdef LOADS_WHAT_IT_STORES
+#define SOURCE_BUFFER buffer
+#else
+#define SOURCE_BUFFER readonly buffer
+#endif
+
 // load_NAME(address) and store_NAME(address, value). The address is a multiple of the size accessed.
 #define DEFINE_ACCESS(name, Value, Stored, bytes) \
-    layout(buffer_reference, scalar, buffer_reference_align = bytes) readonly buffer Source_##name { Stored value; }; \
+    layout(buffer_reference, scalar, buffer_reference_align = bytes) SOURCE_BUFFER Source_##name { Stored value; }; \
     layout(buffer_reference, scalar, buffer_reference_align = bytes) writeonly buffer Target_##name { Stored value; }; \
     Value load_##name(u64 address) { return Value(Source_##name(address).value); } \
     void store_##name(u64 address, Value value) { Target_##name(address).value = Stored(value); }

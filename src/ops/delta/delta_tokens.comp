@@ -4,6 +4,7 @@
 #version 460
 #include "ops/delta/delta.h"
 #define ARGUMENTS delta_arguments
+#define LOADS_WHAT_IT_STORES
 #include "kernel/glsl/kernel.glsl"
 
 #include "ops/delta/operands.glsl"

@@ -3,6 +3,7 @@
 // operands are loaded while this one's are used.
 #include "ops/recurrent/recurrent.h"
 #define ARGUMENTS recurrent_arguments
+#define LOADS_WHAT_IT_STORES // a later piece of the tokens resumes from the state that it replaces
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/activation.glsl"
 

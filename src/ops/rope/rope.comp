@@ -2,6 +2,7 @@
 // Rotates pairs of each head's elements by angles that grow with the token's position.
 #include "ops/rope/rope.h"
 #define ARGUMENTS rope_arguments
+#define LOADS_WHAT_IT_STORES // in place, each element of a pair goes into both stores
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/index_report.glsl"
 #include "kernel/norm_prescale.h"
