@@ -33,6 +33,7 @@ static const struct field fields[] = {
     {"push_bytes", AT(limits.push_bytes), 1, 128, UINT32_MAX},
     {"allocation_bytes", AT(limits.allocation_bytes), 1, 512 * MIB, UINT64_MAX, WIDE},
     {"buffer_bytes", AT(packing.buffer_bytes), 1, MIB, UINT64_MAX, WIDE},
+    {"float16", AT(float16), 1, 0, 1, OPTIONAL},
     {"quirks", AT(quirks), 1, 0, UINT32_MAX, OPTIONAL},
     {"matrix", AT(matrix), 3, 8, 16, POWER_OF_TWO | OPTIONAL},
     {"tile_layout", AT(tile_layout), 5, 1, 16, POWER_OF_TWO | OPTIONAL},

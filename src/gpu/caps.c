@@ -221,6 +221,7 @@ static void check_features(struct gpu_device *device, struct extensions extensio
         read_matrix_shapes(device);
         caps->tier = caps->matrix.m ? GPU_TIER_COOPMAT : GPU_TIER_PORTABLE;
     }
+    caps->float16 = features.v12.shaderFloat16 && !device->instance->settings.min_limits;
     device->options.memory_budget = extensions.budget;
     device->options.pipeline_statistics =
         device->instance->settings.profile && features.statistics.pipelineExecutableInfo;

@@ -43,6 +43,7 @@ static bool create_handle(struct gpu_device *device, struct error *error) {
 
 #define ENABLE(group, name) features.group.name = VK_TRUE;
     REQUIRED_FEATURES(ENABLE)
+    features.v12.shaderFloat16 = device->caps.float16;
     if (matrix) {
         COOPMAT_FEATURES(ENABLE)
         extensions[extension_count++] = VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME;

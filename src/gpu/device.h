@@ -58,7 +58,8 @@ struct gpu_caps {
     uint64_t identity;    // changes with the model of the device and with its driver
     enum gpu_kind kind;
     enum gpu_tier tier;
-    uint32_t quirks; // gpu/quirks.h
+    uint32_t quirks;  // gpu/quirks.h
+    uint32_t float16; // 1 if kernels without cooperative matrices may compute in f16
     // On GPU_TIER_COOPMAT, every shape that the driver reports. The default is the largest f16 one whose
     // sides are each 8 or 16.
     struct gpu_matrix_shape matrix, matrices[GPU_MAX_MATRIX_SHAPES];
