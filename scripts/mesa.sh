@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
-# mesa.sh: unpacks Debian's build of Mesa's AMD and Intel drivers into the cache, once.
-# mesa.sh --where: only prints their folder, and fails if this machine cannot fetch them.
+# mesa.sh VERSION: unpacks Debian's build of Mesa's AMD and Intel drivers into the cache, once. VERSION is 26 or 25.0.
+# mesa.sh VERSION --where: only prints their folder, and fails if this machine cannot fetch them.
 # The folder holds all that the drivers need, down to the C library. Nothing is installed.
 source "$(dirname "$0")/common.sh"
 
-suite=trixie # its backports have the Mesa that gives RDNA4 cooperative matrices
-packages=({mesa-vulkan-drivers,mesa-drm-shim}/"$suite-backports" libdrm-dev linux-libc-dev)
+case ${1:-} in
+26) suite=trixie others=(libdrm-dev linux-libc-dev) ;; # headers for the Intel shim, which serves both versions
+25.0) suite=bookworm others=(libdrm{2,-amdgpu1,-common}/bookworm-backports) ;;
+*) die "usage: mesa.sh 26|25.0 [--where]" ;;
+esac
+packages=({mesa-vulkan-drivers,mesa-drm-shim}/"$suite-backports" "${others[@]}")
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 prefix=$cache/mesa-$suite
 installed=$prefix/installed # written last, so an interrupted run starts again
@@ -22,7 +26,7 @@ if [[ $(uname -m) != x86_64 ]] || ! grep -qsx ID=debian /etc/os-release || ! com
 fi
 mirror=$(debian_mirror)
 [[ $mirror ]] || die "apt's sources name no mirror for this release of Debian"
-if [[ ${1:-} == --where ]]; then
+if [[ ${2:-} == --where ]]; then
     echo "$prefix"
     exit
 fi
@@ -57,8 +61,10 @@ END
         dpkg-deb --extract "$package" "$prefix"
     done
     rm -rf "$state"
-    # Apart from the other headers, which would displace the machine's.
-    mkdir "$prefix/drm-headers"
-    cp "$prefix"/usr/include/{xf86drm.h,libdrm/drm.h,libdrm/drm_mode.h,drm/xe_drm.h} "$prefix/drm-headers"
+    if [[ $1 == 26 ]]; then
+        # Apart from the other headers, which would displace the machine's.
+        mkdir "$prefix/drm-headers"
+        cp "$prefix"/usr/include/{xf86drm.h,libdrm/drm.h,libdrm/drm_mode.h,drm/xe_drm.h} "$prefix/drm-headers"
+    fi
     echo "${packages[*]}" >"$installed"
 fi

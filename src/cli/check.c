@@ -13,6 +13,7 @@
 #include "check/report.h"
 #include "cli/commands.h"
 #include "cli/machine.h"
+#include "cli/options.h"
 
 #define USUAL_JOBS 8
 #define USUAL_TIMEOUT_SECONDS 120
@@ -44,16 +45,6 @@ struct options {
     bool json, strict, list, help;
 };
 
-static bool read_number(const char *name, uint64_t least, uint64_t most, uint64_t *number,
-                        struct error *error) {
-    char *end = NULL;
-    errno = 0;
-    *number = strtoull(optarg, &end, 10);
-    return (*optarg >= '0' && *optarg <= '9' && !*end && !errno && *number >= least && *number <= most) ||
-           error_set(error, "--%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, name,
-                     optarg, least, most);
-}
-
 static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
     static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
                                           {"device", required_argument, NULL, 'd'},
@@ -78,11 +69,11 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
         case 'o': options->op = optarg; break;
         case 'c': options->test_case = optarg; break;
         case 'm': options->model = optarg; break;
-        case 's': read_number("seed", 0, UINT64_MAX, &options->seed, error); break;
-        case 'n': read_number("cases", 1, 1000000, &options->cases, error); break;
-        case 't': read_number("tokens", 1, 8192, &options->tokens, error); break;
-        case 'j': read_number("jobs", 1, POOL_MAX_WORKERS, &options->jobs, error); break;
-        case 'T': read_number("timeout", 1, 86400, &options->timeout, error); break;
+        case 's': option_read_number("seed", 0, UINT64_MAX, &options->seed, error); break;
+        case 'n': option_read_number("cases", 1, 1000000, &options->cases, error); break;
+        case 't': option_read_number("tokens", 1, 8192, &options->tokens, error); break;
+        case 'j': option_read_number("jobs", 1, POOL_MAX_WORKERS, &options->jobs, error); break;
+        case 'T': option_read_number("timeout", 1, 86400, &options->timeout, error); break;
         case 'J': options->json = true; break;
         case 'S': options->strict = true; break;
         case 'l': options->list = true; break;

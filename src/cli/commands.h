@@ -6,6 +6,7 @@ enum { STATUS_USAGE = 2, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
 
 int command_devices(char **arguments);
 int command_run(char **arguments);
-// These two take their names too, as getopt wants.
+// These take their names too, as getopt wants.
 int command_check(int argc, char **argv);
+int command_kernels(int argc, char **argv);
 int command_plan(int argc, char **argv);

@@ -24,15 +24,21 @@ bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error) {
                      (int)(name - path), path, strerror(cause));
 }
 
-bool machine_open(struct machine *machine, struct error *error) {
+bool machine_read_settings(struct machine *machine, struct error *error) {
     *machine = (struct machine){0};
-    if (settings_read(&machine->settings, error) && selector_check_settings(&machine->settings, error)) {
-        machine->instance = gpu_instance_create(&machine->settings, error);
-    }
+    return settings_read(&machine->settings, error) && selector_check_settings(&machine->settings, error);
+}
+
+bool machine_start(struct machine *machine, struct error *error) {
+    machine->instance = gpu_instance_create(&machine->settings, error);
     if (machine->instance) {
         machine->offered_count = gpu_instance_select(machine->instance, machine->offered, error);
     }
     return machine->offered_count > 0;
+}
+
+bool machine_open(struct machine *machine, struct error *error) {
+    return machine_read_settings(machine, error) && machine_start(machine, error);
 }
 
 void machine_close(struct machine *machine) {

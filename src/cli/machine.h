@@ -21,4 +21,7 @@ struct machine {
 
 // Fails when no device is offered. Call machine_close in either case.
 bool machine_open(struct machine *machine, struct error *error);
+// The two halves of machine_open. Only the second starts Vulkan.
+bool machine_read_settings(struct machine *machine, struct error *error);
+bool machine_start(struct machine *machine, struct error *error);
 void machine_close(struct machine *machine);

@@ -12,6 +12,7 @@ static const char usage[] =
     "  scoria run PROGRAM ARGS...  run a llama.cpp program with Scoria loaded and selected\n"
     "  scoria check [OPTION...]    test a device of any ggml backend; see scoria check --help\n"
     "  scoria plan MODEL.gguf      print a model's dispatches, for any device; see scoria plan --help\n"
+    "  scoria kernels [OPTION...]  compile a device's kernels and print their statistics; see its --help\n"
     "  scoria --version            print Scoria's version and the ggml version that it loads into\n"
     "  scoria --help               print this text\n"
     "\n"
@@ -32,6 +33,9 @@ int main(int argc, char **argv) {
     }
     if (strcmp(argv[1], "check") == 0) {
         return command_check(argc - 1, argv + 1);
+    }
+    if (strcmp(argv[1], "kernels") == 0) {
+        return command_kernels(argc - 1, argv + 1);
     }
     if (strcmp(argv[1], "plan") == 0) {
         return command_plan(argc - 1, argv + 1);

@@ -1,17 +1,16 @@
 // scoria plan
 #include <getopt.h>
-#include <llama.h>
 
 #include "base/log.h"
-#include "check/worker.h"
 #include "cli/commands.h"
+#include "cli/described_model.h"
 #include "cli/machine.h"
+#include "cli/options.h"
 #include "debug/caps_file.h"
 #include "plugin/described.h"
 #include "select/tile_layout.h"
 
 #define USUAL_TOKENS 512
-#define MAX_TOKENS 8192
 
 static const char usage[] =
     "usage: scoria plan MODEL.gguf [--for FILE] [--tokens N]\n"
@@ -24,16 +23,9 @@ static const char usage[] =
 
 struct options {
     const char *model, *description;
-    long tokens;
+    uint64_t tokens;
     bool describe, help;
 };
-
-static bool read_tokens(const char *text, long *tokens, struct error *error) {
-    char *end = NULL;
-    *tokens = strtol(text, &end, 10);
-    return (!*end && *tokens >= 1 && *tokens <= MAX_TOKENS) ||
-           error_set(error, "--tokens is '%s'; it takes a whole number from 1 to %d", text, MAX_TOKENS);
-}
 
 static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
     static const struct option known[] = {{"for", required_argument, NULL, 'f'},
@@ -46,7 +38,7 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
          !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
         switch (option) {
         case 'f': options->description = optarg; break;
-        case 't': read_tokens(optarg, &options->tokens, error); break;
+        case 't': option_read_number("tokens", 1, DESCRIBED_MAX_TOKENS, &options->tokens, error); break;
         case 'd': options->describe = true; break;
         case 'h': options->help = true; break;
         case ':': return error_set(error, "%s needs a value", argv[optind - 1]);
@@ -76,50 +68,36 @@ static bool inspect_first_device(struct gpu_caps *caps, struct error *error) {
     return ok;
 }
 
-static void keep_first_error(enum ggml_log_level level, const char *text, void *error) {
-    if (level == GGML_LOG_LEVEL_ERROR) {
-        error_set(error, "%.*s", (int)strcspn(text, "\n"), text);
-    }
-}
+struct prompt {
+    const char *device_name;
+    int32_t tokens;
+};
 
 // The device prints a plan for each graph that llama.cpp gives it.
-static bool decode(struct llama_model *model, const char *device_name, int32_t count) {
-    static llama_token tokens[MAX_TOKENS];
-    struct llama_context_params parameters = llama_context_default_params();
-    parameters.n_ctx = count + 1;
-    parameters.n_batch = parameters.n_ubatch = count;
-    parameters.n_threads = parameters.n_threads_batch = 1;
-    parameters.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-    struct llama_context *context = llama_init_from_model(model, parameters);
+static bool decode(struct llama_model *model, const void *described) {
+    const struct prompt *prompt = described;
+    struct llama_context *context = described_model_context(model, 1, prompt->tokens, GGML_TYPE_F16);
     bool ok = context != NULL;
     if (ok) {
-        printf("a prompt of %d tokens on %s\n", count, device_name);
-        ok = llama_decode(context, llama_batch_get_one(tokens, count)) == 0;
+        printf("a prompt of %d tokens on %s\n", prompt->tokens, prompt->device_name);
+        ok = described_model_decode(context, prompt->tokens);
     }
     if (ok) {
         printf("\nthe next token\n");
-        ok = llama_decode(context, llama_batch_get_one(tokens, 1)) == 0;
+        ok = described_model_decode(context, 1);
     }
     llama_free(context);
     return ok;
 }
 
 static bool print_plans(const struct options *options, const struct gpu_caps *caps, struct error *error) {
-    static struct error cause;
-    ggml_backend_dev_t devices[2] = {described_device_create(caps, stdout)};
-    if (!devices[0]) {
+    ggml_backend_dev_t device = described_device_create(caps, stdout);
+    if (!device) {
         return error_set(error, "out of host memory");
     }
-    llama_log_set(keep_first_error, &cause);
-    worker_load_llama_backends();
-    struct llama_model_params parameters = llama_model_default_params();
-    parameters.devices = devices;
-    cause = (struct error){0};
-    struct llama_model *model = llama_model_load_from_file(options->model, parameters);
-    const bool ok = (model && decode(model, caps->name, (int32_t)options->tokens)) ||
-                    error_set(error, "cannot %s %s: %s", model ? "plan" : "load", options->model, cause.text);
-    llama_model_free(model);
-    described_device_destroy(devices[0]);
+    const struct prompt prompt = {caps->name, (int32_t)options->tokens};
+    const bool ok = described_model_use(device, options->model, decode, &prompt, error);
+    described_device_destroy(device);
     return ok;
 }
 

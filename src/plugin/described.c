@@ -17,6 +17,7 @@ struct described_device {
     struct gpu_caps caps;
     struct target target;
     FILE *output;
+    struct kernel_list *list;
     uint64_t next_address;
 };
 
@@ -98,12 +99,14 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
     struct graph graph;
     struct plan plan = {0};
     struct error error = {0};
-    const bool ok = graph_import(&graph, source, NULL, &error) &&
-                    compile(&plan, &graph, &device->target, options, &error);
+    bool ok = graph_import(&graph, source, NULL, &error) &&
+              compile(&plan, &graph, &device->target, options, &error);
+    if (ok && device->output) {
+        dump_plan(device->output, &plan, arena);
+    }
+    ok = ok && (!device->list || kernel_list_add_plan(device->list, &plan, &device->target, &error));
     if (!ok) {
         log_line(LOG_ERROR, "%s", error.text);
-    } else if (device->output) {
-        dump_plan(device->output, &plan, arena);
     }
     plan_finish(&plan);
     graph_finish(&graph);
@@ -186,6 +189,10 @@ ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *ou
         .output = output,
         .next_address = arena.address + BUFFER_SPACING};
     return &device->ggml;
+}
+
+void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list) {
+    described(device)->list = list;
 }
 
 void described_device_destroy(ggml_backend_dev_t device) {

@@ -5,9 +5,12 @@
 
 #include <stdio.h>
 
+#include "debug/kernel_list.h"
 #include "ggml-backend.h"
 #include "gpu/device.h"
 
 // Each plan is printed to `output`, unless that is NULL. Returns NULL when out of memory.
 ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *output);
+// The kernels of later plans go into `list`, unless that is NULL.
+void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list);
 void described_device_destroy(ggml_backend_dev_t device);

@@ -1,6 +1,6 @@
 # Mesa's real AMD and Intel compilers, with no GPU behind them.
 set(mesa_script "${PROJECT_SOURCE_DIR}/scripts/mesa.sh")
-execute_process(COMMAND "${mesa_script}" --where
+execute_process(COMMAND "${mesa_script}" 26 --where
     OUTPUT_VARIABLE mesa OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status ERROR_VARIABLE reason)
 if(NOT status EQUAL 0)
     message(WARNING "The tests with AMD's and Intel's shader compilers are left out.\n${reason}")
@@ -8,7 +8,7 @@ if(NOT status EQUAL 0)
 endif()
 
 # These two are no part of `all`, so that only the tests wait for the download.
-add_custom_target(mesa COMMAND "${mesa_script}" USES_TERMINAL VERBATIM)
+add_custom_target(mesa COMMAND "${mesa_script}" 26 USES_TERMINAL VERBATIM)
 add_library(xe-shim MODULE EXCLUDE_FROM_ALL xe_shim.c)
 add_dependencies(xe-shim mesa)
 set_target_properties(xe-shim PROPERTIES C_VISIBILITY_PRESET default)

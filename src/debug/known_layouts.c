@@ -1,0 +1,21 @@
+#include "debug/known_layouts.h"
+
+struct gpu_tile_layout known_tile_layout(const struct gpu_caps *caps) {
+    const uint32_t lanes = caps->limits.subgroup_size;
+    if (strstr(caps->driver, "Intel open-source Mesa")) {
+        // ANV spreads a row over 8 lanes, two elements to each.
+        return (struct gpu_tile_layout){
+            .parts = 8, .part_stride = 1, .row_lanes = lanes / 8, .row_stride = 8, .cluster = 2};
+    }
+    if (!strstr(caps->driver, "radv") || lanes != 32) {
+        return (struct gpu_tile_layout){0};
+    }
+    if (strstr(caps->name, "GFX12")) {
+        // RDNA4 gives each half of the subgroup half of every row.
+        return (struct gpu_tile_layout){
+            .parts = 2, .part_stride = 16, .row_lanes = 16, .row_stride = 1, .cluster = 8};
+    }
+    // RDNA3 gives a lane a whole row, and repeats the tile in the upper half of the subgroup.
+    return (struct gpu_tile_layout){
+        .parts = 1, .part_stride = 1, .row_lanes = 16, .row_stride = 1, .cluster = 2};
+}
