@@ -267,6 +267,7 @@ void device_inspect(struct gpu_device *device) {
     caps->quirks = profile_of(all.v12.driverID).quirks &
                    ~(device->instance->settings.tunes_software ? QUIRK_SLOW_GEMM : 0);
     read_limits(device, &all);
+    device->options.float_controls = float_controls_of(&all.v12);
     caps->packing = heaps_plan_packing(&device->memory, caps->kind, caps->limits.allocation_bytes);
     check_features(device, extensions);
     check_subgroups(caps, &all);

@@ -6,6 +6,7 @@
 
 #include "gpu/api.h"
 #include "gpu/program.h"
+#include "gpu/spirv.h"
 
 struct gpu_instance {
     VkInstance handle;
@@ -21,6 +22,7 @@ struct device_options {
     bool memory_budget;
     bool pipeline_statistics;
     bool fixed_subgroup_size;
+    struct float_controls float_controls;
 };
 
 struct gpu_device {

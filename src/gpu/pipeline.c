@@ -135,11 +135,13 @@ static void compile(struct pipeline_cache *cache, struct entry *entry) {
     struct gpu_device *device = cache->device;
     const struct gpu_code code =
         entry->indirect ? entry->kernel.shader->indirect : entry->kernel.shader->pushed;
-    const VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                           .codeSize = (size_t)(code.end - code.begin) * sizeof *code.begin,
-                                           .pCode = code.begin};
+    VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
+    uint32_t *declared = spirv_declare(code, device->options.float_controls, &info.codeSize);
+    info.pCode = declared;
     VkShaderModule module = VK_NULL_HANDLE;
-    entry->result = device->vk.CreateShaderModule(device->handle, &info, NULL, &module);
+    entry->result = declared ? device->vk.CreateShaderModule(device->handle, &info, NULL, &module)
+                             : VK_ERROR_OUT_OF_HOST_MEMORY;
+    free(declared);
     if (entry->result == VK_SUCCESS) {
         entry->result = create_pipeline(cache, entry, module);
         device->vk.DestroyShaderModule(device->handle, module, NULL);

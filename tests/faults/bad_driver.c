@@ -6,6 +6,7 @@
 #include "gpu/api.h"
 
 #define SPIRV_HEADER_WORDS 5
+#define SPIRV_PREAMBLE_WORDS 256
 // An instruction starts with its length and its opcode.
 #define INSTRUCTION(words, opcode) ((uint32_t)(words) << 16 | (opcode))
 enum opcode { NOTHING = 0, COPY = 83, ADD = 129, MULTIPLY = 133, MULTIPLY_MATRICES = 4459 };
@@ -27,12 +28,19 @@ static void corrupt(uint32_t *instruction) {
     }
 }
 
+// Scoria adds float controls among a module's first words, and leaves the rest as it is.
+static bool is_made_from(const VkShaderModuleCreateInfo *info, struct gpu_code code) {
+    const size_t bytes = (size_t)(code.end - code.begin - SPIRV_PREAMBLE_WORDS) * sizeof *code.begin;
+    return bytes < info->codeSize && memcmp((const char *)info->pCode + info->codeSize - bytes,
+                                            code.begin + SPIRV_PREAMBLE_WORDS, bytes) == 0;
+}
+
 static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkShaderModule *made) {
     compiling_victim = false;
     for (size_t i = 0; i < COUNT_OF(bad_driver.victims) && bad_driver.victims[i]; i++) {
-        compiling_victim |= info->pCode == bad_driver.victims[i]->pushed.begin ||
-                            info->pCode == bad_driver.victims[i]->indirect.begin;
+        compiling_victim |= is_made_from(info, bad_driver.victims[i]->pushed) ||
+                            is_made_from(info, bad_driver.victims[i]->indirect);
     }
     uint32_t *code = malloc(info->codeSize);
     if (!code) {
