@@ -12,6 +12,15 @@ void api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr lookup, VkD
     DEVICE_FUNCTIONS(LOAD)
 }
 
+bool api_lists_extension(const VkExtensionProperties *list, uint32_t count, const char *name) {
+    for (uint32_t i = 0; i < count; i++) {
+        if (strcmp(list[i].extensionName, name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static const char *describe(VkResult result) {
     switch (result) {
     case VK_ERROR_OUT_OF_HOST_MEMORY: return "out of host memory";

@@ -38,5 +38,10 @@ struct device_api {
 void api_load_instance(struct instance_api *api, PFN_vkGetInstanceProcAddr lookup, VkInstance instance);
 void api_load_device(struct device_api *api, PFN_vkGetDeviceProcAddr lookup, VkDevice device);
 
+// Only the beta header has this name. A device that lists the extension must have it enabled.
+#define PORTABILITY_SUBSET_EXTENSION "VK_KHR_portability_subset"
+
+bool api_lists_extension(const VkExtensionProperties *list, uint32_t count, const char *name);
+
 // On failure, sets "ACTION failed: CAUSE".
 bool api_succeeded(VkResult result, const char *action, struct error *error);

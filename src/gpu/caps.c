@@ -27,7 +27,7 @@ static const struct driver_profile {
 };
 
 struct extensions {
-    bool matrix, pci, budget, statistics;
+    bool matrix, pci, budget, statistics, portability;
 };
 
 struct properties {
@@ -45,13 +45,12 @@ static struct extensions find_extensions(const struct gpu_device *device) {
     vk->EnumerateDeviceExtensionProperties(device->physical, NULL, &count, NULL);
     VkExtensionProperties *list = calloc(count + 1, sizeof *list);
     if (list && vk->EnumerateDeviceExtensionProperties(device->physical, NULL, &count, list) >= VK_SUCCESS) {
-        for (uint32_t i = 0; i < count; i++) {
-            const char *name = list[i].extensionName;
-            found.matrix |= strcmp(name, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME) == 0;
-            found.pci |= strcmp(name, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME) == 0;
-            found.budget |= strcmp(name, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME) == 0;
-            found.statistics |= strcmp(name, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME) == 0;
-        }
+        found.matrix = api_lists_extension(list, count, VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+        found.pci = api_lists_extension(list, count, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
+        found.budget = api_lists_extension(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+        found.statistics =
+            api_lists_extension(list, count, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+        found.portability = api_lists_extension(list, count, PORTABILITY_SUBSET_EXTENSION);
     }
     free(list);
     return found;
@@ -223,6 +222,7 @@ static void check_features(struct gpu_device *device, struct extensions extensio
     }
     caps->float16 = features.v12.shaderFloat16 && !device->instance->settings.min_limits;
     device->options.memory_budget = extensions.budget;
+    device->options.portability_subset = extensions.portability;
     device->options.pipeline_statistics =
         device->instance->settings.profile && features.statistics.pipelineExecutableInfo;
 }

@@ -5,6 +5,17 @@
 #include "gpu/internal.h"
 
 #define MAX_PHYSICAL_DEVICES 64
+#define MAX_INSTANCE_EXTENSIONS 128
+
+// Without this extension the loader hides the drivers that are layered on another API, such as MoltenVK.
+static bool can_list_layered_drivers(PFN_vkGetInstanceProcAddr lookup) {
+    const PFN_vkEnumerateInstanceExtensionProperties enumerate =
+        (PFN_vkEnumerateInstanceExtensionProperties)lookup(NULL, "vkEnumerateInstanceExtensionProperties");
+    VkExtensionProperties list[MAX_INSTANCE_EXTENSIONS];
+    uint32_t count = COUNT_OF(list);
+    return enumerate(NULL, &count, list) >= VK_SUCCESS &&
+           api_lists_extension(list, count, VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
+}
 
 static bool create_handle(struct gpu_instance *instance, struct error *error) {
     const PFN_vkGetInstanceProcAddr lookup = (PFN_vkGetInstanceProcAddr)os_vulkan_entry_point(error);
@@ -14,8 +25,13 @@ static bool create_handle(struct gpu_instance *instance, struct error *error) {
     const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                            .pEngineName = "Scoria",
                                            .apiVersion = VK_API_VERSION_1_3};
-    const VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                       .pApplicationInfo = &application};
+    const bool layered = can_list_layered_drivers(lookup);
+    const VkInstanceCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+        .flags = layered ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,
+        .pApplicationInfo = &application,
+        .enabledExtensionCount = layered,
+        .ppEnabledExtensionNames = &(const char *){VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME}};
     const PFN_vkCreateInstance create = (PFN_vkCreateInstance)lookup(NULL, "vkCreateInstance");
     VkInstance handle = VK_NULL_HANDLE;
     if (!api_succeeded(create(&info, NULL, &handle), "starting Vulkan", error)) {

@@ -22,6 +22,7 @@ struct device_options {
     bool memory_budget;
     bool pipeline_statistics;
     bool fixed_subgroup_size;
+    bool portability_subset;
     struct float_controls float_controls;
 };
 
@@ -105,6 +106,7 @@ void commands_full_barrier(struct gpu_device *device, VkCommandBuffer commands);
 struct pipeline {
     VkPipeline handle;
     uint32_t registers;
+    bool uses_matrices;
 };
 struct pipeline_cache *pipeline_cache_create(struct gpu_device *device, struct error *error);
 void pipeline_cache_destroy(struct pipeline_cache *cache);

@@ -41,6 +41,13 @@ for limit in 0 -1 6G 1.5 99999999999999999999; do
 done
 exits 1 env VK_DRIVER_FILES="$scratch/none.json" scoria devices
 prints 'driver'
+# The loader hides a driver whose manifest is marked as MoltenVK's is, unless the program asks for such drivers.
+if [[ -f ${VK_DRIVER_FILES:-} ]]; then
+    sed 's/"ICD": *{/& "is_portability_driver": true,/' "$VK_DRIVER_FILES" >"$scratch/layered.json"
+    succeeds env VK_DRIVER_FILES="$scratch/layered.json" scoria devices
+else
+    echo "NOT CHECKED: portability drivers, since VK_DRIVER_FILES names no manifest to mark as one"
+fi
 
 cat >"$scratch/llama-cli" <<'END'
 #!/bin/sh
