@@ -3,9 +3,11 @@
 #include "base/os.h"
 #include "gpu/queue_state.h"
 
-// A sleeping thread wakes tens of microseconds late, which a decoded token would feel.
-#define POLL_SECONDS 0.02
 #define INDEX_REPORT_BYTES 16
+
+// A sleeping thread wakes tens of microseconds late, which a decoded token would feel, so a wait polls first.
+// But a spinning core takes power from an integrated GPU, and is one that a software device could use.
+static const double poll_seconds[] = {[GPU_DISCRETE] = 0.02, [GPU_INTEGRATED] = 0.0002, [GPU_SOFTWARE] = 0};
 
 // Returns whether this failure is the first.
 static bool latch(struct queue *queue, const struct error *cause) {
@@ -138,7 +140,7 @@ gpu_timeline_value gpu_flush(struct gpu_device *device) {
 
 static bool poll_until(struct queue *queue, gpu_timeline_value timeline_value) {
     struct gpu_device *device = queue->device;
-    const double deadline = os_seconds() + POLL_SECONDS;
+    const double deadline = os_seconds() + poll_seconds[device->caps.kind];
     uint64_t reached = 0;
     while (reached < timeline_value && os_seconds() < deadline &&
            check(queue, device->vk.GetSemaphoreCounterValue(device->handle, queue->timeline, &reached),
@@ -167,8 +169,7 @@ bool gpu_wait(struct gpu_device *device, gpu_timeline_value timeline_value) {
                                       .semaphoreCount = 1,
                                       .pSemaphores = &queue->timeline,
                                       .pValues = &timeline_value};
-    // Polling would take a core from a software device.
-    if (device->caps.kind == GPU_SOFTWARE || !poll_until(queue, timeline_value)) {
+    if (!poll_until(queue, timeline_value)) {
         check(queue, device->vk.WaitSemaphores(device->handle, &info, UINT64_MAX), "waiting for the device");
     }
     struct error cause;
