@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/os.h"
 
 static const char *value_of(const char *name) {
     const char *value = getenv(name);
@@ -87,8 +86,7 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
 
 static bool read_profile(struct settings *settings, struct error *error) {
     const char *value = value_of("SCORIA_PROFILE"), *ending = strrchr(value, '.');
-    if (ending && strcmp(ending, ".json") == 0 && strlen(value) < sizeof settings->trace_path) {
-        memcpy(settings->trace_path, value, strlen(value));
+    if (ending && strcmp(ending, ".json") == 0 && os_path_variable("SCORIA_PROFILE", settings->trace_path)) {
         settings->profile = true;
         return true;
     }

@@ -1,7 +1,7 @@
 // The SCORIA_* environment variables; docs/settings.md describes them.
 #pragma once
 
-#include "base/error.h"
+#include "base/os.h"
 
 #define SETTINGS_MAX_DEVICES 16
 
@@ -14,7 +14,7 @@ struct settings {
     uint64_t memory_limit; // bytes, on each device; 0 for none
     bool portable_only;
     bool profile;
-    char trace_path[4096]; // empty for none
+    char trace_path[OS_PATH_BYTES]; // empty for none
     bool verify;
     bool tuning_off;
     char variants[1024];    // names of variants to force, between commas

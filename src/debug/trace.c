@@ -31,7 +31,7 @@ static void write_event(const char *name, const char *shape, unsigned stream, do
 
 static bool write_run(const char *path, unsigned stream, const struct trace_event *events, size_t count) {
     if (!file) {
-        file = fopen(path, "wb");
+        file = os_open(path, "wb");
         if (!file) {
             return false;
         }

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/os.h"
 #include "base/parallel.h"
+#include "gpu/crash_guard.h"
 #include "gpu/internal.h"
 
 #define BUCKET_COUNT 1024
@@ -11,10 +12,11 @@
 
 struct entry {
     struct gpu_kernel kernel;
-    bool indirect;
+    struct gpu_code code;
     struct pipeline pipeline;
     VkResult result;
-    bool is_settled;    // no thread is writing the two above
+    bool is_denied;
+    bool is_settled;    // no thread is writing the three above
     struct entry *next; // in its bucket
 };
 
@@ -131,12 +133,17 @@ static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entr
                                              &entry->pipeline.handle);
 }
 
-static void compile(struct pipeline_cache *cache, struct entry *entry) {
+struct compilation {
+    struct pipeline_cache *cache;
+    struct entry *entry;
+};
+
+static void compile(void *compilation) {
+    struct pipeline_cache *cache = ((struct compilation *)compilation)->cache;
+    struct entry *entry = ((struct compilation *)compilation)->entry;
     struct gpu_device *device = cache->device;
-    const struct gpu_code code =
-        entry->indirect ? entry->kernel.shader->indirect : entry->kernel.shader->pushed;
     VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
-    uint32_t *declared = spirv_declare(code, device->options.float_controls, &info.codeSize);
+    uint32_t *declared = spirv_declare(entry->code, device->options.float_controls, &info.codeSize);
     info.pCode = declared;
     VkShaderModule module = VK_NULL_HANDLE;
     entry->result = declared ? device->vk.CreateShaderModule(device->handle, &info, NULL, &module)
@@ -158,7 +165,11 @@ static void compile_entry(void *context, size_t index) {
         log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
                  cache->device->caps.name);
     }
-    compile(cache, backlog->entries[index]);
+    struct entry *entry = backlog->entries[index];
+    entry->pipeline.uses_matrices = spirv_uses_matrices(entry->code);
+    entry->is_denied = !crash_guard_compile(&cache->device->caps, &entry->kernel, compile,
+                                            &(struct compilation){cache, entry});
+    entry->result = entry->is_denied ? VK_ERROR_UNKNOWN : entry->result;
 }
 
 // Called with the lock held.
@@ -206,7 +217,9 @@ static struct entry *find_or_add(struct backlog *backlog, const struct gpu_launc
     struct entry *entry = malloc(sizeof *entry);
     if (entry) {
         *entry = (struct entry){.kernel = *kernel,
-                                .indirect = launch_is_indirect(backlog->cache->device, launch),
+                                .code = launch_is_indirect(backlog->cache->device, launch)
+                                            ? kernel->shader->indirect
+                                            : kernel->shader->pushed,
                                 .next = *bucket};
         *bucket = entry;
         backlog->entries[backlog->count++] = entry;
@@ -240,6 +253,10 @@ enum gpu_compilation pipeline_cache_get(struct pipeline_cache *cache, const stru
         result = await_entry(cache, entries[i]);
         if (result != VK_SUCCESS) {
             struct error cause = {0};
+            if (entries[i] && entries[i]->is_denied) {
+                error_set(&cause, "it crashed the driver's compiler at an earlier start (to try it again, "
+                                  "delete the cache's folder scoria/crashes)");
+            }
             api_succeeded(result, "compiling", &cause);
             error_set(error, "kernel %s: %s", launches[i].kernel.shader->name, cause.text);
         } else if (pipelines) {

@@ -27,10 +27,14 @@ struct recorder {
     double budget_seconds, spent_seconds;
 };
 
-static double estimate_seconds(const struct gpu_caps *caps, const struct gpu_launch *launch) {
+// A driver may emulate the matrices that it lists. A discrete card has the speed to spare for that, but on
+// any other device they count as fast only once they have been timed against the portable kernel.
+static double estimate_seconds(const struct gpu_caps *caps, const struct gpu_launch *launch,
+                               const struct pipeline *pipeline) {
     const bool discrete = caps->kind == GPU_DISCRETE;
+    const bool has_fast_matrices = pipeline->uses_matrices && (discrete || launch->kernel.is_ranked);
     const double bytes_per_second = discrete ? 50e9 : 10e9;
-    const double flops_per_second = (discrete ? 500e9 : 100e9) * (caps->tier == GPU_TIER_COOPMAT ? 8 : 1);
+    const double flops_per_second = (discrete ? 500e9 : 100e9) * (has_fast_matrices ? 8 : 1);
     return (double)launch->bytes / bytes_per_second + (double)launch->flops / flops_per_second;
 }
 
@@ -106,8 +110,9 @@ static void choose_piece(const struct recorder *recorder, const struct gpu_launc
 
 static bool record_grid(struct recorder *recorder, size_t index, const struct gpu_launch *launch) {
     const uint32_t *grid = launch->grid;
+    const struct gpu_program *program = recorder->program;
     const double group_seconds =
-        estimate_seconds(&recorder->program->device->caps, launch) / count_groups(grid);
+        estimate_seconds(&program->device->caps, launch, &program->pipelines[index]) / count_groups(grid);
     uint32_t piece[3];
     choose_piece(recorder, launch, group_seconds, piece);
     for (uint64_t z = 0; z < grid[2]; z += piece[2]) {

@@ -26,6 +26,7 @@ struct gpu_kernel {
     uint32_t constants[GPU_MAX_CONSTANTS];
     const char *variant;    // names it in profiles and messages; NULL for the shader's own name
     uint32_t subgroup_size; // one of the device's; 0 for its default
+    bool is_ranked;         // it was chosen by timing; no part of the pipeline
 };
 
 static inline const char *gpu_kernel_name(const struct gpu_kernel *kernel) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "gpu/crash_guard.h"
 #include "ops/table.h"
 #include "select/case_run.h"
 #include "select/tile_layout.h"
@@ -164,7 +165,8 @@ static bool has_failed(struct choice *choice, const struct variant *variant) {
         find_or_add_entry(choice->selector, kernel_id(choice->config), &choice->builder.reason);
     if (entry && entry->state == STATE_UNKNOWN) {
         char key[TUNING_KEY_BYTES], verdict[TUNING_VALUE_BYTES];
-        if (tuning_cache_find(&choice->selector->caps, kernel_key(choice->config, key), verdict)) {
+        if (tuning_cache_find(&choice->selector->caps, kernel_key(choice->config, key), verdict) &&
+            !crash_guard_denies(&choice->selector->caps, choice->config)) {
             entry->state = strcmp(verdict, passed) == 0 ? STATE_PASSED : STATE_FAILED;
         } else if (request_self_test(choice, variant)) {
             entry->state = STATE_OPEN;
@@ -472,6 +474,7 @@ static const struct variant *first_usable(struct choice *choice) {
     const struct entry timed = found ? *found : (struct entry){0};
     for (size_t place = 0; place < timed.ranking.count; place++) {
         if (is_usable(choice, &family->variants[timed.ranking.variants[place]])) {
+            ((struct gpu_kernel *)choice->config)->is_ranked = true;
             return &family->variants[timed.ranking.variants[place]];
         }
     }

@@ -32,9 +32,9 @@ static uint64_t hash_device(const struct gpu_caps *caps) {
 
 static FILE *open_file(uint64_t device, const char *mode) {
     char name[40];
-    char path[4096];
+    char path[OS_PATH_BYTES];
     (void)snprintf(name, sizeof name, "tuning/%016" PRIx64 ".txt", device);
-    return os_cache_path(name, path, sizeof path) ? fopen(path, mode) : NULL;
+    return os_cache_path(name, path) ? os_open(path, mode) : NULL;
 }
 
 // "KEY VALUE CHECKSUM".

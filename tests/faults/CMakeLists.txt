@@ -19,6 +19,12 @@ target_link_options(faults-calls PRIVATE
     LINKER:--wrap=api_load_device,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free)
 scoria_add_run(faults-calls COMMAND "${without_cache}" $<TARGET_FILE:faults-calls>)
 
+scoria_add_test(faults-crashes SOURCES test_crashes.c bad_driver.c)
+target_link_options(faults-crashes PRIVATE LINKER:--wrap=api_load_device)
+
+scoria_add_test(faults-watchdog SOURCES test_watchdog.c bad_driver.c)
+target_link_options(faults-watchdog PRIVATE LINKER:--wrap=api_load_device)
+
 scoria_add_test(faults-tuning-cache SOURCES test_tuning_cache.c)
 
 scoria_add_test(faults-failures SOURCES test_failures.c bad_driver.c)

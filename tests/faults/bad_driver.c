@@ -64,6 +64,9 @@ static VkResult create_pipelines(VkDevice device, VkPipelineCache cache, uint32_
     if (compiling_victim && bad_driver.fault == COMPILER_DAWDLES) {
         sleep(1);
     }
+    if (compiling_victim && bad_driver.fault == COMPILER_CRASHES) {
+        bad_driver.crash();
+    }
     if (compiling_victim && bad_driver.fault == COMPILER_HAS_NO_MEMORY) {
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }

@@ -8,11 +8,13 @@ enum compiler_fault {
     COMPILER_LIES,    // products of floats become sums, and those of matrices are left out
     COMPILER_DAWDLES, // for a second
     COMPILER_HAS_NO_MEMORY,
+    COMPILER_CRASHES, // by calling `crash`
 };
 
 struct bad_driver {
     enum compiler_fault fault;
     const struct gpu_shader *victims[4];
+    void (*crash)(void);
     int doomed_submission; // from now on, counting from 1: it signals its end but does nothing
     // From now on, counting from 1, among the calls that can report it: the device is lost from that call on.
     _Atomic int losing_call;
