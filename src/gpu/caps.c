@@ -197,10 +197,12 @@ static void read_matrix_shapes(struct gpu_device *device) {
             continue;
         }
         caps->matrices[caps->matrix_count++] = shape;
-        if (shape.type == GPU_MATRIX_F16 && is_tile_side(shape.m) && is_tile_side(shape.n) &&
-            is_tile_side(shape.k) &&
-            shape.m * shape.n * shape.k > caps->matrix.m * caps->matrix.n * caps->matrix.k) {
-            caps->matrix = shape;
+        const bool is_int8 = shape.type == GPU_MATRIX_INT8;
+        struct gpu_matrix_shape *largest = is_int8 ? &caps->int8_matrix : &caps->matrix;
+        if (shape.type != GPU_MATRIX_BF16 && is_tile_side(shape.m) && is_tile_side(shape.n) &&
+            (is_tile_side(shape.k) || (is_int8 && shape.k == 32)) &&
+            shape.m * shape.n * shape.k > largest->m * largest->n * largest->k) {
+            *largest = shape;
         }
     }
 }
@@ -266,6 +268,7 @@ void device_inspect(struct gpu_device *device) {
     describe(caps, &all, extensions.pci);
     caps->quirks = profile_of(all.v12.driverID).quirks &
                    ~(device->instance->settings.tunes_software ? QUIRK_SLOW_GEMM : 0);
+    caps->int8_dot = all.v13.integerDotProduct4x8BitPackedSignedAccelerated;
     read_limits(device, &all);
     device->options.float_controls = float_controls_of(&all.v12);
     caps->packing = heaps_plan_packing(&device->memory, caps->kind, caps->limits.allocation_bytes);

@@ -64,6 +64,9 @@ struct gpu_caps {
     // sides are each 8 or 16.
     struct gpu_matrix_shape matrix, matrices[GPU_MAX_MATRIX_SHAPES];
     uint32_t matrix_count;
+    // The largest int8 one with an M and an N of 8 or 16, and a K of up to 32. All zero if there is none.
+    struct gpu_matrix_shape int8_matrix;
+    uint32_t int8_dot; // 1 if the driver says that it accelerates dot products of four signed bytes
     // No query tells this, so only the selector's copy has it, from a probe. All zero if it is not known.
     struct gpu_tile_layout tile_layout;
     struct gpu_limits limits;

@@ -11,7 +11,7 @@
 
 #define COOPMAT_FEATURES(X) \
     X(v12, shaderFloat16) X(v12, vulkanMemoryModel) X(v12, vulkanMemoryModelDeviceScope) \
-    X(matrix, cooperativeMatrix)
+    X(v12, shaderInt8) X(matrix, cooperativeMatrix)
 // clang-format on
 
 struct features {
