@@ -1,6 +1,7 @@
 # Compiles each NAME.comp under src/ to SPIR-V and embeds it as `shader_NAME`, declared in the generated shaders.h.
 # A shader that includes kernel/formats/format.glsl is compiled once for each weight format in src/kernel/formats/list.h,
 # and `shader_NAME` is then an array in that list's order.
+# After a line "// Built only for formats of blocks." the entries for floats are empty.
 # A line "// Built again as NAME, with MACRO defined." gives a second shader from the same source.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
 find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin") # glslc can write invalid code, which crashes drivers
@@ -31,8 +32,14 @@ macro(scoria_add_shader source name)
     file(STRINGS "${source}" reads_weights REGEX "#include \"kernel/formats/format.glsl\"")
     set(entries "")
     if(reads_weights)
+        file(STRINGS "${source}" needs_blocks REGEX "^// Built only for formats of blocks")
         foreach(format ${formats})
-            scoria_compile_shader("${source}" ${name}_${format} ${ARGN} -I "${shader_folder}/${format}" -I "${shader_folder}")
+            file(STRINGS "${PROJECT_SOURCE_DIR}/src/kernel/formats/${format}.glsl" is_float REGEX "^#define ELEMENT_BYTES")
+            if(needs_blocks AND is_float)
+                string(APPEND entries "{0}, ")
+            else()
+                scoria_compile_shader("${source}" ${name}_${format} ${ARGN} -I "${shader_folder}/${format}" -I "${shader_folder}")
+            endif()
         endforeach()
         string(APPEND definitions "const struct gpu_shader shader_${name}[] = {${entries}};\n")
         string(APPEND declarations "extern const struct gpu_shader shader_${name}[];\n")

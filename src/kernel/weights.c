@@ -52,6 +52,30 @@ static bool has_blocks(enum ggml_type type) {
     return ggml_blck_size(type) > 1;
 }
 
+static uint32_t scale_span(enum ggml_type type) {
+    switch (type) {
+    case GGML_TYPE_Q1_0:
+    case GGML_TYPE_Q2_0:
+    case GGML_TYPE_Q4_0:
+    case GGML_TYPE_Q4_1:
+    case GGML_TYPE_Q5_0:
+    case GGML_TYPE_Q5_1:
+    case GGML_TYPE_Q8_0:
+    case GGML_TYPE_Q4_K:
+    case GGML_TYPE_Q5_K:
+    case GGML_TYPE_IQ1_S:
+    case GGML_TYPE_IQ2_XXS:
+    case GGML_TYPE_IQ3_XXS:
+    case GGML_TYPE_IQ3_S:
+    case GGML_TYPE_IQ4_NL:
+    case GGML_TYPE_IQ4_XS:
+    case GGML_TYPE_TQ1_0:
+    case GGML_TYPE_TQ2_0:
+    case GGML_TYPE_MXFP4: return 32;
+    default: return 16;
+    }
+}
+
 static bool blocks_are_aligned(const struct value *weights) {
     const size_t block_bytes = ggml_type_size(weights->type);
     const size_t alignment = min_u64(block_bytes & (~block_bytes + 1), 16);
@@ -74,7 +98,7 @@ bool weights_format(struct builder *builder, const struct value *weights, struct
         return builder_decline(builder, "a view of the weights cuts through their blocks");
     }
     *format = (struct format){weights->type, (int)index, !has_blocks(weights->type),
-                              (uint32_t)grids[weights->type].bytes};
+                              scale_span(weights->type), (uint32_t)grids[weights->type].bytes};
     return find_codebook(builder, format);
 }
 

@@ -1,7 +1,7 @@
 add_library(matmul-support OBJECT force.c spec.c)
 target_link_libraries(matmul-support PUBLIC test-support)
 
-foreach(subject formats shapes variants plans)
+foreach(subject formats shapes variants plans int8)
     scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
@@ -16,7 +16,7 @@ scoria_add_run(matmul-autotuning COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/wit
 target_link_libraries(matmul-autotuning PRIVATE matmul-support)
 scoria_add_test(matmul-hadamard SOURCES test_hadamard.c)
 
-foreach(program matmul-formats matmul-shapes matmul-variants)
+foreach(program matmul-formats matmul-shapes matmul-variants matmul-int8)
     scoria_add_run(${program}-full COMMAND $<TARGET_FILE:${program}> full LABELS full)
 endforeach()
 
@@ -36,4 +36,8 @@ foreach(setting TIER=portable TEST=min-limits TEST=audit)
     foreach(program matmul-formats matmul-shapes matmul-variants)
         scoria_add_run(${program}-${mode} COMMAND $<TARGET_FILE:${program}> LABELS full ENVIRONMENT SCORIA_${setting})
     endforeach()
+endforeach()
+foreach(route dot coopmat)
+    scoria_add_run(matmul-shapes-${route}-int8 COMMAND $<TARGET_FILE:matmul-shapes>
+        LABELS full ENVIRONMENT SCORIA_VARIANT=gemm_${route}_int8_64x16 SCORIA_TEST=audit)
 endforeach()

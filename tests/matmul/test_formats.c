@@ -92,7 +92,7 @@ static struct matmul_spec experts_of(enum ggml_type type) {
     return (struct matmul_spec){type, depth_for(type), .m = 64, .tokens = 16, .matrices = 4, .used = 2};
 }
 
-// It is the quickest to compile, and what so few tokens want.
+// It is the quickest to compile, and what so few tokens want. test_int8.c has the integer kernels.
 static const char *smallest_gemm(struct matmul_spec spec) {
     const char *smallest = NULL;
     uint32_t fewest = UINT32_MAX;
@@ -101,7 +101,7 @@ static const char *smallest_gemm(struct matmul_spec spec) {
         struct matmul_config config;
         const struct variant *variant = &matmul_family.variants[i];
         if (!configure_matmul(variant, &spec, &config) && config.is_gemm &&
-            config.block_rows * config.block_tokens < fewest) {
+            config.input_type != INPUT_INT8_32 && config.block_rows * config.block_tokens < fewest) {
             fewest = config.block_rows * config.block_tokens;
             smallest = variant->name;
         }

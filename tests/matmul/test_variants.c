@@ -5,12 +5,17 @@
 // A dense or a routed matmul, and rows that are or are not whole vec4s, each take a pipeline of their own.
 enum form { FORM_WHOLE_VEC4S = 1, FORM_ROUTED = 2, FORM_COUNT = 4 };
 
+static bool is_integer(const struct gemm_shape *shape) {
+    return shape->route == GEMM_DOT_INT8 || shape->route == GEMM_COOPMAT_INT8;
+}
+
 // Routed, every token takes both experts, so each has exactly that many. With split-K some of the parts are
 // uneven, and some are empty.
 static void assert_edges(struct matmul_spec spec, const struct variant *variant, int form) {
     const struct gemm_shape *shape = variant->parameters;
     const bool is_split = shape->split_k > 1;
     spec.m = spec.tokens = 16;
+    spec.input_precision = is_integer(shape) ? GGML_PREC_Q8 : spec.input_precision;
     spec.used = form & FORM_ROUTED ? 2 : 0;
     spec.matrices = spec.used || shape->split_k == 2 ? 2 : 1;
     spec.has_residual = shape->split_k > 2;
@@ -29,6 +34,11 @@ static void assert_edges(struct matmul_spec spec, const struct variant *variant,
     }
 }
 
+// The short run has only the largest shapes. test_int8.c has the smallest.
+static bool takes_integer(const struct variant *variant, enum ggml_type type) {
+    return ggml_blck_size(type) > 1 && (is_full_run() || strstr(variant->name, "128x128"));
+}
+
 // The short run has one pipeline for each tile shape, whose split-K variants share it. So a shape has one
 // form there, and only the first shape of each route is routed, in a second pipeline.
 static void assert_variants(struct matmul_spec spec) {
@@ -37,7 +47,7 @@ static void assert_variants(struct matmul_spec spec) {
     for (size_t i = 0; i < matmul_family.variant_count; i++) {
         const struct variant *variant = &matmul_family.variants[i];
         const struct gemm_shape *shape = variant->parameters;
-        if (!shape) {
+        if (!shape || (is_integer(shape) && !takes_integer(variant, spec.type))) {
             continue;
         }
         shapes += shape->split_k == 1;
@@ -45,7 +55,7 @@ static void assert_variants(struct matmul_spec spec) {
         const int dense = shapes % 2 ? FORM_WHOLE_VEC4S : 0,
                   routed = FORM_ROUTED | (dense ^ FORM_WHOLE_VEC4S);
         for (int form = 0; form < (shape->split_k == 1 ? FORM_COUNT : FORM_ROUTED); form++) {
-            if (is_full_run() || form == dense || (form == routed && starts_route)) {
+            if (is_full_run() || form == dense || (form == routed && starts_route && !is_integer(shape))) {
                 assert_edges(spec, variant, form);
             }
         }

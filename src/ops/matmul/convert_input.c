@@ -13,7 +13,7 @@ uint64_t input_padded_k(const struct matmul *matmul) {
 // f16 columns get a whole cache line for their scale, so that every column starts on one.
 uint64_t input_column_bytes(const struct matmul *matmul, enum input_type type) {
     const uint64_t k = input_padded_k(matmul);
-    return type == INPUT_F32 ? 4 * k : type == INPUT_INT8 ? k + k / 2 : 2 * k + 128;
+    return type == INPUT_F32 ? 4 * k : type == INPUT_F16 ? 2 * k + 128 : k + k / 2;
 }
 
 // 0 unless the columns are aligned runs of f32, evenly spaced.
@@ -82,7 +82,8 @@ void input_convert(struct builder *builder, const struct matmul *matmul, enum in
         .kernel.constants = {[CONVERT_SOURCE_TYPE_CONSTANT] = values->type,
                              [CONVERT_WIDE_CONSTANT] =
                                  can_read_vec4s(values) && (!gates || can_read_vec4s(gates)),
-                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8},
+                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8 || type == INPUT_INT8_32,
+                             [CONVERT_SHARES_SCALES_CONSTANT] = type == INPUT_INT8_32},
         .grid = {1, (uint32_t)count},
         WITH_ARGUMENTS(arguments),
         .bytes =

@@ -1,5 +1,5 @@
 // The dispatches of a matmul. One whose converted input would not fit in its temporaries is done in pieces.
-#include "ops/matmul/gemm.h"
+#include "ops/matmul/gemm_int8.h"
 #include "ops/matmul/gemv.h"
 #include "ops/matmul/kernels.h"
 #include "ops/matmul/routing.h"
@@ -189,6 +189,7 @@ static void emit_gemm(const struct work *work, const struct piece *piece) {
                                       .split_k = work->config->split_k,
                                       .row_bytes = (u32)ggml_row_size(weights->type, weights->ne[0]),
                                       .f16x2_of_1152 = 0x64806480,
+                                      .sum_bias = INT8_SUM_BIAS,
                                       .epilogue =
                                           is_split ? (epilogue_arguments){0} : bind_epilogue(work, piece)};
     emit_main(work, piece, written, (struct dispatch){WITH_ARGUMENTS(arguments)});

@@ -88,13 +88,22 @@ static const char *configure_portable(const struct builder *builder, const struc
                                                                       : "it takes too much shared memory";
 }
 
+static const char *configure_route(const struct builder *builder, const struct matmul *matmul,
+                                   const struct gemm_shape *shape, struct matmul_config *config) {
+    switch (shape->route) {
+    case GEMM_PORTABLE: return configure_portable(builder, matmul, &shape->portable, config);
+    case GEMM_DOT_INT8: return gemm_configure_dot_int8(builder_caps(builder), matmul, shape, config);
+    case GEMM_COOPMAT_INT8: return gemm_configure_coopmat_int8(builder_caps(builder), matmul, shape, config);
+    default: return configure_coopmat(builder, matmul, shape->route, &shape->coopmat, config);
+    }
+}
+
 const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured) {
     const struct matmul *matmul = problem;
     const struct gemm_shape *shape = parameters;
     struct matmul_config *config = configured;
     const uint32_t split_k = shape->split_k;
-    const bool use_matrices = shape->route != GEMM_PORTABLE;
     if (matmul->epilogue.slot_weights) {
         return "only the GEMV kernel has the MoE combine";
     }
@@ -102,9 +111,7 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
         (matmul->ids || split_k * value_bytes(matmul->result) > builder_scaled(builder, MAX_SPLIT_K_BYTES))) {
         return "split-K needs a dense matmul with a small result";
     }
-    const char *obstacle = use_matrices
-                               ? configure_coopmat(builder, matmul, shape->route, &shape->coopmat, config)
-                               : configure_portable(builder, matmul, &shape->portable, config);
+    const char *obstacle = configure_route(builder, matmul, shape, config);
     if (obstacle) {
         return obstacle;
     }
@@ -114,9 +121,9 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
     const struct epilogue empty = {0};
     const struct epilogue *epilogue = split_k > 1 ? &empty : &matmul->epilogue;
     epilogue_specialise(epilogue, &config->kernel);
-    config->kernel.constants[GEMM_WIDE_RESULT_CONSTANT] = use_matrices && matmul->weights->ne[1] % 4 == 0 &&
-                                                          value_address(matmul->result) % 16 == 0 &&
-                                                          chain_is_aligned(&epilogue->chain);
+    config->kernel.constants[GEMM_WIDE_RESULT_CONSTANT] =
+        shape->route != GEMM_PORTABLE && matmul->weights->ne[1] % 4 == 0 &&
+        value_address(matmul->result) % 16 == 0 && chain_is_aligned(&epilogue->chain);
     config->is_gemm = true;
     config->split_k = split_k;
     return NULL;

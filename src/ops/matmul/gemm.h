@@ -51,6 +51,8 @@ SHARED_STRUCT(gemm_arguments) {
     u32 split_k;
     u32 row_bytes;
     u32 f16x2_of_1152; // see dequantise_f16.glsl
+    f32 sum_bias;      // INT8_SUM_BIAS. A compiler may add a literal last, with an instruction of its own
+    u32 padding;
     epilogue_arguments epilogue;
 };
 

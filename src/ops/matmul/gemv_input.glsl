@@ -33,7 +33,7 @@ void run_prologue(uint column) {
             own_column[index] = floatBitsToUint(kept[i]);
         } else {
             vec2 scale_and_sum;
-            own_column[index / 4][index % 4] = quantise_vec4(kept[i], scale_and_sum);
+            own_column[index / 4][index % 4] = quantise_vec4(kept[i], peak_bits(kept[i]), scale_and_sum);
             if (index % 4 == 0) {
                 own_scales[index / 4] = scale_and_sum;
             }

@@ -36,7 +36,15 @@ struct matmul_config gemv_configure(const struct builder *builder, const struct 
 
 // gemm.c
 // How weights reach the tiles, and how the input is staged beside them; see the shaders.
-enum gemm_route { GEMM_STAGED, GEMM_DIRECT, GEMM_SIDE_BY_SIDE, GEMM_WINDOWED, GEMM_PORTABLE };
+enum gemm_route {
+    GEMM_STAGED,
+    GEMM_DIRECT,
+    GEMM_SIDE_BY_SIDE,
+    GEMM_WINDOWED,
+    GEMM_PORTABLE,
+    GEMM_DOT_INT8,
+    GEMM_COOPMAT_INT8
+};
 
 struct gemm_shape {
     enum gemm_route route;
@@ -47,12 +55,23 @@ struct gemm_shape {
     struct portable_shape {
         uint32_t threads, block_rows, block_tokens;
     } portable;
+    struct dot_shape {
+        uint32_t block_rows, block_tokens, thread_rows, thread_tokens;
+    } dot;
+    bool has_two_buffers; // of an integer GEMM, if they fit
     uint32_t split_k;
 };
 
 // The `configure` of a variant whose parameters are a struct gemm_shape.
 const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured);
+
+// gemm_int8.c: the parts of gemm_configure for its two routes. Where registers are few, a thread gets fewer
+// rows.
+const char *gemm_configure_dot_int8(const struct gpu_caps *caps, const struct matmul *matmul,
+                                    const struct gemm_shape *shape, struct matmul_config *config);
+const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struct matmul *matmul,
+                                        const struct gemm_shape *shape, struct matmul_config *config);
 
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.

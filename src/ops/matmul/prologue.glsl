@@ -155,8 +155,8 @@ uint peak_bits(vec4 values) {
 }
 
 // Four signed bytes. Every lane of a run calls it, and gets the run's scale and the sum of what its bytes stand for.
-uint quantise_vec4(vec4 values, out vec2 scale_and_sum) {
-    uint bits = peak_bits(values);
+// The scale is for the largest of the lanes' `bits`, which are at least their peak_bits.
+uint quantise_vec4(vec4 values, uint bits, out vec2 scale_and_sum) {
     bits = max(bits, subgroupShuffleXor(bits, 1));
     bits = max(bits, subgroupShuffleXor(bits, 2));
     const float peak = uintBitsToFloat(bits);

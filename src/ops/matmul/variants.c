@@ -49,6 +49,17 @@ static const struct variant variants[] = {
     GEMM("gemm_portable_64x32",             false, GEMM_PORTABLE,     .portable = {128, 64, 32}),
     GEMM("gemm_portable_128x64",            true,  GEMM_PORTABLE,     .portable = {256, 128, 64}),
     GEMM("gemm_portable_128x16",            true,  GEMM_PORTABLE,     .portable = {128, 128, 16}),
+    GEMM("gemm_dot_int8_64x64",             true,  GEMM_DOT_INT8,     .dot = {64, 64, 4, 8}),
+    GEMM("gemm_dot_int8_128x128",           true,  GEMM_DOT_INT8,     .dot = {128, 128, 8, 8}, .has_two_buffers = true),
+    GEMM("gemm_dot_int8_128x64",            true,  GEMM_DOT_INT8,     .dot = {128, 64, 8, 8}),
+    GEMM("gemm_dot_int8_128x64_wide",       true,  GEMM_DOT_INT8,     .dot = {128, 64, 4, 8}, .has_two_buffers = true),
+    GEMM("gemm_dot_int8_128x32",            true,  GEMM_DOT_INT8,     .dot = {128, 32, 4, 8}),
+    GEMM("gemm_dot_int8_64x16",             true,  GEMM_DOT_INT8,     .dot = {64, 16, 4, 4}),
+    GEMM("gemm_coopmat_int8_128x128",       true,  GEMM_COOPMAT_INT8, .coopmat = {4, 2, 2, 4}, .has_two_buffers = true),
+    GEMM("gemm_coopmat_int8_128x64",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 4}),
+    GEMM("gemm_coopmat_int8_64x64",         true,  GEMM_COOPMAT_INT8, .coopmat = {2, 2, 2, 2}),
+    GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}),
+    GEMM("gemm_coopmat_int8_64x16",         true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 1, 1}),
     {"gemv", configure_gemv, emit},
 };
 // clang-format on
@@ -70,11 +81,26 @@ static bool needs_gemv(const struct builder *builder, const struct matmul *matmu
            (is_tiny && is_worth_tuning(builder, matmul));
 }
 
+static enum gemm_route route_of(const struct variant *gemm) {
+    return ((const struct gemm_shape *)gemm->parameters)->route;
+}
+
+// A route's first shape suits the most problems.
+static const struct variant *first_of_route(enum gemm_route route) {
+    const struct variant *variant = variants;
+    while (route_of(variant) != route) {
+        variant++;
+    }
+    return variant;
+}
+
 static const struct variant *preferred(const struct builder *builder, const void *problem) {
     const struct matmul *matmul = problem;
-    return needs_gemv(builder, matmul) || matmul->weights->ne[1] <= FEW_ROWS
-               ? &variants[COUNT_OF(variants) - 1]
-               : NULL;
+    const struct gpu_caps *caps = builder_caps(builder);
+    if (needs_gemv(builder, matmul) || matmul->weights->ne[1] <= FEW_ROWS) {
+        return &variants[COUNT_OF(variants) - 1];
+    }
+    return caps->tier == GPU_TIER_PORTABLE && caps->int8_dot ? first_of_route(GEMM_DOT_INT8) : NULL;
 }
 
 // 12, 16, 24, 32, 48, 64, 128, 256, ...
@@ -121,10 +147,14 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     if (!config->is_gemm) {
         return key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 4 : 64);
     }
-    // The portable GEMM is timed only where the plainest one with cooperative matrices does not apply.
-    const bool has_matrices = !variant_configure(builder, &variants[0], problem, &(struct matmul_config){0});
-    if (has_matrices != (config->input_type == INPUT_F16)) {
+    const enum gemm_route route = route_of(variant);
+    if (route == GEMM_DOT_INT8 && !builder_caps(builder)->int8_dot) {
         return false;
+    }
+    // A driver may emulate its matrices, so each route without them enters one shape against them.
+    const bool has_matrices = !variant_configure(builder, &variants[0], problem, &(struct matmul_config){0});
+    if (has_matrices && (route == GEMM_PORTABLE || route == GEMM_DOT_INT8)) {
+        return variant == first_of_route(route);
     }
     return !variant->needs_timing || ((!used || grouping_can_pay(tokens, used, matrices)) &&
                                       config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
