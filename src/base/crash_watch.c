@@ -5,6 +5,9 @@
 
 #include "base/os.h"
 
+// A compiler may crash by running out of stack, and the handler then needs some of its own.
+#define HANDLER_STACK_BYTES (64 * KIB)
+
 static atomic_int interrupt_file = -1;
 
 static void note_interrupt(void) {
@@ -41,6 +44,7 @@ static void run_watched(const struct crash_watch *watch, void (*task)(void *cont
     wchar_t path[OS_PATH_BYTES];
     has_faulted = false;
     crash_path = os_widen(watch->crash_path, path);
+    SetThreadStackGuarantee(&(ULONG){HANDLER_STACK_BYTES});
     void *handler = AddVectoredExceptionHandler(TRUE, on_exception);
     SetConsoleCtrlHandler(on_console_event, TRUE);
     task(context);
@@ -52,8 +56,6 @@ static void run_watched(const struct crash_watch *watch, void (*task)(void *cont
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-
-#define HANDLER_STACK_BYTES (64 * KIB)
 
 static _Thread_local const char *volatile crash_path;
 static _Thread_local volatile bool has_faulted;
@@ -111,7 +113,6 @@ static void count_watcher(const struct crash_watch *watch, bool is_starting) {
     pthread_mutex_unlock(&signals_lock);
 }
 
-// The handler needs a stack of its own, since a compiler may crash by running out of the thread's.
 static void run_watched(const struct crash_watch *watch, void (*task)(void *context), void *context) {
     char handler_stack[HANDLER_STACK_BYTES];
     stack_t previous_stack;
