@@ -65,6 +65,10 @@ END
         # Apart from the other headers, which would displace the machine's.
         mkdir "$prefix/drm-headers"
         cp "$prefix"/usr/include/{xf86drm.h,libdrm/drm.h,libdrm/drm_mode.h,drm/xe_drm.h} "$prefix/drm-headers"
+    else
+        # Apart from their libraries, so that they can run over Mesa 26's, which are as new as any machine's.
+        mkdir "$prefix/drivers"
+        ln -s ../usr/lib/x86_64-linux-gnu/lib{vulkan_radeon,vulkan_intel,amdgpu_noop_drm_shim}.so "$prefix/drivers"
     fi
     echo "${packages[*]}" >"$installed"
 fi

@@ -24,6 +24,7 @@ struct settings {
     bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
     bool tunes_software;    // time on a software device what is otherwise timed only on a GPU
+    bool ignores_crashes;   // neither heed nor record the compiler's crashes; no variable sets it
 };
 
 // Fails on a value that it does not know, naming the variable and the values that it takes.

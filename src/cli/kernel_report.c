@@ -5,7 +5,7 @@
 #include "base/json.h"
 
 static const char *const status_names[] = {
-    [KERNEL_OK] = "ok", [KERNEL_FAILED] = "failed", [KERNEL_CRASHED] = "crashed"};
+    [KERNEL_LISTED] = "listed", [KERNEL_OK] = "ok", [KERNEL_FAILED] = "failed", [KERNEL_CRASHED] = "crashed"};
 static const char *const layout_source_names[] = {
     [LAYOUT_UNKNOWN] = "unknown", [LAYOUT_PROBED] = "probed", [LAYOUT_ASSUMED] = "assumed"};
 static const char *const figure_keys[GPU_FIGURE_COUNT] = {[GPU_REGISTERS] = "registers",
@@ -36,7 +36,7 @@ static void print_kernel(const struct gpu_caps *caps, const struct reported_kern
             printf(" %zu=%u", id, kernel->constants[id]);
         }
     }
-    printf(" (%s)%s%s\n", reported->listed.use, reported->status == KERNEL_OK ? "" : ": ",
+    printf(" (%s)%s%s\n", reported->listed.use, error_is_set(&reported->cause) ? ": " : "",
            reported->cause.text);
 }
 
@@ -55,7 +55,7 @@ static void print_totals(const struct kernel_report *report) {
            kernel_report_count(report, KERNEL_CRASHED));
     if (told) {
         printf("%zu spill, and %zu of the %zu default ones\n", spilling, spilling_defaults, defaults);
-    } else {
+    } else if (kernel_report_count(report, KERNEL_OK)) {
         printf("the driver does not tell of spills\n");
     }
 }
@@ -85,7 +85,7 @@ static void write_kernel(struct json *json, const struct gpu_caps *caps,
     json_open(json, NULL, '{');
     json_string(json, "name", gpu_kernel_name(kernel));
     json_string(json, "status", status_names[reported->status]);
-    if (reported->status != KERNEL_OK) {
+    if (error_is_set(&reported->cause)) {
         json_string(json, "cause", reported->cause.text);
     }
     json_bool(json, "default", reported->listed.is_default);

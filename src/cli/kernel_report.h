@@ -6,7 +6,7 @@
 
 #define MAX_REPORTED_KERNELS 16384
 
-enum kernel_status { KERNEL_OK, KERNEL_FAILED, KERNEL_CRASHED };
+enum kernel_status { KERNEL_LISTED, KERNEL_OK, KERNEL_FAILED, KERNEL_CRASHED };
 enum layout_source { LAYOUT_UNKNOWN, LAYOUT_PROBED, LAYOUT_ASSUMED };
 
 // Child processes fill it in, so its pointers lead only to the program's constants.

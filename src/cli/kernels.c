@@ -33,6 +33,7 @@ static const char usage[] =
     "                     (default: all). With --model, of its KV cache (default: f16)\n"
     "  --match REGEX      only kernels whose name or shader matches\n"
     "  --default-only     only kernels that are used before any timing\n"
+    "  --list             only list them, and compile none\n"
     "  --jobs N           kernels at once (default: one for each core, up to 8)\n"
     "  --timeout SECONDS  after which the compiler has hung (default: 300)\n"
     "  --json             print JSON\n"
@@ -44,7 +45,7 @@ struct options {
     const char *model, *type_names, *pattern;
     uint64_t types, jobs, timeout;
     regex_t match;
-    bool default_only, json, help;
+    bool default_only, list, json, help;
 };
 
 struct survey {
@@ -85,15 +86,12 @@ static bool read_pattern(struct options *options, struct error *error) {
 
 // On success, the caller frees `match`.
 static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
-    static const struct option known[] = {{"model", required_argument, NULL, 'm'},
-                                          {"type", required_argument, NULL, 't'},
-                                          {"match", required_argument, NULL, 'M'},
-                                          {"default-only", no_argument, NULL, 'd'},
-                                          {"jobs", required_argument, NULL, 'j'},
-                                          {"timeout", required_argument, NULL, 'T'},
-                                          {"json", no_argument, NULL, 'J'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"model", required_argument, NULL, 'm'},   {"type", required_argument, NULL, 't'},
+        {"match", required_argument, NULL, 'M'},   {"default-only", no_argument, NULL, 'd'},
+        {"list", no_argument, NULL, 'l'},          {"jobs", required_argument, NULL, 'j'},
+        {"timeout", required_argument, NULL, 'T'}, {"json", no_argument, NULL, 'J'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     while (!error_is_set(error) && optind < argc) {
         const char *word = argv[optind];
         switch (getopt_long(argc, argv, "+:h", known, NULL)) {
@@ -101,6 +99,7 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
         case 't': options->type_names = optarg; break;
         case 'M': options->pattern = optarg; break;
         case 'd': options->default_only = true; break;
+        case 'l': options->list = true; break;
         case 'j': option_read_number("jobs", 1, MAX_CHILDREN, &options->jobs, error); break;
         case 'T': option_read_number("timeout", 1, 86400, &options->timeout, error); break;
         case 'J': options->json = true; break;
@@ -110,6 +109,10 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
         }
     }
     return !error_is_set(error) && read_types(options, error) && read_pattern(options, error);
+}
+
+static void drop_line(enum log_level level, const char *line) {
+    (void)level, (void)line;
 }
 
 // Scoria0, which stays open until the child ends. NULL on failure.
@@ -122,11 +125,8 @@ static struct gpu_device *open_device(struct survey *survey, struct error *error
         error_set(error, "the device is gone");
         return NULL;
     }
+    log_set_sink(drop_line); // the report has every failure
     return gpu_device_open(machine->offered[0], error) ? machine->offered[0] : NULL;
-}
-
-static void drop_line(enum log_level level, const char *line) {
-    (void)level, (void)line;
 }
 
 static void inspect_device(void *context, size_t unused) {
@@ -138,7 +138,6 @@ static void inspect_device(void *context, size_t unused) {
         return;
     }
     report->caps = *gpu_device_caps(device);
-    log_set_sink(drop_line); // the report tells of a probe that fails
     if (report->caps.tier == GPU_TIER_COOPMAT &&
         tile_layout_find(device, &report->caps.tile_layout, &report->probe_failure)) {
         report->layout_source = report->caps.tile_layout.parts ? LAYOUT_PROBED : LAYOUT_UNKNOWN;
@@ -223,6 +222,8 @@ static bool fill_report(const struct options *options, struct kernel_report *rep
         return false;
     }
     survey.machine.settings.profile = true; // has the driver keep its statistics
+    survey.machine.settings.ignores_crashes =
+        true; // or one crash would deny the rest of its shader's kernels
     if (!run_step(&survey, (struct child_tasks){1, .timeout_seconds = timeout, .run = inspect_device,
                                                 .lose = lose_inspection})) {
         return false;
@@ -233,6 +234,9 @@ static bool fill_report(const struct options *options, struct kernel_report *rep
     }
     if (!run_step(&survey, (struct child_tasks){1, .run = list_kernels, .lose = lose_list})) {
         return false;
+    }
+    if (options->list) {
+        return true;
     }
     if (isatty(STDERR_FILENO)) {
         log_line(LOG_INFO, "compiling %zu kernels for %s", report->count, report->caps.name);
@@ -254,7 +258,8 @@ static int report_kernels(const struct options *options) {
     } else {
         log_line(LOG_ERROR, "%s", report->failure.text);
     }
-    const bool ok = is_filled && kernel_report_count(report, KERNEL_OK) == report->count;
+    const bool ok =
+        is_filled && kernel_report_count(report, options->list ? KERNEL_LISTED : KERNEL_OK) == report->count;
     children_unshare(report, sizeof *report);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

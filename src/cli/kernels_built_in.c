@@ -29,6 +29,9 @@ static PRINTF_LIKE(3) void start_graphs(const struct listing *listing, enum list
 
 // A graph with a node that the device declines is left out.
 static void list_case(const struct listing *listing, const struct seeded_case *c) {
+    // The last node's sources must be in memory, so a node of the case's own would not be fused there.
+    ggml_build_forward_expand(c->graph,
+                              ggml_neg(c->context, ggml_new_tensor_1d(c->context, GGML_TYPE_F32, 1)));
     for (int i = 0; i < ggml_graph_n_nodes(c->graph); i++) {
         if (!ggml_backend_supports_op(listing->backend, ggml_graph_node(c->graph, i))) {
             return;
@@ -67,6 +70,8 @@ static void list_blocks(const struct listing *listing, enum ggml_type type) {
     LIST(listing, graph_feed_forward, type, 1);
     start_graphs(listing, VARIANTS_TIMED, "experts of a token");
     LIST(listing, graph_experts, type, 1);
+    start_graphs(listing, VARIANTS_TIMED, "gated projection of a token");
+    LIST(listing, graph_gated_projection, type, 1);
     start_graphs(listing, VARIANTS_TIMED, "embeddings");
     LIST(listing, graph_embeddings, type, PROMPT);
 }
@@ -102,9 +107,10 @@ static void list_cache_readers(const struct listing *listing, enum ggml_type typ
     LIST(listing, graph_keys_into_cache, type, PROMPT);
 }
 
-// Attention converts a cache of any other format, and then runs as it does for f16.
-static void list_cache_conversion(const struct listing *listing, enum ggml_type type) {
-    start_graphs(listing, VARIANTS_NONE, "attention over a converted cache");
+// llama.cpp offers no cache in the other formats, but ggml allows one.
+static void list_unusual_cache(const struct listing *listing, enum ggml_type type) {
+    start_graphs(listing, VARIANTS_NONE, "a cache of %s", ggml_type_name(type));
+    LIST(listing, graph_indexer, type, 1);
     LIST(listing, graph_attention, (struct sample_attention){type, 256, 256, 16, 2, 1, LONG_CONTEXT});
 }
 
@@ -118,7 +124,15 @@ static void list_delta_nets(const struct listing *listing) {
     }
 }
 
-// The checker has cases of every op and fused group, so the simplest of each leaves no kernel out.
+static void list_checker_case(const struct listing *listing, struct test_case test_case) {
+    struct graph_builder builder;
+    if (case_build_graph(&builder, &test_case, 0, listing->error)) {
+        list_case(listing, &builder.seeded);
+    }
+    case_finish(&builder.seeded);
+}
+
+// The checker has cases of every op and fused group, so its two simplest of each leave no kernel out.
 static void list_other_ops(const struct listing *listing) {
     for (const struct sample_graph *graph = sample_graphs; graph->build; graph++) {
         start_graphs(listing, VARIANTS_TIMED, "%s", graph->name);
@@ -126,12 +140,10 @@ static void list_other_ops(const struct listing *listing) {
         LIST(listing, graph->build, PROMPT);
     }
     for (const struct family *family = families; family->build; family++) {
-        struct graph_builder builder;
         start_graphs(listing, VARIANTS_NONE, "%s", family->name);
-        if (case_build_graph(&builder, &(struct test_case){family}, 0, listing->error)) {
-            list_case(listing, &builder.seeded);
-        }
-        case_finish(&builder.seeded);
+        list_checker_case(listing, (struct test_case){family});
+        list_checker_case(listing,
+                          (struct test_case){family, {parameter_value_count(family->parameters) > 1}});
     }
 }
 
@@ -146,7 +158,7 @@ bool list_built_in_kernels(ggml_backend_dev_t device, uint64_t types, struct ker
         if (types & TYPE_BIT(type)) {
             list_matmuls(&listing, type);
             list_blocks(&listing, type);
-            (CACHE_TYPES & TYPE_BIT(type) ? list_cache_readers : list_cache_conversion)(&listing, type);
+            (CACHE_TYPES & TYPE_BIT(type) ? list_cache_readers : list_unusual_cache)(&listing, type);
         }
     }
     if (types & TYPE_BIT(GGML_TYPE_F32)) {

@@ -73,6 +73,13 @@ struct ggml_tensor *graph_experts(struct ggml_context *context, enum ggml_type t
     return ggml_add(context, sum, floats(context, WIDTH, tokens, 1));
 }
 
+struct ggml_tensor *graph_gated_projection(struct ggml_context *context, enum ggml_type type,
+                                           int64_t tokens) {
+    struct ggml_tensor *gated =
+        ggml_mul(context, floats(context, WIDTH, tokens, 1), floats(context, WIDTH, tokens, 1));
+    return project(context, type, ggml_sqr(context, ggml_relu(context, gated)), WIDTH, NULL);
+}
+
 struct ggml_tensor *graph_attention(struct ggml_context *context, struct sample_attention attention) {
     const struct sample_attention *a = &attention;
     struct ggml_tensor *result =
@@ -178,8 +185,14 @@ static struct ggml_tensor *triangular_solve(struct ggml_context *context, int64_
     return ggml_solve_tri(context, lower, x, true, true, false);
 }
 
+// A small batch converts its input to int8, and a prompt to f16.
+static struct ggml_tensor *gated_batch(struct ggml_context *context, int64_t tokens) {
+    return graph_gated_projection(context, GGML_TYPE_Q8_0, 4 * tokens);
+}
+
 const struct sample_graph sample_graphs[] = {{"layer norm", layer_norm},
                                              {"Hadamard transform", hadamard},
+                                             {"gated projection", gated_batch},
                                              {"mixture of experts", experts_of_f16},
                                              {"masked softmax", masked_soft_max},
                                              {"greedy sampler", greedy_sampler},

@@ -15,6 +15,8 @@ struct ggml_tensor *graph_matmul(struct ggml_context *context, struct sample_mat
 struct ggml_tensor *graph_feed_forward(struct ggml_context *context, enum ggml_type type, int64_t tokens);
 // The same with a router and experts.
 struct ggml_tensor *graph_experts(struct ggml_context *context, enum ggml_type type, int64_t tokens);
+// A projection whose prologue has a chain of elementwise steps.
+struct ggml_tensor *graph_gated_projection(struct ggml_context *context, enum ggml_type type, int64_t tokens);
 struct ggml_tensor *graph_embeddings(struct ggml_context *context, enum ggml_type type, int64_t tokens);
 // With their norm and rotation.
 struct ggml_tensor *graph_keys_into_cache(struct ggml_context *context, enum ggml_type type, int64_t tokens);

@@ -102,6 +102,9 @@ void commands_shader_barrier(struct gpu_device *device, VkCommandBuffer commands
 // Orders shaders, transfers and host reads after shaders and transfers.
 void commands_full_barrier(struct gpu_device *device, VkCommandBuffer commands);
 
+// statistics.c: 0 where the driver does not tell.
+uint32_t statistics_count_registers(struct gpu_device *device, VkPipeline pipeline);
+
 // pipeline.c
 struct pipeline {
     VkPipeline handle;

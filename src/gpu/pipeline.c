@@ -82,27 +82,6 @@ VkPipelineLayout pipeline_cache_layout(const struct pipeline_cache *cache) {
     return cache->layout;
 }
 
-static uint32_t count_registers(struct gpu_device *device, VkPipeline pipeline) {
-    VkPipelineExecutableStatisticKHR statistics[32];
-    uint32_t count = COUNT_OF(statistics);
-    for (uint32_t i = 0; i < count; i++) {
-        statistics[i] =
-            (VkPipelineExecutableStatisticKHR){.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR};
-    }
-    const VkPipelineExecutableInfoKHR info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_INFO_KHR,
-                                              .pipeline = pipeline};
-    if (device->vk.GetPipelineExecutableStatisticsKHR(device->handle, &info, &count, statistics) >=
-        VK_SUCCESS) {
-        for (uint32_t i = 0; i < count; i++) {
-            if (strcmp(statistics[i].name, "Register Count") == 0 ||
-                strcmp(statistics[i].name, "VGPRs") == 0) {
-                return (uint32_t)statistics[i].value.u64;
-            }
-        }
-    }
-    return 0;
-}
-
 static VkResult create_pipeline(struct pipeline_cache *cache, struct entry *entry, VkShaderModule module) {
     struct gpu_device *device = cache->device;
     const uint32_t subgroup_size = gpu_kernel_subgroup_size(&device->caps, &entry->kernel);
@@ -154,7 +133,7 @@ static void compile(void *compilation) {
         device->vk.DestroyShaderModule(device->handle, module, NULL);
     }
     if (entry->result == VK_SUCCESS && device->options.pipeline_statistics) {
-        entry->pipeline.registers = count_registers(device, entry->pipeline.handle);
+        entry->pipeline.registers = statistics_count_registers(device, entry->pipeline.handle);
     }
 }
 
@@ -167,6 +146,10 @@ static void compile_entry(void *context, size_t index) {
     }
     struct entry *entry = backlog->entries[index];
     entry->pipeline.uses_matrices = spirv_uses_matrices(entry->code);
+    if (cache->device->instance->settings.ignores_crashes) {
+        compile(&(struct compilation){cache, entry});
+        return;
+    }
     entry->is_denied = !crash_guard_compile(&cache->device->caps, &entry->kernel, compile,
                                             &(struct compilation){cache, entry});
     entry->result = entry->is_denied ? VK_ERROR_UNKNOWN : entry->result;

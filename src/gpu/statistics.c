@@ -78,3 +78,10 @@ double gpu_statistics_figure(const struct gpu_statistics *statistics, enum gpu_f
     }
     return NAN;
 }
+
+uint32_t statistics_count_registers(struct gpu_device *device, VkPipeline pipeline) {
+    struct gpu_statistics statistics;
+    read_statistics(device, pipeline, &statistics);
+    const double registers = gpu_statistics_figure(&statistics, GPU_REGISTERS);
+    return isnan(registers) ? 0 : (uint32_t)registers;
+}

@@ -1,4 +1,15 @@
-# Mesa's real AMD and Intel compilers, with no GPU behind them.
+# scoria kernels, and through it Mesa's real AMD and Intel compilers, with no GPU behind them.
+if(NOT Python3_FOUND)
+    return()
+endif()
+set(python "${Python3_EXECUTABLE}" -B)
+
+add_executable(scoria-bad-compiler bad_compiler.c ../faults/bad_driver.c)
+target_include_directories(scoria-bad-compiler PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(scoria-bad-compiler PRIVATE scoria-cli)
+target_link_options(scoria-bad-compiler PRIVATE LINKER:--wrap=api_load_device)
+scoria_add_run(drivers-command COMMAND ${python} "${CMAKE_CURRENT_SOURCE_DIR}/test_command.py" ENVIRONMENT ${bench_environment})
+
 set(mesa_script "${PROJECT_SOURCE_DIR}/scripts/mesa.sh")
 execute_process(COMMAND "${mesa_script}" 26 --where
     OUTPUT_VARIABLE mesa OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status ERROR_VARIABLE reason)
@@ -6,6 +17,8 @@ if(NOT status EQUAL 0)
     message(WARNING "The tests with AMD's and Intel's shader compilers are left out.\n${reason}")
     return()
 endif()
+execute_process(COMMAND "${mesa_script}" 25.0 --where OUTPUT_VARIABLE old_mesa OUTPUT_STRIP_TRAILING_WHITESPACE)
+configure_file(on_gpu.sh.in on_gpu.sh @ONLY)
 
 # These two are no part of `all`, so that only the tests wait for the download.
 add_custom_target(mesa COMMAND "${mesa_script}" 26 USES_TERMINAL VERBATIM)
@@ -16,20 +29,34 @@ target_include_directories(xe-shim PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_include_directories(xe-shim SYSTEM PRIVATE "${mesa}/drm-headers")
 target_link_libraries(xe-shim PRIVATE ${CMAKE_DL_LIBS})
 add_test(NAME drivers-setup COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target xe-shim)
-set_tests_properties(drivers-setup PROPERTIES FIXTURES_SETUP mesa RUN_SERIAL ON)
+set_tests_properties(drivers-setup PROPERTIES FIXTURES_SETUP mesa-26 RUN_SERIAL ON)
+add_test(NAME drivers-setup-25.0 COMMAND "${mesa_script}" 25.0)
+set_tests_properties(drivers-setup-25.0 PROPERTIES FIXTURES_SETUP mesa-25.0 LABELS full)
 
-add_executable(drivers-compile test_compile.c gpus.c graphs.c pipelines.c)
-target_link_libraries(drivers-compile PRIVATE test-support)
-target_link_options(drivers-compile PRIVATE
-    LINKER:--wrap=api_load_device,--wrap=gpu_program_create,--wrap=tuning_cache_find,--wrap=tile_layout_find)
+# add_driver_test(NAME CLASS GPU MESA LABELS): runs one class of test_compilers.py.
+function(add_driver_test name class gpu version labels)
+    add_test(NAME drivers-${name} COMMAND ${python} "${CMAKE_CURRENT_SOURCE_DIR}/test_compilers.py" ${class})
+    set_tests_properties(drivers-${name} PROPERTIES ENVIRONMENT "${bench_environment};GPU=${gpu};MESA=${version}"
+        FIXTURES_REQUIRED "mesa-26;mesa-${version}" LABELS "${labels}" TIMEOUT 1500)
+    if(labels)
+        set_tests_properties(drivers-${name} PROPERTIES TIMEOUT 14400)
+    endif()
+endfunction()
 
-configure_file(on_gpu.sh.in on_gpu.sh @ONLY)
-set(on_gpu "${CMAKE_CURRENT_BINARY_DIR}/on_gpu.sh")
-foreach(gpu navi31 gfx1201 bmg)
-    add_test(NAME drivers-${gpu} COMMAND "${on_gpu}" ${gpu} $<TARGET_FILE:drivers-compile> ${gpu})
-    set_tests_properties(drivers-${gpu} PROPERTIES FIXTURES_REQUIRED mesa TIMEOUT 1500)
+add_driver_test(coverage Coverage "" 26 "")
+set(usual_gpus navi31 bmg vega20)
+foreach(gpu ${usual_gpus})
+    add_driver_test(${gpu} OneFormat ${gpu} 26 "")
 endforeach()
-foreach(gpu navi31 gfx1201 strix1 navi21 vega20 bmg lnl ptl dg2 tgl)
-    add_test(NAME drivers-${gpu}-full COMMAND "${on_gpu}" ${gpu} $<TARGET_FILE:drivers-compile> ${gpu} full)
-    set_tests_properties(drivers-${gpu}-full PROPERTIES FIXTURES_REQUIRED mesa LABELS full TIMEOUT 14400)
+foreach(gpu navi31 strix1 gfx1201 navi21 vega20 bmg lnl ptl dg2 tgl)
+    add_driver_test(${gpu}-full EveryFormat ${gpu} 26 full)
+    # The models are written for the pinned llama.cpp.
+    if(SCORIA_HOST_API EQUAL 3 AND gpu IN_LIST usual_gpus)
+        add_driver_test(${gpu}-models Models ${gpu} 26 "")
+    elseif(SCORIA_HOST_API EQUAL 3)
+        add_driver_test(${gpu}-models Models ${gpu} 26 full)
+    endif()
+endforeach()
+foreach(gpu navi31 bmg)
+    add_driver_test(${gpu}-mesa-25.0 EveryFormat ${gpu} 25.0 full)
 endforeach()
