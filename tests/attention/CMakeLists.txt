@@ -1,16 +1,26 @@
 scoria_add_test(attention SOURCES test_attention.c sample.c reference.c)
-# Most samples are short. With an argument, they go to the tiled kernels all the same.
-scoria_add_run(attention-tiled COMMAND $<TARGET_FILE:attention> tiled)
-scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> parts LABELS full)
+# Most samples are short. With the name of a variant, they go to its kernel all the same.
+scoria_add_run(attention-coopmat COMMAND $<TARGET_FILE:attention> attention_coopmat)
+scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> attention_coopmat parts LABELS full)
 
-foreach(name attention attention-tiled)
+foreach(name attention attention-coopmat)
     set(command $<TARGET_FILE:attention>)
-    if(name STREQUAL attention-tiled)
-        list(APPEND command tiled)
+    if(name STREQUAL attention-coopmat)
+        list(APPEND command attention_coopmat)
     endif()
     scoria_add_run(${name}-portable COMMAND ${command} ENVIRONMENT SCORIA_TIER=portable SCORIA_TEST=audit,min-limits)
     scoria_add_run(${name}-audited COMMAND ${command} LABELS full ENVIRONMENT SCORIA_TEST=audit,min-limits)
     foreach(width 4 16)
         scoria_add_run(${name}-width-${width} COMMAND ${command} LABELS full ENVIRONMENT ${subgroups_of_${width}})
     endforeach()
+endforeach()
+
+scoria_add_run(attention-staged-brief COMMAND $<TARGET_FILE:attention> attention_coopmat_staged_32 brief few-registers)
+scoria_add_run(attention-tiled_f16-brief COMMAND $<TARGET_FILE:attention> attention_tiled_f16 brief)
+foreach(variant coopmat_staged_32 coopmat_staged_64 tiled_f16 tiled)
+    scoria_add_run(attention-${variant} COMMAND $<TARGET_FILE:attention> attention_${variant} LABELS full)
+endforeach()
+foreach(variant coopmat_staged_32 tiled)
+    scoria_add_run(attention-${variant}-few-registers
+        COMMAND $<TARGET_FILE:attention> attention_${variant} all few-registers LABELS full ENVIRONMENT SCORIA_TEST=audit)
 endforeach()

@@ -1,6 +1,7 @@
 // FLASH_ATTN_EXT against float64. Most samples share one head size, since each other size is another
 // pipeline.
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "attention/reference.h"
@@ -32,6 +33,7 @@ static bool is_read_in_place(const struct ggml_tensor *cache) {
 static bool stays_in_f32(const struct scene *scene) {
     const struct ggml_tensor *node = scene->outputs[0];
     return !scene_variant_kernel(scene, "attention_coopmat").shader &&
+           !scene_variant_kernel(scene, "attention_tiled_f16").shader &&
            is_read_in_place(node->src[SLOT_KEYS]) && is_read_in_place(node->src[SLOT_VALUES]);
 }
 
@@ -50,6 +52,15 @@ static size_t check(struct sample sample) {
     return dispatches;
 }
 
+static void fill_with(struct ggml_tensor *tensor, float value) {
+    float *values = values_read(tensor);
+    for (int64_t i = 0; i < ggml_nelements(tensor); i++) {
+        values[i] = value;
+    }
+    values_write(tensor, values);
+    free(values);
+}
+
 static void the_intended_variant_runs(void **state) {
     (void)state;
     struct scene *scene = sample_create((struct sample){0});
@@ -57,6 +68,21 @@ static void the_intended_variant_runs(void **state) {
         assert_non_null(
             scene_variant_kernel(scene, forced_variant ? "attention_portable" : "attention_short").shader);
     }
+    scene_destroy(scene);
+}
+
+static void a_prompt_takes_the_kernel_that_suits_the_device(void **state) {
+    (void)state;
+    const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
+    const bool is_intel_like = caps->limits.subgroup_register_bytes != 0;
+    const char *expected = caps->float16 && !is_intel_like ? "attention_tiled_f16" : "attention_tiled";
+    if (caps->limits.subgroup_size < 8) {
+        expected = "attention_portable";
+    } else if (caps->tier == GPU_TIER_COOPMAT) {
+        expected = is_intel_like ? "attention_coopmat_staged_32" : "attention_coopmat";
+    }
+    struct scene *scene = sample_create((struct sample){.tokens = 9});
+    assert_string_equal(scene_variant_kernel(scene, "attention").variant, expected);
     scene_destroy(scene);
 }
 
@@ -166,6 +192,31 @@ static void values_outside_the_range_of_f16(void **state) {
     CHECK(.key_type = "bf16", .value_type = "f32", .key_size = 1e-20F, .value_size = 1e30F, .cells = 264);
 }
 
+// A run of packed sums would overflow for the large ones, and lose the small ones in f16's subnormals.
+static void values_of_every_size_that_f16_holds(void **state) {
+    (void)state;
+    static const float sizes[] = {1e-6F, 1e-4F, 1e-3F, 1e-2F, 500, 600, 6e4F};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        CHECK(.value_size = sizes[i], .seed = i);
+        CHECK(.value_size = sizes[i], .key_size = sizes[i], .mask = MASK_RISING, .seed = i);
+    }
+}
+
+// Equal weights and equal values make the largest sums that there can be.
+static void equal_values_give_that_value(void **state) {
+    (void)state;
+    static const float sizes[] = {0x1p-11F, 511.75F, 2047, 65504};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct scene *scene = sample_create((struct sample){.mask = MASK_UNIFIED});
+        struct ggml_tensor *node = scene->outputs[0];
+        fill_with(node->src[SLOT_MASK], 0);
+        fill_with(node->src[SLOT_KEYS], 1);
+        fill_with(node->src[SLOT_VALUES], sizes[i]);
+        assert_int_equal(compute_and_compare(scene), 0);
+        scene_destroy(scene);
+    }
+}
+
 // Computes tokens [first, first + count) of the scene's node as a node of their own, into the same bytes.
 static float *compute_tokens(struct scene *scene, int first, int count) {
     const struct ggml_tensor *whole = scene->outputs[0];
@@ -247,6 +298,7 @@ static void a_non_finite_value_reaches_only_the_queries_that_see_it(void **state
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 43, .heads = 6, .batches = 12, .cells = 72);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 7, .cells = 4500);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 200, .value_width = 128, .cells = 264);
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 576, .value_width = 512, .cells = 264);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 8, .value_width = 72, .cells = 264);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 65, .value_width = 67, .cells = 264);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_type = "q4_0", .value_type = "q8_0");
@@ -254,6 +306,13 @@ static void a_non_finite_value_reaches_only_the_queries_that_see_it(void **state
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_type = "q5_1", .value_type = "iq4_nl", .cells = 264);
     CHECK_NON_FINITE(.mask = MASK_UNIFIED, .tokens = 9, .heads = 16, .key_heads = 1, .cells = 256,
                      .sparse_cells = 128);
+}
+
+// With few registers, two workgroups share out these columns.
+static void the_largest_tile_of_wide_values(void **state) {
+    (void)state;
+    CHECK_NON_FINITE(.mask = MASK_UNIFIED, .key_width = 72, .value_width = 200, .tokens = 33, .batches = 16,
+                     .cells = 72);
 }
 
 static void a_non_finite_key_or_query_spoils_only_its_own_rows(void **state) {
@@ -377,6 +436,7 @@ static void batches_and_tokens_go_in_parts(void **state) {
           .mask = MASK_SPARSE, .sparse_cells = 128, .sinks = true);
 }
 
+// Usage: attention [VARIANT [all | brief | parts [few-registers]]]
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_intended_variant_runs),
@@ -390,21 +450,50 @@ int main(int count, char **arguments) {
         cmocka_unit_test(more_open_cells_than_the_hint_allows),
         cmocka_unit_test(quantised_caches),
         cmocka_unit_test(values_outside_the_range_of_f16),
+        cmocka_unit_test(values_of_every_size_that_f16_holds),
+        cmocka_unit_test(equal_values_give_that_value),
         cmocka_unit_test(a_token_has_the_same_bits_in_any_small_batch),
         cmocka_unit_test(a_non_finite_value_reaches_only_the_queries_that_see_it),
+        cmocka_unit_test(the_largest_tile_of_wide_values),
         cmocka_unit_test(a_non_finite_key_or_query_spoils_only_its_own_rows),
-        cmocka_unit_test(a_token_keeps_its_bits_beside_non_finite_values),
         cmocka_unit_test(non_finite_values_in_listed_rows),
         cmocka_unit_test(a_listed_row_past_the_cache_gives_nan),
         cmocka_unit_test(a_short_context_takes_one_dispatch),
         cmocka_unit_test(the_deepest_contexts_fit_their_scratch),
     };
+    // These take few pipelines.
+    const struct CMUnitTest brief[] = {
+        cmocka_unit_test(the_intended_variant_runs),           cmocka_unit_test(sinks_slopes_and_caps),
+        cmocka_unit_test(values_of_every_size_that_f16_holds), cmocka_unit_test(equal_values_give_that_value),
+        cmocka_unit_test(the_largest_tile_of_wide_values),
+    };
     const struct CMUnitTest parts[] = {cmocka_unit_test(a_cache_is_converted_in_rounds),
                                        cmocka_unit_test(batches_and_tokens_go_in_parts)};
+    const struct CMUnitTest fixed_bits[] = {
+        cmocka_unit_test(a_token_keeps_its_bits_beside_non_finite_values)};
+    const struct CMUnitTest defaults[] = {cmocka_unit_test(a_prompt_takes_the_kernel_that_suits_the_device)};
+    const char *mode = count > 2 ? arguments[2] : "";
     if (count > 1) {
-        forced_variant = "attention_coopmat";
-        setenv("SCORIA_VARIANT", "attention_coopmat,attention_portable", 1);
+        char names[128];
+        forced_variant = arguments[1];
+        (void)snprintf(names, sizeof names, "%s,attention_portable", forced_variant);
+        setenv("SCORIA_VARIANT", names, 1);
     }
-    return count > 1 && strcmp(arguments[1], "parts") == 0 ? cmocka_run_group_tests(parts, NULL, NULL)
-                                                           : cmocka_run_group_tests(tests, NULL, NULL);
+    if (count > 3) {
+        // 64 for each thread, so that even the usual samples are cut as wide heads are on Intel.
+        struct gpu_limits *limits = (struct gpu_limits *)&gpu_device_caps(scoria_gpu())->limits;
+        limits->subgroup_register_bytes = 64 * 4 * limits->subgroup_size;
+    }
+    if (strcmp(mode, "brief") == 0) {
+        return cmocka_run_group_tests(brief, NULL, NULL);
+    }
+    if (strcmp(mode, "parts") == 0) {
+        return cmocka_run_group_tests(parts, NULL, NULL);
+    }
+    // The packed kernel sums a band in f32 if any row of the tile sees an unusual value. So it is only for
+    // prompts.
+    const bool is_packed = forced_variant && strcmp(forced_variant, "attention_tiled_f16") == 0;
+    return cmocka_run_group_tests(tests, NULL, NULL) +
+           (forced_variant ? 0 : cmocka_run_group_tests(defaults, NULL, NULL)) +
+           (is_packed ? 0 : cmocka_run_group_tests(fixed_bits, NULL, NULL));
 }

@@ -7,8 +7,9 @@
 #include "kernel/arguments.h"
 
 #define ATTENTION_MAX_SPLIT_CELLS 8192 // a workgroup keeps one bit for each
-#define ATTENTION_THREADS 128          // in every kernel but the matrix one and the short one
+#define ATTENTION_THREADS 128          // in the portable kernel and the helpers
 
+#define ATTENTION_TILE_BYTES 80 // of tile.glsl's Tile in shared memory, with room for padding
 #define ATTENTION_LIVE_WORDS (ATTENTION_MAX_SPLIT_CELLS / 32)
 
 // The short kernel takes at most this many cells, and keeps a mask value and a weight for each in shared
@@ -19,9 +20,12 @@
 // The portable kernel: a thread for each cell of a block, and f32 queries in shared memory.
 #define ATTENTION_QUERY_FLOATS 2560
 
-// The matrix kernel. Shared memory is counted in f16x8s: eight f16 values, or 16 bytes.
+// The cells that the other kernels take at a time. Their shared memory is counted in f16x8s: eight f16
+// values, or 16 bytes.
+#define ATTENTION_BLOCK 64
+
+// The matrix kernel.
 #define ATTENTION_SUBGROUPS 4
-#define ATTENTION_BLOCK 64         // cells
 #define ATTENTION_PIECE_F16X8S 128 // what a subgroup stages at a time
 #define ATTENTION_KEY_PIECES(key_width) (((key_width) + 63) / 64)
 #define ATTENTION_STRIP(slice) ((slice) < 64 ? (slice) : 64) // the columns of a piece of values
@@ -30,6 +34,18 @@
 #define ATTENTION_WEIGHT_STRIDE (ATTENTION_BLOCK / 8 + 1)
 #define ATTENTION_VALUE_STRIDE(strip) ((strip) / 8 + 1)
 #define ATTENTION_FLOAT_STRIDE 4
+
+// The staged matrix kernel. A piece is a block's keys by 64 columns, or as many values in a band of cells.
+#define ATTENTION_STAGED_BAND(columns) (ATTENTION_BLOCK * 64 / (columns))
+#define ATTENTION_STAGED_KEY_STRIDE (64 / 8 + 1)
+#define ATTENTION_STAGED_VALUE_STRIDE(columns) (ATTENTION_STAGED_BAND(columns) / 8 + 1)
+#define ATTENTION_STAGED_FLOAT_STRIDE (64 / 4 + 1)
+
+// The tiled kernel. A vec8 of its keys, weights and values lies in one plane as f16, or in two as f32.
+#define ATTENTION_TILED_VEC8S 4 // of each query and key at a time
+#define ATTENTION_TILED_QUERY_STRIDE (2 * ATTENTION_TILED_VEC8S + 1)
+#define ATTENTION_TILED_KEY_STRIDE (ATTENTION_BLOCK + 1)
+#define ATTENTION_TILED_WEIGHT_STRIDE(planes) ((planes) * ATTENTION_BLOCK / 8 + 1)
 
 // Cache types that the kernels read in place, beside the ELEMENT_ ones. The numbers are ggml's.
 #define CACHE_Q4_0 2
@@ -55,8 +71,8 @@
 #define PARTIAL_HEADER_BYTES 16
 #define PARTIAL_BYTES(value_width) (PARTIAL_HEADER_BYTES + ((value_width) + 3) / 4 * 16)
 
-// The specialisation constants of every variant, and then those of the short, the matrix and the portable
-// one.
+// The specialisation constants of every variant, and then those of the short one, of those that take
+// blocks, and of the portable one.
 #define ATTENTION_ROWS_CONSTANT 3
 #define ATTENTION_KEY_TYPE_CONSTANT 4
 #define ATTENTION_VALUE_TYPE_CONSTANT 5
@@ -72,6 +88,8 @@
 #define ATTENTION_SLICE_CONSTANT 10
 #define ATTENTION_AHEAD_CONSTANT 11
 #define ATTENTION_AREA_CONSTANT 12
+#define ATTENTION_COLUMNS_CONSTANT 13
+#define ATTENTION_BAND_CONSTANT 14
 
 #define ATTENTION_ALIGNED_CONSTANT 8
 

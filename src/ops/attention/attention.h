@@ -21,18 +21,64 @@ struct attention {
 struct attention_config {
     struct gpu_kernel kernel;
     uint32_t rows;                // of a workgroup
+    uint32_t column_groups;       // workgroups that share out the columns of those rows
     uint32_t split_cells, splits; // cells of a workgroup, and how many KV splits cover them all
 };
 
+// A kernel's tile is a multiple of `least_rows`, and its KV split a multiple of `block`.
+struct attention_tiling {
+    uint32_t least_rows, most_rows, block;
+};
+
+// The parameters of a staged variant.
+struct attention_staging {
+    uint32_t passes;        // rows for every eight threads
+    uint32_t subgroup_size; // 0 for the device's default
+};
+
+// operands.c
 // Whether the kernels read these keys or values where they lie. Any others are first converted to f16.
 bool attention_reads_in_place(const struct value *cache);
 enum ggml_type attention_type_as_read(const struct value *cache);
 
+// Whether rows are whole, aligned vectors of eight: of the caches; of the queries and the result too; and
+// with caches that f16 can hold.
+bool attention_caches_in_vec8s(const struct attention *attention);
+bool attention_in_vec8s(const struct attention *attention);
+bool attention_in_f16x8s(const struct attention *attention);
 bool attention_mask_in_f16x8(const struct attention *attention);
-// The workgroups that `tokens` tokens take for one group of heads and one KV split.
-uint64_t attention_count_tiles(const struct attention *attention, uint64_t tokens, uint32_t rows);
+// The LISTED_ bits.
+uint32_t attention_listed_operands(const struct attention *attention);
 // Whether it pays to list each token's cells first, if no token has more than `sparse_cells` of them.
 bool attention_suits_sparse_indices(const struct attention *attention, int32_t sparse_cells);
+
+// tiling.c
+// The tiles that `tokens` tokens take for one group of heads.
+uint64_t attention_count_tiles(const struct attention *attention, uint64_t tokens, uint32_t rows);
+// All of a configuration but its kernel.
+struct attention_config attention_shape(const struct builder *builder, const struct attention *attention,
+                                        struct attention_tiling tiling);
+// Sets the constants that every kernel has.
+void attention_set_constants(const struct attention *attention, struct attention_config *shape);
+// For the kernels of columns.glsl: the registers of a thread that may hold sums; the columns that a workgroup
+// takes if eight threads have that many for a row; and all their common constants.
+uint32_t attention_sum_words(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
+uint32_t attention_columns(const struct attention *attention, uint32_t sum_words);
+void attention_set_columns(const struct attention *attention, uint32_t columns,
+                           struct attention_config *shape);
+
+// matrix.c and portable.c: the variants' `configure`. The tiled one's parameter is a bool: whether it is
+// packed.
+const char *attention_configure_matrix(const struct builder *builder, const void *described,
+                                       const void *parameters, void *config);
+const char *attention_configure_staged(const struct builder *builder, const void *described,
+                                       const void *parameters, void *config);
+const char *attention_configure_short(const struct builder *builder, const void *described,
+                                      const void *parameters, void *config);
+const char *attention_configure_tiled(const struct builder *builder, const void *described,
+                                      const void *parameters, void *config);
+const char *attention_configure_portable(const struct builder *builder, const void *described,
+                                         const void *parameters, void *config);
 
 // emit.c
 // The most cells whose converted keys and values fit their scratch, as a multiple of ATTENTION_THREADS.

@@ -9,7 +9,6 @@
 #define UNROLL
 #include "ops/attention/cache_vec8.glsl"
 #include "ops/attention/tile.glsl"
-#include "kernel/glsl/element.glsl"
 
 layout(constant_id = ATTENTION_ALIGNED_CONSTANT) const bool ALIGNED = false; // rows of floats are whole vec8s, aligned to 16 bytes
 
@@ -38,14 +37,10 @@ vec4 load_vec4(uint type, u64 row, uint column, uint width) {
 }
 
 mat2x4 load_vec8(uint type, u64 row, uint vec, uint width) {
-    if (is_quantised(type)) {
-        return vec8_values(type, fetch_vec8(type, row, vec, 0), vec);
+    if (is_quantised(type) || ALIGNED) {
+        return load_aligned_vec8(type, row, vec);
     }
-    if (!ALIGNED) {
-        return mat2x4(load_vec4(type, row, vec * 8, width), load_vec4(type, row, vec * 8 + 4, width));
-    }
-    const u64 address = row + vec * 8 * element_bytes(type);
-    return mat2x4(load_elements(type, 4, address), load_elements(type, 4, address + 4 * element_bytes(type)));
+    return mat2x4(load_vec4(type, row, vec * 8, width), load_vec4(type, row, vec * 8 + 4, width));
 }
 
 void load_queries() {
@@ -160,7 +155,7 @@ void store_rows(uint vec8s, uint shares) {
 }
 
 void main() {
-    find_tile();
+    find_tile(GROUP.x);
     load_queries();
     find_live_cells(BLOCK);
     FOR_ROWS(row) {

@@ -116,7 +116,7 @@ void add_values(uint first, uint vec, inout mat2x4 weighted) {
 }
 
 void main() {
-    find_tile();
+    find_tile(GROUP.x);
     load_query();
     [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
         masks[cell] = unpackHalf2x16(load_mask(token_of(0), cell)).x;

@@ -3,7 +3,7 @@
 // kernel/formats/format.glsl. f16 rows are aligned to 16 bytes. Quantised rows are whole pairs of blocks, and aligned
 // to 4 bytes.
 
-#include "kernel/element.h"
+#include "kernel/glsl/element.glsl"
 
 bool is_quantised(uint type) {
     return type == CACHE_Q8_0 || type == CACHE_Q4_0;
@@ -44,4 +44,13 @@ mat2x4 vec8_values(uint type, uvec4 fetched, uint vec) {
     const uvec4 shifts = uvec4(0, 8, 16, 24);
     return (mat2x4(codes.xxxx >> shifts & 0xffu, codes.yyyy >> shifts & 0xffu) - code_zero(type)) *
            unpackHalf2x16(fetched.w).x;
+}
+
+// Also for f32 and bf16, if their rows are aligned to 16 bytes.
+mat2x4 load_aligned_vec8(uint type, u64 row, uint vec) {
+    if (is_quantised(type)) {
+        return vec8_values(type, fetch_vec8(type, row, vec, 0), vec);
+    }
+    const u64 address = row + vec * 8 * element_bytes(type);
+    return mat2x4(load_elements(type, 4, address), load_elements(type, 4, address + 4 * element_bytes(type)));
 }

@@ -160,13 +160,14 @@ static void emit_round(const struct job *job, struct round round) {
     const uint64_t rows = count_rows(attention, part), widths = arguments.key_width + arguments.value_width;
     const struct dispatch dispatch = {
         .kernel = job->shape.kernel,
-        .grid = {(uint32_t)attention_count_tiles(attention, part.tokens, job->shape.rows),
+        .grid = {(uint32_t)attention_count_tiles(attention, part.tokens, job->shape.rows) *
+                     job->shape.column_groups,
                  attention->heads / attention->group * part.batches,
                  (uint32_t)divide_up(round.cells, job->shape.split_cells)},
         WITH_ARGUMENTS(arguments),
         .bytes = (cell_bytes(attention->keys) + cell_bytes(attention->values)) * round.cells * part.batches +
                  rows * widths * sizeof(float),
-        .flops = 2 * rows * widths * round.cells};
+        .flops = 2 * rows * (widths + (job->shape.column_groups - 1ULL) * arguments.key_width) * round.cells};
     builder_emit(job->builder, &dispatch);
 }
 

@@ -12,3 +12,9 @@ uint open_bits(uvec4 unmasked) {
     const uvec4 pairs = (min(unmasked & 0xffffu, 1u) | min(unmasked >> 16, 1u) << 1) << uvec4(0, 2, 4, 6);
     return pairs.x | pairs.y | pairs.z | pairs.w;
 }
+
+// The sign bit of each f16 that is minus infinity.
+uvec4 masked_signs(uvec4 pairs) {
+    const uvec4 unmasked = pairs ^ MASKED_PAIR;
+    return ~(((unmasked & 0x7fff7fffu) + 0x7fff7fffu) | unmasked) & 0x80008000u;
+}

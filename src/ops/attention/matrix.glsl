@@ -3,8 +3,7 @@
 //   weights  eight threads take a row, eight cells each
 //   sum      each subgroup multiplies all the weights by its own slice of the values' columns
 // So one subgroup alone needs any given key or value. It fetches them into registers some pieces ahead, and
-// stages each piece in its own area of shared memory, with no workgroup barrier. Rows of shared memory are
-// an odd number of f16x8s apart, which spreads a matrix over all banks.
+// stages each piece in its own area of shared memory, with no workgroup barrier.
 
 #include "ops/attention/arguments.h"
 #define ARGUMENTS attention_arguments
@@ -13,70 +12,34 @@
 
 #include "ops/attention/cache_vec8.glsl"
 #include "ops/attention/tile.glsl"
+#include "ops/attention/block.glsl"
+#include "ops/attention/cache_f16x8.glsl"
+#include "ops/attention/matrix_rows.glsl"
 
-layout(constant_id = ATTENTION_KEY_WIDTH_CONSTANT) const uint KEY_WIDTH = 128; // widths are multiples of 8
-layout(constant_id = ATTENTION_VALUE_WIDTH_CONSTANT) const uint VALUE_WIDTH = 128;
 layout(constant_id = ATTENTION_SLICE_CONSTANT) const uint SLICE = 32; // value columns of a subgroup: 16, 32 or a multiple of 64
 layout(constant_id = ATTENTION_AHEAD_CONSTANT) const uint AHEAD = 2; // pieces in flight, at most PIECES
 layout(constant_id = ATTENTION_AREA_CONSTANT) const uint AREA = 161; // f16x8s for a piece, or for [ROWS, 16] floats
 
-#define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
-
-const uint BLOCK = ATTENTION_BLOCK;
 const uint ROW_TILES = ROWS / TILE_M;
-const uint PASSES = ROWS * 8 / THREADS; // rows that a thread helps to weigh
 const uint LANE_VEC8S = ATTENTION_PIECE_F16X8S / SUBGROUP_SIZE;
 
 // A piece of keys is 16 cells by 64 columns; a piece of values is BAND cells by STRIP columns.
-const uint KEY_PIECES = ATTENTION_KEY_PIECES(KEY_WIDTH);
 const uint STRIP = ATTENTION_STRIP(SLICE), STRIPS = SLICE / STRIP;
 const uint BAND = ATTENTION_PIECE_F16X8S * 8 / STRIP, BANDS = BLOCK / BAND;
 const uint PIECES = KEY_PIECES + BANDS * STRIPS;
 
-const uint QUERY_STRIDE = ATTENTION_QUERY_STRIDE(KEY_PIECES), WEIGHT_STRIDE = ATTENTION_WEIGHT_STRIDE;
 const uint KEY_STRIDE = 9, VALUE_STRIDE = ATTENTION_VALUE_STRIDE(STRIP), FLOAT_STRIDE = ATTENTION_FLOAT_STRIDE;
 
-// A weight is exp2(score - running_max + WEIGHT_SHIFT), which keeps small ones out of f16's subnormals. A row's running
-// max moves only when a score passes it by MAX_SLACK, so sums are seldom rescaled. Together they stay under 2^16.
-const float WEIGHT_SHIFT = 7, MAX_SLACK = 8;
-
-shared uvec4 queries[ROWS * QUERY_STRIDE];
-shared uvec4 weights[ROWS * WEIGHT_STRIDE];
 shared uvec4 areas[ATTENTION_SUBGROUPS * AREA];
-shared float rescales[ROWS], multipliers[ROWS];
 
 mat2x4 f32_queries[PASSES * KEY_PIECES];
 uvec4 fetched[PIECES * LANE_VEC8S]; // only AHEAD pieces are alive at a time
 uvec2 block_live;                    // a bit for each cell of the current block
-bool second_pass = false;            // see matrix_non_finite.glsl
+bool second_pass = false;            // see matrix_second_pass.glsl
 SumTile weighted[ROW_TILES * (SLICE / TILE_N)];
 
-struct Row {
-    uint token;
-    float scale, mask_factor;
-    float running_max, sum; // the sum covers this thread's cells
-    uvec4 mask;
-} rows[PASSES];
-
 #define OWN_AREA (SUBGROUP * AREA)
-#define PASS_ROW(pass) ((pass) * (THREADS / 8) + THREAD / 8)
 #define WEIGHTED(row_tile, column) weighted[(column) / TILE_N * ROW_TILES + (row_tile)]
-
-float largest_of(mat2x4 values) {
-    const vec4 four = max(values[0], values[1]);
-    return max(max(four.x, four.y), max(four.z, four.w));
-}
-
-float max_over_row(float value) {
-    value = max(value, subgroupShuffleXor(value, 1));
-    value = max(value, subgroupShuffleXor(value, 2));
-    return max(value, subgroupShuffleXor(value, 4));
-}
-
-uvec4 pack_f16x8(mat2x4 values) {
-    const f16vec4 low = f16vec4(values[0]), high = f16vec4(values[1]);
-    return uvec4(packFloat2x16(low.xy), packFloat2x16(low.zw), packFloat2x16(high.xy), packFloat2x16(high.zw));
-}
 
 #include "ops/attention/matrix_pieces.glsl"
 
@@ -86,35 +49,28 @@ uvec2 result_place(uint round, uint i) {
 }
 
 #include "ops/attention/matrix_non_finite.glsl"
+#include "ops/attention/matrix_second_pass.glsl"
 
 void load_queries() {
     FOR(pass, PASSES) {
-        const u64 address = query_address(PASS_ROW(pass)) + LANE % 8 * 32;
+        const u64 address = query_address(PASS_ROW(pass));
         FOR(piece, KEY_PIECES) {
-            f32_queries[pass * KEY_PIECES + piece] = mat2x4(0);
-            if (KEY_WIDTH % 64 == 0 || piece * 64 + LANE % 8 * 8 < KEY_WIDTH) {
-                f32_queries[pass * KEY_PIECES + piece] =
-                    mat2x4(load_f32x4(address + piece * 256), load_f32x4(address + piece * 256 + 16));
-            }
+            f32_queries[pass * KEY_PIECES + piece] = load_query_vec8(address, piece);
         }
     }
 }
 
-// Each row is scaled by the power of two that brings its largest value to [2^14, 2^15).
 void start_rows() {
     FOR(pass, PASSES) {
         float largest = 0;
         FOR(piece, KEY_PIECES) {
-            const mat2x4 vec = f32_queries[pass * KEY_PIECES + piece];
-            largest = max(largest, largest_of(mat2x4(abs(vec[0]), abs(vec[1]))));
+            largest = max(largest, largest_magnitude(f32_queries[pass * KEY_PIECES + piece]));
         }
-        const uint exponent = max(floatBitsToUint(max_over_row(largest)) >> 23, 15) - 14, row = PASS_ROW(pass);
+        const uint exponent = query_exponent(largest), row = PASS_ROW(pass);
         FOR(piece, KEY_PIECES) {
-            queries[row * QUERY_STRIDE + piece * 8 + LANE % 8] =
-                pack_f16x8(f32_queries[pass * KEY_PIECES + piece] * uintBitsToFloat((254 - exponent) << 23));
+            stage_query_vec8(row, piece, f32_queries[pass * KEY_PIECES + piece], exponent);
         }
-        precise const float scale = uintBitsToFloat(exponent << 23) * (args.soft_cap != 0 ? args.scale : args.scale * LOG2_E);
-        rows[pass] = Row(token_of(row), scale, mask_factor(row), LOWEST_MAX, 0, uvec4(0));
+        rows[pass] = start_row(row, exponent);
     }
 }
 
@@ -147,46 +103,13 @@ void multiply_keys(uint block, uint next_block) {
     }
 }
 
-mat2x4 load_scores(uint row, Row state) {
+mat2x4 load_products(uint row) {
     const uint at = LANE % 8 / 2 * AREA + row * FLOAT_STRIDE + LANE % 2 * 2;
-    mat2x4 scores = mat2x4(uintBitsToFloat(areas[at]), uintBitsToFloat(areas[at + 1]));
-    if (args.soft_cap != 0) {
-        FOR(i, 8) {
-            scores[i / 4][i % 4] = soft_capped(scores[i / 4][i % 4], state.scale);
-        }
-        state.scale = args.soft_cap * LOG2_E;
-    }
-    const mat2x4 mask = unpack_f16x8(state.mask);
-    [[unroll]] for (uint i = 0; i < 8; i++) {
-        scores[i / 4][i % 4] = score_of(scores[i / 4][i % 4], state.scale, mask[i / 4][i % 4], state.mask_factor);
-    }
-    return scores;
-}
-
-void weigh_row(uint row, inout Row state) {
-    const mat2x4 scores = load_scores(row, state);
-    const float largest = max_over_row(largest_of(scores));
-    const float running_max = largest - state.running_max > MAX_SLACK ? largest : state.running_max, rescale = exp2(state.running_max - running_max);
-    precise const mat2x4 exponents = (scores - running_max) + WEIGHT_SHIFT;
-    const uvec4 packed_weights = pack_f16x8(mat2x4(exp2(exponents[0]), exp2(exponents[1])));
-    weights[row * WEIGHT_STRIDE + LANE % 8] = packed_weights;
-    if (LANE % 8 == 0) {
-        rescales[row] = rescale;
-    }
-    // The sum is of the rounded weights, so that a row's weights still add up to one.
-    const mat2x4 rounded = unpack_f16x8(packed_weights);
-    precise const vec4 four = rounded[0] + rounded[1];
-    precise const float sum = fma(state.sum, rescale, (four.x + four.y) + (four.z + four.w));
-    state.running_max = running_max;
-    state.sum = sum;
+    return mat2x4(uintBitsToFloat(areas[at]), uintBitsToFloat(areas[at + 1]));
 }
 
 void rescale_weighted() {
-    bool moved = false;
-    FOR(i, (ROWS + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {
-        moved = moved || rescales[min(i * SUBGROUP_SIZE + LANE, ROWS - 1)] != 1;
-    }
-    if (subgroupAny(moved)) {
+    if (any_max_moved()) {
         FOR(row_tile, ROW_TILES) {
             SumTile factors; // with a stride of 0, every column is the same
             coopMatLoad(factors, rescales, row_tile * TILE_M, 0, COLUMN_MAJOR);
@@ -232,24 +155,11 @@ void attend_to_block(uint block, uint next_block) {
     }
     barrier();
     FOR(pass, PASSES) {
-        weigh_row(PASS_ROW(pass), rows[pass]);
+        weigh_row(PASS_ROW(pass), load_products(PASS_ROW(pass)), rows[pass]);
     }
     barrier();
     rescale_weighted();
     multiply_values(block, next_block);
-}
-
-void finish_rows() {
-    FOR(pass, PASSES) {
-        precise float sum = rows[pass].sum;
-        sum += subgroupShuffleXor(sum, 1);
-        sum += subgroupShuffleXor(sum, 2);
-        sum += subgroupShuffleXor(sum, 4);
-        if (LANE % 8 == 0) {
-            const float unshift = exp2(-WEIGHT_SHIFT);
-            multipliers[PASS_ROW(pass)] = finish_row(PASS_ROW(pass), rows[pass].running_max, sum * unshift) * unshift;
-        }
-    }
 }
 
 // Sixteen columns at a time go through the subgroup's area, from which four lanes take each row.
@@ -292,7 +202,7 @@ bool start_second_pass() {
 }
 
 void main() {
-    find_tile();
+    find_tile(GROUP.x);
     // No load waits for the mask: the first block is taken on trust, since a short context is all latency.
     load_queries();
     FOR(piece, AHEAD) {

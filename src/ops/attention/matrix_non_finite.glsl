@@ -1,27 +1,6 @@
-// A tile's rows share their values, and a masked cell's weight of 0 times a NaN or an infinity is NaN. So a workgroup
-// whose sums are not all finite takes a second pass over its KV split, with zeros for such values. That gives every row
-// the bits that it would have alone. Then the NaN and infinities go back into the columns of just the rows that see
-// them.
-
-shared bool subgroup_is_finite[ATTENTION_SUBGROUPS];
-
-// For the whole workgroup. Weights and values are f16, so the sum of finite sums cannot overflow.
-bool sums_are_finite() {
-    SumTile tiles = SumTile(0);
-    FOR(i, weighted.length()) {
-        tiles += weighted[i];
-    }
-    float total = 0;
-    FOR(i, tiles.length()) {
-        total += tiles[i];
-    }
-    const bool finite = subgroupAll((floatBitsToUint(total) & 0x7f800000u) != 0x7f800000u);
-    if (LANE == 0) {
-        subgroup_is_finite[SUBGROUP] = finite;
-    }
-    barrier();
-    return subgroupAll(subgroup_is_finite[LANE % ATTENTION_SUBGROUPS]);
-}
+// A tile's rows share their values, and a masked cell's weight of 0 times a NaN or an infinity is NaN. So the matrix
+// kernels multiply zeros in their place, which gives every row the bits that it would have alone. Then the NaN and
+// infinities go back into the columns of just the rows that see them.
 
 // A bit for each of a tile's rows, of which there are at most 64.
 uvec2 rows_that_see(uint cell) {
@@ -65,8 +44,8 @@ void restore_result(uint row, uint column) {
     }
 }
 
-// Follows store_rows, and a lane replaces only what it has stored itself. The areas have an f16x8 for each column.
-void restore_non_finite_values() {
+// For the whole workgroup, before restore_result. `areas` must have an f16x8 for each column.
+void mark_non_finite_values() {
     barrier();
     [[dont_unroll]] for (uint column = THREAD; column < VALUE_WIDTH; column += THREADS) {
         areas[column] = uvec4(0);
@@ -78,12 +57,4 @@ void restore_non_finite_values() {
         }
     }
     barrier();
-    [[dont_unroll]] for (uint round = 0; round < SLICE / 16; round++) {
-        [[dont_unroll]] for (uint i = 0; i < ROWS * 16 / SUBGROUP_SIZE; i++) {
-            const uvec2 place = result_place(round, i / 4);
-            if (place.x < tile.rows && place.y < VALUE_WIDTH) {
-                restore_result(place.x, place.y + i % 4);
-            }
-        }
-    }
 }

@@ -24,9 +24,9 @@ struct Tile {
 shared uint live_cells[ATTENTION_LIVE_WORDS];
 
 // Here a tile has the rows of one token, and its KV split is a part of that token's sparse indices.
-void follow_sparse_indices() {
-    const uint token_tiles = divide_up(args.group, ROWS), token = GROUP.x / token_tiles;
-    const uint first_member = GROUP.x % token_tiles * ROWS, room = args.split_cells * args.splits;
+void follow_sparse_indices(uint index) {
+    const uint token_tiles = divide_up(args.group, ROWS), token = index / token_tiles;
+    const uint first_member = index % token_tiles * ROWS, room = args.split_cells * args.splits;
     tile.first_row = token * args.group + first_member;
     tile.rows = min(ROWS, args.group - first_member);
 
@@ -42,7 +42,8 @@ void follow_sparse_indices() {
     tile.cache_rows = fit ? indices + SPARSE_CELLS_OFFSET(room) + tile.first_cell * 4 : 0;
 }
 
-void find_tile() {
+// `index` counts the tiles of one group of heads.
+void find_tile(uint index) {
     const uint groups = args.heads / args.group, all_rows = args.tokens * args.group;
     tile.batch = GROUP.y / groups;
     tile.first_head = GROUP.y % groups * args.group;
@@ -50,11 +51,11 @@ void find_tile() {
     tile.keys = head_address(args.keys, tile.first_head / args.key_ratio, tile.batch);
     tile.values = head_address(args.values, tile.first_head / args.value_ratio, tile.batch);
     if (SPARSE) {
-        follow_sparse_indices();
+        follow_sparse_indices(index);
         return;
     }
     // The last tokens of a causal prompt have the most to do, so they start first.
-    tile.first_row = (divide_up(all_rows, ROWS) - 1 - GROUP.x) * ROWS;
+    tile.first_row = (divide_up(all_rows, ROWS) - 1 - index) * ROWS;
     tile.rows = min(ROWS, all_rows - tile.first_row);
     tile.first_cell = tile.split * args.split_cells;
     tile.cells = min(args.split_cells, args.cells - tile.first_cell);

@@ -1,303 +1,51 @@
-// The variants of attention, each with its tile of rows and its KV split. They are not timed.
+// The variants of attention, and the cases that they are self-tested and timed on.
 #include <math.h>
 
 #include "cases/variant_case.h"
-#include "kernel/element.h"
-#include "kernel/reduce.h"
 #include "ops/attention/attention.h"
 #include "ops/table.h"
-#include "shaders.h"
 
-// Workgroups that it takes to occupy a large GPU, and to keep its memory busy.
-#define BUSY_WORKGROUPS 128
-#define STREAMING_WORKGROUPS 256
-// A long prompt is split until it has this many, so that the last ones to finish matter little,
-#define BALANCED_WORKGROUPS 1024
-// but into no fewer cells each than pay for a partial result.
-#define BALANCED_SPLIT_CELLS 1024
-// Walking this many cells costs less than the barrier before attention_combine.
-#define UNSPLIT_CELLS 256
-// A few tokens spread this many cells over the device at a block for each workgroup, which sparse indices
-// cannot beat.
-#define SPREAD_CELLS 4096
-// Rows of a tile on most devices.
-#define USUAL_TILE_ROWS 16
+// A prompt is timed as one of two sizes, whatever its depth, so that a growing context needs no new timing.
+#define MOST_SHORT_PROMPT_TOKENS 64
+#define SHORT_PROMPT_TOKENS 32
+#define SHORT_PROMPT_CELLS 4096
+#define LONG_PROMPT_ROWS 16384
+#define LONG_PROMPT_CELLS 1024
+#define TIMED_HEADS 32
+#define MOST_UNTIMED_PRODUCTS (1 << 24)
 
-// For the matrix kernel; words are 32-bit registers of one lane.
-#define MAX_TILE_ROWS 64
-#define MAX_SUM_WORDS 128
-#define HELD_WORDS 160 // sums and fetched pieces together
+enum { QUERIES_SLOT, KEYS_SLOT, VALUES_SLOT, MASK_SLOT, SINKS_SLOT, CACHE_ROWS_SLOT };
+enum { VALUE_TYPE, KEY_WIDTH, VALUE_WIDTH, GROUP, TOKENS, SPARSE_CELLS };
 
-#define MOST_SHORT_THREADS 1024
-
-// A kernel's tile is a multiple of `least_rows`, and its KV split a multiple of `block`.
-struct tiling {
-    uint32_t least_rows, most_rows, block;
-};
-
-_Static_assert(CACHE_Q4_0 == GGML_TYPE_Q4_0 && CACHE_Q8_0 == GGML_TYPE_Q8_0, "cache types are ggml's");
-_Static_assert(MAX_TILE_ROWS <= 64 &&
-                   ATTENTION_MAX_VALUE_WIDTH <= 1LL * ATTENTION_SUBGROUPS * ATTENTION_PIECE_F16X8S,
-               "matrix_non_finite.glsl keeps two bits for each row in an vec for each column");
-
-bool attention_reads_in_place(const struct value *cache) {
-    if (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) {
-        return cache->ne[0] % 64 == 0 && value_rows_aligned(cache, 4);
-    }
-    return element_is_float(cache->type);
-}
-
-enum ggml_type attention_type_as_read(const struct value *cache) {
-    return attention_reads_in_place(cache) ? cache->type : GGML_TYPE_F16;
-}
-
-static bool in_vec8s(const struct value *value) {
-    return ggml_is_quantized(value->type) || (value->ne[0] % 8 == 0 && value_rows_aligned(value, 16));
-}
-
-bool attention_mask_in_f16x8(const struct attention *attention) {
-    return attention->mask && !attention->cache_rows && attention->cells % 8 == 0 &&
-           value_rows_aligned(attention->mask, 16);
-}
-
-// Tokens no longer share a tile then, so a small group of heads leaves most of one empty.
-bool attention_suits_sparse_indices(const struct attention *attention, int32_t sparse_cells) {
-    return sparse_cells > 0 && attention_mask_in_f16x8(attention) && attention->mask->ne[2] == 1 &&
-           attention_reads_in_place(attention->keys) && attention_reads_in_place(attention->values) &&
-           (attention->tokens > MAX_FIXED_TOKENS || attention->cells > SPREAD_CELLS) &&
-           2 * round_up(attention->group, USUAL_TILE_ROWS) * sparse_cells <=
-               (uint64_t)attention->group * attention->cells;
-}
-
-// f32 and bf16 are not: their range is wider than f16's.
-static bool is_fetchable(const struct value *cache) {
-    return in_vec8s(cache) && cache->type != GGML_TYPE_F32 && cache->type != GGML_TYPE_BF16;
-}
-
-// As the matrix kernel and the short one need them.
-static bool operands_in_vec8s(const struct attention *attention) {
-    return is_fetchable(attention->keys) && is_fetchable(attention->values) && in_vec8s(attention->queries) &&
-           in_vec8s(attention->result);
-}
-
-static uint32_t key_pieces(const struct attention *attention) {
-    return ATTENTION_KEY_PIECES((uint32_t)attention->keys->ne[0]);
-}
-
-static uint32_t value_slice(const struct attention *attention) {
-    const uint64_t columns = divide_up(attention->values->ne[0], ATTENTION_SUBGROUPS);
-    return (uint32_t)(columns > 64 ? round_up(columns, 64) : max_u64(16, power_of_two_at_least(columns)));
-}
-
-static uint32_t area_f16x8s(const struct attention *attention, uint32_t rows) {
-    const uint64_t strip = ATTENTION_STRIP(value_slice(attention)),
-                   band = ATTENTION_PIECE_F16X8S / (strip / 8);
-    return (uint32_t)max_u64(band * ATTENTION_VALUE_STRIDE(strip), (uint64_t)rows * ATTENTION_FLOAT_STRIDE) +
-           1;
-}
-
-static uint32_t sum_words(const struct gpu_caps *caps, const struct attention *attention, uint32_t rows) {
-    return rows * value_slice(attention) / caps->limits.subgroup_size;
-}
-
-static bool matrix_tile_fits(const struct gpu_caps *caps, const struct attention *attention, uint32_t rows) {
-    const uint32_t row_f16x8s = ATTENTION_QUERY_STRIDE(key_pieces(attention)) + ATTENTION_WEIGHT_STRIDE;
-    const uint32_t f16x8s = rows * row_f16x8s + ATTENTION_SUBGROUPS * area_f16x8s(attention, rows);
-    // A row also has its rescale and its multiplier, and a subgroup its flag of finite sums.
-    const uint32_t words = 2 * rows + ATTENTION_SUBGROUPS + ATTENTION_LIVE_WORDS;
-    return f16x8s * 16 + words * 4 <= caps->limits.shared_bytes &&
-           sum_words(caps, attention, rows) <= MAX_SUM_WORDS;
-}
-
-// `most_rows` is 0 if no tile fits.
-static struct tiling matrix_tiling(const struct gpu_caps *caps, const struct attention *attention) {
-    const uint32_t threads = ATTENTION_SUBGROUPS * caps->limits.subgroup_size;
-    struct tiling tiling = {(uint32_t)max_u64(caps->matrix.m, threads / 8), 0, ATTENTION_BLOCK};
-    for (uint32_t rows = tiling.least_rows; rows <= MAX_TILE_ROWS && matrix_tile_fits(caps, attention, rows);
-         rows += tiling.least_rows) {
-        tiling.most_rows = rows;
-    }
-    return tiling;
-}
-
-static struct tiling portable_tiling(const struct attention *attention) {
-    return (struct tiling){4, attention->keys->ne[0] * 8 <= ATTENTION_QUERY_FLOATS ? 8 : 4,
-                           ATTENTION_THREADS};
-}
-
-// The smallest tile waits for memory, so it fetches up to a whole block ahead. The others need only have
-// their values on the way while they multiply keys, and the reverse.
-static uint32_t pieces_ahead(const struct gpu_caps *caps, const struct attention *attention, uint32_t rows,
-                             bool smallest) {
-    const uint64_t keys = key_pieces(attention), values = value_slice(attention) / 16;
-    const uint64_t piece_words = ATTENTION_PIECE_F16X8S * 4 / caps->limits.subgroup_size;
-    const uint64_t room = max_u64(1, (HELD_WORDS - sum_words(caps, attention, rows)) / piece_words);
-    return (uint32_t)min_u64(room, smallest ? keys + values : max_u64(keys, values));
-}
-
-static struct gpu_kernel matrix_kernel(const struct gpu_caps *caps, const struct attention *attention,
-                                       uint32_t rows, bool smallest) {
-    return (struct gpu_kernel){caps->quirks & QUIRK_SLOW_UNROLLING ? &shader_attention_matrix_rolled
-                                                                   : &shader_attention_matrix,
-                               ATTENTION_SUBGROUPS * caps->limits.subgroup_size,
-                               {MATRIX_SHAPE_CONSTANTS(caps),
-                                [ATTENTION_MASK_IN_F16X8_CONSTANT] = attention_mask_in_f16x8(attention),
-                                [ATTENTION_KEY_WIDTH_CONSTANT] = (uint32_t)attention->keys->ne[0],
-                                [ATTENTION_VALUE_WIDTH_CONSTANT] = (uint32_t)attention->values->ne[0],
-                                [ATTENTION_SLICE_CONSTANT] = value_slice(attention),
-                                [ATTENTION_AHEAD_CONSTANT] = pieces_ahead(caps, attention, rows, smallest),
-                                [ATTENTION_AREA_CONSTANT] = area_f16x8s(attention, rows)}};
-}
-
-static struct gpu_kernel portable_kernel(const struct attention *attention) {
-    return (struct gpu_kernel){
-        &shader_attention_portable,
-        ATTENTION_THREADS,
-        {[ATTENTION_ALIGNED_CONSTANT] = in_vec8s(attention->keys) && in_vec8s(attention->values)}};
-}
-
-// Conversion follows the list, so what it leaves is in the order of the cells.
-static uint32_t listed_operands(const struct attention *attention) {
-    if (!attention->cache_rows) {
-        return attention->sparse_cells ? LISTED_SPARSE : 0;
-    }
-    return LISTED_MASK | (attention_reads_in_place(attention->keys) ? LISTED_KEYS : 0) |
-           (attention_reads_in_place(attention->values) ? LISTED_VALUES : 0);
-}
-
-uint64_t attention_count_tiles(const struct attention *attention, uint64_t tokens, uint32_t rows) {
-    return attention->sparse_cells ? tokens * divide_up(attention->group, rows)
-                                   : divide_up(tokens * attention->group, rows);
-}
-
-static uint64_t count_tiles(const struct attention *attention, uint64_t tokens, uint32_t rows) {
-    return attention_count_tiles(attention, tokens, rows) * (attention->heads / attention->group);
-}
-
-static uint32_t walked_cells(const struct attention *attention) {
-    return attention->sparse_cells ? attention->sparse_cells : attention->cells;
-}
-
-static uint64_t wanted_split_cells(const struct attention *attention, struct tiling tiling) {
-    const uint64_t cells = walked_cells(attention);
-    if (cells <= UNSPLIT_CELLS) {
-        return cells;
-    }
-    if (attention->tokens <= MAX_FIXED_TOKENS) {
-        return divide_up(cells,
-                         max_u64(1, STREAMING_WORKGROUPS / count_tiles(attention, 1, tiling.least_rows)));
-    }
-    const uint64_t work =
-        cells * count_tiles(attention, attention->tokens, tiling.most_rows) * attention->batches;
-    return max_u64(divide_up(work, BALANCED_WORKGROUPS),
-                   min_u64(BALANCED_SPLIT_CELLS, work / BUSY_WORKGROUPS));
-}
-
-// The largest tile reads the cache least often, but is of no use while most of the device is idle.
-static uint32_t choose_rows(const struct attention *attention, struct tiling tiling, uint32_t splits) {
-    const uint64_t all_rows = (uint64_t)(attention->sparse_cells ? 1 : attention->tokens) * attention->group;
-    const uint32_t rows = (uint32_t)min_u64(tiling.most_rows, round_up(all_rows, tiling.least_rows));
-    const uint64_t workgroups = count_tiles(attention, attention->tokens, rows) * attention->batches * splits;
-    return workgroups >= BUSY_WORKGROUPS / 2 ? rows : tiling.least_rows;
-}
-
-static struct attention_config tiled_shape(const struct builder *builder, const struct attention *attention,
-                                           struct tiling tiling) {
-    const uint64_t split_cells = min_u64(round_up(wanted_split_cells(attention, tiling), tiling.block),
-                                         attention_longest_split(builder, attention));
-    struct attention_config shape = {.splits = (uint32_t)divide_up(walked_cells(attention), split_cells)};
-    shape.split_cells = (uint32_t)round_up(divide_up(walked_cells(attention), shape.splits), tiling.block);
-    shape.rows = choose_rows(attention, tiling, shape.splits);
-    return shape;
-}
-
-static void set_common_constants(const struct attention *attention, struct attention_config *shape) {
-    shape->kernel.constants[ATTENTION_ROWS_CONSTANT] = shape->rows;
-    shape->kernel.constants[ATTENTION_KEY_TYPE_CONSTANT] = attention_type_as_read(attention->keys);
-    shape->kernel.constants[ATTENTION_VALUE_TYPE_CONSTANT] = attention_type_as_read(attention->values);
-    shape->kernel.constants[ATTENTION_LISTED_CONSTANT] = listed_operands(attention);
-}
-
-static uint64_t short_shared_bytes(const struct gpu_limits *limits, uint32_t threads) {
-    const uint64_t words =
-        2 * ATTENTION_SHORT_CELLS + REDUCTION_TURNS * threads / limits->subgroup_size + ATTENTION_LIVE_WORDS;
-    return 4 * words +
-           16 * (ATTENTION_SHORT_SUMS((uint64_t)threads) + 1); // the last vec4 holds the multiplier
-}
-
-// Each row reads its keys and values for itself, which pays only while rows and cells are few.
-static const char *configure_short(const struct builder *builder, const void *described,
-                                   const void *parameters, void *config) {
-    (void)parameters;
-    const struct attention *attention = described;
-    const struct gpu_limits *limits = &builder_caps(builder)->limits;
-    if (!operands_in_vec8s(attention)) {
-        return "its operands are not aligned f16x8 vectors";
-    }
-    if ((uint64_t)attention->tokens * attention->batches > MAX_FIXED_TOKENS ||
-        attention->cells > min_u64(ATTENTION_SHORT_CELLS, attention_longest_split(builder, attention))) {
-        return "there are too many tokens or cells";
-    }
-    uint32_t threads = (uint32_t)min_u64(MOST_SHORT_THREADS, limits->threads);
-    while (short_shared_bytes(limits, threads) > limits->shared_bytes) {
-        threads /= 2;
-    }
-    const uint32_t key_vec8s = (uint32_t)attention->keys->ne[0] / 8;
-    struct attention_config *shape = config;
-    *shape = (struct attention_config){
-        .kernel = {&shader_attention_short,
-                   threads,
-                   {[ATTENTION_KEY_VEC8S_CONSTANT] = key_vec8s,
-                    [ATTENTION_VALUE_VEC8S_CONSTANT] = (uint32_t)attention->values->ne[0] / 8,
-                    [ATTENTION_TEAM_CONSTANT] =
-                        (uint32_t)min_u64(power_of_two_at_least(key_vec8s), limits->subgroup_size)}},
-        .rows = 1,
-        .split_cells = attention->cells,
-        .splits = 1};
-    set_common_constants(attention, shape);
-    return NULL;
-}
-
-static const char *configure_matrix(const struct builder *builder, const void *attention,
-                                    const void *parameters, void *config) {
-    (void)parameters;
-    const struct gpu_caps *caps = builder_caps(builder);
-    if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < 8) {
-        return "the device has no cooperative matrices on subgroups of 8 or more";
-    }
-    if (!operands_in_vec8s(attention)) {
-        return "its operands are not aligned f16x8 vectors";
-    }
-    const struct tiling tiling = matrix_tiling(caps, attention);
-    if (!tiling.most_rows) {
-        return "no tile fits the shared memory and the registers";
-    }
-    struct attention_config *shape = config;
-    *shape = tiled_shape(builder, attention, tiling);
-    shape->kernel = matrix_kernel(caps, attention, shape->rows, shape->rows == tiling.least_rows);
-    set_common_constants(attention, shape);
-    return NULL;
-}
-
-static const char *configure_portable(const struct builder *builder, const void *attention,
-                                      const void *parameters, void *config) {
-    (void)parameters;
-    struct attention_config *shape = config;
-    *shape = tiled_shape(builder, attention, portable_tiling(attention));
-    shape->kernel = portable_kernel(attention);
-    set_common_constants(attention, shape);
-    return NULL;
+// Makes the node the case's output.
+static void describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
+                     struct attention *attention) {
+    const struct ggml_tensor *keys = node->src[KEYS_SLOT];
+    case_output(&c->seeded, node);
+    *attention = (struct attention){.result = case_value(c, node),
+                                    .queries = case_value(c, node->src[QUERIES_SLOT]),
+                                    .keys = case_value(c, keys),
+                                    .values = case_value(c, node->src[VALUES_SLOT]),
+                                    .mask = case_value(c, node->src[MASK_SLOT]),
+                                    .sinks = case_value(c, node->src[SINKS_SLOT]),
+                                    .cache_rows = case_value(c, node->src[CACHE_ROWS_SLOT]),
+                                    .tokens = (uint32_t)node->ne[2],
+                                    .heads = (uint32_t)node->ne[1],
+                                    .batches = 1,
+                                    .cells = (uint32_t)keys->ne[1],
+                                    .group = (uint32_t)(node->ne[1] / keys->ne[2]),
+                                    .sparse_cells = sparse_cells,
+                                    .scale = scale};
 }
 
 // A little more than one tile of rows, over two KV splits. The heads share their keys.
+// With sparse indices a tile is one token's.
 static void self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem) {
     enum {
-        HEADS = 2,
         SPLIT_CELLS = ATTENTION_THREADS,
         CELLS = SPLIT_CELLS + 8,
         SHUFFLING_STEP = 7, // has no factor in common with CELLS
-        MASKING_STEP = 29,  // leaves each token more than a KV split of sparse indices
-        CACHE_ROWS_SLOT = 5
+        MASKING_STEP = 29   // leaves each token more than a KV split of sparse indices
     };
     const struct attention *attention = described;
     struct attention_config *shape = config;
@@ -305,9 +53,10 @@ static void self_test_case(struct variant_case *c, const void *described, void *
     shape->splits = (uint32_t)divide_up(CELLS, SPLIT_CELLS);
 
     struct seeded_case *seeded = &c->seeded;
-    const int64_t key_width = attention->keys->ne[0], tokens = shape->rows / HEADS + 1;
+    const int64_t key_width = attention->keys->ne[0], heads = attention->sparse_cells ? shape->rows + 1 : 2;
+    const int64_t tokens = attention->sparse_cells ? 2 : shape->rows / heads + 1;
     const float scale = 4 / sqrtf((float)key_width); // so that the cells' weights differ widely
-    struct ggml_tensor *queries = CASE_INPUT(seeded, {key_width, tokens, HEADS});
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {key_width, tokens, heads});
     struct ggml_tensor *keys = CASE_INPUT(seeded, {key_width, CELLS}, attention_type_as_read(attention->keys),
                                           .fill = FILL_RANDOM_BLOCKS);
     struct ggml_tensor *values =
@@ -319,35 +68,107 @@ static void self_test_case(struct variant_case *c, const void *described, void *
         ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, scale, 0, 0);
     if (attention->cache_rows) {
         // The rows can be out of order only if the kernel finds both keys and values through them.
-        const bool shuffles = listed_operands(attention) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
+        const bool shuffles =
+            attention_listed_operands(attention) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
         result->src[CACHE_ROWS_SLOT] = CASE_INPUT(seeded, {CELLS}, GGML_TYPE_I32, .most = CELLS - 1,
                                                   .fill = FILL_CYCLE, .step = shuffles ? SHUFFLING_STEP : 1);
     }
-    case_output(seeded, result);
-    *(struct attention *)small_problem =
-        (struct attention){.result = case_value(c, result),
-                           .queries = case_value(c, queries),
-                           .keys = case_value(c, keys),
-                           .values = case_value(c, values),
-                           .mask = case_value(c, mask),
-                           .cache_rows = case_value(c, result->src[CACHE_ROWS_SLOT]),
-                           .tokens = (uint32_t)tokens,
-                           .heads = HEADS,
-                           .batches = 1,
-                           .cells = CELLS,
-                           .group = HEADS,
-                           .sparse_cells = attention->sparse_cells ? CELLS : 0,
-                           .scale = scale};
+    describe(c, result, attention->sparse_cells ? CELLS : 0, scale, small_problem);
 }
 
+static bool tuning_key(const struct builder *builder, const void *described, struct tuning_key *key) {
+    const struct attention *attention = described;
+    const uint64_t key_width = attention->keys->ne[0], value_width = attention->values->ne[0];
+    const uint64_t long_tokens = divide_up(LONG_PROMPT_ROWS, round_up(TIMED_HEADS, attention->group));
+    *key = (struct tuning_key){
+        attention_type_as_read(attention->keys),
+        {[VALUE_TYPE] = attention_type_as_read(attention->values),
+         [KEY_WIDTH] = key_width,
+         [VALUE_WIDTH] = value_width,
+         [GROUP] = attention->group,
+         [TOKENS] = attention->tokens <= MOST_SHORT_PROMPT_TOKENS
+                        ? SHORT_PROMPT_TOKENS
+                        : max_u64(long_tokens, MOST_SHORT_PROMPT_TOKENS),
+         [SPARSE_CELLS] = attention->sparse_cells
+                              ? min_u64(round_up(attention->sparse_cells, 256), LONG_PROMPT_CELLS)
+                              : 0}};
+    return attention->tokens > MAX_FIXED_TOKENS && attention_in_vec8s(attention) &&
+           value_rows(attention->result) * attention->cells * (key_width + value_width) >
+               MOST_UNTIMED_PRODUCTS &&
+           !(builder_caps(builder)->quirks & QUIRK_SLOW_GEMM);
+}
+
+// The mask is all zeros, so every token sees every cell.
+static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
+    const int64_t key_width = (int64_t)key->sizes[KEY_WIDTH], value_width = (int64_t)key->sizes[VALUE_WIDTH];
+    const int64_t tokens = (int64_t)key->sizes[TOKENS], group = (int64_t)key->sizes[GROUP];
+    const int64_t key_heads = (int64_t)divide_up(TIMED_HEADS, group),
+                  sparse_cells = (int64_t)key->sizes[SPARSE_CELLS];
+    const int64_t dense_cells = tokens == SHORT_PROMPT_TOKENS ? SHORT_PROMPT_CELLS : LONG_PROMPT_CELLS;
+    const int64_t cells = sparse_cells ? sparse_cells : dense_cells;
+    struct seeded_case *seeded = &c->seeded;
+    struct ggml_tensor *queries = CASE_INPUT(seeded, {key_width, tokens, key_heads * group});
+    struct ggml_tensor *keys = CASE_INPUT(seeded, {key_width, cells, key_heads}, key->type);
+    struct ggml_tensor *values =
+        CASE_INPUT(seeded, {value_width, cells, key_heads}, (enum ggml_type)key->sizes[VALUE_TYPE]);
+    struct ggml_tensor *mask = CASE_INPUT(seeded, {cells, tokens}, GGML_TYPE_F16);
+    describe(c, ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, 1, 0, 0),
+             (uint32_t)sparse_cells, 1, problem);
+}
+
+// The numbers are the most rows of a workgroup.
 static const struct variant variants[] = {
-    {"attention_short", configure_short, attention_emit},
-    {"attention_coopmat", configure_matrix, attention_emit},
-    {"attention_portable", configure_portable, attention_emit},
+    {"attention_short", attention_configure_short, attention_emit},
+    {"attention_coopmat", attention_configure_matrix, attention_emit},
+    {"attention_coopmat_staged_32", attention_configure_staged, attention_emit,
+     &(const struct attention_staging){1}},
+    {"attention_coopmat_staged_64", attention_configure_staged, attention_emit,
+     &(const struct attention_staging){2}, .needs_timing = true},
+    {"attention_coopmat_staged_64_subgroup64", attention_configure_staged, attention_emit,
+     &(const struct attention_staging){2, 64}, .needs_timing = true},
+    {"attention_tiled_f16", attention_configure_tiled, attention_emit, &(const bool){true},
+     .needs_timing = true},
+    {"attention_tiled", attention_configure_tiled, attention_emit, &(const bool){false},
+     .needs_timing = true},
+    {"attention_portable", attention_configure_portable, attention_emit},
 };
 
-const struct family attention_family = {.name = "attention",
-                                        WITH_VARIANTS(variants),
-                                        .problem_bytes = sizeof(struct attention),
-                                        .config_bytes = sizeof(struct attention_config),
-                                        .self_test_case = self_test_case};
+// NULL if none applies.
+static const struct variant *first_tiled(const struct builder *builder, const struct attention *attention) {
+    for (const struct variant *variant = variants; variant < variants + COUNT_OF(variants); variant++) {
+        if (variant->configure == attention_configure_tiled &&
+            !variant_configure(builder, variant, attention, &(struct attention_config){0})) {
+            return variant;
+        }
+    }
+    return NULL;
+}
+
+static const struct variant *preferred(const struct builder *builder, const void *described) {
+    const struct attention *attention = described;
+    return builder_caps(builder)->tier == GPU_TIER_PORTABLE && attention->tokens > MAX_FIXED_TOKENS
+               ? first_tiled(builder, attention)
+               : NULL;
+}
+
+// Beside the matrix kernels, one of the others is enough to show up a driver that emulates matrices.
+static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
+                         const struct variant *variant, const void *attention, const void *config) {
+    (void)key, (void)config;
+    return variant->configure == attention_configure_matrix ||
+           variant->configure == attention_configure_staged ||
+           builder_caps(builder)->tier == GPU_TIER_PORTABLE || !attention_in_f16x8s(attention) ||
+           variant == first_tiled(builder, attention);
+}
+
+const struct family attention_family = {
+    .name = "attention",
+    WITH_VARIANTS(variants),
+    .problem_bytes = sizeof(struct attention),
+    .config_bytes = sizeof(struct attention_config),
+    .preferred = preferred,
+    .self_test_case = self_test_case,
+    .tuning_key = tuning_key,
+    .size_names = {"value_type", "key_width", "value_width", "group", "tokens", "sparse_cells"},
+    .tuning_case = tuning_case,
+    .is_plausible = is_plausible};
