@@ -36,6 +36,7 @@ static const struct field fields[] = {
     {"float16", AT(float16), 1, 0, 1, OPTIONAL},
     {"quirks", AT(quirks), 1, 0, UINT32_MAX, OPTIONAL},
     {"matrix", AT(matrix), 3, 8, 16, POWER_OF_TWO | OPTIONAL},
+    {"float16_sums", AT(float16_sums), 1, 0, 1, OPTIONAL},
     {"int8_matrix", AT(int8_matrix), 3, 8, 32, POWER_OF_TWO | OPTIONAL},
     {"int8_dot", AT(int8_dot), 1, 0, 1, OPTIONAL},
     {"tile_layout", AT(tile_layout), 5, 1, 16, POWER_OF_TWO | OPTIONAL},

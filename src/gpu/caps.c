@@ -205,6 +205,10 @@ static void read_matrix_shapes(struct gpu_device *device) {
             *largest = shape;
         }
     }
+    for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
+        caps->float16_sums |= shape->scope == VK_SCOPE_SUBGROUP_KHR && shape->MSize == caps->matrix.m &&
+                              shape->NSize == caps->matrix.n && shape->CType == VK_COMPONENT_TYPE_FLOAT16_KHR;
+    }
 }
 
 static void check_features(struct gpu_device *device, struct extensions extensions) {

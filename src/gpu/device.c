@@ -24,6 +24,12 @@ uint32_t gpu_kernel_registers(const struct gpu_caps *caps, const struct gpu_kern
                           : (uint32_t)min_u64(THREAD_REGISTERS, WORKGROUP_REGISTERS / kernel->threads);
 }
 
+uint32_t gpu_left_tile_registers(const struct gpu_caps *caps) {
+    const struct gpu_tile_layout *layout = &caps->tile_layout;
+    const uint32_t lanes = layout->parts ? layout->parts * layout->row_lanes : caps->limits.subgroup_size;
+    return (uint32_t)divide_up(caps->matrix.m * caps->matrix.k / 2, lanes);
+}
+
 bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel) {
     const struct gpu_limits *limits = &caps->limits;
     const uint32_t size = gpu_kernel_subgroup_size(caps, kernel);

@@ -64,6 +64,7 @@ struct gpu_caps {
     // sides are each 8 or 16.
     struct gpu_matrix_shape matrix, matrices[GPU_MAX_MATRIX_SHAPES];
     uint32_t matrix_count;
+    uint32_t float16_sums; // 1 if the default shape is also listed with sums in f16
     // The largest int8 one with an M and an N of 8 or 16, and a K of up to 32. All zero if there is none.
     struct gpu_matrix_shape int8_matrix;
     uint32_t int8_dot; // 1 if the driver says that it accelerates dot products of four signed bytes
@@ -94,6 +95,9 @@ size_t gpu_instance_select(const struct gpu_instance *instance,
 const struct gpu_caps *gpu_device_caps(const struct gpu_device *device);
 const struct settings *gpu_device_settings(const struct gpu_device *device);
 const char *gpu_tier_name(enum gpu_tier tier);
+// The 32-bit registers that an f16 left tile of the default shape takes in each lane. Where the layout is not
+// known, lanes are taken to hold no copies.
+uint32_t gpu_left_tile_registers(const struct gpu_caps *caps);
 
 // 0 <= free <= total, over the heaps that device buffers may use.
 void gpu_device_memory(struct gpu_device *device, uint64_t *free_bytes, uint64_t *total_bytes);

@@ -32,13 +32,14 @@ void __wrap_builder_emit(struct builder *builder, const struct dispatch *dispatc
     const delta_arguments *arguments = dispatch->arguments;
     const bool token_by_token = dispatch->kernel.shader == &shader_delta_tokens;
     const bool is_redo = token_by_token && (arguments->modes & DELTA_REDO);
+    const bool scans = dispatch->kernel.shader == &shader_delta_scan ||
+                       dispatch->kernel.shader == &shader_delta_scan_compact;
     if (is_redo && drops_redo) {
         builder->binding_count = 0;
         return;
     }
     // A dry run has no code, and a self-test no selector.
-    if (builder->code && builder->target->selector && !is_redo &&
-        (token_by_token || dispatch->kernel.shader == &shader_delta_scan)) {
+    if (builder->code && builder->target->selector && !is_redo && (token_by_token || scans)) {
         counts.token_by_token += token_by_token;
         counts.chunked += !token_by_token;
         counts.with_raw_gates += (arguments->modes & DELTA_RAW_GATE) != 0;

@@ -46,6 +46,30 @@ static void forcing_a_variant_runs_its_kernels(void **state) {
     sample_free(&sample);
 }
 
+static void assert_scan(struct gpu_caps caps, uint32_t head_size, uint32_t bands, bool is_compact) {
+    const struct delta_scan_shape shape =
+        delta_scan_fit(&caps, &(struct delta_net){.head_size = head_size}, (struct delta_scan_shape){16, 4});
+    assert_int_equal(shape.bands, bands);
+    assert_int_equal(shape.is_compact, is_compact);
+}
+
+static void the_scan_fits_the_registers_and_the_listed_tiles(void **state) {
+    (void)state;
+    const struct gpu_caps h100 = {.matrix = {16, 16, 16}, .float16_sums = 1, .limits.subgroup_size = 32};
+    assert_scan(h100, 128, 4, false);
+    assert_scan(h100, 256, 4, false);
+    struct gpu_caps rdna3 = h100, without_f16_sums = h100;
+    rdna3.tile_layout = (struct gpu_tile_layout){.parts = 1, .row_lanes = 16};
+    assert_scan(rdna3, 128, 8, false);
+    without_f16_sums.float16_sums = 0;
+    assert_scan(without_f16_sums, 128, 2, true);
+    const struct gpu_caps xe2 = {.matrix = {8, 16, 16},
+                                 .float16_sums = 1,
+                                 .limits = {.subgroup_size = 16, .subgroup_register_bytes = 8 * KIB}};
+    assert_scan(xe2, 128, 4, true);
+    assert_scan(xe2, 16, 1, true);
+}
+
 static void check_head_sizes(size_t tokens) {
     for (size_t size = 16; size <= 256; size *= 2) {
         check_both_gate_forms((struct sample_kind){{.head_size = size, .heads = 2, .tokens = tokens}});
@@ -248,6 +272,7 @@ static void malformed_nodes_are_declined(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(forcing_a_variant_runs_its_kernels),
+        cmocka_unit_test(the_scan_fits_the_registers_and_the_listed_tiles),
         cmocka_unit_test(every_head_size_in_a_small_batch),
         cmocka_unit_test(raw_gates),
         cmocka_unit_test(rows_mode),

@@ -169,12 +169,25 @@ static void every_variant_is_right_at_its_edges(void **state) {
     }
 }
 
+static void the_portable_kernel_is_timed_only_above_a_small_batch(void **state) {
+    (void)state;
+    const struct variant *portable = &indexer_family.variants[indexer_family.variant_count - 1];
+    assert_string_equal(portable->name, "indexer_portable");
+    assert_string_equal(indexer_family.size_names[3], "tokens");
+    for (uint64_t tokens = 1; tokens <= 512; tokens *= 8) {
+        const struct tuning_key key = {GGML_TYPE_F16, {128, 64, 1024, tokens}};
+        assert_int_equal(indexer_family.is_plausible(NULL, &key, portable, NULL, NULL),
+                         tokens > MAX_FIXED_TOKENS);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scores_follow_every_size_and_stride),
         cmocka_unit_test(scores_hold_far_outside_the_range_of_f16),
         cmocka_unit_test(a_token_gets_the_same_bits_in_a_small_batch),
         cmocka_unit_test(every_variant_is_right_at_its_edges),
+        cmocka_unit_test(the_portable_kernel_is_timed_only_above_a_small_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -82,7 +82,7 @@ void check_precision(uint matrix, uint first, uint vec, vec4 sizes, float unit) 
 void check_final_state(uint first, float unit) {
     const uint least = floatBitsToUint(FEWEST_UNITS * unit), band = SUBGROUP * REGION;
     EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        coopMatStore(state[m][n], exchange, band + tile_place(m, n), MATRIX_PITCH, ROW_MAJOR);
+        coopMatStore(band_tile(m, n), exchange, band + tile_place(m, n), MATRIX_PITCH, ROW_MAJOR);
     }
     subgroup_shared_barrier();
     EACH(n, (BAND + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE) {

@@ -28,4 +28,18 @@
 #define SCAN_REGION(f16_band, matrix) (2 * ((f16_band) > (matrix) ? (f16_band) : (matrix)))
 #define SCAN_LINES(columns) ((columns) + CHUNK_TOKENS) // accuracy.glsl has two counts for each
 
+// In the compact scan a column of the state takes one line in f32, and one in two f16 parts. With lines of
+// one length, a compiler would keep the offsets that they share in registers. The f16 parts lie in one array
+// with two [token, column] matrices, and at the end with the regions.
+#define COMPACT_STATE_LINE(head_size) ((head_size) / 4 + 2)
+#define COMPACT_LINE(head_size) ((head_size) / 4 + 1)
+#define COMPACT_STAGED(rows) ((rows) * 4) // of a block, in both parts
+#define COMPACT_REGION(channels, matrix_pitch) ((channels) * (matrix_pitch))
+#define COMPACT_OPERANDS(head_size, columns, matrix_pitch) \
+    ((columns) * COMPACT_LINE(head_size) + (matrix_pitch) * 2 * CHUNK_TOKENS)
+#define COMPACT_EXCHANGE(head_size, columns, matrix_pitch)                                        \
+    (COMPACT_OPERANDS(head_size, columns, matrix_pitch) > COMPACT_REGION(head_size, matrix_pitch) \
+         ? COMPACT_OPERANDS(head_size, columns, matrix_pitch)                                     \
+         : COMPACT_REGION(head_size, matrix_pitch))
+
 #endif

@@ -1,9 +1,9 @@
 // Carries a state through the prepared chunks; chunk.h gives the three matmuls. A workgroup takes COLUMNS
-// value columns of one head, and each subgroup keeps a band of their key channels in f32 accumulators.
-// Operands are fetched into registers a chunk ahead, so the serial chain touches only shared memory.
+// value columns of one head, and each subgroup keeps a band of their key channels in f32.
 // No loop is under a condition that differs between lanes: after one, NVIDIA's compiler tracks the active lanes
 // through the whole kernel, which then takes twice as long.
 // A workgroup that cannot vouch for its results leaves its state as it was, and flags its columns for delta_tokens.
+// Built again as delta_scan_compact, with COMPACT defined.
 #version 460
 #include "ops/delta/delta.h"
 #define ARGUMENTS delta_arguments
@@ -16,9 +16,6 @@
 
 layout(constant_id = DELTA_COLUMNS_CONSTANT) const uint COLUMNS = 16;
 
-#define HalfTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
-
-layout(buffer_reference, scalar, buffer_reference_align = 16) readonly buffer Halves { float16_t elements[]; };
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Floats { float elements[]; };
 
 const uint HIGH = 0, LOW = 1;
@@ -32,27 +29,28 @@ const uint ROW_VEC4S = COLUMNS / 4;
 const uint CHUNK_VEC4S = CHUNK_TOKENS * ROW_VEC4S;
 const uint THREAD_VEC4S = (CHUNK_VEC4S + THREADS - 1) / THREADS;
 
-const uint STATE_PITCH = SCAN_STATE_PITCH(COLUMNS);
 const uint MATRIX_PITCH = SCAN_MATRIX_PITCH(ROW_VEC4S);
 const uint MATRIX_SIZE = CHUNK_TOKENS * MATRIX_PITCH;
+#ifdef COMPACT
+const uint REGION = COMPACT_REGION(BAND, MATRIX_PITCH);
+const uint EXCHANGE_SIZE = COMPACT_EXCHANGE(HEAD_SIZE, COLUMNS, MATRIX_PITCH);
+#else
+const uint STATE_PITCH = SCAN_STATE_PITCH(COLUMNS);
 const uint REGION = SCAN_REGION(BAND * STATE_PITCH, MATRIX_SIZE);
+const uint EXCHANGE_SIZE = SUBGROUPS * REGION;
+#endif
 
-// A region for each subgroup: first its band in two f16 parts, then its terms of `keys S` and `queries S`.
-// At the end it holds the band in f32, for check_final_state.
-shared uvec4 exchange[SUBGROUPS * REGION];
+// The state in two f16 parts, and the products `keys S` and `queries S`. At the end each subgroup has a region of
+// it for its band in f32, for check_final_state.
+shared uvec4 exchange[EXCHANGE_SIZE];
 shared uvec2 residuals[2 * MATRIX_SIZE]; // R in two f16 parts
 shared uvec4 mixed[MATRIX_SIZE];         // mixing R
 shared float band_units[SUBGROUPS];      // of a subgroup's terms
 shared float residual_units[SUBGROUPS];  // for a subgroup's vec4s of R
 
-SumTile state[BAND_ROWS][TILE_COLUMNS];
-LeftTile keys[TOKEN_ROWS][BAND_STEPS][2], queries[TOKEN_ROWS][BAND_STEPS][2];
-LeftTile writes[BAND_ROWS][TOKEN_STEPS][2], next_writes[BAND_ROWS][TOKEN_STEPS][2];
-LeftTile mixing[TOKEN_ROWS][TOKEN_STEPS][2], next_mixing[TOKEN_ROWS][TOKEN_STEPS][2];
-SumTile channel_decays[BAND_ROWS], next_channel_decays[BAND_ROWS];
-float decay, next_decay, state_unit, own_residual_unit;
-vec4 units, next_units; // of keys, queries, writes and mixing
-vec4 values[THREAD_VEC4S], next_values[THREAD_VEC4S];
+float decay, state_unit, own_residual_unit;
+vec4 units; // of keys, queries, writes and mixing
+vec4 values[THREAD_VEC4S];
 vec4 recalled[THREAD_VEC4S];        // `keys S`
 vec4 pending_outputs[THREAD_VEC4S]; // `queries S`, waiting for `mixing R`
 
@@ -76,8 +74,6 @@ uint tile_place(uint m, uint n) {
     return m * TILE_M * MATRIX_PITCH + n * TILE_N / 4;
 }
 
-#include "ops/delta/accuracy.glsl"
-
 // The product of two split operands, without low times low.
 SumTile multiply_add(LeftTile left[2], RightTile right[2], SumTile sum) {
     sum = coopMatMulAdd(left[LOW], right[HIGH], sum);
@@ -85,89 +81,39 @@ SumTile multiply_add(LeftTile left[2], RightTile right[2], SumTile sum) {
     return coopMatMulAdd(left[HIGH], right[HIGH], sum);
 }
 
-// Only one of `row` and `column` may pass the first block.
-void fetch_tile(out LeftTile tile[2], u64 matrix, uint row, uint column) {
-    const uint block = row / CHUNK_TOKENS + column / CHUNK_TOKENS;
-    const uint element = row % CHUNK_TOKENS * CHUNK_TOKENS + column % CHUNK_TOKENS;
-    EACH(part, 2) {
-        coopMatLoad(tile[part], Halves(matrix).elements,
-                    (block * CHUNK_BLOCK_BYTES + part * CHUNK_PART_BYTES) / 2 + element, CHUNK_TOKENS, ROW_MAJOR);
+// The product of a row of tiles and a column of them, over the side of a block.
+SumTile multiply_block(LeftTile left[TOKEN_STEPS][2], RightTile right[TOKEN_STEPS][2]) {
+    SumTile sum = SumTile(0);
+    EACH(k, TOKEN_STEPS) {
+        sum = multiply_add(left[k], right[k], sum);
     }
+    return sum;
 }
 
-// A wait for one load from memory tends to be a wait for all of them. So a chunk's loads are issued together,
-// once the keys and queries before them are spent, and nothing looks at them until take_operands.
-void fetch_operands(uint first, u64 chunk) {
-    EACH(n, THREAD_VEC4S) {
-        const uint vec = RESIDUAL_VEC4(n) % CHUNK_VEC4S;
-        next_values[n] = load_f32x4(value_address(min(first + token_of(vec), args.tokens - 1), column_of(vec)));
-    }
-    next_units = load_f32x4(chunk + CHUNK_UNITS);
-    const u64 band = chunk + SUBGROUP * CHUNK_MATRIX_BYTES(BAND);
-    EACH(m, TOKEN_ROWS) EACH(k, BAND_STEPS) {
-        fetch_tile(keys[m][k], band + CHUNK_KEYS, m * TILE_M, k * TILE_K);
-        fetch_tile(queries[m][k], band + CHUNK_QUERIES(HEAD_SIZE), m * TILE_M, k * TILE_K);
-    }
-    EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) {
-        fetch_tile(next_writes[m][k], band + CHUNK_WRITES(HEAD_SIZE), m * TILE_M, k * TILE_K);
-    }
-    EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) {
-        fetch_tile(next_mixing[m][k], chunk + CHUNK_MIXING, m * TILE_M, k * TILE_K);
-    }
-    if (PER_CHANNEL) {
-        // A stride of zero repeats one column.
-        EACH(m, BAND_ROWS) {
-            coopMatLoad(next_channel_decays[m], Floats(chunk + CHUNK_DECAYS).elements, SUBGROUP * BAND + m * TILE_M, 0,
-                        COLUMN_MAJOR);
-        }
-    } else {
-        next_decay = load_f32(chunk + CHUNK_DECAYS);
-    }
+// Past the last token the values repeat its row, which `mixing` and `writes` multiply by zero.
+vec4 load_values(uint first, uint n) {
+    const uint vec = RESIDUAL_VEC4(n) % CHUNK_VEC4S;
+    return load_f32x4(value_address(min(first + token_of(vec), args.tokens - 1), column_of(vec)));
 }
 
-// Past the last token `values` repeat its row, which `mixing` and `writes` multiply by zero.
-void take_operands() {
-    units = next_units;
-    decay = next_decay;
-    EACH(n, THREAD_VEC4S) {
-        values[n] = next_values[n];
-    }
-    EACH(m, BAND_ROWS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
-        writes[m][k][part] = next_writes[m][k][part];
-    }
-    EACH(m, TOKEN_ROWS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
-        mixing[m][k][part] = next_mixing[m][k][part];
-    }
-    EACH(m, PER_CHANNEL ? BAND_ROWS : 0) {
-        channel_decays[m] = next_channel_decays[m];
-    }
-}
+// The two builds differ in where they keep the state, and in when they load a chunk's tiles. Each defines these.
+void load_state();
+void store_state();
+SumTile band_tile(uint m, uint n);
+float largest_in_band();                    // as far as this lane knows
+void store_band();                          // in two f16 parts, in units of state_unit
+void fetch_operands(uint first, u64 chunk); // of the chunk after the current one
+void take_operands();                       // makes that one the current one
+void recall();                              // works out `keys S` and `queries S`
+vec4 sum_of_bands(uint place);              // a vec4 of those, one barrier later
+void update(float written_unit);            // adds `writes R` to the decayed state, and leaves `mixing R`
 
-Floats state_tile(u64 address, uint m, uint n) {
-    return Floats(address + offset_in_state(GROUP.x * COLUMNS + n * TILE_N, SUBGROUP * BAND + m * TILE_M));
-}
-
-void load_state() {
-    float poison;
-    const u64 address = initial_state_address(poison);
-    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        coopMatLoad(state[m][n], state_tile(address, m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
-        state[m][n] += SumTile(poison);
-        [[unroll]] for (int i = 0; i < state[m][n].length(); i++) {
-            record_input(vec4(state[m][n][i]));
-        }
-    }
-}
-
-void store_state() {
-    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        coopMatStore(state[m][n], state_tile(snapshot_address(0), m, n).elements, 0, HEAD_SIZE, COLUMN_MAJOR);
-    }
-}
-
-uint state_place(uint part, uint row, uint column) {
-    return SUBGROUP * REGION + (part * BAND + row) * STATE_PITCH + column / 8;
-}
+#include "ops/delta/accuracy.glsl"
+#ifdef COMPACT
+#include "ops/delta/scan_compact.glsl"
+#else
+#include "ops/delta/scan_prefetch.glsl"
+#endif
 
 // Keeps the subgroup's largest magnitude in the top two binades under MOST_UNITS. Votes are much faster
 // than a maximum, and a unit seldom has to change.
@@ -181,58 +127,11 @@ void adapt_unit(inout float unit, float magnitude) {
 
 // Accumulators become operands only by way of memory.
 void convert_state() {
-    float largest = 0;
-    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        float tile_largest = 0;
-        [[unroll]] for (int i = 0; i < state[m][n].length(); i++) {
-            tile_largest = max(tile_largest, abs(state[m][n][i]));
-        }
-        largest = max(largest, tile_largest);
-    }
-    adapt_unit(state_unit, largest);
+    adapt_unit(state_unit, largest_in_band());
     if (LANE == 0) {
         band_units[SUBGROUP] = state_unit;
     }
-    EACH(m, BAND_ROWS) EACH(n, TILE_COLUMNS) {
-        const SumTile scaled = state[m][n] * inverse_of_unit(state_unit);
-        SumTile high = scaled;
-        [[unroll]] for (int i = 0; i < high.length(); i++) {
-            high[i] = HIGH_PART(scaled[i]);
-        }
-        coopMatStore(HalfTile(high), exchange, state_place(HIGH, m * TILE_M, n * TILE_N), STATE_PITCH, ROW_MAJOR);
-        coopMatStore(HalfTile(scaled - high), exchange, state_place(LOW, m * TILE_M, n * TILE_N), STATE_PITCH,
-                     ROW_MAJOR);
-    }
-}
-
-// Replaces the f16 band with its terms of `keys S` and `queries S`.
-void recall() {
-    SumTile by_keys[TOKEN_ROWS][TILE_COLUMNS], by_queries[TOKEN_ROWS][TILE_COLUMNS];
-    subgroup_shared_barrier();
-    EACH(k, BAND_STEPS) EACH(n, TILE_COLUMNS) {
-        RightTile band[2];
-        EACH(part, 2) {
-            coopMatLoad(band[part], exchange, state_place(part, k * TILE_K, n * TILE_N), STATE_PITCH, ROW_MAJOR);
-        }
-        EACH(m, TOKEN_ROWS) {
-            by_keys[m][n] = multiply_add(keys[m][k], band, k == 0 ? SumTile(0) : by_keys[m][n]);
-            by_queries[m][n] = multiply_add(queries[m][k], band, k == 0 ? SumTile(0) : by_queries[m][n]);
-        }
-    }
-    subgroup_shared_barrier();
-    EACH(m, TOKEN_ROWS) EACH(n, TILE_COLUMNS) {
-        const uint place = SUBGROUP * REGION + tile_place(m, n);
-        coopMatStore(by_keys[m][n], exchange, place, MATRIX_PITCH, ROW_MAJOR);
-        coopMatStore(by_queries[m][n], exchange, place + MATRIX_SIZE, MATRIX_PITCH, ROW_MAJOR);
-    }
-}
-
-vec4 sum_of_bands(uint place) {
-    vec4 sum = vec4(0);
-    EACH(band, SUBGROUPS) {
-        sum += band_units[band] * uintBitsToFloat(exchange[band * REGION + place]);
-    }
-    return sum;
+    store_band();
 }
 
 // What the error of a product with the state is proportional to, when the other operand's unit is 1.
@@ -296,33 +195,6 @@ void finish_outputs(uint first, float mixed_unit, float error_unit) {
             store_f32x4(output_address(first + token_of(vec), column_of(vec)), outputs);
             check_finite(outputs);
             check_precision(OUTPUTS, first, vec, abs(outputs), error_unit);
-        }
-    }
-}
-
-// Adds `writes R` to the decayed state, and leaves `mixing R` for the next round.
-void update(float written_unit) {
-    RightTile right[TILE_COLUMNS][TOKEN_STEPS][2];
-    EACH(n, TILE_COLUMNS) EACH(k, TOKEN_STEPS) EACH(part, 2) {
-        coopMatLoad(right[n][k][part], residuals, part * MATRIX_SIZE + k * TILE_K * MATRIX_PITCH + n * TILE_N / 4,
-                    MATRIX_PITCH, ROW_MAJOR);
-    }
-    EACH(n, TILE_COLUMNS) EACH(m, BAND_ROWS) {
-        SumTile written = SumTile(0);
-        EACH(k, TOKEN_STEPS) {
-            written = multiply_add(writes[m][k], right[n][k], written);
-        }
-        state[m][n] = written * written_unit + (PER_CHANNEL ? state[m][n] * channel_decays[m] : state[m][n] * decay);
-    }
-    EACH(n, TILE_COLUMNS) {
-        if (n % SUBGROUPS == SUBGROUP) {
-            EACH(m, TOKEN_ROWS) {
-                SumTile sum = SumTile(0);
-                EACH(k, TOKEN_STEPS) {
-                    sum = multiply_add(mixing[m][k], right[n][k], sum);
-                }
-                coopMatStore(sum, mixed, tile_place(m, n), MATRIX_PITCH, ROW_MAJOR);
-            }
         }
     }
 }

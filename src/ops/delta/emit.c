@@ -157,35 +157,63 @@ static uint64_t prepare_shared_bytes(const struct delta_net *net, uint64_t subgr
            sizeof(float) * CHUNK_TOKENS * CHUNK_TOKENS + SMALL_SHARED_BYTES;
 }
 
-static uint64_t scan_shared_bytes(const struct delta_net *net, struct delta_scan_shape shape) {
-    const uint64_t f16_band = (uint64_t)net->head_size / shape.bands * SCAN_STATE_PITCH(shape.columns);
-    const uint64_t matrix = (uint64_t)CHUNK_TOKENS * SCAN_MATRIX_PITCH(shape.columns / 4);
-    // Beside the regions there are the residuals, `mixing R`, and the counts of accuracy.glsl.
-    return VEC4_BYTES * (SCAN_REGION(f16_band, matrix) * shape.bands + 2 * matrix) +
-           2 * sizeof(uint32_t) * SCAN_LINES(shape.columns) + SMALL_SHARED_BYTES;
+static uint64_t scan_shared_bytes(const struct gpu_caps *caps, const struct delta_net *net,
+                                  struct delta_scan_shape shape) {
+    const uint64_t size = net->head_size, columns = shape.columns, bands = shape.bands;
+    const uint64_t pitch = SCAN_MATRIX_PITCH(columns / 4), matrix = CHUNK_TOKENS * pitch;
+    const uint64_t own = shape.is_compact
+                             ? COMPACT_EXCHANGE(size, columns, pitch) + columns * COMPACT_STATE_LINE(size) +
+                                   COMPACT_STAGED(bands * caps->matrix.n + CHUNK_TOKENS)
+                             : SCAN_REGION(size / bands * SCAN_STATE_PITCH(columns), matrix) * bands;
+    // Both builds also have the residuals, `mixing R`, and the counts of accuracy.glsl.
+    return VEC4_BYTES * (own + 2 * matrix) + 2 * sizeof(uint32_t) * SCAN_LINES(columns) + SMALL_SHARED_BYTES;
 }
 
-// A small head has room for fewer columns and bands.
-static struct delta_scan_shape fit_shape(const struct delta_net *net, struct delta_scan_shape shape) {
-    return (struct delta_scan_shape){(uint32_t)min_u64(shape.columns, net->head_size),
-                                     (uint32_t)min_u64(shape.bands, net->head_size / CHUNK_TOKENS)};
+static uint32_t tiles_in_block(uint32_t side, uint32_t other_side) {
+    return CHUNK_TOKENS / side * (CHUNK_TOKENS / other_side);
+}
+
+// A subgroup holds, in two parts each, its band of the keys and the queries, of two chunks' writes, and two
+// chunks' mixing. The state, the sums and the addresses need nearly half of the registers beside them. Where
+// loops stay rolled, tiles are not in registers at all.
+static bool can_prefetch(const struct gpu_caps *caps, const struct delta_net *net,
+                         struct delta_scan_shape shape) {
+    const uint32_t blocks = 2 * (4 * net->head_size / shape.bands / CHUNK_TOKENS + 2);
+    const uint32_t registers =
+        blocks * tiles_in_block(caps->matrix.m, caps->matrix.k) * gpu_left_tile_registers(caps);
+    const struct gpu_kernel kernel = delta_scan_kernel(caps, net, shape);
+    return caps->float16_sums &&
+           (caps->quirks & QUIRK_SLOW_UNROLLING || registers <= gpu_kernel_registers(caps, &kernel) / 16 * 9);
+}
+
+// A small head has room for fewer columns and bands. Where registers are short, the bands are halved, and if
+// that is not enough the compact build gets a subgroup for each tile of `keys S` and `queries S`.
+struct delta_scan_shape delta_scan_fit(const struct gpu_caps *caps, const struct delta_net *net,
+                                       struct delta_scan_shape wanted) {
+    const uint32_t columns = (uint32_t)min_u64(wanted.columns, net->head_size);
+    const uint32_t most_bands = net->head_size / CHUNK_TOKENS;
+    for (uint32_t bands = wanted.bands; bands <= 2 * wanted.bands; bands *= 2) {
+        const struct delta_scan_shape shape = {columns, (uint32_t)min_u64(bands, most_bands)};
+        if (can_prefetch(caps, net, shape)) {
+            return shape;
+        }
+    }
+    const uint32_t tiles = 2 * columns / CHUNK_TOKENS * tiles_in_block(caps->matrix.m, caps->matrix.n);
+    return (struct delta_scan_shape){columns, (uint32_t)min_u64(tiles, most_bands), .is_compact = true};
 }
 
 const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_net *net,
                                   struct delta_scan_shape shape) {
     const struct gpu_caps *caps = builder_caps(builder);
     const struct gpu_limits *limits = &caps->limits;
-    if (caps->tier != GPU_TIER_COOPMAT || limits->subgroup_size < DELTA_TEAM_LANES) {
-        return "the device has no cooperative matrices on subgroups of 8 or more";
-    }
     if (!net->aligned) {
         return "its rows are not aligned to 16 bytes";
     }
     if (area_bytes(net, 1) > builder_scaled(builder, PIECE_BYTES)) {
         return "one chunk takes too much scratch";
     }
-    const uint64_t shared_bytes = max_u64(prepare_shared_bytes(net, limits->subgroup_size),
-                                          scan_shared_bytes(net, fit_shape(net, shape)));
+    const uint64_t shared_bytes =
+        max_u64(prepare_shared_bytes(net, limits->subgroup_size), scan_shared_bytes(caps, net, shape));
     return shared_bytes <= limits->shared_bytes ? NULL : "it takes too much shared memory";
 }
 
@@ -211,8 +239,7 @@ static void emit_prepare(struct builder *builder, const struct delta_net *piece,
 
 struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_net *net,
                                     struct delta_scan_shape shape) {
-    shape = fit_shape(net, shape);
-    return (struct gpu_kernel){&shader_delta_scan,
+    return (struct gpu_kernel){shape.is_compact ? &shader_delta_scan_compact : &shader_delta_scan,
                                shape.bands * caps->limits.subgroup_size,
                                {MATRIX_SHAPE_CONSTANTS(caps), [DELTA_HEAD_SIZE_CONSTANT] = net->head_size,
                                 [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel,
@@ -255,7 +282,7 @@ void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uin
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(net)};
         piece.arguments.redo_flags = piece.redo_flags.address;
         emit_prepare(builder, &piece, chunks);
-        emit_scan(builder, &piece, chunks, fit_shape(net, shape), scan);
+        emit_scan(builder, &piece, chunks, shape, scan);
         if (!net->skips_redo) {
             emit_redo(builder, &piece);
         }

@@ -39,8 +39,12 @@ void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uin
 // A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
 struct delta_scan_shape {
     uint32_t columns, bands;
+    bool is_compact; // the build that keeps the state in shared memory
 };
 
+// The nearest shape that suits the head size and the device's registers. The functions below take no other.
+struct delta_scan_shape delta_scan_fit(const struct gpu_caps *caps, const struct delta_net *net,
+                                       struct delta_scan_shape wanted);
 struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct delta_net *net,
                                     struct delta_scan_shape shape);
 // NULL, or why the chunked kernels cannot take the node.

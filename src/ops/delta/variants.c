@@ -38,12 +38,17 @@ static void emit_tokens(struct builder *builder, const void *operands, const voi
 static const char *configure_chunks(const struct builder *builder, const void *operands,
                                     const void *parameters, void *config) {
     const struct delta_net net = delta_net_of(operands);
-    const struct delta_scan_shape shape = *(const struct delta_scan_shape *)parameters;
+    const struct gpu_caps *caps = builder_caps(builder);
     if (chunkable_tokens(operands) <= MAX_FIXED_TOKENS) {
         return "a small batch goes token by token";
     }
+    if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < DELTA_TEAM_LANES) {
+        return "the device has no cooperative matrices on subgroups of 8 or more";
+    }
+    const struct delta_scan_shape shape =
+        delta_scan_fit(caps, &net, *(const struct delta_scan_shape *)parameters);
     *(struct delta_config *)config =
-        (struct delta_config){delta_scan_kernel(builder_caps(builder), &net, shape), .scan = shape};
+        (struct delta_config){delta_scan_kernel(caps, &net, shape), .scan = shape};
     return delta_chunks_obstacle(builder, &net, shape);
 }
 

@@ -12,6 +12,8 @@
 // Beyond these, time grows in proportion for every variant.
 #define MOST_TIMED_TOKENS 512
 #define MOST_TIMED_SCORES (1 << 21)
+// What the matrix kernel takes for addresses and scalars.
+#define OTHER_REGISTERS 24
 
 // The operands are laid out as indexer_arguments says.
 struct indexer {
@@ -57,6 +59,18 @@ static uint64_t shared_bytes(struct gpu_matrix_shape tile, uint64_t head_size, s
            4 * (2ULL * tile.n + shape.subgroups * cells);
 }
 
+// A lane holds its keys, two sums for each tile of them, a tile of queries, and its share of a step's queries
+// in f32. Fetching ahead takes about as much again for those.
+static uint64_t registers(const struct gpu_caps *caps, uint64_t head_size, struct matrix_shape shape,
+                          bool fetches_ahead) {
+    const struct gpu_matrix_shape tile = caps->matrix;
+    const uint64_t lanes = caps->limits.subgroup_size, left = gpu_left_tile_registers(caps);
+    const uint64_t sum = divide_up((uint64_t)tile.m * tile.n, lanes);
+    const uint64_t fetched = divide_up(head_size * tile.n, shape.subgroups * lanes);
+    return shape.cell_tiles * (head_size / tile.k * left + 2 * sum) + left * tile.n / tile.m +
+           (fetches_ahead ? 2 : 1) * fetched + OTHER_REGISTERS;
+}
+
 static const char *configure_matrix(const struct builder *builder, const void *described,
                                     const void *parameters, void *config) {
     const struct indexer *indexer = described;
@@ -71,10 +85,16 @@ static const char *configure_matrix(const struct builder *builder, const void *d
         shared_bytes(caps->matrix, head_size, shape) > caps->limits.shared_bytes) {
         return "it has too few threads for a tile, or takes too much shared memory";
     }
-    const struct gpu_kernel kernel = {&shader_indexer_matrix[indexer->format.index],
-                                      threads,
-                                      {MATRIX_SHAPE_CONSTANTS(caps), [INDEXER_HEAD_SIZE_CONSTANT] = head_size,
-                                       [INDEXER_CELL_TILES_CONSTANT] = shape.cell_tiles}};
+    const uint32_t budget = gpu_kernel_registers(caps, &(struct gpu_kernel){.threads = threads});
+    if (registers(caps, head_size, shape, false) > budget) {
+        return "it takes too many registers";
+    }
+    const bool is_compact = registers(caps, head_size, shape, true) > budget;
+    const struct gpu_kernel kernel = {
+        &(is_compact ? shader_indexer_matrix_compact : shader_indexer_matrix)[indexer->format.index],
+        threads,
+        {MATRIX_SHAPE_CONSTANTS(caps), [INDEXER_HEAD_SIZE_CONSTANT] = head_size,
+         [INDEXER_CELL_TILES_CONSTANT] = shape.cell_tiles}};
     // With few tokens, a token's heads lie side by side in a tile.
     const uint32_t fold =
         indexer->result->ne[1] <= MAX_FIXED_TOKENS ? fold_within(indexer, caps->matrix.n) : 1;
@@ -172,16 +192,18 @@ static bool tuning_key(const struct builder *builder, const void *described, str
     return suits_matrices(builder_caps(builder), key->sizes[HEAD_SIZE]);
 }
 
-// Small batches are timed too, and the portable kernel would give them other bits.
+// The portable kernel may win where a driver emulates its matrices. But small batches are timed too, and it
+// would give them other bits.
 static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
                          const struct variant *variant, const void *indexer, const void *config) {
-    (void)builder, (void)key, (void)indexer, (void)config;
-    return variant->configure == configure_matrix;
+    (void)builder, (void)indexer, (void)config;
+    return variant->configure == configure_matrix || key->sizes[TOKENS] > MAX_FIXED_TOKENS;
 }
 
 // The numbers are a workgroup's subgroups, and the tiles of cells that each of them takes.
 static const struct variant variants[] = {
     {"indexer_coopmat_4x2", configure_matrix, emit, &(const struct matrix_shape){4, 2}},
+    {"indexer_coopmat_8x1", configure_matrix, emit, &(const struct matrix_shape){8, 1}},
     {"indexer_coopmat_4x1", configure_matrix, emit, &(const struct matrix_shape){4, 1}, .needs_timing = true},
     {"indexer_coopmat_4x4", configure_matrix, emit, &(const struct matrix_shape){4, 4}, .needs_timing = true},
     {"indexer_coopmat_8x2", configure_matrix, emit, &(const struct matrix_shape){8, 2}, .needs_timing = true},

@@ -2,6 +2,8 @@
 // On cooperative matrices. Each subgroup keeps its cells' keys in tiles for the whole run, while the workgroup
 // passes one tile's columns of queries at a time through shared memory. Every key and query is scaled by a power
 // of two before it is converted to f16; a positive factor passes through max(x, 0), so it is undone afterwards.
+// Queries are fetched a step ahead, except in the compact build, which has no registers for that.
+// Built again as indexer_matrix_compact, with COMPACT defined.
 #include "kernel/glsl/coopmat.glsl"
 #include "ops/indexer/indexer.glsl"
 #include "kernel/formats/format.glsl"
@@ -158,7 +160,9 @@ void store_totals() {
 void main() {
     first_token = GROUP.x * TOKENS;
     first_cell = (GROUP.y * SUBGROUPS + SUBGROUP) * CELLS;
+#ifndef COMPACT
     fetch_queries(0);
+#endif
     // Unrolled by hand: a driver may keep so large a loop, and the tiles would then be in memory.
     load_keys(0);
     if (CELL_TILES > 1) {
@@ -169,8 +173,13 @@ void main() {
         load_keys(3 % CELL_TILES);
     }
     [[dont_unroll]] for (uint first_head = 0, side = 0; first_head < args.heads; first_head += FOLD, side ^= 1) {
+#ifdef COMPACT
+        fetch_queries(first_head);
+        stage_queries(side);
+#else
         stage_queries(side);
         fetch_queries(first_head + FOLD);
+#endif
         barrier();
         add_step(side);
     }
