@@ -14,5 +14,8 @@
 #define QUIRK_PACKING_CRASH 4U
 // A shift of 64 bits is emulated, or takes more instructions and registers than a rotation of 32.
 #define QUIRK_SLOW_WIDE_SHIFTS 8U
+// Short of registers, the compiler spills sooner than it delays a load. So a kernel must fit as it is
+// written.
+#define QUIRK_SPILLS_READILY 16U
 
 #endif

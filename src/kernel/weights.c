@@ -7,6 +7,8 @@
 #include "gpu/tables.h"
 #include "kernel/formats/list.h"
 
+#define USUAL_RAW_WORDS 9
+
 #define FORMAT_TYPE(stem, type) GGML_TYPE_##type,
 static const enum ggml_type listed_types[] = {FORMATS(FORMAT_TYPE)};
 
@@ -100,6 +102,17 @@ bool weights_format(struct builder *builder, const struct value *weights, struct
     *format = (struct format){weights->type, (int)index, !has_blocks(weights->type),
                               scale_span(weights->type), (uint32_t)grids[weights->type].bytes};
     return find_codebook(builder, format);
+}
+
+uint32_t weights_unit_registers(const struct format *format) {
+    // The words in a format's struct Raw, where they are more than usual.
+    static const uint8_t words[GGML_TYPE_COUNT] = {[GGML_TYPE_Q3_K] = 18,
+                                                   [GGML_TYPE_Q5_K] = 12,
+                                                   [GGML_TYPE_Q6_K] = 15,
+                                                   [GGML_TYPE_Q8_0] = 13,
+                                                   [GGML_TYPE_TQ1_0] = 13};
+    return (uint32_t)(format->is_float ? ggml_row_size(format->type, 32) / 4
+                                       : max_u64(words[format->type], USUAL_RAW_WORDS));
 }
 
 bool weights_rows_are_wide(const struct value *weights) {

@@ -15,5 +15,7 @@ struct format {
 
 // Declines unless the tensor has a listed format, fits the device and has rows that its loads can reach.
 bool weights_format(struct builder *builder, const struct value *weights, struct format *format);
+// The registers that load_unit fills, at most.
+uint32_t weights_unit_registers(const struct format *format);
 // The value for WIDE_ROWS_CONSTANT.
 bool weights_rows_are_wide(const struct value *weights);

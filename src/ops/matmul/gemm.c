@@ -13,16 +13,39 @@ static uint32_t window_slots(const struct matmul *matmul) {
                : (uint32_t)WINDOW_ROW_SLOTS(ggml_row_size(type, 256), BLOCK_ALIGNMENT(ggml_type_size(type)));
 }
 
-static const char *configure_coopmat(const struct builder *builder, const struct matmul *matmul,
-                                     enum gemm_route route, const struct coopmat_shape *shape,
-                                     struct matmul_config *config) {
+// Where a subgroup's registers are fixed, the staged kernel has none to load ahead into.
+static bool is_compact(const struct gpu_caps *caps, enum gemm_route route) {
+    return route == GEMM_STAGED && caps->limits.subgroup_register_bytes;
+}
+
+static const struct gpu_shader *coopmat_shaders(const struct gpu_caps *caps, enum gemm_route route) {
+    return is_compact(caps, route) ? shader_gemm_staged_compact
+           : route == GEMM_STAGED  ? shader_gemm_staged
+                                   : shader_gemm_direct;
+}
+
+static const char too_many_registers[] = "it takes too many registers";
+
+// A thread keeps its share of the sums, and an address and the loaded words for each of its rows and tokens.
+// The staged kernel adds the tiles that it multiplies, and the direct one its decoded rows.
+static uint64_t coopmat_registers(const struct gpu_caps *caps, const struct matmul *matmul,
+                                  enum gemm_route route, const struct matmul_config *config,
+                                  uint32_t row_loads, uint32_t token_slots) {
+    const uint64_t threads = config->kernel.threads, tokens = config->block_tokens;
+    const uint32_t operands =
+        route == GEMM_STAGED ? 8 * (config->kernel.constants[GEMM_ROW_TILES_CONSTANT] + 1) : 20 * row_loads;
+    return (is_compact(caps, route) ? 28 : 12) + config->block_rows * tokens / threads + operands +
+           row_loads * (weights_unit_registers(&matmul->format) + 4ULL) +
+           5 * divide_up(tokens * token_slots, threads);
+}
+
+static const char *configure_tiles(const struct builder *builder, const struct matmul *matmul,
+                                   enum gemm_route route, const struct coopmat_shape *shape,
+                                   struct matmul_config *config) {
     const struct gpu_caps *caps = builder_caps(builder);
     const bool staged = route == GEMM_STAGED, windowed = route == GEMM_WINDOWED,
                by_sides = route == GEMM_SIDE_BY_SIDE;
     const struct gpu_tile_layout layout = staged ? (struct gpu_tile_layout){0} : caps->tile_layout;
-    if (caps->tier != GPU_TIER_COOPMAT) {
-        return "the device has no cooperative matrices";
-    }
     if (matmul->least_precision == INPUT_F32) {
         return "the node keeps its input in f32";
     }
@@ -34,11 +57,12 @@ static const char *configure_coopmat(const struct builder *builder, const struct
     }
     const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
-    const uint32_t threads = subgroups * caps->limits.subgroup_size;
+    const uint32_t threads =
+        subgroups * (shape->subgroup_size ? shape->subgroup_size : caps->limits.subgroup_size);
     const uint32_t rows = shape->down * shape->row_tiles * caps->matrix.m;
     const uint32_t tokens = shape->across * shape->token_tiles * caps->matrix.n;
     *config = (struct matmul_config){
-        .kernel = {&(staged ? shader_gemm_staged : shader_gemm_direct)[matmul->format.index],
+        .kernel = {&coopmat_shaders(caps, route)[matmul->format.index],
                    threads,
                    {MATRIX_SHAPE_CONSTANTS(caps), [GEMM_BLOCK_ROWS_CONSTANT] = rows,
                     [GEMM_BLOCK_TOKENS_CONSTANT] = tokens, [GEMM_STEP_UNITS_CONSTANT] = units,
@@ -48,7 +72,8 @@ static const char *configure_coopmat(const struct builder *builder, const struct
                     [GEMM_ROW_LANES_CONSTANT] = layout.row_lanes,
                     [GEMM_ROW_STRIDE_CONSTANT] = layout.row_stride, [GEMM_CLUSTER_CONSTANT] = layout.cluster,
                     [GEMM_WINDOWED_CONSTANT] = windowed, [GEMM_SIDE_BY_SIDE_CONSTANT] = by_sides,
-                    [CODEBOOK_WORDS_CONSTANT] = matmul->format.codebook_bytes / 4}},
+                    [CODEBOOK_WORDS_CONSTANT] = matmul->format.codebook_bytes / 4},
+                   .subgroup_size = shape->subgroup_size},
         .input_type = INPUT_F16,
         .block_rows = rows,
         .block_tokens = tokens};
@@ -69,7 +94,42 @@ static const char *configure_coopmat(const struct builder *builder, const struct
     }
     const uint64_t shared_bytes =
         16 * slots + matmul->format.codebook_bytes + COOPMAT_OTHER_BYTES(rows, tokens);
-    return shared_bytes <= caps->limits.shared_bytes ? NULL : "it takes too much shared memory";
+    if (shared_bytes > caps->limits.shared_bytes) {
+        return "it takes too much shared memory";
+    }
+    const uint64_t registers = coopmat_registers(caps, matmul, route, config, row_loads, token_slots);
+    return registers_suffice(caps, &config->kernel, registers) ? NULL : too_many_registers;
+}
+
+// The staged kernel computes the block that its name says on any device. It takes more subgroups where tiles
+// are smaller than 16x16, and where a subgroup's share would not fit in its registers.
+static const char *configure_coopmat(const struct builder *builder, const struct matmul *matmul,
+                                     const struct gemm_shape *named, struct matmul_config *config) {
+    const struct gpu_caps *caps = builder_caps(builder);
+    struct coopmat_shape shape = named->coopmat;
+    if (caps->tier != GPU_TIER_COOPMAT) {
+        return "the device has no cooperative matrices";
+    }
+    if (named->route != GEMM_STAGED) {
+        return configure_tiles(builder, matmul, named->route, &shape, config);
+    }
+    if (named->replaces_direct && caps->tile_layout.parts) {
+        return "the direct kernel has this shape";
+    }
+    shape.down *= 16 / caps->matrix.m;
+    shape.across *= 16 / caps->matrix.n;
+    const char *obstacle = configure_tiles(builder, matmul, GEMM_STAGED, &shape, config);
+    while (obstacle == too_many_registers && shape.row_tiles * shape.token_tiles > 1) {
+        if (shape.row_tiles > shape.token_tiles) {
+            shape.row_tiles /= 2;
+            shape.down *= 2;
+        } else {
+            shape.token_tiles /= 2;
+            shape.across *= 2;
+        }
+        obstacle = configure_tiles(builder, matmul, GEMM_STAGED, &shape, config);
+    }
+    return obstacle;
 }
 
 static const char *configure_portable(const struct builder *builder, const struct matmul *matmul,
@@ -94,7 +154,7 @@ static const char *configure_route(const struct builder *builder, const struct m
     case GEMM_PORTABLE: return configure_portable(builder, matmul, &shape->portable, config);
     case GEMM_DOT_INT8: return gemm_configure_dot_int8(builder_caps(builder), matmul, shape, config);
     case GEMM_COOPMAT_INT8: return gemm_configure_coopmat_int8(builder_caps(builder), matmul, shape, config);
-    default: return configure_coopmat(builder, matmul, shape->route, &shape->coopmat, config);
+    default: return configure_coopmat(builder, matmul, shape, config);
     }
 }
 

@@ -84,7 +84,12 @@ void multiply_tiles(LeftTile weights[ROW_TILES], uint slot, uint line) {
 void clear_sums() {
     [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
         [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
+#ifdef COMPACT
+            // Mesa splits a tile that starts as a constant into scalars, and copies those around each multiplication.
+            sums[down][across] = coopMatMulAdd(LeftTile(0), RightTile(0), SumTile(0));
+#else
             sums[down][across] = SumTile(0);
+#endif
         }
     }
 }

@@ -1,6 +1,8 @@
 #version 460
 // GEMM on any device's cooperative matrices. Each step decodes STEP_UNITS units of every row into shared
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
+// Where registers are few, nothing is loaded ahead, and the sums are updated in place.
+// Built again as gemm_staged_compact, with COMPACT defined.
 #include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/gemm.glsl"
 #define SHARED_CODEBOOK
@@ -59,8 +61,11 @@ void stage_row(uint load, uint step) {
     }
 }
 
-void stage_step(uint step) {
+void stage_rows(uint step) {
     EACH_OF_4(load, ROW_LOADS, stage_row(load, step))
+}
+
+void stage_tokens() {
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
             slots[(BLOCK_ROWS + loaded_token(i)) * LINE + THREAD % TOKEN_SLOTS] = activations[i];
@@ -68,8 +73,15 @@ void stage_step(uint step) {
     }
 }
 
+// Unrolled, each tile's chain of sums takes a second set of registers in Intel's compiler.
+#ifdef COMPACT
+#define OVER_TILES [[dont_unroll]]
+#else
+#define OVER_TILES [[unroll]]
+#endif
+
 void multiply_staged() {
-    [[unroll]] for (uint slot = 0; slot < TOKEN_SLOTS; slot += TILE_K / 8) {
+    OVER_TILES for (uint slot = 0; slot < TOKEN_SLOTS; slot += TILE_K / 8) {
         LeftTile weights[ROW_TILES];
         [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
             coopMatLoad(weights[down], slots, (first_row_of_subgroup() + down * TILE_M) * LINE + slot, LINE, ROW_MAJOR);
@@ -79,12 +91,21 @@ void multiply_staged() {
 }
 
 void start_loads() {
+#ifndef COMPACT
     load_step(block.first_step);
+#endif
 }
 
 void multiply_step(uint step, uint next) {
-    stage_step(step);
+#ifdef COMPACT
+    load_step(step);
+    stage_tokens();
+    stage_rows(step);
+#else
+    stage_rows(step);
+    stage_tokens();
     load_step(next);
+#endif
     barrier();
     multiply_staged();
     barrier();

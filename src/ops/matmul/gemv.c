@@ -4,8 +4,13 @@
 #include "ops/matmul/kernels.h"
 #include "shaders.h"
 
-// A team grows until the matmul has about this many threads: enough loads in flight to hide memory's latency.
-#define WANTED_THREADS 131072
+// Teams and workgroups are sized in subgroups, of which a wider one counts as this many lanes.
+#define MAX_COUNTED_LANES 32
+// A team grows until the matmul has about this many subgroups: enough loads in flight to hide memory's
+// latency.
+#define WANTED_SUBGROUPS 4096
+#define MAX_WORKGROUP_SUBGROUPS 32
+#define PLAIN_THREADS 128
 // Workgroups that run the prologue all compute the same column. Up to this many elements in all, that takes
 // less time than the barrier after a dispatch that converts it once.
 #define MAX_PROLOGUE_ELEMENTS 2200000
@@ -21,8 +26,14 @@
 #define MAX_PICKED_LOGITS 16 // for each lane
 // With the MoE combine a workgroup computes one input for each expert, so it needs more threads.
 #define COMBINE_THREADS 1024
-// More threads would leave too few registers for each.
-#define MAX_THREADS_FOR_FOUR_ROWS 512
+// More threads would leave too few registers for four rows, or for a compiler that spills readily.
+#define MAX_ROOMY_THREADS 512
+// A unit's codes, scales and offsets, and two words on their way there.
+#define DECODED_REGISTERS 14
+
+static uint64_t counted_lanes(const struct builder *builder) {
+    return min_u64(builder_caps(builder)->limits.subgroup_size, MAX_COUNTED_LANES);
+}
 
 // The team depends on the weights alone, since it decides the order of the sums.
 static uint32_t choose_team(const struct builder *builder, const struct matmul *matmul) {
@@ -32,11 +43,12 @@ static uint32_t choose_team(const struct builder *builder, const struct matmul *
                                 : (uint64_t)weights->ne[0] / 32;
     const uint64_t rows =
         (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
-    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * (uint64_t)WANTED_THREADS, rows)), 32);
+    const uint64_t lanes = counted_lanes(builder), threads = WANTED_SUBGROUPS * lanes;
+    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * threads, rows)), lanes);
     // Once the device is full, two pieces for each thread beat a sum across subgroups.
-    const bool shares_out = pieces > 32 && rows * pieces >= 2ULL * WANTED_THREADS;
+    const bool shares_out = pieces > lanes && rows * pieces >= 2 * threads;
     const uint64_t useful = max_u64(power_of_two_at_least(pieces) / (shares_out ? 2 : 1), 4);
-    const uint64_t widest = matmul->format.is_float ? 256 : rows <= FEW_ROWS ? 128 : 64;
+    const uint64_t widest = lanes * (matmul->format.is_float ? 8 : rows <= FEW_ROWS ? 4 : 2);
     return (uint32_t)min_u64(min_u64(wanted, useful), builder_threads(builder, widest));
 }
 
@@ -44,14 +56,28 @@ static uint32_t summed_slots(const struct matmul *matmul) {
     return matmul->ids && matmul->epilogue.slot_weights ? (uint32_t)matmul->ids->ne[0] : 1;
 }
 
+static uint32_t count_block_tokens(const struct matmul *matmul) {
+    const uint64_t tokens = matmul->ids ? 1 : matmul_tokens(matmul);
+    return (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
+}
+
 // Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
 // until they are so many that only the bandwidth counts.
-static uint32_t choose_rows(const struct matmul *matmul, uint32_t team, uint32_t block_tokens) {
+static uint32_t choose_rows(const struct builder *builder, const struct matmul *matmul) {
     if (!matmul->ids && matmul->weights->ne[1] * matmul->weights->ne[2] <= FEW_ROWS) {
         return 1;
     }
-    const uint64_t row_threads = (uint64_t)value_elements(matmul->result) * summed_slots(matmul) * team;
-    return block_tokens == 1 && row_threads <= 8 * (uint64_t)WANTED_THREADS ? 2 : GEMV_MAX_ROWS;
+    const uint64_t row_threads =
+        (uint64_t)value_elements(matmul->result) * summed_slots(matmul) * choose_team(builder, matmul);
+    const bool are_few = row_threads <= 8 * counted_lanes(builder) * WANTED_SUBGROUPS;
+    return count_block_tokens(matmul) == 1 && are_few ? 2 : GEMV_MAX_ROWS;
+}
+
+static uint32_t workgroup_threads(const struct builder *builder, const struct gemv_shape *shape,
+                                  uint32_t wanted) {
+    const bool needs_room = shape->rows > 2 || builder_caps(builder)->quirks & QUIRK_SPILLS_READILY;
+    const uint64_t threads = min_u64(wanted, MAX_WORKGROUP_SUBGROUPS * counted_lanes(builder));
+    return (uint32_t)min_u64(threads, needs_room ? MAX_ROOMY_THREADS : threads) / (shape->is_small ? 2 : 1);
 }
 
 // The threads of a workgroup for each slot that it sums, which are a power of two.
@@ -61,14 +87,12 @@ static uint32_t slot_threads(const struct builder *builder, uint32_t team, uint3
 }
 
 static struct matmul_config configure(const struct builder *builder, const struct matmul *matmul,
-                                      uint32_t wanted_threads, uint32_t passes) {
-    const uint64_t tokens = matmul->ids ? 1 : matmul_tokens(matmul);
-    const uint32_t block_tokens = (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
-    const uint32_t team = choose_team(builder, matmul);
-    const uint32_t rows = choose_rows(matmul, team, block_tokens);
-    const uint32_t most_threads = rows > 2 ? MAX_THREADS_FOR_FOUR_ROWS : wanted_threads;
-    const uint32_t slots = summed_slots(matmul),
-                   threads = slot_threads(builder, team, slots, min_u64(wanted_threads, most_threads));
+                                      const struct gemv_shape *shape, uint32_t wanted_threads,
+                                      uint32_t passes) {
+    const uint32_t block_tokens = count_block_tokens(matmul), team = choose_team(builder, matmul);
+    const uint32_t rows = shape->rows, slots = summed_slots(matmul);
+    const uint32_t threads =
+        slot_threads(builder, team, slots, workgroup_threads(builder, shape, wanted_threads));
     const bool floats = matmul->format.is_float || matmul->least_precision != INPUT_INT8;
     struct matmul_config config = {
         .kernel = {&shader_gemv[matmul->format.index],
@@ -126,20 +150,22 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
 
 // The experts' first matmuls would wait for the router, unless they pick for themselves.
 static struct matmul_config configure_without_prologue(const struct builder *builder,
-                                                       const struct matmul *matmul) {
+                                                       const struct matmul *matmul,
+                                                       const struct gemv_shape *shape) {
     const uint64_t logits =
         divide_up((uint64_t)matmul->weights->ne[2], builder_caps(builder)->limits.subgroup_size);
     if (!matmul->logits || matmul->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS) {
-        return configure(builder, matmul, 128, 1);
+        return configure(builder, matmul, shape, PLAIN_THREADS, 1);
     }
-    struct matmul_config config = configure(builder, matmul, PICKING_THREADS, 1);
+    struct matmul_config config = configure(builder, matmul, shape, PICKING_THREADS, 1);
     config.picks_experts = true;
     config.kernel.constants[GEMV_LOGITS_CONSTANT] = (uint32_t)logits;
     return config;
 }
 
-struct matmul_config gemv_configure(const struct builder *builder, const struct matmul *matmul) {
-    struct matmul_config config = configure_without_prologue(builder, matmul);
+static struct matmul_config configure_shape(const struct builder *builder, const struct matmul *matmul,
+                                            const struct gemv_shape *shape) {
+    struct matmul_config config = configure_without_prologue(builder, matmul, shape);
     if (!input_even_stride(&matmul->prologue)) {
         return config;
     }
@@ -147,14 +173,54 @@ struct matmul_config gemv_configure(const struct builder *builder, const struct 
         config.reads_input = true;
         return config;
     }
-    for (uint32_t passes = 1; passes <= MAX_PROLOGUE_PASSES; passes *= 2) {
-        struct matmul_config fused = configure(
-            builder, matmul, matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes);
+    for (uint32_t passes = 1; !shape->is_unfused && passes <= MAX_PROLOGUE_PASSES; passes *= 2) {
+        struct matmul_config fused =
+            configure(builder, matmul, shape,
+                      matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes);
         if (fuse_prologue(builder, matmul, &fused)) {
             return fused;
         }
     }
     return config;
+}
+
+// A thread keeps the epilogue's operands throughout, and for each row its address, its piece and its sums.
+// With the prologue, the next piece is loaded while the last is still in use.
+static bool fits_registers(const struct builder *builder, const struct matmul *matmul,
+                           const struct matmul_config *config) {
+    const uint32_t *constants = config->kernel.constants;
+    const uint64_t rows = constants[GEMV_ROWS_CONSTANT], tokens = config->block_tokens,
+                   kept = constants[PROLOGUE_KEPT_CONSTANT], slots = summed_slots(matmul);
+    const uint64_t piece = matmul->format.is_float ? 4 : weights_unit_registers(&matmul->format);
+    const uint64_t lanes =
+        min_u64(constants[GEMV_TEAM_CONSTANT], builder_caps(builder)->limits.subgroup_size);
+    const struct chain *chain = &matmul->epilogue.chain;
+    const uint64_t operands = slots > 1 ? slots * chain_head(chain) + chain->length + 4
+                                        : chain->length * divide_up(rows * tokens, lanes);
+    const uint64_t estimate = kept
+                                  ? max_u64(20 + rows * 3 * (piece + 1), 24 + rows * (piece + 2) + 8 * kept)
+                                  : 26 + rows * (max_u64(piece, DECODED_REGISTERS) + 5 + tokens) + 2 * tokens;
+    return registers_suffice(builder_caps(builder), &config->kernel, estimate + operands);
+}
+
+// Short of registers, the default gives up rows, and at last the prologue.
+const char *gemv_configure(const struct builder *builder, const void *problem, const void *parameters,
+                           void *configured) {
+    const struct matmul *matmul = problem;
+    const struct gemv_shape *named = parameters;
+    struct matmul_config *config = configured;
+    struct gemv_shape shape = *named;
+    shape.rows = named->rows ? named->rows : choose_rows(builder, matmul);
+    *config = configure_shape(builder, matmul, &shape);
+    while (!fits_registers(builder, matmul, config) && (shape.rows > 1 || !shape.is_unfused)) {
+        if (named->rows) {
+            return "it takes too many registers";
+        }
+        shape.is_unfused |= shape.rows == 1;
+        shape.rows = (shape.rows + 1) / 2;
+        *config = configure_shape(builder, matmul, &shape);
+    }
+    return NULL;
 }
 
 bool matmul_can_combine(const struct builder *builder, const struct matmul *matmul) {

@@ -196,5 +196,8 @@ void main() {
         } else {
             add_and_store(first_column, column_count, pass);
         }
+        if (PASSES == 1) {
+            break; // or Mesa keeps the loop, and with it two more copies of the early loads
+        }
     }
 }

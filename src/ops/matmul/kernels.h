@@ -28,11 +28,27 @@ struct matmul_config {
     uint32_t split_k;
 };
 
+// Whether a kernel that is estimated to keep this many registers for each thread will not spill. The
+// estimates are fitted to Mesa's compilers for AMD and Intel.
+static inline bool registers_suffice(const struct gpu_caps *caps, const struct gpu_kernel *kernel,
+                                     uint64_t estimate) {
+    return !(caps->quirks & QUIRK_SPILLS_READILY) || estimate <= gpu_kernel_registers(caps, kernel);
+}
+
 // hadamard.c: false if the fast transform does not fit, which leaves the plain matmul.
 bool hadamard_emit(struct builder *builder, const struct matmul *matmul);
 
 // gemv.c
-struct matmul_config gemv_configure(const struct builder *builder, const struct matmul *matmul);
+// The zero value leaves every choice to the problem's sizes. None of these changes a bit of the result.
+struct gemv_shape {
+    uint32_t rows;   // of a team
+    bool is_small;   // workgroups are half as large
+    bool is_unfused; // the prologue always has a dispatch of its own
+};
+
+// The `configure` of a variant whose parameters are a struct gemv_shape.
+const char *gemv_configure(const struct builder *builder, const void *problem, const void *parameters,
+                           void *configured);
 
 // gemm.c
 // How weights reach the tiles, and how the input is staged beside them; see the shaders.
@@ -51,6 +67,7 @@ struct gemm_shape {
     // A workgroup is `down` x `across` subgroups, each with row_tiles x token_tiles of the device's tiles.
     struct coopmat_shape {
         uint32_t down, across, row_tiles, token_tiles;
+        uint32_t subgroup_size; // 0 for the device's default
     } coopmat;
     struct portable_shape {
         uint32_t threads, block_rows, block_tokens;
@@ -59,6 +76,7 @@ struct gemm_shape {
         uint32_t block_rows, block_tokens, thread_rows, thread_tokens;
     } dot;
     bool has_two_buffers; // of an integer GEMM, if they fit
+    bool replaces_direct; // it is offered only where the direct kernels cannot run
     uint32_t split_k;
 };
 

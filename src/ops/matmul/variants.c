@@ -13,13 +13,6 @@
 #define MAX_TIMED_TOKENS 4096
 #define MAX_TIMED_RESULTS (32 * MIB)
 
-static const char *configure_gemv(const struct builder *builder, const void *problem, const void *parameters,
-                                  void *config) {
-    (void)parameters;
-    *(struct matmul_config *)config = gemv_configure(builder, problem);
-    return NULL;
-}
-
 static void emit(struct builder *builder, const void *problem, const void *config) {
     matmul_emit(builder, problem, config);
 }
@@ -32,11 +25,14 @@ static void emit(struct builder *builder, const void *problem, const void *confi
     {name, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = 1}, needs_timing}, \
     GEMM_SPLIT(name, 2, __VA_ARGS__), GEMM_SPLIT(name, 4, __VA_ARGS__), GEMM_SPLIT(name, 8, __VA_ARGS__)
 
-// A name gives a workgroup's rows and tokens, on a device whose tiles are 16x16.
+// A name gives a workgroup's rows and tokens; a direct or windowed one's only where tiles are 16x16.
 static const struct variant variants[] = {
     GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2}),
     GEMM("gemm_coopmat_staged_128x128",     true,  GEMM_STAGED,       .coopmat = {2, 2, 4, 4}),
     GEMM("gemm_coopmat_staged_128x32",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 2}),
+    GEMM("gemm_coopmat_staged_128x64",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 4}, .replaces_direct = true),
+    GEMM("gemm_coopmat_staged_64x16",       true,  GEMM_STAGED,       .coopmat = {2, 1, 2, 1}, .replaces_direct = true),
+    GEMM("gemm_coopmat_staged_128x128_subgroup64", true, GEMM_STAGED, .coopmat = {2, 2, 4, 4, 64}),
     GEMM("gemm_coopmat_direct_128x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 8}),
     GEMM("gemm_coopmat_direct_256x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 2, 8}),
     GEMM("gemm_coopmat_direct_128x64",      true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 4}),
@@ -60,7 +56,7 @@ static const struct variant variants[] = {
     GEMM("gemm_coopmat_int8_64x64",         true,  GEMM_COOPMAT_INT8, .coopmat = {2, 2, 2, 2}),
     GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}),
     GEMM("gemm_coopmat_int8_64x16",         true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 1, 1}),
-    {"gemv", configure_gemv, emit},
+    {"gemv", gemv_configure, emit, &(const struct gemv_shape){0}},
 };
 // clang-format on
 
