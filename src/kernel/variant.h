@@ -7,7 +7,7 @@
 
 #include "kernel/builder.h"
 
-#define TUNING_KEY_SIZES 6
+#define TUNING_KEY_SIZES 7
 
 struct variant_case; // cases/variant_case.h
 
@@ -21,6 +21,7 @@ struct variant {
     const void *parameters;      // such as a tile shape
     bool needs_timing;           // it is taken only by rank or by name, never as a default or a fallback
     const struct variant *needs; // another one, whose main kernel this one dispatches too
+    double head_start; // the share of its time that a ranking overlooks, so that it wins ties within noise
 };
 
 // The problems that share one ranking. Sizes are rounded, so that prompts of every length need few of them.

@@ -331,7 +331,9 @@ static bool drop_uncompilable(struct case_run *run, const char *key, struct erro
 
 static int compare_candidates(const void *left, const void *right) {
     const struct candidate *a = left, *b = right;
-    return a->seconds != b->seconds ? (a->seconds > b->seconds ? 1 : -1) : (int)(a->variant - b->variant);
+    const double first = a->seconds * (1 - a->variant->head_start),
+                 second = b->seconds * (1 - b->variant->head_start);
+    return first != second ? (first > second ? 1 : -1) : (int)(a->variant - b->variant);
 }
 
 static void print_times(const struct case_run *run, const char *key) {

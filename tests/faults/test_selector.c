@@ -19,6 +19,7 @@
 struct work {
     enum op op;
     int repeats;
+    double head_start;
 };
 
 struct problem {
@@ -75,7 +76,8 @@ static bool rank(const struct work *works, size_t count, struct ranking *ranking
     static char names[MAX_VARIANTS][16];
     for (size_t i = 0; i < count; i++) {
         (void)snprintf(names[i], sizeof names[i], "made_up_%d", (int)i);
-        variants[i] = (struct variant){names[i], configure, emit, &works[i]};
+        variants[i] =
+            (struct variant){names[i], configure, emit, &works[i], .head_start = works[i].head_start};
     }
     const struct family family = {"made_up",
                                   variants,
@@ -136,6 +138,14 @@ static void any_number_of_variants_are_ranked_by_time(void **state) {
     assert_int_equal(ranking.count, 2);
     assert_int_equal(ranking.variants[0], 99);
     assert_int_equal(ranking.variants[1], 70);
+}
+
+static void a_head_start_wins_only_a_near_tie(void **state) {
+    (void)state;
+    const struct work works[] = {{OP_CONT, 12}, {OP_CONT, 10}, {OP_CONT, 13, 0.1}};
+    struct ranking ranking;
+    assert_true(rank(works, COUNT_OF(works), &ranking, &(struct error){0}));
+    assert_memory_equal(ranking.variants, ((uint16_t[]){1, 2, 0}), 3 * sizeof(uint16_t));
 }
 
 static void a_ranking_is_measured_once(void **state) {
@@ -237,6 +247,7 @@ int main(void) {
     setenv("SCORIA_TUNING", "off", 1); // so that no backend probes the device before its test
     const struct CMUnitTest tests[] = {
         ON_A_RIG(any_number_of_variants_are_ranked_by_time),
+        ON_A_RIG(a_head_start_wins_only_a_near_tie),
         ON_A_RIG(a_ranking_is_measured_once),
         ON_A_RIG(a_variant_that_does_not_compile_is_left_out),
         ON_A_RIG(a_miscompiled_variant_is_not_timed),

@@ -1,14 +1,13 @@
 add_library(matmul-support OBJECT force.c spec.c)
 target_link_libraries(matmul-support PUBLIC test-support)
 
-foreach(subject formats shapes variants plans int8)
+foreach(subject formats shapes variants plans int8 gemv experts)
     scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()
 scoria_add_test(matmul-fusions SOURCES test_fusions.c)
 scoria_add_test(matmul-prologues SOURCES test_prologues.c)
 scoria_add_test(matmul-chains SOURCES test_chains.c spec.c)
-scoria_add_test(matmul-experts SOURCES test_experts.c)
 # The portable GEMM is the quickest to compile.
 add_executable(matmul-autotuning test_autotuning.c)
 scoria_add_run(matmul-autotuning COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/without_cache.sh" $<TARGET_FILE:matmul-autotuning>
@@ -16,7 +15,7 @@ scoria_add_run(matmul-autotuning COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/wit
 target_link_libraries(matmul-autotuning PRIVATE matmul-support)
 scoria_add_test(matmul-hadamard SOURCES test_hadamard.c)
 
-foreach(program matmul-formats matmul-shapes matmul-variants matmul-int8)
+foreach(program matmul-formats matmul-shapes matmul-variants matmul-int8 matmul-gemv matmul-experts)
     scoria_add_run(${program}-full COMMAND $<TARGET_FILE:${program}> full LABELS full)
 endforeach()
 

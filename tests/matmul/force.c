@@ -1,6 +1,7 @@
 #include "matmul/force.h"
 
 #include "select/tile_layout.h"
+#include "support/values.h"
 #include "support/variants.h"
 
 #define WORD_INPUT_PRECISION 3
@@ -51,4 +52,31 @@ void assert_forced(const struct matmul_spec *spec, const char *variant) {
     assert_scene_matmul(scene);
     scene_destroy(scene);
     ggml_backend_free(backend);
+}
+
+void assert_gemv_variants_agree(const struct recipe *recipe) {
+    struct scene *usual = scene_create(recipe, scoria_backend());
+    scene_compute(usual);
+    float *expected = values_read(usual->outputs[0]);
+    int compared = 0;
+    for (size_t i = 0; i < matmul_family.variant_count; i++) {
+        const struct variant *variant = &matmul_family.variants[i];
+        if (variant->configure != gemv_configure || !variant->needs_timing) {
+            continue;
+        }
+        ggml_backend_t backend = backend_forcing(variant->name);
+        struct scene *scene = scene_create(recipe, backend);
+        if (scene_runs_forced(scene, variant->name)) {
+            scene_compute(scene);
+            float *results = values_read(scene->outputs[0]);
+            assert_memory_equal(results, expected, ggml_nbytes(usual->outputs[0]));
+            free(results);
+            compared++;
+        }
+        scene_destroy(scene);
+        ggml_backend_free(backend);
+    }
+    assert_true(compared >= 3); // a device may lack the registers for two rows or four
+    free(expected);
+    scene_destroy(usual);
 }

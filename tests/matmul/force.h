@@ -14,3 +14,7 @@ const char *configure_matmul(const struct variant *variant, const struct matmul_
 
 // The variant must apply.
 void assert_forced(const struct matmul_spec *spec, const char *variant);
+
+// The recipe's matmuls all take the GEMV kernel, and its output has the same bits with each of that kernel's
+// variants.
+void assert_gemv_variants_agree(const struct recipe *recipe);

@@ -1,16 +1,17 @@
-// A prompt's matmul is timed with every plausible variant, and takes the fastest.
-#include "matmul/spec.h"
+// A matmul is timed with every plausible variant, and takes the fastest.
+#include "matmul/force.h"
+#include "ops/matmul/arguments.h"
+#include "select/case_run.h"
 #include "select/tuning_cache.h"
 #include "support/variants.h"
 
 // The batch is rounded up to 48 tokens.
-#define KEY "matmul:q4_0:k=2048:m=256:matrices=1:tokens=48:used=0:input=2"
+#define KEY "matmul:q4_0:k=2048:m=256:matrices=1:tokens=48:used=0:input=2:gemv=0"
 
 // Returns the variant's name.
-static const char *run_on_a_new_backend(int64_t tokens) {
-    const struct matmul_spec spec = {GGML_TYPE_Q4_0, 2048, 256, tokens};
+static const char *run_on_a_new_backend(const struct matmul_spec *spec) {
     ggml_backend_t backend = backend_forcing("");
-    struct scene *scene = matmul_scene(&spec, backend);
+    struct scene *scene = matmul_scene(spec, backend);
     assert_scene_matmul(scene);
     const char *name = scene_variant_kernel(scene, "gem").variant;
     assert_non_null(name);
@@ -24,7 +25,7 @@ static void the_fastest_variant_is_ranked_first_and_taken(void **state) {
     const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
     char names[TUNING_VALUE_BYTES], again[TUNING_VALUE_BYTES];
     assert_false(tuning_cache_find(caps, KEY, names));
-    const char *taken = run_on_a_new_backend(40);
+    const char *taken = run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 40});
     assert_true(tuning_cache_find(caps, KEY, names));
     print_message("%s\n", names);
     assert_true(is_word(taken, names, strcspn(names, ",")));
@@ -34,18 +35,78 @@ static void the_fastest_variant_is_ranked_first_and_taken(void **state) {
     }
     assert_true(count >= 8);
 
-    assert_string_equal(run_on_a_new_backend(47), taken);
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 47}), taken);
     assert_true(tuning_cache_find(caps, KEY, again));
     assert_string_equal(again, names);
 }
 
-static void a_small_batch_is_never_timed(void **state) {
+// The names in its ranking, which all have to be the GEMV kernel's.
+static int count_gemv_candidates(const struct matmul_spec *spec, const char *key) {
+    const char *taken = run_on_a_new_backend(spec);
+    char names[TUNING_VALUE_BYTES];
+    assert_true(tuning_cache_find(gpu_device_caps(scoria_gpu()), key, names));
+    print_message("%s\n", names);
+    assert_true(is_word(taken, names, strcspn(names, ",")));
+    int count = 0;
+    for (const char *name = names; *name; name = strchr(name, ',') + 1, count++) {
+        assert_memory_equal(name, "gemv", 4);
+    }
+    return count;
+}
+
+// The default, two other counts of rows, and smaller workgroups.
+static void a_small_batch_is_timed_among_the_gemv_variants(void **state) {
     (void)state;
-    assert_string_equal(run_on_a_new_backend(MAX_FIXED_TOKENS), "gemv");
+    assert_int_equal(
+        count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 2048, 1024, 2},
+                              "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=2:used=0:input=2:gemv=1"),
+        4);
+    assert_int_equal(
+        count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 1024, 256, 3, .matrices = 9, .used = 2,
+                                                    .shares_input = true},
+                              "matmul:q8_0:k=1024:m=256:matrices=9:tokens=4:used=2:input=2:gemv=9"),
+        4);
+}
+
+// Two tokens with two experts each read 2 MiB.
+static void a_timed_gemv_reads_no_weights_twice(void **state) {
+    (void)state;
+    const struct tuning_key key = {GGML_TYPE_F16,
+                                   {[KEY_K] = 1024,
+                                    [KEY_M] = 256,
+                                    [KEY_MATRICES] = 100,
+                                    [KEY_TOKENS] = 2,
+                                    [KEY_USED] = 2,
+                                    [KEY_GEMV] = 1}};
+    const struct target target = device_dry_target(scoria_gpu());
+    const struct variant *gemv = &matmul_family.variants[matmul_family.variant_count - 1];
+    struct case_run *run = case_run_create(&target, &matmul_family, &(struct error){0});
+    assert_non_null(run);
+    matmul_family.tuning_case(&run->tensors, &key, run->problem);
+    struct matmul_config config;
+    assert_null(variant_configure(&run->tensors.builder, gemv, run->problem, &config));
+    assert_true(case_run_add(run, gemv, &config, &(struct error){0}));
+    const size_t copies = run->code.dispatch_count;
+    assert_true(copies >= 4);
+    for (size_t i = 0; i < copies; i++) {
+        matmul_arguments arguments;
+        memcpy(&arguments, run->code.dispatches[i].launch.arguments, sizeof arguments);
+        assert_int_equal(arguments.weights, run->tensors.memory.address + i * 2 * MIB);
+    }
+    assert_int_equal(ggml_nbytes(run->tensors.seeded.inputs[0].tensor), copies * 2 * MIB);
+    case_run_destroy(run);
+}
+
+static void a_small_matrix_is_never_timed_for_a_small_batch(void **state) {
+    (void)state;
+    assert_string_equal(
+        run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, MAX_FIXED_TOKENS}), "gemv");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_fastest_variant_is_ranked_first_and_taken),
-                                       cmocka_unit_test(a_small_batch_is_never_timed)};
+                                       cmocka_unit_test(a_small_batch_is_timed_among_the_gemv_variants),
+                                       cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
+                                       cmocka_unit_test(a_small_matrix_is_never_timed_for_a_small_batch)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 // A whole mixture of experts: first matmuls that pick their experts, and a last one that sums them.
-#include "matmul/spec.h"
+#include "matmul/force.h"
 #include "support/values.h"
 
 #define WIDTH 256
@@ -183,6 +183,17 @@ static void a_token_has_the_same_bits_in_a_batch(void **state) {
     }
 }
 
+static void every_gemv_variant_picks_and_combines_alike(void **state) {
+    (void)state;
+    for (size_t i = 0; i < 2 * COUNT_OF(mixtures); i++) {
+        struct mixture mixture = mixtures[i / 2];
+        mixture.tokens = i % 2 ? 8 : 1;
+        if (is_full_run() || (mixture.type == GGML_TYPE_Q8_0 && mixture.tokens == 1)) {
+            assert_gemv_variants_agree(&(struct recipe){build_mixture, &mixture});
+        }
+    }
+}
+
 static void only_the_first_of_an_unchanged_ranking_are_picked(void **state) {
     (void)state;
     struct mixture mixture = mixtures[0];
@@ -209,12 +220,14 @@ static void other_routers_stay_whole(void **state) {
     }
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    read_extent(argc, argv);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mixture_matches_the_cpu),
         cmocka_unit_test(one_token_takes_two_levels),
         cmocka_unit_test(a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_shared),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
+        cmocka_unit_test(every_gemv_variant_picks_and_combines_alike),
         cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
         cmocka_unit_test(other_routers_stay_whole),
     };

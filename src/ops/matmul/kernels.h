@@ -50,6 +50,15 @@ struct gemv_shape {
 const char *gemv_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured);
 
+// gemv_tuning.c
+// Completes a key whose sizes are the problem's. False if the problem is not worth timing.
+bool gemv_tuning_key(const struct builder *builder, const struct matmul *matmul, struct tuning_key *key);
+void gemv_tuning_case(struct variant_case *c, const struct tuning_key *key, struct matmul *matmul);
+bool gemv_is_plausible(const struct builder *builder, const struct variant *variant,
+                       const struct matmul *matmul, const struct matmul_config *config);
+// The `emit` of the GEMV kernel's variants.
+void gemv_emit(struct builder *builder, const void *problem, const void *config);
+
 // gemm.c
 // How weights reach the tiles, and how the input is staged beside them; see the shaders.
 enum gemm_route {
@@ -93,7 +102,8 @@ const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struc
 
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.
-enum { KEY_K, KEY_M, KEY_MATRICES, KEY_TOKENS, KEY_USED, KEY_PRECISION };
+// GEMV is 0 unless the contest is among the GEMV kernel's variants alone.
+enum { KEY_K, KEY_M, KEY_MATRICES, KEY_TOKENS, KEY_USED, KEY_PRECISION, KEY_GEMV };
 void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
                            void *small_problem);
 void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem);

@@ -24,6 +24,10 @@ struct matmul {
     struct epilogue epilogue;
     enum input_type least_precision; // that the node lets its input be converted to
     bool is_hadamard;                // the weights are, by the node's hint
+    // Only for timing: the matmul is repeated on so many more copies of the weights, `stride` bytes apart.
+    struct {
+        uint64_t count, stride;
+    } later_copies;
 };
 
 // Reads a MUL_MAT or MUL_MAT_ID node, and takes no other.

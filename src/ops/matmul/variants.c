@@ -1,4 +1,5 @@
-// The variants of matmul. Up to MAX_FIXED_TOKENS the GEMV kernel is taken, and above that they are timed.
+// The variants of matmul. Up to MAX_FIXED_TOKENS only the GEMV kernel's compete, which all give the same
+// bits.
 #include "ops/matmul/kernels.h"
 #include "ops/table.h"
 
@@ -56,7 +57,12 @@ static const struct variant variants[] = {
     GEMM("gemm_coopmat_int8_64x64",         true,  GEMM_COOPMAT_INT8, .coopmat = {2, 2, 2, 2}),
     GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}),
     GEMM("gemm_coopmat_int8_64x16",         true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 1, 1}),
-    {"gemv", gemv_configure, emit, &(const struct gemv_shape){0}},
+    {"gemv_rows1",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 1},          true},
+    {"gemv_rows2",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 2},          true},
+    {"gemv_rows4",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 4},          true},
+    {"gemv_small",   gemv_configure, gemv_emit, &(const struct gemv_shape){.is_small = true},   true},
+    {"gemv_unfused", gemv_configure, gemv_emit, &(const struct gemv_shape){.is_unfused = true}, true},
+    {"gemv",         gemv_configure, gemv_emit, &(const struct gemv_shape){0}, .head_start = 0.05},
 };
 // clang-format on
 
@@ -107,7 +113,7 @@ static uint64_t round_tokens(uint64_t tokens) {
 
 static bool tuning_key(const struct builder *builder, const void *problem, struct tuning_key *key) {
     const struct matmul *matmul = problem;
-    if (needs_gemv(builder, matmul) || !is_worth_tuning(builder, matmul)) {
+    if (!is_worth_tuning(builder, matmul)) {
         return false;
     }
     const struct value *weights = matmul->weights;
@@ -121,17 +127,29 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
         k = max_u64(power_of_two_at_least(k), (uint64_t)ggml_blck_size(weights->type));
         m = power_of_two_at_least(m);
     }
-    const uint64_t most_m =
-        min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
-                MAX_TIMED_RESULTS / max_u64(tokens * (used ? used : matrices), 1));
     *key = (struct tuning_key){weights->type,
                                {[KEY_K] = k,
-                                [KEY_M] = min_u64(m, max_u64(most_m / 256, 1) * 256),
+                                [KEY_M] = m,
                                 [KEY_MATRICES] = matrices,
                                 [KEY_TOKENS] = tokens,
                                 [KEY_USED] = used,
                                 [KEY_PRECISION] = matmul->least_precision}};
+    if (needs_gemv(builder, matmul)) {
+        return gemv_tuning_key(builder, matmul, key);
+    }
+    const uint64_t most_m =
+        min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
+                MAX_TIMED_RESULTS / max_u64(tokens * (used ? used : matrices), 1));
+    key->sizes[KEY_M] = min_u64(m, max_u64(most_m / 256, 1) * 256);
     return true;
+}
+
+static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
+    if (key->sizes[KEY_GEMV]) {
+        gemv_tuning_case(c, key, problem);
+    } else {
+        matmul_tuning_case(c, key, problem);
+    }
 }
 
 static bool is_plausible(const struct builder *builder, const struct tuning_key *key,
@@ -140,8 +158,12 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     const uint64_t used = key->sizes[KEY_USED], tokens = key->sizes[KEY_TOKENS],
                    matrices = key->sizes[KEY_MATRICES];
     const uint64_t tokens_a_matrix = used ? divide_up(tokens * used, matrices) : tokens;
+    if (key->sizes[KEY_GEMV]) {
+        return gemv_is_plausible(builder, variant, problem, config);
+    }
     if (!config->is_gemm) {
-        return key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 4 : 64);
+        return !variant->needs_timing &&
+               (key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 4 : 64));
     }
     const enum gemm_route route = route_of(variant);
     if (route == GEMM_DOT_INT8 && !builder_caps(builder)->int8_dot) {
@@ -165,8 +187,8 @@ const struct family matmul_family = {.name = "matmul",
                                      .preferred = preferred,
                                      .self_test_case = matmul_self_test_case,
                                      .tuning_key = tuning_key,
-                                     .size_names = {"k", "m", "matrices", "tokens", "used", "input"},
-                                     .tuning_case = matmul_tuning_case,
+                                     .size_names = {"k", "m", "matrices", "tokens", "used", "input", "gemv"},
+                                     .tuning_case = tuning_case,
                                      .is_plausible = is_plausible};
 
 void matmul_lower(struct builder *builder, const struct matmul *matmul) {
