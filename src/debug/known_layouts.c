@@ -1,13 +1,8 @@
 #include "debug/known_layouts.h"
 
 struct gpu_tile_layout known_tile_layout(const struct gpu_caps *caps) {
-    const uint32_t lanes = caps->limits.subgroup_size;
-    if (strstr(caps->driver, "Intel open-source Mesa")) {
-        // ANV spreads a row over 8 lanes, two elements to each.
-        return (struct gpu_tile_layout){
-            .parts = 8, .part_stride = 1, .row_lanes = lanes / 8, .row_stride = 8, .cluster = 2};
-    }
-    if (!strstr(caps->driver, "radv") || lanes != 32) {
+    // ANV's layout is none that the direct kernels take (select/tile_layout.c).
+    if (!strstr(caps->driver, "radv") || caps->limits.subgroup_size != 32) {
         return (struct gpu_tile_layout){0};
     }
     if (strstr(caps->name, "GFX12")) {
