@@ -55,8 +55,8 @@ static bool fits(const struct gpu_caps *caps, lane_record *records, const struct
     return covered == UINT64_MAX >> (64 - layout->parts * layout->row_lanes);
 }
 
-// All zero if none fits. That includes Intel's, with 8 parts: a lane holds a word of four or eight rows there, and has
-// no registers to decode as many.
+// All zero if none fits. That includes Intel's, with 8 parts: a lane holds a word of four or eight rows
+// there, and has no registers to decode as many.
 static struct gpu_tile_layout match_layout(const struct gpu_caps *caps, lane_record *records) {
     for (uint32_t parts = 1; parts <= 4; parts *= 2) {
         for (uint32_t row_lanes = 4; row_lanes <= caps->matrix.m; row_lanes *= 2) {

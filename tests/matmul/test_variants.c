@@ -47,7 +47,8 @@ static void assert_variants(struct matmul_spec spec) {
     for (size_t i = 0; i < matmul_family.variant_count; i++) {
         const struct variant *variant = &matmul_family.variants[i];
         const struct gemm_shape *shape = variant->parameters;
-        if (variant->configure != gemm_configure || (is_integer(shape) && !takes_integer(variant, spec.type))) {
+        if (variant->configure != gemm_configure ||
+            (is_integer(shape) && !takes_integer(variant, spec.type))) {
             continue;
         }
         shapes += shape->split_k == 1;

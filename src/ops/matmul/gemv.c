@@ -30,6 +30,8 @@
 #define MAX_ROOMY_THREADS 512
 // A unit's codes, scales and offsets, and two words on their way there.
 #define DECODED_REGISTERS 14
+// Four words of floats, and the copies that their check against the row's end leaves.
+#define CHUNK_REGISTERS 6
 
 static uint64_t counted_lanes(const struct builder *builder) {
     return min_u64(builder_caps(builder)->limits.subgroup_size, MAX_COUNTED_LANES);
@@ -191,7 +193,8 @@ static bool fits_registers(const struct builder *builder, const struct matmul *m
     const uint32_t *constants = config->kernel.constants;
     const uint64_t rows = constants[GEMV_ROWS_CONSTANT], tokens = config->block_tokens,
                    kept = constants[PROLOGUE_KEPT_CONSTANT], slots = summed_slots(matmul);
-    const uint64_t piece = matmul->format.is_float ? 4 : weights_unit_registers(&matmul->format);
+    const uint64_t piece =
+        matmul->format.is_float ? CHUNK_REGISTERS : weights_unit_registers(&matmul->format);
     const uint64_t lanes =
         min_u64(constants[GEMV_TEAM_CONSTANT], builder_caps(builder)->limits.subgroup_size);
     const struct chain *chain = &matmul->epilogue.chain;

@@ -18,7 +18,12 @@ void load_pieces(uint chunk) {
     }
 }
 
-void add_pieces(uint chunk) {
+// Mesa guesses the length of a loop whose counter indexes a shared array, unrolls it that far, and spills. A clamp
+// that changes nothing hides the counter.
+const bool HIDES_COUNTER = (QUIRKS & QUIRK_SPILLS_READILY) != 0 && FUSES_PROLOGUE && WORD_ELEMENTS == 1;
+
+void add_pieces(uint piece) {
+    const uint chunk = HIDES_COUNTER ? min(piece, piece_count() - 1) : piece;
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
         [[unroll]] for (uint part = 0; part < WORD_ELEMENTS; part++) {
             const vec4 values = uintBitsToFloat(column_chunk(token, chunk * WORD_ELEMENTS + part));
