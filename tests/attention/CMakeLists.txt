@@ -24,3 +24,11 @@ foreach(variant coopmat_staged_32 tiled)
     scoria_add_run(attention-${variant}-few-registers
         COMMAND $<TARGET_FILE:attention> attention_${variant} all few-registers LABELS full ENVIRONMENT SCORIA_TEST=audit)
 endforeach()
+
+add_executable(attention-autotuning test_autotuning.c sample.c reference.c)
+target_link_libraries(attention-autotuning PRIVATE test-support)
+foreach(tier coopmat portable)
+    scoria_add_run(attention-autotuning-${tier}
+        COMMAND "${PROJECT_SOURCE_DIR}/tests/faults/without_cache.sh" $<TARGET_FILE:attention-autotuning>
+        LABELS full ENVIRONMENT SCORIA_TUNING=on SCORIA_TEST=autotune SCORIA_TIER=${tier})
+endforeach()

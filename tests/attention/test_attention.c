@@ -11,11 +11,6 @@
 #include "support/values.h"
 #include "support/variants.h"
 
-// Scores of up to 64 carry an f32 rounding into the exponent.
-#define IN_F32 2e-5
-// Queries, decoded keys and values, and weights are each rounded to f16 once.
-#define THROUGH_F16 2e-3
-
 #define CHECK(...) check((struct sample){__VA_ARGS__})
 
 // NULL unless the run forces a variant.
