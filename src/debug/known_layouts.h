@@ -1,4 +1,4 @@
-// The tile layouts that Mesa's source gives its drivers, for a device on which the probe cannot run. They
+// The tile layouts that Mesa's source gives RADV, for a device on which the probe cannot run. They
 // decide only what `scoria kernels` compiles. A kernel that runs never rests on them.
 #pragma once
 

@@ -51,7 +51,7 @@ class OnGpu(unittest.TestCase):
         self.assertIn(f"Mesa {mesa}.", found["driver"])
         if mesa == "26":
             self.assertEqual(found["tier"] == "coopmat", has_matrices)
-        self.assertEqual(found["tile_layout"] == "assumed", found["tier"] == "coopmat")
+        self.assertEqual(found["tile_layout"] == "assumed", has_matrices and "radv" in found["driver"])
         self.assert_none([kernel for kernel in kernels if kernel["status"] != "ok"])
         self.assert_none([kernel for kernel in kernels if kernel["spills"] is None])
         return kernels
