@@ -62,6 +62,7 @@ function(scoria_embed_shaders target)
     include("${PROJECT_SOURCE_DIR}/src/kernel/formats/nibble_tables.cmake")
 
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*.comp")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources}) # their text says how they are built
     foreach(source ${sources})
         get_filename_component(stem "${source}" NAME_WE)
         scoria_add_shader("${source}" ${stem})
