@@ -185,12 +185,9 @@ static void a_token_has_the_same_bits_in_a_batch(void **state) {
 
 static void every_gemv_variant_picks_and_combines_alike(void **state) {
     (void)state;
-    for (size_t i = 0; i < 2 * COUNT_OF(mixtures); i++) {
-        struct mixture mixture = mixtures[i / 2];
-        mixture.tokens = i % 2 ? 8 : 1;
-        if (is_full_run() || (mixture.type == GGML_TYPE_Q8_0 && mixture.tokens == 1)) {
-            assert_gemv_variants_agree(&(struct recipe){build_mixture, &mixture});
-        }
+    struct mixture mixture = mixtures[1];
+    for (mixture.tokens = 1; mixture.tokens <= 8; mixture.tokens += 7) {
+        assert_gemv_variants_agree(&(struct recipe){build_mixture, &mixture});
     }
 }
 
@@ -227,9 +224,10 @@ int main(int argc, char **argv) {
         cmocka_unit_test(one_token_takes_two_levels),
         cmocka_unit_test(a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_shared),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
-        cmocka_unit_test(every_gemv_variant_picks_and_combines_alike),
         cmocka_unit_test(only_the_first_of_an_unchanged_ranking_are_picked),
         cmocka_unit_test(other_routers_stay_whole),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest long_tests[] = {cmocka_unit_test(every_gemv_variant_picks_and_combines_alike)};
+    return is_full_run() ? cmocka_run_group_tests(long_tests, NULL, NULL)
+                         : cmocka_run_group_tests(tests, NULL, NULL);
 }

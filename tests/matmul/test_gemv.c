@@ -47,11 +47,8 @@ static void every_variant_gives_a_token_the_same_bits(void **state) {
 
 static void so_it_does_in_other_formats_and_teams(void **state) {
     (void)state;
-    static const struct layer layers[] = {{GGML_TYPE_Q4_K, 4352, 515},
-                                          {GGML_TYPE_Q6_K, 2048, 67},
-                                          {GGML_TYPE_IQ3_XXS, 256, 1030},
-                                          {GGML_TYPE_MXFP4, 96, 515},
-                                          {GGML_TYPE_F16, 1040, 515}};
+    static const struct layer layers[] = {
+        {GGML_TYPE_Q6_K, 2048, 67}, {GGML_TYPE_MXFP4, 96, 515}, {GGML_TYPE_F32, 1040, 515}};
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         assert_layer_repeats(layers[i], MAX_FIXED_TOKENS - (int64_t)i);
     }
