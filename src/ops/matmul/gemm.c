@@ -101,23 +101,9 @@ static const char *configure_tiles(const struct builder *builder, const struct m
     return registers_suffice(caps, &config->kernel, registers) ? NULL : too_many_registers;
 }
 
-// The staged kernel computes the block that its name says on any device. It takes more subgroups where tiles
-// are smaller than 16x16, and where a subgroup's share would not fit in its registers.
-static const char *configure_coopmat(const struct builder *builder, const struct matmul *matmul,
-                                     const struct gemm_shape *named, struct matmul_config *config) {
-    const struct gpu_caps *caps = builder_caps(builder);
-    struct coopmat_shape shape = named->coopmat;
-    if (caps->tier != GPU_TIER_COOPMAT) {
-        return "the device has no cooperative matrices";
-    }
-    if (named->route != GEMM_STAGED) {
-        return configure_tiles(builder, matmul, named->route, &shape, config);
-    }
-    if (named->replaces_direct && caps->tile_layout.parts) {
-        return "the direct kernel has this shape";
-    }
-    shape.down *= 16 / caps->matrix.m;
-    shape.across *= 16 / caps->matrix.n;
+// More subgroups share the block until each one's part fits in its registers.
+static const char *configure_staged(const struct builder *builder, const struct matmul *matmul,
+                                    struct coopmat_shape shape, struct matmul_config *config) {
     const char *obstacle = configure_tiles(builder, matmul, GEMM_STAGED, &shape, config);
     while (obstacle == too_many_registers && shape.row_tiles * shape.token_tiles > 1) {
         if (shape.row_tiles > shape.token_tiles) {
@@ -130,6 +116,27 @@ static const char *configure_coopmat(const struct builder *builder, const struct
         obstacle = configure_tiles(builder, matmul, GEMM_STAGED, &shape, config);
     }
     return obstacle;
+}
+
+static const char *configure_coopmat(const struct builder *builder, const struct matmul *matmul,
+                                     const struct gemm_shape *named, struct matmul_config *config) {
+    const struct gpu_caps *caps = builder_caps(builder);
+    if (caps->tier != GPU_TIER_COOPMAT) {
+        return "the device has no cooperative matrices";
+    }
+    if (named->route != GEMM_STAGED) {
+        return configure_tiles(builder, matmul, named->route, &named->coopmat, config);
+    }
+    if (named->replaces_direct && caps->tile_layout.parts) {
+        return "the direct kernel has this shape";
+    }
+    // Tiles that are smaller than 16x16 take more subgroups for the same block, if there is room for it.
+    struct coopmat_shape whole = named->coopmat;
+    whole.down *= 16 / caps->matrix.m;
+    whole.across *= 16 / caps->matrix.n;
+    return configure_staged(builder, matmul, whole, config) || !gpu_kernel_fits(caps, &config->kernel)
+               ? configure_staged(builder, matmul, named->coopmat, config)
+               : NULL;
 }
 
 static const char *configure_portable(const struct builder *builder, const struct matmul *matmul,

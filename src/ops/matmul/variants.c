@@ -26,7 +26,7 @@ static void emit(struct builder *builder, const void *problem, const void *confi
     {name, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = 1}, needs_timing}, \
     GEMM_SPLIT(name, 2, __VA_ARGS__), GEMM_SPLIT(name, 4, __VA_ARGS__), GEMM_SPLIT(name, 8, __VA_ARGS__)
 
-// A name gives a workgroup's rows and tokens; a direct or windowed one's only where tiles are 16x16.
+// A name gives a workgroup's rows and tokens. With tiles smaller than 16x16 they may be fewer.
 static const struct variant variants[] = {
     GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2}),
     GEMM("gemm_coopmat_staged_128x128",     true,  GEMM_STAGED,       .coopmat = {2, 2, 4, 4}),
