@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # logits.sh [F16_MODEL [QUANTISED_MODEL]]: a real model's predictions on real text, against the CPU backend's with
-# f16 weights. Given a quantised file of the model, it judges that alone.
+# f16 weights. Given a quantised file of the model, it judges that alone. MUST_PRINT is a pattern that each run on
+# Scoria has to print.
 source "$(dirname "$0")/common.sh"
 
 model=${1:-$(default_model)}
@@ -21,6 +22,7 @@ on_cpu() {
 on_scoria() {
     succeeds scoria run "${perplexity[@]}" --kl-divergence --n-gpu-layers all --model "$@"
     ran_wholly_on_scoria
+    [[ -z ${MUST_PRINT:-} ]] || prints "$MUST_PRINT"
     mean_divergence
 }
 

@@ -1,5 +1,5 @@
 // The integer GEMM kernels: every format, extreme inputs, and where they are chosen. test_variants.c has
-// their edges, and the `full` runs of the other programs force them too.
+// their edges, and test_shapes.c runs again with them forced.
 #include <math.h>
 
 #include "matmul/blocks.h"
@@ -37,7 +37,8 @@ static struct matmul_spec experts_of(enum ggml_type type) {
 
 static void assert_formats(const enum ggml_type *types, size_t count) {
     for (size_t i = 0; i < count * COUNT_OF(smallest); i++) {
-        const struct matmul_spec spec = experts_of(types[i / 2]);
+        struct matmul_spec spec = experts_of(types[i / 2]);
+        spec.has_residual = spec.type == GGML_TYPE_Q6_K;
         if (ggml_blck_size(spec.type) > 1 && applies(smallest[i % 2], &spec)) {
             assert_forced(&spec, smallest[i % 2]);
         }
@@ -107,32 +108,75 @@ static void a_non_finite_input_reaches_only_its_own_column(void **state) {
     }
 }
 
-// The untimed choice for a prompt, on this device without its matrices.
-static const char *default_variant(enum ggml_type type, enum input_type precision, bool is_accelerated) {
-    struct gpu_caps caps = *gpu_device_caps(scoria_gpu());
-    caps.tier = GPU_TIER_PORTABLE;
-    caps.int8_dot = is_accelerated;
-    caps.limits.subgroup_size = 32;
-    struct target target = device_dry_target(scoria_gpu());
-    target.caps = &caps;
-    struct builder builder = {&target};
-    const struct value weights = value_packed(type, (int64_t[]){1024, 1024, 1, 1}, 0);
-    const struct value columns = value_packed(GGML_TYPE_F32, (int64_t[]){1024, 512, 1, 1}, 0);
-    struct matmul matmul = {.weights = &weights,
-                            .input = &columns,
-                            .result = &columns,
-                            .prologue = prologue_plain(&columns),
-                            .least_precision = precision};
-    assert_true(weights_format(&builder, &weights, &matmul.format));
-    return variant_select(&builder, &matmul_family, &matmul, &(struct matmul_config){0})->name;
+// A prompt's matmul on a described device. It points into itself.
+struct prompt {
+    struct gpu_caps caps;
+    struct target target;
+    struct builder builder;
+    struct value weights, columns;
+    struct matmul matmul;
+};
+
+static void describe(struct prompt *p, enum gpu_tier tier, bool is_accelerated, enum ggml_type type) {
+    *p = (struct prompt){{.tier = tier,
+                          .matrix = {16, 16, 16},
+                          .int8_matrix = {16, 16, 32},
+                          .int8_dot = is_accelerated,
+                          .limits = {.subgroup_size = 32, .threads = 1024, .shared_bytes = 48 * KIB}},
+                         {&p->caps, .scratch_limit = MAX_SCRATCH_BYTES},
+                         {&p->target},
+                         value_packed(type, (int64_t[]){1024, 1024, 1, 1}, 0),
+                         value_packed(GGML_TYPE_F32, (int64_t[]){1024, 512, 1, 1}, 0)};
+    p->matmul = (struct matmul){.weights = &p->weights,
+                                .input = &p->columns,
+                                .result = &p->columns,
+                                .prologue = prologue_plain(&p->columns),
+                                .least_precision = INPUT_INT8};
+    assert_true(weights_format(&p->builder, &p->weights, &p->matmul.format));
 }
 
-static void accelerated_dot_products_are_the_default(void **state) {
+static const char *default_variant(struct prompt *p) {
+    return variant_select(&p->builder, &matmul_family, &p->matmul, &(struct matmul_config){0})->name;
+}
+
+static bool is_timed(const struct prompt *p, const char *name) {
+    const struct variant *variant = variant_named(name);
+    struct tuning_key key;
+    struct matmul_config config;
+    assert_true(matmul_family.tuning_key(&p->builder, &p->matmul, &key));
+    return !variant_configure(&p->builder, variant, &p->matmul, &config) &&
+           matmul_family.is_plausible(&p->builder, &key, variant, &p->matmul, &config);
+}
+
+static void accelerated_dot_products_are_the_default_without_matrices(void **state) {
     (void)state;
-    assert_string_equal(default_variant(GGML_TYPE_Q4_K, INPUT_INT8, true), "gemm_dot_int8_64x64");
-    assert_string_equal(default_variant(GGML_TYPE_Q4_K, INPUT_INT8, false), "gemm_portable_64x32");
-    assert_string_equal(default_variant(GGML_TYPE_Q4_K, INPUT_F32, true), "gemm_portable_64x32");
-    assert_string_equal(default_variant(GGML_TYPE_F16, INPUT_INT8, true), "gemm_portable_64x32");
+    struct prompt p;
+    describe(&p, GPU_TIER_PORTABLE, true, GGML_TYPE_Q4_K);
+    assert_string_equal(default_variant(&p), "gemm_dot_int8_64x64");
+    assert_true(is_timed(&p, "gemm_dot_int8_128x128") && is_timed(&p, "gemm_portable_128x64"));
+    p.matmul.least_precision = INPUT_F32;
+    assert_string_equal(default_variant(&p), "gemm_portable_64x32");
+
+    describe(&p, GPU_TIER_PORTABLE, true, GGML_TYPE_F16);
+    assert_string_equal(default_variant(&p), "gemm_portable_64x32");
+    describe(&p, GPU_TIER_PORTABLE, false, GGML_TYPE_Q4_K);
+    assert_string_equal(default_variant(&p), "gemm_portable_64x32");
+    assert_false(is_timed(&p, "gemm_dot_int8_64x64"));
+}
+
+static void every_route_races_where_there_are_matrices(void **state) {
+    (void)state;
+    struct prompt p;
+    describe(&p, GPU_TIER_COOPMAT, true, GGML_TYPE_Q4_K);
+    assert_string_equal(default_variant(&p), "gemm_coopmat_staged_64x64");
+    assert_true(is_timed(&p, "gemm_coopmat_int8_128x128"));
+    assert_true(is_timed(&p, "gemm_dot_int8_64x64") && is_timed(&p, "gemm_portable_64x32"));
+    assert_false(is_timed(&p, "gemm_dot_int8_128x128") || is_timed(&p, "gemm_portable_128x64"));
+
+    describe(&p, GPU_TIER_COOPMAT, true, GGML_TYPE_Q6_K);
+    assert_false(is_timed(&p, "gemm_coopmat_int8_128x128"));
+    p.caps.int8_matrix.k = 16;
+    assert_true(is_timed(&p, "gemm_coopmat_int8_128x128"));
 }
 
 static void a_node_may_forbid_bytes(void **state) {
@@ -149,11 +193,13 @@ static void a_node_may_forbid_bytes(void **state) {
 
 int main(int argc, char **argv) {
     read_extent(argc, argv);
-    const struct CMUnitTest tests[] = {cmocka_unit_test(each_kind_of_format),
-                                       cmocka_unit_test(inputs_of_any_scale),
-                                       cmocka_unit_test(a_non_finite_input_reaches_only_its_own_column),
-                                       cmocka_unit_test(accelerated_dot_products_are_the_default),
-                                       cmocka_unit_test(a_node_may_forbid_bytes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_kind_of_format),
+        cmocka_unit_test(inputs_of_any_scale),
+        cmocka_unit_test(a_non_finite_input_reaches_only_its_own_column),
+        cmocka_unit_test(accelerated_dot_products_are_the_default_without_matrices),
+        cmocka_unit_test(every_route_races_where_there_are_matrices),
+        cmocka_unit_test(a_node_may_forbid_bytes)};
     const struct CMUnitTest long_tests[] = {cmocka_unit_test(every_format)};
     return is_full_run() ? cmocka_run_group_tests(long_tests, NULL, NULL)
                          : cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,14 @@ foreach(part verify check logits)
     scoria_add_run(models-trained-moe-${part} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/trained_moe.sh" ${part} LABELS full)
 endforeach()
 
+set(int8_logits "${CMAKE_CURRENT_SOURCE_DIR}/int8_logits.sh")
+foreach(route dot coopmat)
+    scoria_add_run(models-${route}-int8-logits
+        COMMAND "${int8_logits}" gemm_${route}_int8_64x64 SmolLM2-135M-Instruct Q8_0 LABELS full)
+endforeach()
+scoria_add_run(models-trained-moe-int8-logits
+    COMMAND "${int8_logits}" gemm_dot_int8_64x64 granite-3.1-1b-a400m-instruct Q4_K_M LABELS full)
+
 add_executable(models-spread test_spread.c)
 target_link_libraries(models-spread PRIVATE test-support-model)
 
