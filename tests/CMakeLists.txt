@@ -18,8 +18,8 @@ function(scoria_add_run name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;LABELS;ENVIRONMENT")
     add_test(NAME ${name} COMMAND "${PROJECT_BINARY_DIR}/tests/validated.sh" ${arg_COMMAND})
     set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" TIMEOUT 1500)
-    # The next tier would hide it.
-    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "failed its self-test")
+    # Another kernel, or the CPU, would hide the first.
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "failed its self-test;without a self-test")
     if("full" IN_LIST arg_LABELS)
         set_tests_properties(${name} PROPERTIES TIMEOUT 14400)
     endif()

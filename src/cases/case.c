@@ -82,6 +82,13 @@ static struct ggml_tensor *random_view(struct ggml_context *context, const struc
     return view;
 }
 
+static struct ggml_tensor *misaligned_view(struct ggml_context *context, const struct input_spec *spec) {
+    const int64_t *ne = spec->ne, count = ne[0] * ne[1] * ne[2] * ne[3];
+    struct ggml_tensor *storage = ggml_new_tensor_1d(context, spec->type, count + ggml_blck_size(spec->type));
+    return ggml_reshape_4d(context, ggml_view_1d(context, storage, count, ggml_type_size(spec->type)), ne[0],
+                           ne[1], ne[2], ne[3]);
+}
+
 struct ggml_tensor *case_input(struct seeded_case *c, struct input_spec spec) {
     GGML_ASSERT(c->input_count < CASE_MAX_INPUTS);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
@@ -89,13 +96,14 @@ struct ggml_tensor *case_input(struct seeded_case *c, struct input_spec spec) {
     }
     const bool is_float = spec.type != GGML_TYPE_I32 && spec.type != GGML_TYPE_I64;
     if (spec.least == 0 && spec.most == 0 && is_float &&
-        (spec.fill == FILL_UNIFORM || spec.fill == FILL_MASK || spec.fill == FILL_RANDOM_BLOCKS)) {
-        spec.least = spec.fill == FILL_RANDOM_BLOCKS ? 0.25F : -1;
+        (spec.fill == FILL_UNIFORM || spec.fill == FILL_MASK || fill_draws_blocks(spec.fill))) {
+        spec.least = fill_draws_blocks(spec.fill) ? 0.25F : -1;
         spec.most = 1;
     }
-    struct ggml_tensor *tensor = spec.layout == LAYOUT_CONTIGUOUS
-                                     ? ggml_new_tensor(c->context, spec.type, GGML_MAX_DIMS, spec.ne)
-                                     : random_view(c->context, &spec, ~input_seed(c, c->input_count));
+    struct ggml_tensor *tensor =
+        spec.layout == LAYOUT_CONTIGUOUS   ? ggml_new_tensor(c->context, spec.type, GGML_MAX_DIMS, spec.ne)
+        : spec.layout == LAYOUT_MISALIGNED ? misaligned_view(c->context, &spec)
+                                           : random_view(c->context, &spec, ~input_seed(c, c->input_count));
     struct ggml_tensor *storage = tensor->view_src ? tensor->view_src : tensor;
     ggml_set_input(storage);
     c->inputs[c->input_count++] =

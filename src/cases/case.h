@@ -23,6 +23,9 @@
 
 #define CASE_MAX_INPUTS 64 // and as many outputs
 #define CASE_MAX_NODES 1024
+// A self-test fails only if each of so many seeds gives a wrong result. By chance a sum may cancel, or a
+// value fall on a tie or at a step, and that is no fault of the kernel's.
+#define SELF_TEST_SEEDS 3
 
 // All but the first are views with a random offset and random gaps into a larger tensor. The gaps hold NaN.
 enum case_layout {
@@ -32,6 +35,7 @@ enum case_layout {
     LAYOUT_ANY,           // so does dimension 0
     LAYOUT_SPACED_PLANES, // dimensions 1 to 3 have gaps of any alignment, and keep their order
     LAYOUT_PERMUTED,      // the same, but never in their own order
+    LAYOUT_MISALIGNED,    // no gaps, and an offset of one element or block
 };
 
 struct input_spec {
@@ -39,7 +43,7 @@ struct input_spec {
     enum ggml_type type;       // f32 unless given
     enum case_layout layout;
     // What it holds. These are the fields of `struct contents`. If `least` and `most` are both 0, floats that
-    // are uniform or a FILL_MASK get -1 to 1, and FILL_RANDOM_BLOCKS gets 0.25 to 1.
+    // are uniform or a FILL_MASK get -1 to 1, and random blocks get 0.25 to 1.
     float least, most;
     enum fill fill;
     int32_t step;

@@ -30,6 +30,15 @@ bool compare_is_sort(const struct ggml_tensor *node) {
     return tensor_op(node) == OP_ARGSORT || tensor_op(node) == OP_TOP_K;
 }
 
+void compare_adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen) {
+    int32_t *columns = sort->data;
+    for (size_t i = 0; i < ggml_nbytes(sort) / sizeof *columns; i++) {
+        if (chosen[i] >= 0 && chosen[i] < sort->src[0]->ne[0]) {
+            columns[i] = chosen[i];
+        }
+    }
+}
+
 // Replaces each column by its value in the source's row. One that is not there, or comes twice, gives NaN.
 static void look_up_columns(const struct ggml_tensor *node, int64_t row, float *columns, float *values) {
     const struct ggml_tensor *source = node->src[0];

@@ -18,6 +18,9 @@ double compare_nmse(const float *values, const double *reference, size_t count);
 
 // Whether its result is columns of its source, for which more than one answer can be right.
 bool compare_is_sort(const struct ggml_tensor *node);
+// Ties, and the order of TOP_K, are open. So the nodes after a sort must read the columns that the device
+// chose.
+void compare_adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen);
 
 // Measures `actual` against the node's own data. Both have the node's layout, and so does `before`, which is
 // what the bytes held until then, or NULL. Rows that both left alone and NaN in the reference do not count.

@@ -11,6 +11,7 @@ size_t elements_row_offset(const struct ggml_tensor *tensor, int64_t row) {
 void elements_decode(enum ggml_type type, const void *block, float *values) {
     switch (type) {
     case GGML_TYPE_F32: *values = *(const float *)block; break;
+    case GGML_TYPE_I8: *values = *(const int8_t *)block; break;
     case GGML_TYPE_I16: *values = *(const int16_t *)block; break;
     case GGML_TYPE_I32: *values = (float)*(const int32_t *)block; break;
     case GGML_TYPE_I64: *values = (float)*(const int64_t *)block; break;
@@ -31,8 +32,14 @@ void elements_encode(enum ggml_type type, const float *values, void *block) {
     switch (type) {
     case GGML_TYPE_F32: *(float *)block = *values; break;
     case GGML_TYPE_F16: *(ggml_fp16_t *)block = ggml_fp32_to_fp16(*values); break;
+    case GGML_TYPE_I8: *(int8_t *)block = (int8_t)*values; break;
+    case GGML_TYPE_I16: *(int16_t *)block = (int16_t)*values; break;
     case GGML_TYPE_I32: *(int32_t *)block = (int32_t)*values; break;
     case GGML_TYPE_I64: *(int64_t *)block = (int64_t)*values; break;
+    // As a KV cache is written. Its quantiser for weights searches further.
+    case GGML_TYPE_IQ4_NL:
+        ggml_get_type_traits(type)->from_float_ref(values, block, ggml_blck_size(type));
+        break;
     default: quantise(type, values, block);
     }
 }

@@ -9,6 +9,12 @@
 #define POOL_BLOCKS 61
 #define POOL_ELEMENTS (1 << 20)
 
+#define MOST_SCALES 2
+// As bits.
+#define F16_LEAST_NORMAL 0x400
+#define F16_NAN 0x7e00
+#define F16_SIGN 0x8000
+
 // NaN if any weight is.
 static float peak_of(enum ggml_type type, const void *block) {
     float values[ELEMENTS_LARGEST_BLOCK];
@@ -20,18 +26,83 @@ static float peak_of(enum ggml_type type, const void *block) {
     return peak;
 }
 
+static void draw_bytes(char *block, size_t count, uint64_t *random) {
+    for (size_t at = 0; at < count; at += sizeof(uint64_t)) {
+        const uint64_t bytes = random_next(random);
+        memcpy(block + at, &bytes, min_u64(sizeof bytes, count - at));
+    }
+}
+
 void blocks_draw(enum ggml_type type, int64_t count, float least, float most, uint64_t *random, void *row) {
     const size_t block_bytes = ggml_type_size(type);
     for (char *block = row; block < (char *)row + ggml_row_size(type, count); block += block_bytes) {
         float peak;
         do {
-            for (size_t at = 0; at < block_bytes; at += sizeof(uint64_t)) {
-                const uint64_t bytes = random_next(random);
-                memcpy(block + at, &bytes, min_u64(sizeof bytes, block_bytes - at));
-            }
+            draw_bytes(block, block_bytes, random);
             peak = peak_of(type, block);
         } while (!(least <= peak && peak <= most));
     }
+}
+
+// The bits of a block that are f16 scales: in each of the runs, one from its lowest bit to its highest.
+struct scales {
+    int count;
+    struct {
+        size_t offset; // of the first of its 16-bit words
+        int words;     // each holds an equal share of it, in its top bits
+    } runs[MOST_SCALES];
+};
+
+static void write_scale(char *first, int words, uint16_t bits) {
+    const int share = 16 / words, shift = 16 - share;
+    for (int i = 0; i < words; i++) {
+        uint16_t word = 0;
+        memcpy(&word, first + i * sizeof word, sizeof word);
+        word = (uint16_t)((word & ((1U << shift) - 1)) | (unsigned)bits >> i * share << shift);
+        memcpy(first + i * sizeof word, &word, sizeof word);
+    }
+}
+
+// A word is a scale if a NaN in it makes the weights NaN, so a new format needs no entry here.
+static struct scales find_scales(enum ggml_type type) {
+    const size_t block_bytes = ggml_type_size(type);
+    if (type == GGML_TYPE_IQ1_M) {
+        return (struct scales){1, {{block_bytes - 4 * sizeof(uint16_t), 4}}};
+    }
+    struct scales scales = {0};
+    for (size_t at = 0; ggml_blck_size(type) > 1 && at + 1 < block_bytes && scales.count < MOST_SCALES;
+         at += sizeof(uint16_t)) {
+        float block[ELEMENTS_LARGEST_BLOCK] = {0}; // larger than any, and aligned
+        write_scale((char *)block + at, 1, F16_NAN);
+        if (isnan(peak_of(type, block))) {
+            scales.runs[scales.count].offset = at;
+            scales.runs[scales.count++].words = 1;
+        }
+    }
+    return scales;
+}
+
+// A subnormal scale is at least half of the least normal one, and a normal one is less than twice that.
+static void draw_small_block(enum ggml_type type, const struct scales *scales, bool is_subnormal,
+                             uint64_t *random, char *block) {
+    draw_bytes(block, ggml_type_size(type), random);
+    const int64_t least = is_subnormal ? F16_LEAST_NORMAL / 2 : F16_LEAST_NORMAL;
+    for (int i = 0; i < scales->count; i++) {
+        const int64_t magnitude = random_integer(random, least, 2 * least - 1);
+        write_scale(block + scales->runs[i].offset, scales->runs[i].words,
+                    (uint16_t)(magnitude | (random_flag(random) ? F16_SIGN : 0)));
+    }
+}
+
+float subnormal_scales_peak(enum ggml_type type) {
+    const struct scales scales = find_scales(type);
+    uint64_t random = 0;
+    float peak = 0, block[ELEMENTS_LARGEST_BLOCK];
+    for (int sample = 0; scales.count && sample < 8; sample++) {
+        draw_small_block(type, &scales, false, &random, (char *)block);
+        peak = fmaxf(peak, peak_of(type, block));
+    }
+    return peak;
 }
 
 // In (0, 1].
@@ -51,7 +122,7 @@ static float draw_element(enum ggml_type type, const struct contents *contents, 
     if (type == GGML_TYPE_I32 || type == GGML_TYPE_I64) {
         return (float)random_integer(random, (int64_t)contents->least, (int64_t)contents->most);
     }
-    const float least = contents->fill == FILL_RANDOM_BLOCKS ? -contents->most : contents->least;
+    const float least = fill_draws_blocks(contents->fill) ? -contents->most : contents->least;
     return random_float(random, least, contents->most);
 }
 
@@ -63,7 +134,7 @@ static bool is_slow_to_quantise(enum ggml_type type) {
 
 static void draw_block(enum ggml_type type, const struct contents *contents, uint64_t *random, void *block) {
     const int64_t size = ggml_blck_size(type);
-    if (contents->fill == FILL_RANDOM_BLOCKS && size > 1) {
+    if (fill_draws_blocks(contents->fill) && size > 1) {
         blocks_draw(type, size, contents->least, contents->most, random, block);
         return;
     }
@@ -91,8 +162,14 @@ static bool fill_from_pool(const struct ggml_tensor *tensor, const struct conten
     if (!pool) {
         return false;
     }
+    const struct scales scales =
+        contents->fill == FILL_SUBNORMAL_SCALES ? find_scales(tensor->type) : (struct scales){0};
     for (uint64_t i = 0; i < pool_blocks; i++) {
-        draw_block(tensor->type, contents, random, pool + i * block_bytes);
+        if (scales.count) {
+            draw_small_block(tensor->type, &scales, i % 4 != 3, random, pool + i * block_bytes);
+        } else {
+            draw_block(tensor->type, contents, random, pool + i * block_bytes);
+        }
     }
     uint64_t next = 0, left = pool_blocks;
     for (int64_t row = 0; row < ggml_nrows(tensor); row++) {
@@ -176,6 +253,8 @@ static float element_at(const struct ggml_tensor *tensor, const struct contents 
         const float value = random_float(random, contents->least, contents->most);
         return column > row % ne[1] ? 0 : value + (float)(column == row % ne[1]);
     }
+    case FILL_HADAMARD:
+        return (__builtin_parityll(row % ne[1] & column) ? -1.0F : 1.0F) / sqrtf((float)ne[0]);
     default: return contents->values[index];
     }
 }
@@ -214,7 +293,7 @@ bool fill_tensor(const struct ggml_tensor *tensor, void *data, const struct cont
     struct ggml_tensor target = *tensor;
     target.data = data;
     const enum fill fill = contents->fill;
-    return fill == FILL_UNIFORM || fill == FILL_NORMAL || fill == FILL_RANDOM_BLOCKS
+    return fill == FILL_UNIFORM || fill == FILL_NORMAL || fill_draws_blocks(fill)
                ? fill_from_pool(&target, contents, &seed)
                : fill_by_rows(&target, contents, seed);
 }

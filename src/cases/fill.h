@@ -15,6 +15,9 @@ enum fill {
     // magnitude is from `least` to `most`. They reach codes and scales that
     // no quantiser would write. A type without blocks is uniform from -`most` to `most`.
     FILL_RANDOM_BLOCKS,
+    // The same, except that f16 scales are just below the least normal f16, and in every fourth block just
+    // above it. The scales of real Q6_K weights are nearly all subnormal, and a driver may flush them.
+    FILL_SUBNORMAL_SCALES,
     // Rows of length 1, such as the keys of a delta net.
     FILL_UNIT_ROWS,
     // A delta net's gates, [channels, heads, ...]. Each channel remembers from one token to a thousand.
@@ -37,9 +40,15 @@ enum fill {
     FILL_SPARSE_MASK,
     // Square matrices: from `least` to `most` below the diagonal, 1 more than that on it, and 0 above it.
     FILL_LOWER_TRIANGLE,
+    // Sylvester's Hadamard matrix, with rows of length 1.
+    FILL_HADAMARD,
     // `values` has one for each element, in index order. It is read whenever the tensor is filled.
     FILL_VALUES,
 };
+
+static inline bool fill_draws_blocks(enum fill fill) {
+    return fill == FILL_RANDOM_BLOCKS || fill == FILL_SUBNORMAL_SCALES;
+}
 
 struct contents {
     float least, most;
@@ -48,10 +57,13 @@ struct contents {
     const float *values;
 };
 
-// Writes the tensor's elements at `data`, by its strides, and leaves the gaps alone. With the first three
+// Writes the tensor's elements at `data`, by its strides, and leaves the gaps alone. With the first four
 // fills, a quantised or very large tensor is pieced together from a small pool. Fails when out of memory.
 bool fill_tensor(const struct ggml_tensor *tensor, void *data, const struct contents *contents,
                  uint64_t seed);
+
+// About the largest magnitude that FILL_SUBNORMAL_SCALES gives this type. 0 if it has no f16 scales.
+float subnormal_scales_peak(enum ggml_type type);
 
 // Draws a row's bytes again and again until each block's largest magnitude is from `least` to `most`.
 void blocks_draw(enum ggml_type type, int64_t count, float least, float most, uint64_t *random, void *row);

@@ -82,7 +82,8 @@ static int by_root(const void *a, const void *b) {
 
 bool pass_fuse(struct plan *plan, const struct target *target, bool fuses) {
     struct graph *graph = plan->graph;
-    const struct target dry_target = {.caps = target->caps, .scratch_limit = target->scratch_limit};
+    const struct target dry_target = {
+        .caps = target->caps, .scratch_limit = target->scratch_limit, .denylist = target->denylist};
     struct match match = {0};
     forget_groups(graph);
     plan->groups = malloc(((size_t)graph->node_count + 1) * sizeof *plan->groups);

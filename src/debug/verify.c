@@ -63,17 +63,6 @@ static void fill_unwritten(const struct comparison *group, const struct mirrored
     }
 }
 
-// Ties, and the order of TOP_K, are open. So the members after a sort must read the columns that the device
-// chose.
-static void adopt_columns(const struct ggml_tensor *sort, const int32_t *chosen) {
-    int32_t *columns = sort->data;
-    for (size_t i = 0; i < ggml_nbytes(sort) / sizeof *columns; i++) {
-        if (chosen[i] >= 0 && chosen[i] < sort->src[0]->ne[0]) {
-            columns[i] = chosen[i];
-        }
-    }
-}
-
 static bool compare_member(struct comparison *group, size_t index, struct error *error) {
     struct verdict *member = &group->members[index];
     if (!member->before) {
@@ -87,7 +76,7 @@ static bool compare_member(struct comparison *group, size_t index, struct error 
     member->error = compare_error(&mirror->node, actual, member->before);
     member->is_off = member->error > member->tolerance;
     if (compare_is_sort(&mirror->node)) {
-        adopt_columns(&mirror->node, actual);
+        compare_adopt_columns(&mirror->node, actual);
     }
     return !isnan(member->error) || error_set(error, "out of host memory");
 }

@@ -36,11 +36,6 @@ static bool can_open(const char *path, const char *mode) {
     return file && fclose(file) == 0;
 }
 
-bool crash_guard_denies(const struct gpu_caps *caps, const struct gpu_kernel *kernel) {
-    char path[OS_PATH_BYTES];
-    return find_path(kernel, hash_shader(caps, kernel->shader), "crashed", path) && can_open(path, "rb");
-}
-
 static void attempt(const char *crash_path, FILE *attempts, bool is_alone, void (*compile)(void *context),
                     void *context) {
     (is_alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&compiling);

@@ -4,8 +4,6 @@
 
 #include "gpu/program.h"
 
-bool crash_guard_denies(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
-
 // Calls `compile`, or returns false if the kernel is denied.
 bool crash_guard_compile(const struct gpu_caps *caps, const struct gpu_kernel *kernel,
                          void (*compile)(void *context), void *context);

@@ -6,6 +6,42 @@ void code_finish(struct code *code) {
     *code = (struct code){0};
 }
 
+uint64_t code_place_temporaries(struct code *code, uint64_t address) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < code->temporary_count; i++) {
+        code->temporaries[i].address = address + bytes;
+        bytes += round_up(code->temporaries[i].bytes, GPU_BUFFER_ALIGNMENT);
+    }
+    return bytes;
+}
+
+void code_list_launches(const struct code *code, size_t first, size_t count, struct gpu_launch *launches) {
+    for (size_t i = 0; i < count; i++) {
+        launches[i] = code->dispatches[first + i].launch;
+        launches[i].after_barrier = true;
+    }
+}
+
+bool kernel_set_holds(const struct kernel_set *set, const struct gpu_kernel *kernel) {
+    for (int i = 0; i < set->count; i++) {
+        if (gpu_kernels_equal(&set->kernels[i], kernel)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool kernel_set_add(struct kernel_set *set, const struct gpu_kernel *kernel) {
+    if (kernel_set_holds(set, kernel)) {
+        return true;
+    }
+    if (set->count == MAX_LOWERING_KERNELS) {
+        return false;
+    }
+    set->kernels[set->count++] = *kernel;
+    return true;
+}
+
 uint32_t builder_threads(const struct builder *builder, uint64_t wanted) {
     const struct gpu_limits *limits = &builder_caps(builder)->limits;
     return (uint32_t)min_u64(max_u64(wanted, limits->subgroup_size), limits->threads);
@@ -103,6 +139,10 @@ void builder_emit(struct builder *builder, const struct dispatch *dispatch) {
     if (!gpu_kernel_fits(builder_caps(builder), kernel)) {
         builder_decline(builder, "the device cannot run kernel %s with %u threads", gpu_kernel_name(kernel),
                         kernel->threads);
+    } else if (denylist_holds(builder->target->denylist, builder_caps(builder), kernel)) {
+        builder_decline(builder, "kernel %s has failed its self-test", kernel->shader->name);
+    } else if (builder->kernels && !kernel_set_add(builder->kernels, kernel)) {
+        builder_decline(builder, "it has more than %d kernels", MAX_LOWERING_KERNELS);
     } else if (builder->code) {
         append_dispatch(builder, dispatch);
     }

@@ -10,6 +10,7 @@
 
 #include "gpu/program.h"
 #include "kernel/coopmat.h"
+#include "kernel/denylist.h"
 #include "kernel/node.h"
 
 #define DISPATCH_MAX_BINDINGS 24
@@ -27,6 +28,7 @@ struct target {
     struct gpu_device *device; // NULL in a dry run, and for a device that is only described
     struct selector *selector; // NULL takes each family's default variant, untested
     uint64_t scratch_limit;    // MAX_SCRATCH_BYTES, or a small fraction of it in tests
+    const struct denylist *denylist;
 };
 
 // How a dispatch uses an operand. Barriers, liveness and the check for aliasing follow from these alone.
@@ -106,12 +108,29 @@ static inline size_t window_of(uint64_t address) {
 }
 
 void code_finish(struct code *code);
+// Lays the temporaries out one after another, for the next run. Returns their bytes in all.
+uint64_t code_place_temporaries(struct code *code, uint64_t address);
+// Of `count` dispatches from `first` on, to be run one after another.
+void code_list_launches(const struct code *code, size_t first, size_t count, struct gpu_launch *launches);
 
-// For one lowering. Its caller sets the first three fields, and families use only the functions below.
+#define MAX_LOWERING_KERNELS 8
+
+// Different kernels of one lowering. The zero value is empty.
+struct kernel_set {
+    int count;
+    struct gpu_kernel kernels[MAX_LOWERING_KERNELS];
+};
+
+bool kernel_set_holds(const struct kernel_set *set, const struct gpu_kernel *kernel);
+// Fails if it is full.
+bool kernel_set_add(struct kernel_set *set, const struct gpu_kernel *kernel);
+
+// For one lowering. Its caller sets the first four fields, and families use only the functions below.
 struct builder {
     const struct target *target;
-    struct code *code;   // NULL in a dry run
-    struct match *match; // NULL unless the lowering is a fusion rule
+    struct code *code;          // NULL in a dry run
+    struct match *match;        // NULL unless the lowering is a fusion rule
+    struct kernel_set *kernels; // unless NULL, gets those that are emitted, in a dry run too
     struct error reason;
     bool has_unknown_mode; // is the reason
     uint64_t scratch_bytes;

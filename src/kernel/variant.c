@@ -19,6 +19,20 @@ const struct variant *variant_by_preference(const struct builder *builder, const
     return family->variants[place - 1].needs_timing ? NULL : &family->variants[place - 1];
 }
 
+bool variant_list_kernels(const struct target *target, const struct variant *variant, const void *problem,
+                          const void *config, struct kernel_set *kernels) {
+    struct builder builder = {target, .kernels = kernels};
+    kernels->count = 0;
+    variant->emit(&builder, problem, config);
+    return !error_is_set(&builder.reason);
+}
+
+static bool is_denied(const struct target *target, const struct variant *variant, const void *problem,
+                      const void *config) {
+    struct kernel_set kernels;
+    return target->denylist && !variant_list_kernels(target, variant, problem, config, &kernels);
+}
+
 const struct variant *variant_select(struct builder *builder, const struct family *family,
                                      const void *problem, void *config) {
     struct selector *selector = builder->target->selector;
@@ -27,7 +41,8 @@ const struct variant *variant_select(struct builder *builder, const struct famil
     }
     for (size_t place = 0; place <= family->variant_count; place++) {
         const struct variant *variant = variant_by_preference(builder, family, problem, place);
-        if (variant && !variant_configure(builder, variant, problem, config)) {
+        if (variant && !variant_configure(builder, variant, problem, config) &&
+            !is_denied(builder->target, variant, problem, config)) {
             return variant;
         }
     }

@@ -41,8 +41,12 @@ struct family {
     const struct variant *(*preferred)(const struct builder *builder, const void *problem);
 
     // Builds a small case that the kernel of `config` can compute, and describes it in `small_problem`. It
-    // may change how `config` splits the work, but not its kernel.
+    // may change how `config` splits the work, but not its kernel. If the case lacks any of the problem's
+    // other kernels, a second one is asked for with `c->is_for_helpers`, and must have them.
     void (*self_test_case)(struct variant_case *c, const void *problem, void *config, void *small_problem);
+    // Optional. Tells apart the modes that the kernels take from their arguments, and that the case copies
+    // from the problem. A kernel is tested once for each value.
+    uint32_t (*modes)(const void *problem, const void *config);
 
     // A family that is autotuned has the next three. `tuning_key` returns false if a problem is not timed.
     bool (*tuning_key)(const struct builder *builder, const void *problem, struct tuning_key *key);
@@ -70,6 +74,10 @@ const struct variant *variant_select(struct builder *builder, const struct famil
                                      const void *problem, void *config);
 // Selects and emits, or declines. `config` is room for the family's configuration.
 bool variant_lower(struct builder *builder, const struct family *family, const void *problem, void *config);
+
+// A dry run of a configured variant. False if it is declined, as when one of its kernels is on the denylist.
+bool variant_list_kernels(const struct target *target, const struct variant *variant, const void *problem,
+                          const void *config, struct kernel_set *kernels);
 
 // Calls the variant's `configure`, names its kernel, and checks the workgroup against the device.
 const char *variant_configure(const struct builder *builder, const struct variant *variant,

@@ -6,8 +6,7 @@
 #include "plugin/modes.h"
 #include "plugin/plugin.h"
 #include "runtime/executor.h"
-
-#define SELF_TEST_ROOM_BYTES (32 * MIB)
+#include "runtime/self_test.h"
 
 static const struct gpu_caps *caps_of(ggml_backend_dev_t device) {
     return gpu_device_caps(device_of(device)->gpu);

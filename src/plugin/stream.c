@@ -167,7 +167,8 @@ static int next_declined(const struct target *target, const struct ggml_cgraph *
 }
 
 // An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
-// a node that writes into the device's memory.
+// a node that writes into the device's memory. A part may have a node whose kernel fails its self-test only
+// now. NOLINTNEXTLINE(misc-no-recursion): each level takes a kernel that has newly failed
 static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
     if (run_on_device(stream, graph, error)) {
         return true;
@@ -185,7 +186,7 @@ static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph,
         part.nodes += first;
         part.n_nodes = end - first;
         part.uid = 0;
-        ok = (end == first || run_on_device(stream, &part, error)) &&
+        ok = (end == first || run_anywhere(stream, &part, error)) &&
              (end == graph->n_nodes || run_on_cpu(stream, graph->nodes[end], &declined, error));
     }
     return ok && gpu_check(gpu_of(stream), error);

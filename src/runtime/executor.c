@@ -1,5 +1,6 @@
 #include "runtime/executor.h"
 
+#include "runtime/self_test.h"
 #include "select/selector.h"
 
 // SCORIA_TEST=small-memory divides the scratch limit and the arena by this.
@@ -14,7 +15,8 @@ static uint64_t memory_divisor(const struct gpu_device *device) {
 
 struct target device_dry_target(const struct gpu_device *device) {
     return (struct target){.caps = gpu_device_caps(device),
-                           .scratch_limit = MAX_SCRATCH_BYTES / memory_divisor(device)};
+                           .scratch_limit = MAX_SCRATCH_BYTES / memory_divisor(device),
+                           .denylist = denylist_now()};
 }
 
 static struct range arena_range(const struct executor *executor) {
@@ -52,11 +54,18 @@ bool executor_compile(struct executor *executor, struct graph *graph, struct com
     for (;;) {
         struct error cause = {0};
         options.arena = arena_range(executor);
-        if (compile(plan, graph, &executor->target, options, &cause)) {
+        executor->target.denylist = denylist_now();
+        const bool ok = compile(plan, graph, &executor->target, options, &cause) &&
+                        self_test_plan(&executor->target, plan, &cause);
+        const bool is_outdated = executor->target.denylist != denylist_now();
+        if (ok && !is_outdated) {
             return true;
         }
         const uint64_t needed = plan->arena_bytes;
         plan_finish(plan);
+        if (is_outdated) {
+            continue;
+        }
         if (needed <= options.arena.bytes) {
             return error_set(error, "%s", cause.text);
         }

@@ -20,7 +20,8 @@ bool executor_init(struct executor *executor, struct gpu_device *device, void (*
 void executor_finish(struct executor *executor);
 
 // Compiles for the executor's arena, whatever `options` has for one. On a device that was too full for a
-// whole arena it may have to grow, which forgets every recording. Call plan_finish in either case.
+// whole arena it may have to grow, which forgets every recording. Every kernel of the plan has passed its
+// self-test. Call plan_finish in either case.
 bool executor_compile(struct executor *executor, struct graph *graph, struct compile_options options,
                       struct plan *plan, struct error *error);
 

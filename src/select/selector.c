@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "gpu/crash_guard.h"
 #include "ops/table.h"
 #include "select/case_run.h"
 #include "select/tile_layout.h"
@@ -17,10 +16,8 @@
 
 enum state {
     STATE_UNKNOWN,
-    STATE_OPEN, // it has been requested
-    // Of a kernel.
-    STATE_PASSED,
-    STATE_FAILED,
+    STATE_OPEN,    // it has been requested
+    STATE_CLEARED, // of a kernel in some modes; one that fails goes on the denylist
     // Of a ranking. If it cannot be timed, graphs take the default variant, and each asks for it again.
     STATE_RANKED,
     STATE_UNTIMED,
@@ -40,10 +37,18 @@ struct ranking_request {
     struct error failure;
 };
 
+struct self_test {
+    struct case_run *run;
+    struct kernel_set wanted;   // all that the variant emits for the graph's problem
+    struct kernel_set suspects; // those of them that this case is to clear, the main kernel first
+    uint64_t modes;
+};
+
 struct stream_selector {
-    struct selector interface; // first, so that a lowering's pointer is ours
-    struct gpu_caps caps;      // the device's, with its tile layout
-    struct target target;      // of the cases
+    struct selector interface;       // first, so that a lowering's pointer is ours
+    struct gpu_caps caps;            // the device's, with its tile layout
+    struct target target;            // of the cases
+    const struct denylist *denylist; // as of the last settling
     bool is_tuning_off;
     struct forced {
         const struct family *family;
@@ -53,7 +58,7 @@ struct stream_selector {
 
     struct entry *entries; // a hash table with open addressing, at most half full
     size_t entry_count, entry_capacity;
-    struct case_run **self_tests;
+    struct self_test *self_tests;
     size_t self_test_count, self_test_capacity;
     struct ranking_request *rankings;
     size_t ranking_count, ranking_capacity;
@@ -119,60 +124,216 @@ static const struct variant *variant_named(const struct family *family, const ch
     return NULL;
 }
 
-// Self-tests
+// Verdicts
 
 // Only a pass goes into the file, so that every process tests a faulty kernel again, and warns of it.
-static const char passed[] = "passed", failed[] = "failed";
+static const char passed[] = "passed";
+// In place of modes: the kernel belongs to a variant, whose family knows its modes better than a group does.
+#define OF_A_VARIANT UINT64_MAX
 
-static uint64_t kernel_id(const struct gpu_kernel *kernel) {
-    return gpu_kernel_hash((uintptr_t)kernel->shader, kernel) | 1;
+static uint64_t kernel_id(const struct gpu_kernel *kernel, uint64_t modes) {
+    return hash_mix(gpu_kernel_hash((uintptr_t)kernel->shader, kernel), modes) | 1;
 }
 
-static const char *kernel_key(const struct gpu_kernel *kernel, char key[TUNING_KEY_BYTES]) {
-    (void)snprintf(key, TUNING_KEY_BYTES, "self-test:%s:%016" PRIx64, kernel->shader->name,
-                   gpu_kernel_hash(0, kernel));
+static const char *kernel_key(const struct gpu_kernel *kernel, uint64_t modes, char key[TUNING_KEY_BYTES]) {
+    (void)snprintf(key, TUNING_KEY_BYTES, "self-test:%s:%016" PRIx64 ":%" PRIx64, kernel->shader->name,
+                   gpu_kernel_hash(0, kernel), modes);
     return key;
 }
 
-static bool request_self_test(struct choice *choice, const struct variant *variant) {
-    struct stream_selector *selector = choice->selector;
-    struct error *error = &choice->builder.reason;
-    struct case_run **runs = (struct case_run **)array_make_room(
-        (void *)selector->self_tests, selector->self_test_count, &selector->self_test_capacity, sizeof *runs);
-    selector->self_tests = runs ? runs : selector->self_tests;
-    void *config = runs ? malloc(choice->family->config_bytes) : NULL;
-    if (!config) {
-        return error_set(error, "out of host memory");
-    }
-    memcpy(config, choice->config, choice->family->config_bytes);
-    struct case_run *run = case_run_create(&selector->target, choice->family, error);
-    if (run) {
-        choice->family->self_test_case(&run->tensors, choice->problem, config, run->problem);
-    }
-    const bool ok = run && case_run_add(run, variant, config, error);
-    free(config);
-    if (!ok) {
-        case_run_destroy(run);
-        return false;
-    }
-    runs[selector->self_test_count++] = run;
-    return true;
+static enum state state_of(const struct stream_selector *selector, const struct gpu_kernel *kernel,
+                           uint64_t modes) {
+    return find_entry(selector, kernel_id(kernel, modes))->state;
 }
 
-// Of the kernel that is configured. One that has not been tested yet is requested, and taken to be sound.
-static bool has_failed(struct choice *choice, const struct variant *variant) {
-    struct entry *entry =
-        find_or_add_entry(choice->selector, kernel_id(choice->config), &choice->builder.reason);
-    if (entry && entry->state == STATE_UNKNOWN) {
-        char key[TUNING_KEY_BYTES], verdict[TUNING_VALUE_BYTES];
-        if (tuning_cache_find(&choice->selector->caps, kernel_key(choice->config, key), verdict) &&
-            !crash_guard_denies(&choice->selector->caps, choice->config)) {
-            entry->state = strcmp(verdict, passed) == 0 ? STATE_PASSED : STATE_FAILED;
-        } else if (request_self_test(choice, variant)) {
-            entry->state = STATE_OPEN;
+static bool set_state(struct stream_selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
+                      enum state state, struct error *error) {
+    struct entry *entry = find_or_add_entry(selector, kernel_id(kernel, modes), error);
+    if (entry) {
+        entry->state = state;
+    }
+    return entry != NULL;
+}
+
+static bool is_cached(const struct stream_selector *selector, const struct gpu_kernel *kernel,
+                      uint64_t modes) {
+    char key[TUNING_KEY_BYTES], verdict[TUNING_VALUE_BYTES];
+    return tuning_cache_find(&selector->caps, kernel_key(kernel, modes, key), verdict);
+}
+
+bool selector_has_cleared(const struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes) {
+    return state_of((const struct stream_selector *)selector, kernel, modes) == STATE_CLEARED;
+}
+
+bool selector_recall(struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
+                     struct error *error) {
+    struct stream_selector *own = (struct stream_selector *)selector;
+    return !(selector_has_cleared(selector, kernel, OF_A_VARIANT) || is_cached(own, kernel, modes)) ||
+           set_state(own, kernel, modes, STATE_CLEARED, error);
+}
+
+// Nothing tells which of the suspects is at fault, so the warning names them all.
+static bool deny(const struct stream_selector *selector, const struct kernel_set *suspects,
+                 const struct error *fault, struct error *error) {
+    const struct gpu_kernel *first = suspects->kernels;
+    char names[MAX_LOWERING_KERNELS * 48] = "";
+    for (int i = 0; i < suspects->count; i++) {
+        const size_t used = strlen(names);
+        (void)snprintf(names + used, sizeof names - used, "%s%s", i ? " with " : "",
+                       suspects->kernels[i].shader->name);
+    }
+    if (first->variant) {
+        log_line(LOG_WARNING, "variant %s (kernel %s) failed its self-test on %s, and is not used: %s",
+                 first->variant, names, selector->caps.name, fault->text);
+    } else {
+        log_line(LOG_WARNING, "kernel %s failed its self-test on %s, and is not used: %s", names,
+                 selector->caps.name, fault->text);
+    }
+    return denylist_add(&selector->caps, first) || error_set(error, "out of host memory");
+}
+
+bool selector_conclude(struct selector *selector, const struct kernel_set *suspects, uint64_t modes,
+                       const struct error *fault, struct error *error) {
+    struct stream_selector *own = (struct stream_selector *)selector;
+    if (error_is_set(fault)) {
+        return deny(own, suspects, fault, error);
+    }
+    bool ok = true;
+    for (int i = 0; ok && i < suspects->count; i++) {
+        char key[TUNING_KEY_BYTES];
+        tuning_cache_store(&own->caps, kernel_key(&suspects->kernels[i], modes, key), passed);
+        ok = set_state(own, &suspects->kernels[i], modes, STATE_CLEARED, error);
+    }
+    return ok;
+}
+
+bool selector_waive(struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
+                    const char *reason, struct error *error) {
+    log_line(LOG_WARNING, "kernel %s runs without a self-test: %s", kernel->shader->name, reason);
+    return set_state((struct stream_selector *)selector, kernel, modes, STATE_CLEARED, error);
+}
+
+bool selector_compile(struct selector *selector, const struct gpu_launch *launch, struct error *error) {
+    const struct stream_selector *own = (struct stream_selector *)selector;
+    struct error cause = {0};
+    const enum gpu_compilation compilation = gpu_compile(own->target.device, launch, 1, &cause);
+    if (compilation == GPU_INTERRUPTED) {
+        return error_set(error, "%s", cause.text);
+    }
+    return compilation == GPU_COMPILED || denylist_holds(denylist_now(), &own->caps, &launch->kernel) ||
+           deny(own, &(struct kernel_set){1, {launch->kernel}}, &cause, error);
+}
+
+// The self-tests of variants
+
+static uint64_t modes_of(const struct choice *choice) {
+    return choice->family->modes ? choice->family->modes(choice->problem, choice->config) : 0;
+}
+
+// NULL on failure.
+static struct case_run *create_case(struct choice *choice, const struct variant *variant,
+                                    bool is_for_helpers) {
+    struct error *error = &choice->builder.reason;
+    void *config = malloc(choice->family->config_bytes);
+    if (!config) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    memcpy(config, choice->config, choice->family->config_bytes);
+    struct case_run *run = case_run_create(&choice->selector->target, choice->family, error);
+    if (run) {
+        run->tensors.is_for_helpers = is_for_helpers;
+        choice->family->self_test_case(&run->tensors, choice->problem, config, run->problem);
+    }
+    if (run && !case_run_add(run, variant, config, error)) {
+        case_run_destroy(run);
+        run = NULL;
+    }
+    free(config);
+    return run;
+}
+
+static bool dispatches(const struct case_run *run, const struct gpu_kernel *kernel) {
+    bool found = false;
+    for (size_t i = 0; i < run->code.dispatch_count; i++) {
+        found |= gpu_kernels_equal(&run->code.dispatches[i].launch.kernel, kernel);
+    }
+    return found;
+}
+
+// For those of the unknown kernels that its case dispatches, which are then open.
+static bool request_self_test(struct choice *choice, const struct variant *variant,
+                              const struct kernel_set *wanted, bool is_for_helpers) {
+    struct stream_selector *selector = choice->selector;
+    struct self_test *tests = array_make_room(selector->self_tests, selector->self_test_count,
+                                              &selector->self_test_capacity, sizeof *tests);
+    if (!tests) {
+        return builder_decline(&choice->builder, "out of host memory");
+    }
+    selector->self_tests = tests;
+    struct self_test *test = &tests[selector->self_test_count];
+    *test =
+        (struct self_test){create_case(choice, variant, is_for_helpers), *wanted, .modes = modes_of(choice)};
+    bool ok = test->run != NULL;
+    for (int i = -1; ok && i < wanted->count; i++) {
+        const struct gpu_kernel *kernel = i < 0 ? choice->config : &wanted->kernels[i];
+        if (state_of(selector, kernel, test->modes) == STATE_UNKNOWN && kernel_set_holds(wanted, kernel) &&
+            dispatches(test->run, kernel)) {
+            kernel_set_add(&test->suspects, kernel);
+            ok = set_state(selector, kernel, test->modes, STATE_OPEN, &choice->builder.reason);
         }
     }
-    return entry && entry->state == STATE_FAILED;
+    if (test->suspects.count) {
+        selector->self_test_count++;
+    } else {
+        case_run_destroy(test->run);
+    }
+    return ok;
+}
+
+// NULL if there is none.
+static const struct gpu_kernel *find_unknown(const struct choice *choice, const struct kernel_set *kernels) {
+    for (int i = 0; i < kernels->count; i++) {
+        if (state_of(choice->selector, &kernels->kernels[i], modes_of(choice)) == STATE_UNKNOWN) {
+            return &kernels->kernels[i];
+        }
+    }
+    return NULL;
+}
+
+static bool request_self_tests(struct choice *choice, const struct variant *variant,
+                               const struct kernel_set *wanted) {
+    struct stream_selector *selector = choice->selector;
+    struct error *error = &choice->builder.reason;
+    const uint64_t modes = modes_of(choice);
+    bool ok = true;
+    for (const struct gpu_kernel *kernel = wanted->kernels; ok && kernel < wanted->kernels + wanted->count;
+         kernel++) {
+        ok = set_state(selector, kernel, OF_A_VARIANT, STATE_CLEARED, error) &&
+             (state_of(selector, kernel, modes) != STATE_UNKNOWN || !is_cached(selector, kernel, modes) ||
+              set_state(selector, kernel, modes, STATE_CLEARED, error));
+    }
+    const bool lacks_main = state_of(selector, choice->config, modes) == STATE_UNKNOWN;
+    ok = ok && (!lacks_main || request_self_test(choice, variant, wanted, false)) &&
+         (!find_unknown(choice, wanted) || request_self_test(choice, variant, wanted, true));
+    while (ok && find_unknown(choice, wanted)) {
+        ok = selector_waive(&selector->interface, find_unknown(choice, wanted), modes,
+                            "its family's cases do not dispatch it", error);
+    }
+    return ok;
+}
+
+// Of the variant that is configured. Kernels that have not been tested yet are requested, and taken to be
+// sound.
+static bool has_failed(struct choice *choice, const struct variant *variant) {
+    struct kernel_set wanted;
+    if (!variant_list_kernels(choice->builder.target, variant, choice->problem, choice->config, &wanted)) {
+        return true;
+    }
+    if (find_unknown(choice, &wanted)) {
+        request_self_tests(choice, variant, &wanted);
+    }
+    return false;
 }
 
 static bool applies(struct choice *choice, const struct variant *variant) {
@@ -188,36 +349,45 @@ static bool is_usable(struct choice *choice, const struct variant *variant) {
            !has_failed(choice, variant);
 }
 
-static bool run_self_test(struct stream_selector *selector, struct case_run *run, bool *has_changed,
+// A variant with a kernel that has failed by now is not run: its other kernels would get the blame.
+static bool run_self_test(struct stream_selector *selector, const struct self_test *test,
                           struct error *error) {
-    const struct gpu_kernel *kernel = run->candidates->config;
-    struct entry *entry = find_entry(selector, kernel_id(kernel));
+    const struct code *code = &test->run->code;
     struct error fault = {0}, cause = {0};
-    char key[TUNING_KEY_BYTES];
-    if (!case_run_check(run, &fault, &cause)) {
-        return error_set(error, "variant %s cannot be self-tested: %s", kernel->variant, cause.text);
+    bool ok = true, is_denied = false;
+    for (size_t i = 0; ok && i < code->dispatch_count; i++) {
+        ok = selector_compile(&selector->interface, &code->dispatches[i].launch, &cause);
     }
-    if (error_is_set(&fault)) {
-        log_line(LOG_WARNING, "variant %s (kernel %s) failed its self-test on %s, and is not used: %s",
-                 kernel->variant, kernel->shader->name, selector->caps.name, fault.text);
-        tuning_cache_remember(&selector->caps, kernel_key(kernel, key), failed);
-        entry->state = STATE_FAILED;
-        *has_changed = true;
-    } else {
-        tuning_cache_store(&selector->caps, kernel_key(kernel, key), passed);
-        entry->state = STATE_PASSED;
+    for (int i = 0; i < test->wanted.count; i++) {
+        is_denied |= denylist_holds(denylist_now(), &selector->caps, &test->wanted.kernels[i]);
     }
-    return true;
+    ok = ok && (is_denied ||
+                (case_run_check(test->run, &fault, &cause) &&
+                 selector_conclude(&selector->interface, &test->suspects, test->modes, &fault, &cause)));
+    return ok || error_set(error, "variant %s cannot be self-tested: %s",
+                           test->run->candidates->variant->name, cause.text);
 }
 
-// Those that have not run become unknown again.
+// The kernels that have not passed become unknown again.
 static void drop_self_tests(struct stream_selector *selector) {
-    for (size_t i = 0; i < selector->self_test_count; i++) {
-        struct entry *entry = find_entry(selector, kernel_id(selector->self_tests[i]->candidates->config));
-        entry->state = entry->state == STATE_OPEN ? STATE_UNKNOWN : entry->state;
-        case_run_destroy(selector->self_tests[i]);
+    for (const struct self_test *test = selector->self_tests;
+         test < selector->self_tests + selector->self_test_count; test++) {
+        for (int i = 0; i < test->suspects.count; i++) {
+            struct entry *entry = find_entry(selector, kernel_id(&test->suspects.kernels[i], test->modes));
+            entry->state = entry->state == STATE_OPEN ? STATE_UNKNOWN : entry->state;
+        }
+        case_run_destroy(test->run);
     }
     selector->self_test_count = 0;
+}
+
+static void compile_self_tests(const struct stream_selector *selector) {
+    struct case_run **runs = (struct case_run **)malloc((selector->self_test_count + 1) * sizeof *runs);
+    for (size_t i = 0; runs && i < selector->self_test_count; i++) {
+        runs[i] = selector->self_tests[i].run;
+    }
+    case_runs_compile(runs, runs ? selector->self_test_count : 0);
+    free((void *)runs);
 }
 
 // Rankings
@@ -287,7 +457,9 @@ static void find_candidates(struct stream_selector *selector, struct ranking_req
     const struct family *family = request->family;
     case_run_destroy(request->run);
     struct case_run *run = request->run = case_run_create(&selector->target, family, &request->failure);
-    struct choice choice = {selector, {&selector->target}, family, NULL, malloc(family->config_bytes)};
+    struct target target = selector->target;
+    target.denylist = denylist_now();
+    struct choice choice = {selector, {&target}, family, NULL, malloc(family->config_bytes)};
     if (run && choice.config) {
         family->tuning_case(&run->tensors, &request->key, run->problem);
         choice.problem = run->problem;
@@ -389,18 +561,24 @@ static bool rank(struct stream_selector *selector, struct ranking_request *reque
 // Runs the open self-tests together with those of the requests' candidates. It fails if one of the former
 // cannot run. For the latter it sets `untested`.
 static bool run_self_tests(struct stream_selector *selector, struct ranking_request *requests, size_t count,
-                           bool *has_changed, struct error *untested, struct error *error) {
+                           struct error *untested, struct error *error) {
     const size_t needed = selector->self_test_count;
-    for (size_t i = 0; i < count; i++) {
-        find_candidates(selector, &requests[i]);
-    }
-    case_runs_compile(selector->self_tests, selector->self_test_count);
     bool ok = true;
-    for (size_t i = 0; ok && i < selector->self_test_count; i++) {
-        ok = run_self_test(selector, selector->self_tests[i], has_changed, i < needed ? error : untested) ||
-             i >= needed;
+    // A kernel that shared its case with one that has failed is still untested, so it takes another round.
+    for (bool is_first = true, has_failure = true; ok && has_failure; is_first = false) {
+        const struct denylist *before = denylist_now();
+        for (size_t i = 0; i < count; i++) {
+            find_candidates(selector, &requests[i]);
+        }
+        compile_self_tests(selector);
+        for (size_t i = 0; ok && i < selector->self_test_count; i++) {
+            const bool is_needed = is_first && i < needed;
+            ok =
+                run_self_test(selector, &selector->self_tests[i], is_needed ? error : untested) || !is_needed;
+        }
+        drop_self_tests(selector);
+        has_failure = denylist_now() != before;
     }
-    drop_self_tests(selector);
     return ok;
 }
 
@@ -415,11 +593,9 @@ static void warn_untimed(const struct ranking_request *request) {
 bool selector_settle(struct selector *selector, bool *has_changed, struct error *error) {
     struct stream_selector *own = (struct stream_selector *)selector;
     *has_changed = false;
-    if (!own->self_test_count && !own->ranking_count) {
-        return true;
-    }
     struct error untested = {0};
-    bool ok = run_self_tests(own, own->rankings, own->ranking_count, has_changed, &untested, error);
+    bool ok = (!own->self_test_count && !own->ranking_count) ||
+              run_self_tests(own, own->rankings, own->ranking_count, &untested, error);
     for (size_t i = 0; i < own->ranking_count; i++) {
         struct ranking_request *request = &own->rankings[i];
         struct ranking ranking = {0};
@@ -435,6 +611,9 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
         case_run_destroy(request->run);
     }
     own->ranking_count = 0;
+    const struct denylist *denylist = denylist_now();
+    *has_changed |= denylist != own->denylist;
+    own->denylist = denylist;
     return ok;
 }
 
@@ -443,9 +622,9 @@ bool selector_rank(struct selector *selector, const struct family *family, const
     struct stream_selector *own = (struct stream_selector *)selector;
     struct ranking_request request = {family, *key};
     struct error untested = {0};
-    const bool ok = load_ranking(own, family, key, ranking) ||
-                    (run_self_tests(own, &request, 1, &(bool){false}, &untested, error) &&
-                     rank(own, &request, &untested, ranking));
+    const bool ok =
+        load_ranking(own, family, key, ranking) ||
+        (run_self_tests(own, &request, 1, &untested, error) && rank(own, &request, &untested, ranking));
     case_run_destroy(request.run);
     return ok || error_set(error, "%s", request.failure.text);
 }
@@ -496,6 +675,7 @@ static const struct variant *select_variant(struct selector *interface, struct b
     struct stream_selector *selector = (struct stream_selector *)interface;
     struct target target = *builder->target;
     target.caps = &selector->caps;
+    target.denylist = selector->denylist;
     struct choice choice = {selector, {&target, .match = builder->match}, family, problem, config};
     const struct variant *variant = first_usable(&choice);
     if (error_is_set(&choice.builder.reason)) {
@@ -543,6 +723,7 @@ struct selector *selector_create(struct gpu_device *device, struct error *error)
     selector->interface.select = select_variant;
     selector->caps = *gpu_device_caps(device);
     selector->target = (struct target){&selector->caps, device, .scratch_limit = MAX_SCRATCH_BYTES};
+    selector->denylist = denylist_now();
     selector->is_tuning_off = settings->tuning_off;
     // No default variant needs the tile layout.
     const bool needs_layout =
@@ -562,7 +743,7 @@ void selector_destroy(struct selector *selector) {
         return;
     }
     drop_self_tests(own);
-    free((void *)own->self_tests);
+    free(own->self_tests);
     free(own->rankings);
     free(own->entries);
     free(own);

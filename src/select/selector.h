@@ -27,6 +27,23 @@ void selector_destroy(struct selector *selector);
 // lowering makes the same choices again.
 bool selector_settle(struct selector *selector, bool *has_changed, struct error *error);
 
+// The verdicts on kernels, which the tests of whole groups share (runtime/self_test.h). `modes` stands for
+// whatever else a kernel takes from its arguments. These fail only for a passing cause, such as no memory.
+
+// Whether this stream is done with the kernel, by one of the next three calls. It is quick.
+bool selector_has_cleared(const struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes);
+// Clears the kernel if it has passed as a part of a variant, or if the tuning cache says that it has.
+bool selector_recall(struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
+                     struct error *error);
+// Without a fault the suspects have passed. With one it warns, and puts the first on the denylist.
+bool selector_conclude(struct selector *selector, const struct kernel_set *suspects, uint64_t modes,
+                       const struct error *fault, struct error *error);
+// Warns that the kernel runs without a self-test.
+bool selector_waive(struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
+                    const char *reason, struct error *error);
+// A kernel that the driver refuses has failed its self-test, even if it passed at an earlier start.
+bool selector_compile(struct selector *selector, const struct gpu_launch *launch, struct error *error);
+
 // One ranking, outside any graph: from the cache, or else measured now.
 bool selector_rank(struct selector *selector, const struct family *family, const struct tuning_key *key,
                    struct ranking *ranking, struct error *error);

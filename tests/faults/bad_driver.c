@@ -9,7 +9,17 @@
 #define SPIRV_PREAMBLE_WORDS 256
 // An instruction starts with its length and its opcode.
 #define INSTRUCTION(words, opcode) ((uint32_t)(words) << 16 | (opcode))
-enum opcode { NOTHING = 0, COPY = 83, ADD = 129, MULTIPLY = 133, MULTIPLY_MATRICES = 4459 };
+#define SPIRV_BOUND_WORD 3  // above every id
+#define UNPACK_HALF_2X16 62 // among the extended instructions
+enum opcode {
+    NOTHING = 0,
+    EXTENDED = 12,
+    COPY = 83,
+    QUANTISE_TO_F16 = 116,
+    ADD = 129,
+    MULTIPLY = 133,
+    MULTIPLY_MATRICES = 4459
+};
 
 struct bad_driver bad_driver;
 static struct device_api real;
@@ -35,6 +45,22 @@ static bool is_made_from(const VkShaderModuleCreateInfo *info, struct gpu_code c
                                             code.begin + SPIRV_PREAMBLE_WORDS, bytes) == 0;
 }
 
+// Puts an OpQuantizeToF16, which flushes by definition, after each unpackHalf2x16. Returns the new length.
+static size_t flush_subnormals(uint32_t *code, size_t words) {
+    for (size_t at = SPIRV_HEADER_WORDS; at < words; at += code[at] >> 16) {
+        uint32_t *unpack = code + at; // type, result, set, number, operand
+        if (unpack[0] == INSTRUCTION(6, EXTENDED) && unpack[4] == UNPACK_HALF_2X16) {
+            const uint32_t flush[] = {INSTRUCTION(4, QUANTISE_TO_F16), unpack[1], unpack[2],
+                                      code[SPIRV_BOUND_WORD]};
+            unpack[2] = code[SPIRV_BOUND_WORD]++;
+            memmove(unpack + 6 + COUNT_OF(flush), unpack + 6, (words - at - 6) * sizeof *code);
+            memcpy(unpack + 6, flush, sizeof flush);
+            words += COUNT_OF(flush);
+        }
+    }
+    return words;
+}
+
 static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *info,
                               const VkAllocationCallbacks *allocator, VkShaderModule *made) {
     compiling_victim = false;
@@ -42,7 +68,7 @@ static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *i
         compiling_victim |= is_made_from(info, bad_driver.victims[i]->pushed) ||
                             is_made_from(info, bad_driver.victims[i]->indirect);
     }
-    uint32_t *code = malloc(info->codeSize);
+    uint32_t *code = malloc(2 * info->codeSize);
     if (!code) {
         return VK_ERROR_OUT_OF_HOST_MEMORY;
     }
@@ -53,6 +79,9 @@ static VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo *i
     }
     VkShaderModuleCreateInfo changed = *info;
     changed.pCode = code;
+    if (compiling_victim && bad_driver.fault == COMPILER_FLUSHES) {
+        changed.codeSize = flush_subnormals(code, info->codeSize / sizeof *code) * sizeof *code;
+    }
     const VkResult result = real.CreateShaderModule(device, &changed, allocator, made);
     free(code);
     return result;

@@ -6,6 +6,7 @@
 enum compiler_fault {
     COMPILER_REFUSES,
     COMPILER_LIES,    // products of floats become sums, and those of matrices are left out
+    COMPILER_FLUSHES, // subnormal f16 values become 0 as they are converted to f32
     COMPILER_DAWDLES, // for a second
     COMPILER_HAS_NO_MEMORY,
     COMPILER_CRASHES, // by calling `crash`

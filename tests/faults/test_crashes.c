@@ -23,6 +23,11 @@ static void build_attention(struct scene *scene) {
     scene_output(scene, ggml_flash_attn_ext(scene->context, queries, cells, cells, NULL, 0.25F, 0, 0));
 }
 
+static void build_norm(struct scene *scene) {
+    scene_output(scene,
+                 ggml_rms_norm(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(32, 2)), 1e-6F));
+}
+
 struct victim {
     const struct gpu_shader *shader;
     scene_builder *build;
@@ -116,6 +121,13 @@ static void a_crash_costs_one_start(void **state) {
     assert_int_equal(start(attention, abort), AVOIDED_THE_KERNEL);
 }
 
+static void a_kernel_with_no_substitute_gives_way_to_the_cpu(void **state) {
+    (void)state;
+    const struct victim norm = {&shader_norm, build_norm};
+    assert_int_equal(start(norm, abort), SIGNALLED(SIGABRT));
+    assert_int_equal(start(norm, abort), AVOIDED_THE_KERNEL);
+}
+
 static void an_exit_without_a_signal_costs_two(void **state) {
     (void)state;
     assert_int_equal(start(attention, exit_at_once), ENDED_BY_DRIVER);
@@ -159,6 +171,7 @@ int main(void) {
     setenv("XDG_CACHE_HOME", cache, 1);
     const struct CMUnitTest tests[] = {
         WITH_A_NEW_CACHE(a_crash_costs_one_start),
+        WITH_A_NEW_CACHE(a_kernel_with_no_substitute_gives_way_to_the_cpu),
         WITH_A_NEW_CACHE(an_exit_without_a_signal_costs_two),
         WITH_A_NEW_CACHE(a_kill_or_an_interrupt_is_not_the_drivers_fault),
         WITH_A_NEW_CACHE(the_programs_own_handler_still_runs),

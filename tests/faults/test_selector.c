@@ -33,15 +33,18 @@ struct config {
 
 static struct rig rig;
 static struct selector *selector;
-// What is learnt lasts as long as the process, so each test has kernels and a tuning key of its own.
+// What is learnt lasts as long as the process, so each test has a driver of its own.
 static uint32_t test_number;
 
 static const char *configure(const struct builder *builder, const void *problem, const void *parameters,
                              void *config) {
-    (void)problem;
+    const struct problem *operands = problem;
     const struct work *work = parameters;
-    *(struct config *)config =
-        (struct config){{&shader_unary, builder_threads(builder, 1), {test_number, work->op}}, *work};
+    struct kernel_set kernels = {0};
+    assert_true(!work->repeats ||
+                table_find_op(work->op)(&(struct builder){builder->target, .kernels = &kernels},
+                                        &(struct node){work->op, operands->result, {operands->source}}));
+    *(struct config *)config = (struct config){kernels.kernels[0], *work};
     return work->repeats ? NULL : "it has no work";
 }
 
@@ -111,9 +114,8 @@ static void assert_no_ranking(const char *cause) {
 static int open_rig(void **state) {
     (void)state;
     bad_driver = (struct bad_driver){0};
-    rig_open(&rig);
+    rig_open_as(&rig, ++test_number);
     selector = backend_executor(rig.backend)->target.selector;
-    test_number++;
     log_start();
     return 0;
 }
@@ -160,7 +162,7 @@ static void a_variant_that_does_not_compile_is_left_out(void **state) {
     (void)state;
     bad_driver = (struct bad_driver){COMPILER_REFUSES, {&shader_unary}};
     assert_ranking_of_two(false);
-    assert_logged("made_up_1");
+    assert_logged("kernel unary");
     assert_logged("compiling failed");
 }
 

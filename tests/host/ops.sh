@@ -51,7 +51,7 @@ status=0
 scoria run test-backend-ops test "${filter[@]}" "${@:2}" >"$scratch/log" 2>&1 || status=$?
 grep -avE 'not supported|: .{0,7}OK.{0,4}$' "$scratch/log" >"$output"
 [[ $status == 0 ]] || fail "test-backend-ops ended with status $status"
-never_prints 'failed its self-test'
+never_prints 'failed its self-test|without a self-test'
 prints ' [1-9][0-9]*/[0-9]+ tests passed'
 $may_decline || ! grep -a 'not supported' "$scratch/log" >&2 || fail "a case is declined"
 grep -a 'tests passed' "$output"

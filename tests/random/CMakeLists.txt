@@ -1,6 +1,7 @@
-add_executable(random-graphs test_random_graphs.c builder.c differential.c model.c plans.c store.c)
+add_executable(random-graphs test_random_graphs.c builder.c differential.c model.c plans.c self_tests.c store.c)
 target_link_libraries(random-graphs PRIVATE test-support)
-target_link_options(random-graphs PRIVATE LINKER:--wrap=pass_fuse,--wrap=pass_assign_memory,--wrap=pass_schedule)
+target_link_options(random-graphs PRIVATE LINKER:--wrap=pass_fuse,--wrap=pass_assign_memory,--wrap=pass_schedule
+    LINKER:--wrap=executor_record,--wrap=tuning_cache_find,--wrap=tuning_cache_store)
 
 set(program $<TARGET_FILE:random-graphs>)
 scoria_add_run(random-graphs COMMAND ${program} quick)

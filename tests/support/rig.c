@@ -14,10 +14,15 @@ void rig_find_device(struct rig *rig) {
     device_init(&rig->device, NULL, selected[0], 0);
 }
 
-void rig_open(struct rig *rig) {
+void rig_open_as(struct rig *rig, uint64_t driver_number) {
     rig_find_device(rig);
+    ((struct gpu_caps *)gpu_device_caps(rig->device.gpu))->identity += driver_number;
     rig->backend = backend_create(&rig->device.ggml, NULL);
     assert_non_null(rig->backend);
+}
+
+void rig_open(struct rig *rig) {
+    rig_open_as(rig, 0);
 }
 
 void rig_close(struct rig *rig) {

@@ -12,6 +12,8 @@ struct rig {
 // On the first device that the settings select. Does not open it yet.
 void rig_find_device(struct rig *rig);
 void rig_open(struct rig *rig);
+// As if with another driver for each number, which has self-tests and rankings of its own.
+void rig_open_as(struct rig *rig, uint64_t driver_number);
 void rig_close(struct rig *rig);
 
 // Returns the message with which the action would have stopped the process through ggml_abort, or NULL.

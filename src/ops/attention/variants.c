@@ -38,42 +38,67 @@ static void describe(struct variant_case *c, struct ggml_tensor *node, uint32_t 
                                     .scale = scale};
 }
 
-// A little more than one tile of rows, over two KV splits. The heads share their keys.
-// With sparse indices a tile is one token's.
+static uint32_t modes(const void *described, const void *config) {
+    const struct attention *attention = described;
+    return (attention->mask != NULL) | (attention->sinks != NULL) << 1 | (attention->max_bias > 0) << 2 |
+           (attention->soft_cap != 0) << 3 | (((const struct attention_config *)config)->splits > 1) << 4;
+}
+
+// A cache that is converted only for its alignment must be so in the case too.
+static struct ggml_tensor *cache_like(struct seeded_case *seeded, const struct value *cache, int64_t cells,
+                                      enum fill fill) {
+    const bool is_misaligned = ggml_is_quantized(cache->type) && !value_rows_aligned(cache, 4);
+    return CASE_INPUT(seeded, {cache->ne[0], cells}, cache->type,
+                      is_misaligned ? LAYOUT_MISALIGNED : LAYOUT_CONTIGUOUS, .fill = fill);
+}
+
+// A little more than one tile of rows, over one KV split or two, in the problem's modes. The heads share
+// their keys. With sparse indices a tile is one token's.
 static void self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem) {
     enum {
         SPLIT_CELLS = ATTENTION_THREADS,
-        CELLS = SPLIT_CELLS + 8,
-        SHUFFLING_STEP = 7, // has no factor in common with CELLS
+        SHUFFLING_STEP = 7, // has no factor in common with the cells
         MASKING_STEP = 29   // leaves each token more than a KV split of sparse indices
     };
     const struct attention *attention = described;
     struct attention_config *shape = config;
+    const uint32_t cells = shape->splits > 1 ? SPLIT_CELLS + 8 : SPLIT_CELLS - 8;
     shape->split_cells = SPLIT_CELLS;
-    shape->splits = (uint32_t)divide_up(CELLS, SPLIT_CELLS);
+    shape->splits = (uint32_t)divide_up(cells, SPLIT_CELLS);
 
     struct seeded_case *seeded = &c->seeded;
     const int64_t key_width = attention->keys->ne[0], heads = attention->sparse_cells ? shape->rows + 1 : 2;
     const int64_t tokens = attention->sparse_cells ? 2 : shape->rows / heads + 1;
-    const float scale = 4 / sqrtf((float)key_width); // so that the cells' weights differ widely
+    const float tiny_peak = subnormal_scales_peak(attention->keys->type);
+    // The cells' weights then differ widely.
+    const float scale = 4 / sqrtf((float)key_width) / (tiny_peak > 0 ? tiny_peak : 1);
+    const float max_bias = attention->mask && attention->max_bias > 0 ? 2 : 0;
+    const float soft_cap = attention->soft_cap != 0 ? 2 : 0;
     struct ggml_tensor *queries = CASE_INPUT(seeded, {key_width, tokens, heads});
-    struct ggml_tensor *keys = CASE_INPUT(seeded, {key_width, CELLS}, attention_type_as_read(attention->keys),
-                                          .fill = FILL_RANDOM_BLOCKS);
+    struct ggml_tensor *keys = cache_like(seeded, attention->keys, cells, FILL_SUBNORMAL_SCALES);
+    // Tiny values may take a kernel off its usual path, so they are drawn only if the keys do not test their
+    // type.
     struct ggml_tensor *values =
-        CASE_INPUT(seeded, {attention->values->ne[0], CELLS}, attention_type_as_read(attention->values),
-                   .fill = FILL_RANDOM_BLOCKS);
-    struct ggml_tensor *mask =
-        CASE_INPUT(seeded, {CELLS, tokens}, GGML_TYPE_F16, .fill = FILL_MASK, .step = MASKING_STEP);
+        cache_like(seeded, attention->values, cells,
+                   attention->values->type == keys->type ? FILL_RANDOM_BLOCKS : FILL_SUBNORMAL_SCALES);
+    struct ggml_tensor *mask = attention->mask ? CASE_INPUT(seeded, {cells, tokens}, GGML_TYPE_F16,
+                                                            .fill = FILL_MASK, .step = MASKING_STEP)
+                                               : NULL;
     struct ggml_tensor *result =
-        ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, scale, 0, 0);
-    if (attention->cache_rows) {
-        // The rows can be out of order only if the kernel finds both keys and values through them.
-        const bool shuffles =
-            attention_listed_operands(attention) == (LISTED_MASK | LISTED_KEYS | LISTED_VALUES);
-        result->src[CACHE_ROWS_SLOT] = CASE_INPUT(seeded, {CELLS}, GGML_TYPE_I32, .most = CELLS - 1,
-                                                  .fill = FILL_CYCLE, .step = shuffles ? SHUFFLING_STEP : 1);
+        ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, scale, max_bias, soft_cap);
+    if (attention->sinks) { // each weighs about as much as all the cells
+        result->src[SINKS_SLOT] = CASE_INPUT(seeded, {heads}, .least = 4, .most = 6);
     }
-    describe(c, result, attention->sparse_cells ? CELLS : 0, scale, small_problem);
+    if (attention->cache_rows) {
+        result->src[CACHE_ROWS_SLOT] = CASE_INPUT(seeded, {cells}, GGML_TYPE_I32, .most = (float)cells - 1,
+                                                  .fill = FILL_CYCLE, .step = SHUFFLING_STEP);
+    }
+    struct attention *small = small_problem;
+    describe(c, result, attention->sparse_cells ? cells : 0, scale, small);
+    small->max_bias = max_bias;
+    small->soft_cap = soft_cap;
+    small->key_format = attention->key_format;
+    small->value_format = attention->value_format;
 }
 
 static bool tuning_key(const struct builder *builder, const void *described, struct tuning_key *key) {
@@ -168,6 +193,7 @@ const struct family attention_family = {
     .config_bytes = sizeof(struct attention_config),
     .preferred = preferred,
     .self_test_case = self_test_case,
+    .modes = modes,
     .tuning_key = tuning_key,
     .size_names = {"value_type", "key_width", "value_width", "group", "tokens", "sparse_cells"},
     .tuning_case = tuning_case,

@@ -63,20 +63,49 @@ static void emit_chunks(struct builder *builder, const void *operands, const voi
 
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
 
-// One sequence with one snapshot. The kernels take the fused parts by branches, not by constants, so the case
-// has them all if it is to be checked: the norms, the gates' activations and the gather of the state.
-static void build_case(struct variant_case *c, const struct tuning_key *key, bool is_fused,
+// The queries, keys and values of one token, as views of a convolution.
+static void build_convolution(struct variant_case *c, int64_t size, int64_t heads,
+                              struct ggml_tensor *vectors[3], struct delta_convolution *convolution) {
+    enum { TAPS = 4 };
+    struct ggml_context *context = c->seeded.context;
+    const int64_t channels = 3 * size * heads;
+    struct ggml_tensor *history = CASE_INPUT(&c->seeded, {TAPS - 1, channels});
+    struct ggml_tensor *fresh = CASE_INPUT(&c->seeded, {1, channels});
+    struct ggml_tensor *filters = CASE_INPUT(&c->seeded, {TAPS, channels});
+    struct ggml_tensor *result =
+        ggml_silu(context, ggml_ssm_conv(context, ggml_concat(context, history, fresh, 0), filters));
+    *convolution = (struct delta_convolution){case_value(c, result), case_value(c, history),
+                                              case_value(c, fresh), case_value(c, filters)};
+    for (int i = 0; i < 3; i++) {
+        vectors[i] = ggml_view_2d(context, result, size, heads, size * sizeof(float),
+                                  i * size * heads * sizeof(float));
+    }
+}
+
+// One sequence with one snapshot, in these DELTA_ modes. With or without the fused parts, a key is a little
+// shorter than 1, and the state fades by a few hundredths for each token.
+static void build_case(struct variant_case *c, const struct tuning_key *key, uint32_t modes,
                        struct delta_operands *operands) {
     const int64_t size = (int64_t)key->sizes[HEAD_SIZE], heads = (int64_t)key->sizes[HEADS];
     const int64_t tokens = (int64_t)key->sizes[TOKENS], gate_width = key->sizes[PER_CHANNEL] ? size : 1;
+    const bool raw_gates = modes & DELTA_RAW_GATE, raw_betas = modes & DELTA_RAW_BETA;
     struct seeded_case *seeded = &c->seeded;
     struct ggml_context *context = seeded->context;
-    struct ggml_tensor *queries = CASE_INPUT(seeded, {size, heads, tokens});
-    struct ggml_tensor *keys = CASE_INPUT(seeded, {size, heads, tokens});
-    struct ggml_tensor *values = CASE_INPUT(seeded, {size, heads, tokens});
-    struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens});
-    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens});
-    struct ggml_tensor *states = CASE_INPUT(seeded, {size * size * heads, is_fused ? 2 : 1});
+    struct ggml_tensor *vectors[3];
+    struct delta_convolution convolution = {0};
+    if (modes & DELTA_CONVOLVES) {
+        build_convolution(c, size, heads, vectors, &convolution);
+    }
+    for (int i = 0; i < 3 && !convolution.result; i++) {
+        const float most = i == 2 || modes & DELTA_NORMS ? 1 : 1.5F / sqrtf((float)size);
+        vectors[i] = CASE_INPUT(seeded, {size, heads, tokens}, .least = -most, .most = most);
+    }
+    struct ggml_tensor *queries = vectors[0], *keys = vectors[1], *values = vectors[2];
+    struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens},
+                                           .least = raw_gates ? -1 : -0.1F, .most = raw_gates ? 1 : -0.01F);
+    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens}, .least = raw_betas ? -1 : 0.25F,
+                                           .most = raw_betas ? 1 : 0.75F);
+    struct ggml_tensor *states = CASE_INPUT(seeded, {size * size * heads, modes & DELTA_ROWS ? 2 : 1});
     *operands = (struct delta_operands){case_value(c, queries),
                                         case_value(c, keys),
                                         case_value(c, values),
@@ -84,23 +113,29 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, boo
                                         .betas = case_value(c, betas),
                                         .states = case_value(c, states),
                                         .per_channel = key->sizes[PER_CHANNEL],
-                                        .slots = 1};
-    if (is_fused) {
+                                        .raw_betas = raw_betas,
+                                        .has_norms = modes & DELTA_NORMS,
+                                        .slots = 1,
+                                        .convolution = convolution};
+    if (raw_gates) {
         struct ggml_tensor *bias = CASE_INPUT(seeded, {gate_width, heads});
         struct ggml_tensor *scale = CASE_INPUT(seeded, {1, heads}, .least = -0.1F, .most = -0.02F);
-        struct ggml_tensor *rows = CASE_INPUT(seeded, {1}, GGML_TYPE_I32, .least = 1, .most = 1);
         operands->gate_bias = case_value(c, bias);
         operands->gate_scale = case_value(c, scale);
-        operands->rows = case_value(c, rows);
-        operands->raw_betas = operands->has_norms = true;
+        gates = ggml_mul(context, ggml_softplus(context, ggml_add(context, gates, bias)), scale);
+    }
+    betas = raw_betas ? ggml_sigmoid(context, betas) : betas;
+    if (operands->has_norms) {
         operands->norm_epsilon = 0.125F;
         operands->norm_scale = 1 / sqrtf((float)size);
         queries = ggml_scale(context, ggml_rms_norm(context, queries, operands->norm_epsilon),
                              operands->norm_scale);
         keys =
             ggml_scale(context, ggml_rms_norm(context, keys, operands->norm_epsilon), operands->norm_scale);
-        gates = ggml_mul(context, ggml_softplus(context, ggml_add(context, gates, bias)), scale);
-        betas = ggml_sigmoid(context, betas);
+    }
+    if (modes & DELTA_ROWS) {
+        struct ggml_tensor *rows = CASE_INPUT(seeded, {1}, GGML_TYPE_I32, .least = 1, .most = 1);
+        operands->rows = case_value(c, rows);
         states = ggml_get_rows(context, states, rows);
     }
     struct ggml_tensor *result = ggml_gated_delta_net(context, queries, keys, values, gates, betas,
@@ -111,17 +146,23 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, boo
     operands->snapshots = (struct delta_snapshots){state_bytes, state_bytes, state_bytes};
 }
 
-// Two heads, whose state lasts over two chunks and a part of a third.
+static uint32_t modes_of(const void *operands, const void *config) {
+    (void)config;
+    return delta_net_of(operands).arguments.modes;
+}
+
+// Two heads, whose state lasts over two chunks and a part of a third. A fused convolution has one token.
 static void self_test_case(struct variant_case *c, const void *problem, void *config, void *small_problem) {
     const struct delta_operands *operands = problem;
-    const struct tuning_key sizes = {
-        GGML_TYPE_F32, {operands->per_channel, operands->values->ne[0], 2, 2 * CHUNK_TOKENS + 3}};
+    const uint64_t tokens = operands->convolution.result ? 1 : 2 * CHUNK_TOKENS + 3;
+    const struct tuning_key sizes = {GGML_TYPE_F32,
+                                     {operands->per_channel, operands->values->ne[0], 2, tokens}};
     ((struct delta_config *)config)->skips_redo = true;
-    build_case(c, &sizes, true, small_problem);
+    build_case(c, &sizes, modes_of(problem, config), small_problem);
 }
 
 static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
-    build_case(c, key, false, problem);
+    build_case(c, key, 0, problem);
 }
 
 // One measurement serves the token counts between two powers of two, and is taken halfway.
@@ -163,6 +204,7 @@ const struct family delta_family = {.name = "delta",
                                     .problem_bytes = sizeof(struct delta_operands),
                                     .config_bytes = sizeof(struct delta_config),
                                     .self_test_case = self_test_case,
+                                    .modes = modes_of,
                                     .tuning_key = tuning_key,
                                     .size_names = {"per_channel", "head_size", "heads", "tokens"},
                                     .tuning_case = tuning_case};

@@ -7,6 +7,7 @@
 
 #define EXPERTS 3
 #define USED 2
+#define HELPER_TOKENS 3
 // With fewer results, one that happens to cancel would decide the error.
 #define LEAST_ROWS 32
 #define LEAST_ACTIVATED_ROWS 128
@@ -99,12 +100,27 @@ static struct ggml_tensor *build_glu(struct ggml_context *context, struct ggml_t
     }
 }
 
-// Gives the prologue new operands, and returns the matmul's input.
-static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3],
+// Gives `value` new elements of its type and alignment, and returns them as f32.
+static struct ggml_tensor *build_columns(struct variant_case *c, const int64_t ne[3], float size,
+                                         struct value *value) {
+    const bool is_aligned = value_rows_aligned(value, 4 * ggml_type_size(value->type));
+    struct ggml_tensor *x = CASE_INPUT(&c->seeded, {ne[0], ne[1], ne[2]}, value->type,
+                                       is_aligned ? LAYOUT_CONTIGUOUS : LAYOUT_MISALIGNED, -size, size);
+    *value = *case_value(c, x);
+    return x->type == GGML_TYPE_F32 ? x : ggml_cast(c->seeded.context, x, GGML_TYPE_F32);
+}
+
+// Whether the input grows in proportion to the gain, or without a norm to the values.
+static bool is_linear(const struct prologue *prologue) {
+    return !prologue->chain.length && (!prologue->norms || prologue->gain) &&
+           prologue->glu.variant != GLU_SWIGLU_OAI && prologue->glu.variant != GLU_SWIGLU_CLAMP;
+}
+
+// Gives the prologue new operands, and returns the matmul's input. `size` is 1 unless the prologue is linear.
+static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3], float size,
                                           struct prologue *prologue) {
     struct seeded_case *seeded = &c->seeded;
-    struct ggml_tensor *x = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]});
-    prologue->values = *case_value(c, x);
+    struct ggml_tensor *x = build_columns(c, ne, prologue->norms ? 1 : size, &prologue->values);
     prologue->epsilon = 0.125F;
     prologue->inner_epsilon = 0.25F;
     if (prologue->norms == 2) {
@@ -112,14 +128,13 @@ static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t 
     }
     x = build_steps(c, x, &prologue->chain, 0, chain_head(&prologue->chain), NULL);
     if (prologue->norms) {
-        struct ggml_tensor *gain = prologue->gain ? CASE_INPUT(seeded, {prologue->span}) : NULL;
+        struct ggml_tensor *gain =
+            prologue->gain ? CASE_INPUT(seeded, {prologue->span}, .least = -size, .most = size) : NULL;
         prologue->gain = case_value(c, gain);
         x = build_norm(seeded->context, x, prologue->span, prologue->epsilon, gain);
     }
     if (prologue_gates(prologue)) {
-        struct ggml_tensor *gates = CASE_INPUT(seeded, {ne[0], ne[1], ne[2]});
-        prologue->gates = *case_value(c, gates);
-        x = build_glu(seeded->context, gates, x, &prologue->glu);
+        x = build_glu(seeded->context, build_columns(c, ne, 1, &prologue->gates), x, &prologue->glu);
     }
     return build_steps(c, x, &prologue->chain, chain_head(&prologue->chain), prologue->chain.length, NULL);
 }
@@ -159,7 +174,8 @@ static bool has_activation(const struct chain *chain) {
     return found;
 }
 
-// A little more than one workgroup's rows and tokens, with just the parts that the main kernel is built for.
+// A little more than one workgroup's rows and tokens. The conversion and the grouping are built for the real
+// K and the real number of slots, so their case has those, and few rows and tokens instead.
 void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
                            void *small_problem) {
     const struct matmul *original = problem;
@@ -168,28 +184,34 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     struct seeded_case *seeded = &c->seeded;
     // A kernel that runs the prologue is built for the length of its columns.
     const bool runs_prologue = config->reads_input && config->kernel.constants[PROLOGUE_KEPT_CONSTANT];
-    *matmul =
-        (struct matmul){.format = original->format,
-                        .prologue = runs_prologue ? original->prologue : prologue_plain(original->input),
-                        .epilogue = original->epilogue};
-    if (config->split_k > 1) {
-        matmul->epilogue = (struct epilogue){0};
-        config->split_k = 1;
-    }
+    const int64_t most_k = runs_prologue || c->is_for_helpers ? INT32_MAX : config->is_gemm ? GEMM_K : GEMV_K;
+    const int64_t k = (int64_t)min_u64(original->weights->ne[0], most_k);
+    *matmul = (struct matmul){.format = original->format,
+                              .prologue = k == original->weights->ne[0] ? original->prologue
+                                                                        : prologue_plain(original->input),
+                              .epilogue = original->epilogue};
+    config->split_k = (uint32_t)min_u64(config->split_k, 2);
 
     const bool activates = has_activation(&matmul->epilogue.chain);
-    const int64_t most_k = runs_prologue ? INT32_MAX : config->is_gemm ? GEMM_K : GEMV_K;
-    const int64_t k = (int64_t)min_u64(original->weights->ne[0], most_k);
-    const int64_t m = (int64_t)max_u64(config->block_rows, activates ? LEAST_ACTIVATED_ROWS : LEAST_ROWS) + 4;
-    const int64_t tokens = config->block_tokens + config->is_gemm;
-    const int64_t used = matmul->epilogue.slot_weights ? original->ids->ne[0] : USED;
+    const uint64_t block_rows = c->is_for_helpers ? 1 : config->block_rows;
+    const int64_t m = (int64_t)max_u64(block_rows, activates ? LEAST_ACTIVATED_ROWS : LEAST_ROWS) + 4;
+    const int64_t tokens =
+        c->is_for_helpers && config->is_gemm ? HELPER_TOKENS : config->block_tokens + config->is_gemm;
+    const int64_t used =
+        original->ids && (matmul->epilogue.slot_weights || c->is_for_helpers) ? original->ids->ne[0] : USED;
     const int64_t matrices = original->ids ? (int64_t)max_u64(used, EXPERTS) : 1;
 
     // Before an activation the sums are near 1, whatever the prologue. Larger ones would saturate it, and
     // hide all but their rounding.
     const float peak = activates ? 4 / sqrtf((float)k) : 1;
+    // Subnormal scales make the weights tiny. The input must make up for that, or an epilogue would drown
+    // them.
+    const float tiny_peak = subnormal_scales_peak(matmul->format.type);
+    const bool amplifies = tiny_peak > 0 && is_linear(&matmul->prologue);
+    const enum fill fill =
+        amplifies || !matmul->epilogue.chain.length ? FILL_SUBNORMAL_SCALES : FILL_RANDOM_BLOCKS;
     struct ggml_tensor *weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4,
-                                             .most = peak, .fill = FILL_RANDOM_BLOCKS);
+                                             .most = peak, .fill = fill);
     struct ggml_tensor *ids = NULL;
     if (config->picks_experts) {
         struct ggml_tensor *logits = CASE_INPUT(seeded, {matrices});
@@ -200,11 +222,17 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
                          .fill = FILL_CYCLE, .step = 1);
     }
     const int64_t columns[3] = {k, !ids ? tokens : config->picks_experts ? 1 : used, ids ? tokens : 1};
-    struct ggml_tensor *input = build_prologue(c, columns, &matmul->prologue);
+    struct ggml_tensor *input =
+        build_prologue(c, columns, amplifies ? peak / tiny_peak : 1, &matmul->prologue);
     struct ggml_tensor *result =
         build_epilogue(c, build_matmul(c, weights, input, ids, matmul), &matmul->epilogue);
     case_output(seeded, result);
     matmul->result = case_value(c, result);
+}
+
+uint32_t matmul_modes(const void *problem, const void *config) {
+    (void)problem;
+    return ((const struct matmul_config *)config)->split_k > 1;
 }
 
 // The experts are drawn evenly.

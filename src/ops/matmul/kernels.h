@@ -106,6 +106,7 @@ const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struc
 enum { KEY_K, KEY_M, KEY_MATRICES, KEY_TOKENS, KEY_USED, KEY_PRECISION, KEY_GEMV };
 void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
                            void *small_problem);
+uint32_t matmul_modes(const void *problem, const void *config);
 void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem);
 
 // emit.c

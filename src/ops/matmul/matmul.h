@@ -44,6 +44,3 @@ bool matmul_can_combine(const struct builder *builder, const struct matmul *matm
 
 // Chooses kernels and emits their dispatches.
 void matmul_lower(struct builder *builder, const struct matmul *matmul);
-// The same with the combine. It fails, and emits nothing, if the one kernel that combines fails its
-// self-test.
-bool matmul_lower_combined(struct builder *builder, const struct matmul *matmul);

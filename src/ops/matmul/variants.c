@@ -186,6 +186,7 @@ const struct family matmul_family = {.name = "matmul",
                                      .config_bytes = sizeof(struct matmul_config),
                                      .preferred = preferred,
                                      .self_test_case = matmul_self_test_case,
+                                     .modes = matmul_modes,
                                      .tuning_key = tuning_key,
                                      .size_names = {"k", "m", "matrices", "tokens", "used", "input", "gemv"},
                                      .tuning_case = tuning_case,
@@ -193,13 +194,4 @@ const struct family matmul_family = {.name = "matmul",
 
 void matmul_lower(struct builder *builder, const struct matmul *matmul) {
     variant_lower(builder, &matmul_family, matmul, &(struct matmul_config){0});
-}
-
-bool matmul_lower_combined(struct builder *builder, const struct matmul *matmul) {
-    struct matmul_config config;
-    const struct variant *variant = variant_select(builder, &matmul_family, matmul, &config);
-    if (variant) {
-        variant->emit(builder, matmul, &config);
-    }
-    return variant != NULL;
 }

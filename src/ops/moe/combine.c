@@ -98,17 +98,6 @@ static bool take_matmul(struct builder *builder, const struct combine *combine, 
            matmul->ids->ne[0] == combine->outputs->ne[1] && matmul_can_combine(builder, matmul);
 }
 
-// The matmul writes the outputs to a temporary, after the steps that come before the combine.
-static void emit_apart(struct builder *builder, struct combine combine, struct matmul matmul) {
-    const struct value outputs = builder_temporary_value(builder, GGML_TYPE_F32, combine.outputs->ne);
-    matmul.result = combine.outputs = &outputs;
-    matmul.epilogue.slot_weights = NULL;
-    matmul.epilogue.chain.length = chain_head(&matmul.epilogue.chain);
-    matmul.epilogue.chain.tail = 0;
-    matmul_lower(builder, &matmul);
-    emit(builder, &combine);
-}
-
 bool fuse_moe_combine(struct builder *builder, struct node *root) {
     struct combine combine = {0};
     if (!take_combine(builder, root, &combine)) {
@@ -121,8 +110,6 @@ bool fuse_moe_combine(struct builder *builder, struct node *root) {
         return true;
     }
     matmul.result = &combine.result;
-    if (!matmul_lower_combined(builder, &matmul)) {
-        emit_apart(builder, combine, matmul);
-    }
+    matmul_lower(builder, &matmul);
     return true;
 }
