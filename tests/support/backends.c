@@ -7,6 +7,7 @@
 ggml_backend_t scoria_backend(void) {
     static ggml_backend_t backend;
     if (!backend) {
+        cpu_backend(); // self-tests take references from it
         ggml_backend_reg_t registry = ggml_backend_init();
         assert_non_null(registry);
         assert_true(ggml_backend_reg_dev_count(registry) > 0);

@@ -2,11 +2,13 @@
 
 #include <stdio.h>
 
+#include "support/backends.h"
 #include "support/test.h"
 
 void rig_find_device(struct rig *rig) {
     struct settings settings;
     struct gpu_device *selected[SETTINGS_MAX_DEVICES] = {0};
+    cpu_backend(); // self-tests take references from it
     assert_true(settings_read(&settings, &(struct error){0}));
     rig->instance = gpu_instance_create(&settings, &(struct error){0});
     rig->backend = NULL;
