@@ -69,11 +69,12 @@ class EveryFormat(OnGpu):
 
 
 class Models(OnGpu):
-    def test_the_default_kernels_compile(self):
+    def test_no_default_kernel_spills(self):
         for name in MODELS:
             with self.subTest(name), tempfile.TemporaryDirectory() as folder:
                 kernels = self.compile(name, "--model", sparse_model(name, folder), "--default-only")
                 self.assertGreater(len(kernels), 20)
+                self.assert_none([kernel for kernel in kernels if kernel["spills"]])
 
 
 class Coverage(unittest.TestCase):
