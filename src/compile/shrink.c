@@ -206,7 +206,7 @@ static void try_cut(struct cut *cut, const struct target *target, const struct k
 
 bool excerpt_shrink(struct excerpt *excerpt, const struct target *target, const struct kernel_set *kernels) {
     const struct graph *graph = &excerpt->graph;
-    struct cut cut = {excerpt, .dimensions = malloc(graph->value_count * sizeof *cut.dimensions),
+    struct cut cut = {excerpt, .dimensions = calloc(graph->value_count, sizeof *cut.dimensions),
                       .uncut = malloc(graph->value_count * sizeof *cut.uncut),
                       .strides = malloc(graph->storage_count * sizeof *cut.strides),
                       .closes_up = malloc(graph->storage_count * sizeof *cut.closes_up)};

@@ -220,8 +220,10 @@ bool selector_compile(struct selector *selector, const struct gpu_launch *launch
     if (compilation == GPU_INTERRUPTED) {
         return error_set(error, "%s", cause.text);
     }
+    struct kernel_set refused = {0};
+    kernel_set_add(&refused, &launch->kernel);
     return compilation == GPU_COMPILED || denylist_holds(denylist_now(), &own->caps, &launch->kernel) ||
-           deny(own, &(struct kernel_set){1, {launch->kernel}}, &cause, error);
+           deny(own, &refused, &cause, error);
 }
 
 // The self-tests of variants
