@@ -128,7 +128,8 @@ static bool window(const struct ggml_tensor *node, float *const sources[], doubl
     for (int64_t i = 0; i < ggml_nelements(node); i++) {
         result[i] = sources[0][i];
     }
-    const bool adds = tensor_op(node) == OP_ACC;
+    // Rows that overlap add up only in place. Otherwise each adds to the base, and the last one wins.
+    const bool adds = tensor_op(node) == OP_ACC, is_in_place = node->op_params[4];
     struct ggml_tensor part = *node->src[1];
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
         part.nb[dim] = (size_t)node->op_params[dim - 1];
@@ -137,7 +138,8 @@ static bool window(const struct ggml_tensor *node, float *const sources[], doubl
         const size_t first = (node->op_params[3] + elements_row_offset(&part, row)) / sizeof(float);
         double *target = result + first;
         for (int64_t i = 0; i < part.ne[0]; i++) {
-            target[i] = (adds ? target[i] : 0) + sources[1][row * part.ne[0] + i];
+            const double base = is_in_place ? target[i] : sources[0][first + i];
+            target[i] = (adds ? base : 0) + sources[1][row * part.ne[0] + i];
         }
     }
     return true;
