@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include "ops/table.h"
+#include "select/tuning_cache.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 lowering *__real_table_find_op(enum op op);
 lowering __real_fuse_matmul;
 void __real_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);
+bool __real_tuning_cache_find(const struct gpu_caps *caps, const char *key, char value[TUNING_VALUE_BYTES]);
 
 static bool is_planted(const char *name) {
     const char *planted = getenv("PLANTED_FAULT");
@@ -102,6 +104,12 @@ bool __wrap_fuse_matmul(struct builder *builder, struct node *node) {
     }
     return node->op != OP_ADD || !is_planted("double-addend") ||
            lower_soundly(builder, &(struct node){OP_ADD, node->result, {node->result, node->sources[1]}});
+}
+
+// The faults are for the checker and verify mode to find, so the self-tests must not get there first.
+bool __wrap_tuning_cache_find(const struct gpu_caps *caps, const char *key, char value[TUNING_VALUE_BYTES]) {
+    return (getenv("PLANTED_FAULT") && strstr(key, "self-test:")) ||
+           __real_tuning_cache_find(caps, key, value);
 }
 
 void __wrap_gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes) {
