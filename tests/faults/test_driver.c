@@ -44,6 +44,12 @@ static const struct gpu_shader *in_format(const struct gpu_shader *shaders, enum
     return shaders;
 }
 
+static const struct gpu_shader *default_gemm(enum ggml_type type) {
+    const struct gpu_caps *caps = gpu_device_caps(rig.device.gpu);
+    const bool is_compact = caps->quirks & QUIRK_SLOW_UNROLLING || caps->limits.subgroup_register_bytes;
+    return in_format(is_compact ? shader_gemm_staged_compact : shader_gemm_staged, type);
+}
+
 struct sizes {
     enum ggml_type type;
     int64_t depth, tokens;
@@ -239,8 +245,7 @@ static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
     (void)state;
     require_matrices();
     const bool is_rolled = gpu_device_caps(rig.device.gpu)->quirks & QUIRK_SLOW_UNROLLING;
-    assert_replaced(in_format(shader_gemm_staged, GGML_TYPE_F16), build_product,
-                    (struct sizes){GGML_TYPE_F16, 96, 20});
+    assert_replaced(default_gemm(GGML_TYPE_F16), build_product, (struct sizes){GGML_TYPE_F16, 96, 20});
     assert_replaced(is_rolled ? &shader_attention_matrix_rolled : &shader_attention_matrix, build_attention,
                     (struct sizes){GGML_TYPE_F16, 64, 9});
     assert_replaced(in_format(shader_indexer_matrix, GGML_TYPE_F16), build_indexer,
@@ -255,8 +260,7 @@ static void bad_matrix_kernels_give_way_to_portable_ones(void **state) {
 static void with_no_variant_left_the_cpu_computes(void **state) {
     (void)state;
     const struct bad_driver refuser = {COMPILER_REFUSES,
-                                       {in_format(shader_gemv, GGML_TYPE_F32),
-                                        in_format(shader_gemm_staged, GGML_TYPE_F32),
+                                       {in_format(shader_gemv, GGML_TYPE_F32), default_gemm(GGML_TYPE_F32),
                                         in_format(shader_gemm_portable, GGML_TYPE_F32)}};
     assert_left_to_cpu(refuser, build_product, (struct sizes){GGML_TYPE_F32, 64, 1});
     assert_left_to_cpu((struct bad_driver){COMPILER_LIES, {&shader_attention_portable}}, build_attention,

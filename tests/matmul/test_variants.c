@@ -40,7 +40,7 @@ static bool takes_integer(const struct variant *variant, enum ggml_type type) {
 }
 
 // The short run has one pipeline for each tile shape, whose split-K variants share it. So a shape has one
-// form there, and only the first shape of each route is routed, in a second pipeline.
+// form there, and only the first shape of each shader is routed, in a second pipeline.
 static void assert_variants(struct matmul_spec spec) {
     int shapes = 0;
     const struct gemm_shape *previous = NULL;
@@ -52,7 +52,8 @@ static void assert_variants(struct matmul_spec spec) {
             continue;
         }
         shapes += shape->split_k == 1;
-        const bool starts_route = !previous || previous->route != shape->route;
+        const bool starts_route = !previous || previous->route != shape->route ||
+                                  previous->coopmat.compiles_quickly != shape->coopmat.compiles_quickly;
         const int dense = shapes % 2 ? FORM_WHOLE_VEC4S : 0,
                   routed = FORM_ROUTED | (dense ^ FORM_WHOLE_VEC4S);
         for (int form = 0; form < (shape->split_k == 1 ? FORM_COUNT : FORM_ROUTED); form++) {

@@ -18,10 +18,12 @@ static bool is_compact(const struct gpu_caps *caps, enum gemm_route route) {
     return route == GEMM_STAGED && caps->limits.subgroup_register_bytes;
 }
 
-static const struct gpu_shader *coopmat_shaders(const struct gpu_caps *caps, enum gemm_route route) {
-    return is_compact(caps, route) ? shader_gemm_staged_compact
-           : route == GEMM_STAGED  ? shader_gemm_staged
-                                   : shader_gemm_direct;
+static const struct gpu_shader *coopmat_shaders(const struct gpu_caps *caps, enum gemm_route route,
+                                                const struct coopmat_shape *shape) {
+    const bool stays_rolled = shape->compiles_quickly && caps->quirks & QUIRK_SLOW_UNROLLING;
+    return is_compact(caps, route) || stays_rolled ? shader_gemm_staged_compact
+           : route == GEMM_STAGED                  ? shader_gemm_staged
+                                                   : shader_gemm_direct;
 }
 
 static const char too_many_registers[] = "it takes too many registers";
@@ -62,7 +64,7 @@ static const char *configure_tiles(const struct builder *builder, const struct m
     const uint32_t rows = shape->down * shape->row_tiles * caps->matrix.m;
     const uint32_t tokens = shape->across * shape->token_tiles * caps->matrix.n;
     *config = (struct matmul_config){
-        .kernel = {&coopmat_shaders(caps, route)[matmul->format.index],
+        .kernel = {&coopmat_shaders(caps, route, shape)[matmul->format.index],
                    threads,
                    {MATRIX_SHAPE_CONSTANTS(caps), [GEMM_BLOCK_ROWS_CONSTANT] = rows,
                     [GEMM_BLOCK_TOKENS_CONSTANT] = tokens, [GEMM_STEP_UNITS_CONSTANT] = units,

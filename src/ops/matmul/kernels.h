@@ -77,6 +77,7 @@ struct gemm_shape {
     struct coopmat_shape {
         uint32_t down, across, row_tiles, token_tiles;
         uint32_t subgroup_size; // 0 for the device's default
+        bool compiles_quickly;  // it takes the compact build where unrolling is slow
     } coopmat;
     struct portable_shape {
         uint32_t threads, block_rows, block_tokens;

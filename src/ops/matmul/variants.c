@@ -28,7 +28,7 @@ static void emit(struct builder *builder, const void *problem, const void *confi
 
 // A name gives a workgroup's rows and tokens. With tiles smaller than 16x16 they may be fewer.
 static const struct variant variants[] = {
-    GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2}),
+    GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2, .compiles_quickly = true}),
     GEMM("gemm_coopmat_staged_128x128",     true,  GEMM_STAGED,       .coopmat = {2, 2, 4, 4}),
     GEMM("gemm_coopmat_staged_128x32",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 2}),
     GEMM("gemm_coopmat_staged_128x64",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 4}, .replaces_direct = true),
