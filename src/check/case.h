@@ -61,7 +61,7 @@ struct graph_builder {
 
 // False, with no error, if the case's values do not go together. Call case_finish on `seeded` in either case.
 bool case_build_graph(struct graph_builder *builder, const struct test_case *test_case, uint64_t seed,
-                 struct error *error);
+                      struct error *error);
 // Whether the case sets a source or a word with no meaning.
 bool case_has_unknown_mode(const struct test_case *test_case);
 

@@ -70,7 +70,8 @@ static void describe(const struct ggml_tensor *node, char text[CASE_TEXT_BYTES])
 static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     struct walk *walk = context;
     const char *only = walk->run->only_op;
-    if (is_offered && !error_is_set(walk->error) && node->flags & GGML_TENSOR_FLAG_COMPUTE && tensor_is_computed(node) && !ggml_is_empty(node) &&
+    if (is_offered && !error_is_set(walk->error) && node->flags & GGML_TENSOR_FLAG_COMPUTE &&
+        tensor_is_computed(node) && !ggml_is_empty(node) &&
         (!only || strcmp(only, ggml_op_name(node->op)) == 0) && is_new(walk, node)) {
         char text[CASE_TEXT_BYTES] = "";
         describe(node, text);

@@ -65,8 +65,9 @@ static bool submit(struct check_run *run, const struct test_case *test_case, str
     case_format(test_case, text);
     struct graph_builder builder;
     struct job job = {.must_be_declined = case_has_unknown_mode(test_case)};
-    job.graph =
-        case_build_graph(&builder, test_case, run->seed, error) ? case_copy_graph(&builder.seeded, error) : NULL;
+    job.graph = case_build_graph(&builder, test_case, run->seed, error)
+                    ? case_copy_graph(&builder.seeded, error)
+                    : NULL;
     struct record *record =
         job.graph && !outcome ? add_record(run, test_case->family->name, text, error) : NULL;
     if (record) {

@@ -1,8 +1,9 @@
 #include "compile/arena.h"
 
 bool arena_init(struct arena *arena, struct range range, size_t block_count) {
-    *arena = (struct arena){range, range.address, range.address, malloc((block_count + 1) * sizeof *arena->behind),
-                            malloc((block_count + 1) * sizeof *arena->ahead)};
+    *arena =
+        (struct arena){range, range.address, range.address, malloc((block_count + 1) * sizeof *arena->behind),
+                       malloc((block_count + 1) * sizeof *arena->ahead)};
     return arena->behind && arena->ahead;
 }
 

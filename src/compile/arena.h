@@ -1,5 +1,5 @@
-// A next-fit allocator for blocks with known lifetimes. It goes round its range, so bytes are reused as late as
-// possible, and neighbouring dispatches need no barrier for their sake.
+// A next-fit allocator for blocks with known lifetimes. It goes round its range, so bytes are reused as late
+// as possible, and neighbouring dispatches need no barrier for their sake.
 #pragma once
 
 #include "base/range.h"
@@ -13,7 +13,8 @@ struct arena_block {
 struct arena {
     struct range range;
     uint64_t head, high_water; // addresses
-    // Both ascend. `ahead` starts at `first_ahead`; blocks that have died are dropped as the head passes them.
+    // Both ascend. `ahead` starts at `first_ahead`; blocks that have died are dropped as the head passes
+    // them.
     struct arena_block *behind, *ahead;
     size_t behind_count, first_ahead, ahead_count;
 };

@@ -41,13 +41,14 @@ static enum assignment run_to_memory(struct plan *plan, const struct target *tar
     return MEMORY_FAILED;
 }
 
-bool compile(struct plan *plan, struct graph *graph, const struct target *target, struct compile_options options,
-             struct error *error) {
+bool compile(struct plan *plan, struct graph *graph, const struct target *target,
+             struct compile_options options, struct error *error) {
     *plan = (struct plan){.graph = graph};
     enum assignment assignment = MEMORY_ALIASED;
     for (int round = 0; assignment == MEMORY_ALIASED; round++) {
         if (options.fuses && (graph->has_hidden_aliases || round == MAX_ROUNDS)) {
-            log_line(LOG_DEBUG, "a graph of %d nodes runs without fusion, since its tensors overlap", graph->node_count);
+            log_line(LOG_DEBUG, "a graph of %d nodes runs without fusion, since its tensors overlap",
+                     graph->node_count);
             options.fuses = false;
         }
         options.simplifies &= options.fuses;

@@ -15,8 +15,9 @@ struct compile_options {
 
 // A declined node is an error that names it and gives the reason. If the arena is too small, that is an error
 // too, and plan->arena_bytes says what would do. Call plan_finish in either case.
-bool compile(struct plan *plan, struct graph *graph, const struct target *target, struct compile_options options,
-             struct error *error);
+bool compile(struct plan *plan, struct graph *graph, const struct target *target,
+             struct compile_options options, struct error *error);
 
-// A dry run of one node's own lowering, for a builder that has only a target. On a decline the builder says why.
+// A dry run of one node's own lowering, for a builder that has only a target. On a decline the builder says
+// why.
 bool lower_node(struct builder *builder, struct node *node);

@@ -1,4 +1,5 @@
-// The passes, in the order in which compile.c runs them. Those without an `error` fail only when out of memory.
+// The passes, in the order in which compile.c runs them. Those without an `error` fail only when out of
+// memory.
 #pragma once
 
 #include "compile/compile.h"
@@ -19,7 +20,8 @@ enum assignment {
 };
 
 // Gives every storage its real address.
-enum assignment pass_assign_memory(struct plan *plan, const struct compile_options *options, struct error *error);
+enum assignment pass_assign_memory(struct plan *plan, const struct compile_options *options,
+                                   struct error *error);
 
 // Emits the same dispatches again, now with the real addresses in their arguments and bindings.
 bool pass_bind_addresses(struct plan *plan, const struct target *target, struct error *error);

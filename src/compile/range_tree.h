@@ -1,5 +1,5 @@
-// A segment tree that holds a number for every byte, at first 0. Raising the numbers of a range and finding its
-// greatest each take logarithmic time. Every range is declared before the first is used.
+// A segment tree that holds a number for every byte, at first 0. Raising the numbers of a range and finding
+// its greatest each take logarithmic time. Every range is declared before the first is used.
 #pragma once
 
 #include "base/range.h"

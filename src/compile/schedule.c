@@ -1,4 +1,5 @@
-// Level scheduling. Barriers follow from the bindings' real addresses alone, so they also cover reused memory.
+// Level scheduling. Barriers follow from the bindings' real addresses alone, so they also cover reused
+// memory.
 #include "compile/passes.h"
 #include "compile/range_tree.h"
 
@@ -41,18 +42,19 @@ static bool find_levels(struct plan *plan) {
     return ok;
 }
 
-// Small dispatches go first in their level: they are all latency, and would otherwise start when a large one is
-// nearly done.
+// Small dispatches go first in their level: they are all latency, and would otherwise start when a large one
+// is nearly done.
 static size_t sort_key(const struct plan *plan, const struct step *step) {
     const struct gpu_launch *launch = &step_dispatch(plan, step)->launch;
-    const uint64_t threads = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->kernel.threads;
+    const uint64_t threads =
+        (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2] * launch->kernel.threads;
     return 2 * (size_t)step->level + (threads > FEW_THREADS);
 }
 
 // A counting sort, which keeps the graph's order among equals.
 static bool sort_steps(struct plan *plan) {
     size_t *starts = calloc(2 * plan->step_count + 1, sizeof *starts);
-    struct step *sorted = malloc((plan->step_count + 1) * sizeof *sorted);
+    struct step *sorted = calloc(plan->step_count + 1, sizeof *sorted);
     const bool ok = starts && sorted;
     for (size_t i = 0; ok && i < plan->step_count; i++) {
         starts[sort_key(plan, &plan->steps[i]) + 1]++;

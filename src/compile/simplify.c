@@ -1,5 +1,5 @@
-// Copy elision, common subexpressions and dead code, on the lowered dispatches. Addresses are still virtual, so
-// equal ranges are the same storage. A group that is barred from fusion takes part only in the last.
+// Copy elision, common subexpressions and dead code, on the lowered dispatches. Addresses are still virtual,
+// so equal ranges are the same storage. A group that is barred from fusion takes part only in the last.
 #include "compile/passes.h"
 
 #define ARGUMENT_WORDS (GPU_MAX_ARGUMENT_BYTES / sizeof(uint64_t))
@@ -39,8 +39,8 @@ static bool elide_copy(struct plan *plan, const struct step *step) {
     const int written = binding_writes(&copy->bindings[0]) ? 0 : 1;
     const struct binding *source = &copy->bindings[1 - written], *target = &copy->bindings[written];
     const size_t window = binding_window(source);
-    if (!is_whole_result(plan, source) || !is_whole_result(plan, target) || window_storage(plan, window)->escapes ||
-        plan->merged_into[window] != window) {
+    if (!is_whole_result(plan, source) || !is_whole_result(plan, target) ||
+        window_storage(plan, window)->escapes || plan->merged_into[window] != window) {
         return false;
     }
     plan->merged_into[window] = binding_window(target);
@@ -86,8 +86,8 @@ struct numbering {
 static size_t filled_temporary(const struct plan *plan, const struct numbering *numbering,
                                const struct bound_dispatch *dispatch) {
     size_t window = SIZE_MAX;
-    for (const struct binding *binding = dispatch->bindings; binding < dispatch->bindings + dispatch->binding_count;
-         binding++) {
+    for (const struct binding *binding = dispatch->bindings;
+         binding < dispatch->bindings + dispatch->binding_count; binding++) {
         if (binding_writes(binding)) {
             if (window != SIZE_MAX || binding_reads(binding)) {
                 return SIZE_MAX;
@@ -95,8 +95,10 @@ static size_t filled_temporary(const struct plan *plan, const struct numbering *
             window = binding_window(binding);
         }
     }
-    return window != SIZE_MAX && window_is_temporary(plan, window) && numbering->write_totals[window] == 1 ? window
-                                                                                                         : SIZE_MAX;
+    return window < plan_window_count(plan) && window_is_temporary(plan, window) &&
+                   numbering->write_totals[window] == 1
+               ? window
+               : SIZE_MAX;
 }
 
 static uint64_t relative_to(size_t window, uint64_t word) {
@@ -137,17 +139,18 @@ static size_t *find_slot(const struct numbering *numbering, const struct known_e
     }
 }
 
-// If an earlier dispatch has computed the same, this one's readers get that temporary. Fails when out of memory.
-static bool number_dispatch(struct plan *plan, struct numbering *numbering, const struct bound_dispatch *dispatch,
-                            size_t temporary) {
+// If an earlier dispatch has computed the same, this one's readers get that temporary. Fails when out of
+// memory.
+static bool number_dispatch(struct plan *plan, struct numbering *numbering,
+                            const struct bound_dispatch *dispatch, size_t temporary) {
     struct known_expression *known =
         array_make_room(numbering->known, numbering->known_count, &numbering->known_capacity, sizeof *known);
     if (!known) {
         return false;
     }
     numbering->known = known;
-    known[numbering->known_count] = (struct known_expression){expression_of(plan, numbering, dispatch, temporary),
-                                                              &dispatch->launch.kernel, temporary};
+    known[numbering->known_count] = (struct known_expression){
+        expression_of(plan, numbering, dispatch, temporary), &dispatch->launch.kernel, temporary};
     size_t *slot = find_slot(numbering, &known[numbering->known_count]);
     *slot = *slot ? *slot : ++numbering->known_count;
     plan->merged_into[temporary] = known[*slot - 1].temporary;
@@ -196,8 +199,8 @@ static bool drop_dead_steps(struct plan *plan) {
         bool is_live = false;
         for (int j = 0; j < dispatch->binding_count; j++) {
             const size_t window = binding_window(&dispatch->bindings[j]);
-            is_live |=
-                binding_writes(&dispatch->bindings[j]) && (is_read[window] || window_storage(plan, window)->escapes);
+            is_live |= binding_writes(&dispatch->bindings[j]) &&
+                       (is_read[window] || window_storage(plan, window)->escapes);
         }
         for (int j = 0; is_live && j < dispatch->binding_count; j++) {
             is_read[binding_window(&dispatch->bindings[j])] |= binding_reads(&dispatch->bindings[j]);

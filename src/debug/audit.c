@@ -39,7 +39,7 @@ static bool watch(struct audit *audit, struct gpu_buffer *buffer, uint64_t most_
     audit->snapshots = snapshots;
     const uint64_t bytes = min_u64(gpu_buffer_range(buffer).bytes, most_bytes);
     struct snapshot *added = &snapshots[audit->count++];
-    *added = (struct snapshot){buffer, bytes, malloc(bytes + 1), malloc(bytes + 1)};
+    *added = (struct snapshot){buffer, bytes, malloc(max_u64(bytes, 1)), malloc(max_u64(bytes, 1))};
     return added->before && added->after ? download(audit, added->before, added)
                                          : error_set(audit->error, "out of host memory");
 }

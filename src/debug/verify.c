@@ -10,6 +10,7 @@
 #include "debug/mirror.h"
 
 struct verdict {
+    const struct node *node;
     void *before, *actual; // the device's bytes before and after the run; NULL for a result never written
     double tolerance;      // the widest so far in the group, since it inherits the errors of those before it
     double error;          // the NMSE from the latest reference
@@ -32,6 +33,7 @@ static bool add_member(struct comparison *group, const struct node *node, bool i
                        struct error *error) {
     const size_t index = group->member_count++;
     struct verdict *member = &group->members[index];
+    member->node = node;
     member->tolerance = fmax(index ? member[-1].tolerance : 0, compare_tolerance(node->tensor));
     if (!mirror_init(&group->mirrors[index], group->executor, node, group->mirrors, index, error)) {
         return false;
@@ -159,9 +161,8 @@ static bool verify_group(struct comparison *group, const struct group *lowered, 
     ok = ok && executor_run_steps(group->executor, group->plan, group->first_step, group->step_count, error);
     for (size_t i = 0; ok && i < group->member_count; i++) {
         struct verdict *member = &group->members[i];
-        member->actual = member->before
-                             ? mirror_download(group->executor, group->mirrors[i].original->result, error)
-                             : NULL;
+        member->actual =
+            member->before ? mirror_download(group->executor, member->node->result, error) : NULL;
         ok = !member->before || member->actual;
     }
     ok = ok && judge(group, cpu, error);
@@ -204,10 +205,9 @@ static void print_nodes(const struct comparison *group) {
 }
 
 // The process may stop before the stream is freed, so the table is printed now.
-static bool report_divergence(struct verifier *verifier, const struct comparison *group,
+static bool report_divergence(struct verifier *verifier, const struct comparison *group, size_t index,
                               struct error *error) {
-    const size_t index = first_off(group);
-    const struct node *node = group->mirrors[index].original;
+    const struct node *node = group->members[index].node;
     error_set(error,
               "verify: %s '%s' of graph %" PRIu64
               " diverges from the reference by more than rounding explains: NMSE %.3g, above %.0e",
@@ -237,7 +237,8 @@ static bool verify_plan(struct verifier *verifier, const struct executor *execut
         }
         ok = verify_group(group, lowered, cpu, error);
         tally(verifier, group, lowered->root->description);
-        ok = ok && (verifier->diverged == 0 || report_divergence(verifier, group, error));
+        const size_t off = first_off(group);
+        ok = ok && (off >= group->member_count || report_divergence(verifier, group, off, error));
     }
     free(group);
     return ok;

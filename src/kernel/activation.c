@@ -50,12 +50,13 @@ bool activation_take(struct builder *builder, const struct value **value, uint32
     const struct mark mark = match_mark(builder);
     struct node *unary = match_take(builder, producer_of(*value, OP_UNARY));
     const struct value *source = unary ? node_source(unary, 0) : NULL;
+    const int32_t found = unary ? node_word(unary, 0) : 0;
     if (!match_commit(builder, &mark,
                       source && source->type == GGML_TYPE_F32 && unary->result->type == GGML_TYPE_F32 &&
-                          node_word(unary, 0) != ACTIVATION_XIELU)) {
+                          found != ACTIVATION_XIELU)) {
         return false;
     }
-    *function = (uint32_t)node_word(unary, 0);
+    *function = (uint32_t)found;
     *value = source;
     return true;
 }

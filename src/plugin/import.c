@@ -9,7 +9,7 @@ _Static_assert(NODE_SOURCES == GGML_MAX_SRC && NODE_WORDS * sizeof(int32_t) == G
                "a ggml node has another number of sources or op_params");
 
 // A function that ggml knows and these tables lack gets 0.
-#define UNARY(name) [GGML_UNARY_OP_##name] = 1 + ACTIVATION_##name
+#define UNARY(name) [GGML_UNARY_OP_##name] = (1 + ACTIVATION_##name)
 static const int32_t unary_functions[GGML_UNARY_OP_COUNT] = {
     UNARY(ABS),         UNARY(SGN),     UNARY(NEG),   UNARY(STEP),       UNARY(TANH),     UNARY(ELU),
     UNARY(RELU),        UNARY(SIGMOID), UNARY(GELU),  UNARY(GELU_QUICK), UNARY(SILU),     UNARY(HARDSWISH),
@@ -17,7 +17,7 @@ static const int32_t unary_functions[GGML_UNARY_OP_COUNT] = {
     UNARY(FLOOR),       UNARY(CEIL),    UNARY(ROUND), UNARY(TRUNC),
 };
 
-#define GLU(name) [GGML_GLU_OP_##name] = 1 + GLU_##name
+#define GLU(name) [GGML_GLU_OP_##name] = (1 + GLU_##name)
 static const int32_t glu_variants[GGML_GLU_OP_COUNT] = {
     GLU(REGLU), GLU(GEGLU), GLU(SWIGLU), GLU(SWIGLU_OAI), GLU(GEGLU_ERF), GLU(GEGLU_QUICK), GLU(SWIGLU_CLAMP),
 };

@@ -5,9 +5,9 @@
 // llama.cpp v0.4.0 lacks attention's list of cache rows, and HC_PRE's scale and gates.
 #if SCORIA_HOST_API == 3
 #define HAS_NEWER_MODES 1
-_Static_assert(PRECISION_DEFAULT == (int)GGML_PREC_UNDEFINED && PRECISION_F32 == (int)GGML_PREC_F32 &&
-                   PRECISION_BF16 == (int)GGML_PREC_BF16 && PRECISION_F16 == (int)GGML_PREC_F16 &&
-                   PRECISION_Q8 == (int)GGML_PREC_Q8 && PRECISION_Q4 == (int)GGML_PREC_Q4,
+#define IS_SAME(ours, name) ((long)PRECISION_##ours == (long)GGML_PREC_##name)
+_Static_assert(IS_SAME(DEFAULT, UNDEFINED) && IS_SAME(F32, F32) && IS_SAME(BF16, BF16) && IS_SAME(F16, F16) &&
+                   IS_SAME(Q8, Q8) && IS_SAME(Q4, Q4),
                "ggml has renumbered its precisions");
 #elif SCORIA_HOST_API == 2
 #define HAS_NEWER_MODES 0

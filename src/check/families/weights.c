@@ -18,8 +18,8 @@ static struct ggml_tensor *weights_of(struct graph_builder *builder, int64_t mat
                  given_choice(builder, "weight_gaps") ? LAYOUT_SPACED_PLANES : LAYOUT_CONTIGUOUS);
 }
 
-static struct ggml_tensor *activations_of(struct graph_builder *builder, int64_t depth, int64_t ne1, int64_t ne2,
-                                          int64_t ne3) {
+static struct ggml_tensor *activations_of(struct graph_builder *builder, int64_t depth, int64_t ne1,
+                                          int64_t ne2, int64_t ne3) {
     const float scale = given_number(builder, "scale");
     return INPUT(builder, {depth, ne1, ne2, ne3}, GGML_TYPE_F32, given_layout(builder), -scale, scale);
 }
