@@ -30,7 +30,7 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
 // The verdicts on kernels, which the tests of whole groups share (runtime/self_test.h). `modes` stands for
 // whatever else a kernel takes from its arguments. These fail only for a passing cause, such as no memory.
 
-// Whether this stream is done with the kernel, by one of the next three calls. It is quick.
+// Whether the kernel has been recalled, has passed or has been waived on this stream. It is quick.
 bool selector_has_cleared(const struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes);
 // Clears the kernel if it has passed as a part of a variant, or if the tuning cache says that it has.
 bool selector_recall(struct selector *selector, const struct gpu_kernel *kernel, uint64_t modes,
