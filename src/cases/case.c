@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "cases/compare.h"
+#include "cases/elements.h"
 #include "cases/graph_copy.h"
 
 #define SINGLE_VALUE_ALLOWANCE 200
@@ -94,8 +95,7 @@ struct ggml_tensor *case_input(struct seeded_case *c, struct input_spec spec) {
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         spec.ne[dim] += spec.ne[dim] == 0;
     }
-    const bool is_float = spec.type != GGML_TYPE_I32 && spec.type != GGML_TYPE_I64;
-    if (spec.least == 0 && spec.most == 0 && is_float &&
+    if (spec.least == 0 && spec.most == 0 && !elements_are_indices(spec.type) &&
         (spec.fill == FILL_UNIFORM || spec.fill == FILL_MASK || fill_draws_blocks(spec.fill))) {
         spec.least = fill_draws_blocks(spec.fill) ? 0.25F : -1;
         spec.most = 1;

@@ -10,6 +10,10 @@ static inline enum op tensor_op(const struct ggml_tensor *tensor) {
     return op_named(ggml_op_name(tensor->op));
 }
 
+static inline bool elements_are_indices(enum ggml_type type) {
+    return type == GGML_TYPE_I32 || type == GGML_TYPE_I64;
+}
+
 #define ELEMENTS_LARGEST_BLOCK 256
 
 // One block, which for a plain type is one element.

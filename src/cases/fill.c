@@ -119,7 +119,7 @@ static float draw_element(enum ggml_type type, const struct contents *contents, 
     if (contents->fill == FILL_NORMAL) {
         return random_normal(random);
     }
-    if (type == GGML_TYPE_I32 || type == GGML_TYPE_I64) {
+    if (elements_are_indices(type)) {
         return (float)random_integer(random, (int64_t)contents->least, (int64_t)contents->most);
     }
     const float least = fill_draws_blocks(contents->fill) ? -contents->most : contents->least;

@@ -8,10 +8,6 @@
 #include "cases/float64.h"
 #include "cases/rounding.h"
 
-static bool is_index_type(enum ggml_type type) {
-    return type == GGML_TYPE_I32 || type == GGML_TYPE_I64;
-}
-
 // The node's op on the value's layout in `memory`. Elements that are only moved, and that floats might not
 // hold exactly, become small integers.
 static struct ggml_tensor tensor_of(const struct node_case *c, char *memory, const struct node *node,
@@ -39,7 +35,7 @@ static struct contents any_contents(const struct node *node, int slot, enum ggml
         const float most = type == GGML_TYPE_I8 ? INT8_MAX : INT16_MAX;
         return (struct contents){-most, most};
     }
-    if (is_index_type(type)) { // as data they have the result's type, or are converted
+    if (elements_are_indices(type)) { // as data they have the result's type, or are converted
         const bool is_data = slot == 0 || type == node->result->type;
         return (struct contents){is_data ? -1000 : 0, is_data ? 1000 : 0};
     }
@@ -73,20 +69,20 @@ bool node_case_fill(struct node_case *c, const struct node *nodes, int count, ui
 
 // The reference works on packed f32 and indices alone. The CPU backend stops the process at many a layout or
 // type that Scoria takes, and float64 has only f32 results.
-static enum ggml_type widened_type(enum ggml_type type) {
-    return is_index_type(type) ? type : GGML_TYPE_F32;
+static enum ggml_type reference_type(enum ggml_type type) {
+    return elements_are_indices(type) ? type : GGML_TYPE_F32;
 }
 
 bool node_case_needs_cpu(const struct node *node) {
-    struct ggml_tensor widened = *node->tensor;
-    widened.type = widened_type(widened.type);
-    return !float64_covers(&widened);
+    struct ggml_tensor converted = *node->tensor;
+    converted.type = reference_type(converted.type);
+    return !float64_covers(&converted);
 }
 
 // A packed copy, whose data the caller frees. That is NULL when out of memory.
-static struct ggml_tensor widen(const struct ggml_tensor *tensor) {
+static struct ggml_tensor convert_for_reference(const struct ggml_tensor *tensor) {
     struct ggml_tensor packed = *tensor;
-    packed.type = widened_type(tensor->type);
+    packed.type = reference_type(tensor->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         packed.nb[dim] = dim ? packed.nb[dim - 1] * packed.ne[dim - 1] : ggml_type_size(packed.type);
     }
@@ -103,7 +99,7 @@ static struct ggml_tensor widen(const struct ggml_tensor *tensor) {
 }
 
 // Rows that the node has left alone keep their bytes, which quantising them again might not.
-static bool narrow(const struct ggml_tensor *packed, const struct ggml_tensor *result) {
+static bool convert_back(const struct ggml_tensor *packed, const struct ggml_tensor *result) {
     const size_t width = (size_t)result->ne[0];
     float *fresh = malloc(2 * width * sizeof *fresh), *old = fresh + width;
     if (!fresh) {
@@ -134,19 +130,20 @@ static bool compare(const struct node_case *c, const struct ggml_tensor *result,
 
 bool node_case_compute(struct node_case *c, const struct node *node, bool is_written, ggml_backend_t cpu,
                        struct error *fault, struct error *error) {
-    struct ggml_tensor result = tensor_of(c, c->expected, node, node->result), packed = widen(&result);
+    struct ggml_tensor result = tensor_of(c, c->expected, node, node->result),
+                       packed = convert_for_reference(&result);
     struct ggml_tensor sources[NODE_SOURCES] = {0};
     bool ok = packed.data != NULL;
     for (int slot = 0; ok && slot < NODE_SOURCES; slot++) {
         if (node->sources[slot]) {
             const struct ggml_tensor source = tensor_of(c, c->expected, node, node->sources[slot]);
-            sources[slot] = widen(&source);
+            sources[slot] = convert_for_reference(&source);
             result.src[slot] = packed.src[slot] = &sources[slot];
             ok = sources[slot].data != NULL;
         }
     }
     c->tolerance = fmax(c->tolerance, compare_tolerance(&result));
-    ok = ok && reference_compute(cpu, &packed, error) && narrow(&packed, &result) &&
+    ok = ok && reference_compute(cpu, &packed, error) && convert_back(&packed, &result) &&
          (!is_written || compare(c, &result, fault));
     for (int slot = 0; slot < NODE_SOURCES; slot++) {
         free(sources[slot].data);
