@@ -222,8 +222,8 @@ static bool fill_report(const struct options *options, struct kernel_report *rep
         return false;
     }
     survey.machine.settings.profile = true; // has the driver keep its statistics
-    survey.machine.settings.ignores_crashes =
-        true; // or one crash would deny the rest of its shader's kernels
+    // Otherwise one crash would deny the rest of its shader's kernels.
+    survey.machine.settings.ignores_crashes = true;
     if (!run_step(&survey, (struct child_tasks){1, .timeout_seconds = timeout, .run = inspect_device,
                                                 .lose = lose_inspection})) {
         return false;

@@ -69,7 +69,7 @@ bool crash_guard_compile(const struct gpu_caps *caps, const struct gpu_kernel *k
     if (unfinished < 2) {
         attempt(crash_path, attempts, unfinished == 1, compile, context);
     } else {
-        can_open(crash_path, "wb");
+        can_open(crash_path, "wb"); // creates the record of the crash
     }
     if (attempts) {
         os_discard_locked(attempts, attempts_path);

@@ -168,7 +168,7 @@ static int next_declined(const struct target *target, const struct ggml_cgraph *
 
 // An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
 // a node that writes into the device's memory. A part may have a node whose kernel fails its self-test only
-// now. NOLINTNEXTLINE(misc-no-recursion): each level takes a kernel that has newly failed
+// now, so this recurses: one level for each kernel that has newly failed.
 static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
     if (run_on_device(stream, graph, error)) {
         return true;

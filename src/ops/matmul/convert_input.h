@@ -1,8 +1,8 @@
 // Runs the prologue on the input, and converts it to packed, padded columns of the type that a kernel takes:
 //   INPUT_F32      f32[padded_k]
 //   INPUT_INT8     i8[padded_k], then for each run of 16 its scale and its sum, as two f32
-//   INPUT_INT8_32  the same, but two runs share a scale: for each 32, the scale, both sums and the scale
-//   again INPUT_F16      f16[padded_k], each four in the order 0, 2, 1, 3, then the column's scale as an f32
+//   INPUT_INT8_32  the same, but two runs share a scale. Each 32 have four f32: scale, sum, sum, scale
+//   INPUT_F16      f16[padded_k], each four in the order 0, 2, 1, 3, then the column's scale as an f32
 #ifndef SCORIA_MATMUL_CONVERT_INPUT_H
 #define SCORIA_MATMUL_CONVERT_INPUT_H
 

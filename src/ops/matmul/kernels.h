@@ -103,7 +103,7 @@ const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struc
 
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.
-// GEMV is 0 unless the contest is among the GEMV kernel's variants alone.
+// GEMV is 0 unless only the GEMV kernel's variants are ranked.
 enum { KEY_K, KEY_M, KEY_MATRICES, KEY_TOKENS, KEY_USED, KEY_PRECISION, KEY_GEMV };
 void matmul_self_test_case(struct variant_case *c, const void *problem, void *configured,
                            void *small_problem);
