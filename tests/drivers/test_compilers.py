@@ -57,10 +57,19 @@ class OnGpu(unittest.TestCase):
         return kernels
 
 
-class OneFormat(OnGpu):
+class UsualFormats(OnGpu):
     def test_every_gemm_variant_compiles(self):
-        kernels = self.compile("q4_K", "--type", "q4_K", "--match", "^gemm")
-        self.assertGreaterEqual(len({kernel["name"] for kernel in kernels}), 3)
+        """Floats, aligned blocks with offsets, and unaligned blocks with a codebook."""
+        name, has_matrices = GPUS[os.environ["GPU"]]
+        for weights in ("f16", "q4_K", "iq3_s"):
+            kernels = self.compile(weights, "--type", weights, "--match", "^gemm")
+            # Lower bounds on the tile shapes, so that none drops out of the test unnoticed.
+            least = {"gemm_portable": 3, "gemm_staged": 3 * has_matrices}
+            if name == "NAVI31":
+                least["gemm_direct"] = 7 if weights == "f16" else 9
+            for stem, count in least.items():
+                shapes = {kernel["name"] for kernel in kernels if kernel["shader"].startswith(stem)}
+                self.assertGreaterEqual(len(shapes), count, f"{stem} in {weights}")
 
 
 class EveryFormat(OnGpu):

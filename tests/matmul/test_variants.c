@@ -36,7 +36,14 @@ static void assert_edges(struct matmul_spec spec, const struct variant *variant,
 
 // The short run has only the largest shapes. test_int8.c has the smallest.
 static bool takes_integer(const struct variant *variant, enum ggml_type type) {
-    return ggml_blck_size(type) > 1 && (is_full_run() || strstr(variant->name, "128x128"));
+    if (ggml_blck_size(type) == 1) {
+        return false;
+    }
+    const bool is_taken = is_full_run() || strstr(variant->name, "128x128");
+    if (!is_taken) {
+        print_message("NOT CHECKED: the edges of variant %s are left to the full run\n", variant->name);
+    }
+    return is_taken;
 }
 
 // The short run has one pipeline for each tile shape, whose split-K variants share it. So a shape has one
