@@ -10,6 +10,7 @@
 
 // The layers and drivers below are the same for every instance and device of a test.
 static PFN_vkGetInstanceProcAddr next_instance_function;
+static PFN_GetPhysicalDeviceProcAddr next_physical_function;
 static PFN_vkGetDeviceProcAddr next_device_function;
 static PFN_vkGetPhysicalDeviceProperties2 next_properties;
 static PFN_vkCreateDevice next_create_device;
@@ -36,6 +37,7 @@ static VkResult create_instance(const VkInstanceCreateInfo *info, const VkAlloca
         link = find_in_chain(link->pNext, link->sType);
     }
     next_instance_function = link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
+    next_physical_function = link->u.pLayerInfo->pfnNextGetPhysicalDeviceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
     const VkResult result =
         ((PFN_vkCreateInstance)next_instance_function(NULL, "vkCreateInstance"))(info, allocator, made);
@@ -189,6 +191,13 @@ static PFN_vkVoidFunction instance_function(VkInstance instance, const char *nam
                                                          : next_instance_function(instance, name);
 }
 
+// A loader that predates cooperative matrices asks for their query this way.
+static PFN_vkVoidFunction physical_function(VkInstance instance, const char *name) {
+    return strcmp(name, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR") == 0
+               ? (PFN_vkVoidFunction)get_shapes
+               : next_physical_function(instance, name);
+}
+
 static PFN_vkVoidFunction own_function(const char *name) {
     static const struct {
         const char *name;
@@ -217,5 +226,6 @@ VkResult vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *pVers
     pVersionStruct->loaderLayerInterfaceVersion = 2;
     pVersionStruct->pfnGetInstanceProcAddr = instance_function;
     pVersionStruct->pfnGetDeviceProcAddr = device_function;
+    pVersionStruct->pfnGetPhysicalDeviceProcAddr = physical_function;
     return VK_SUCCESS;
 }
