@@ -166,10 +166,12 @@ static void reduce_split_k(const struct work *work, const struct piece *piece) {
         .m = (u32)work->matmul->weights->ne[1],
         .split_k = work->config->split_k,
         .epilogue = bind_epilogue(work, piece)};
+    const bool is_wide = work->config->reduces_vec4s;
     const uint32_t threads = builder_threads(work->builder, 256);
     struct dispatch dispatch = {
-        .kernel = {&shader_split_k_reduce, threads},
-        .grid = {(uint32_t)divide_up(arguments.m, threads), (uint32_t)piece->token_count},
+        .kernel = {&shader_split_k_reduce, threads, {[GEMM_WIDE_RESULT_CONSTANT] = is_wide}},
+        .grid = {(uint32_t)divide_up(is_wide ? arguments.m / 4 : arguments.m, threads),
+                 (uint32_t)piece->token_count},
         WITH_ARGUMENTS(arguments)};
     epilogue_specialise(&work->matmul->epilogue, &dispatch.kernel);
     builder_emit(work->builder, &dispatch);

@@ -167,6 +167,11 @@ static const char *configure_route(const struct builder *builder, const struct m
     }
 }
 
+static bool can_store_vec4s(const struct matmul *matmul, const struct epilogue *epilogue) {
+    return matmul->weights->ne[1] % 4 == 0 && value_address(matmul->result) % 16 == 0 &&
+           chain_is_aligned(&epilogue->chain);
+}
+
 const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured) {
     const struct matmul *matmul = problem;
@@ -191,8 +196,8 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
     const struct epilogue *epilogue = split_k > 1 ? &empty : &matmul->epilogue;
     epilogue_specialise(epilogue, &config->kernel);
     config->kernel.constants[GEMM_WIDE_RESULT_CONSTANT] =
-        shape->route != GEMM_PORTABLE && matmul->weights->ne[1] % 4 == 0 &&
-        value_address(matmul->result) % 16 == 0 && chain_is_aligned(&epilogue->chain);
+        shape->route != GEMM_PORTABLE && can_store_vec4s(matmul, epilogue);
+    config->reduces_vec4s = split_k > 1 && can_store_vec4s(matmul, &matmul->epilogue);
     config->is_gemm = true;
     config->split_k = split_k;
     return NULL;

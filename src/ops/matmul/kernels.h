@@ -26,6 +26,7 @@ struct matmul_config {
     bool picks_experts;                // from the logits, and does not read the ids
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t split_k;
+    bool reduces_vec4s; // with split-K
 };
 
 // Whether a kernel that is estimated to keep this many registers for each thread will not spill. The
