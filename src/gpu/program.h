@@ -55,6 +55,13 @@ static inline uint32_t gpu_kernel_subgroup_size(const struct gpu_caps *caps,
 // The 32-bit registers that each thread of the kernel can hold without spilling.
 uint32_t gpu_kernel_registers(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
 
+// About twice the largest cache of such a device.
+static inline uint64_t gpu_uncached_bytes(const struct gpu_caps *caps) {
+    static const uint64_t bytes[] = {
+        [GPU_DISCRETE] = 256 * MIB, [GPU_INTEGRATED] = 64 * MIB, [GPU_SOFTWARE] = 8 * MIB};
+    return bytes[caps->kind];
+}
+
 // Whether the device has the kernel's subgroup size, and can run its workgroup in full subgroups.
 bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kernel);
 

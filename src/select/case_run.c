@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "base/os.h"
+#include "select/evict.h"
+#include "shaders.h"
 
 #define SEED 1
 #define MAX_ROUNDS 8
@@ -15,6 +17,7 @@
 struct placed {
     struct gpu_buffer *memory;
     struct gpu_program *program;
+    struct gpu_buffer *filler; // if set, each candidate follows a launch that reads it
 };
 
 static const struct target *target_of(const struct case_run *run) {
@@ -140,6 +143,28 @@ static uint64_t emit_at(struct case_run *run, uint64_t address, struct error *er
     return most_bytes;
 }
 
+static size_t most_launches(const struct case_run *run) {
+    return run->code.dispatch_count + run->candidate_count;
+}
+
+// Returns the launch that empties the caches. If it lacks memory or its kernel, `filler` stays NULL, since
+// timings with warm caches are better than none.
+static struct gpu_launch prepare_eviction(struct placed *placed, struct gpu_device *device) {
+    const struct gpu_caps *caps = gpu_device_caps(device);
+    const uint32_t threads = (uint32_t)max_u64(EVICT_THREADS, caps->limits.subgroup_size);
+    const uint64_t bytes = gpu_uncached_bytes(caps);
+    struct gpu_launch launch = {.kernel = {&shader_evict, threads},
+                                .grid = {(uint32_t)(bytes / 16 / EVICT_THREAD_LOADS / threads), 1, 1},
+                                .argument_bytes = sizeof(evict_arguments),
+                                .bytes = bytes};
+    if (gpu_compile(device, &launch, 1, &(struct error){0}) == GPU_COMPILED) {
+        placed->filler = gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, &(struct error){0});
+    }
+    const evict_arguments arguments = {placed->filler ? gpu_buffer_range(placed->filler).address : 0};
+    memcpy(launch.arguments, &arguments, sizeof arguments);
+    return launch;
+}
+
 // Call placed_finish in either case.
 static bool place(struct placed *placed, struct case_run *run, bool timed, struct error *error) {
     struct gpu_device *device = target_of(run)->device;
@@ -152,12 +177,19 @@ static bool place(struct placed *placed, struct case_run *run, bool timed, struc
     if (!placed->memory || !emit_at(run, gpu_buffer_range(placed->memory).address, error)) {
         return false;
     }
-    struct gpu_launch *launches = malloc(run->code.dispatch_count * sizeof *launches);
+    const struct gpu_launch eviction =
+        run->tensors.is_cold ? prepare_eviction(placed, device) : (struct gpu_launch){0};
+    struct gpu_launch *launches = malloc(most_launches(run) * sizeof *launches), *end = launches;
     if (!launches) {
         return error_set(error, "out of host memory");
     }
-    copy_launches(launches, run, run->candidates, run->candidate_count);
-    placed->program = gpu_program_create(device, launches, run->code.dispatch_count, timed, error);
+    for (size_t i = 0; i < run->candidate_count; i++) {
+        if (placed->filler) {
+            *end++ = eviction;
+        }
+        end = copy_launches(end, run, &run->candidates[i], 1);
+    }
+    placed->program = gpu_program_create(device, launches, (size_t)(end - launches), timed, error);
     free(launches);
     return placed->program != NULL;
 }
@@ -165,6 +197,7 @@ static bool place(struct placed *placed, struct case_run *run, bool timed, struc
 static void placed_finish(struct placed *placed) {
     gpu_program_destroy(placed->program);
     gpu_buffer_destroy(placed->memory);
+    gpu_buffer_destroy(placed->filler);
 }
 
 static struct gpu_span span_of(const struct placed *placed, struct case_run *run,
@@ -251,19 +284,21 @@ static bool wake(struct gpu_device *device, struct gpu_program *program, struct 
     return ok;
 }
 
-static void score_round(struct case_run *run, const struct gpu_launch_report *reports) {
+static void score_round(const struct placed *placed, struct case_run *run,
+                        const struct gpu_launch_report *report) {
     for (struct candidate *candidate = run->candidates; candidate < run->candidates + run->candidate_count;
          candidate++) {
         double seconds = 0;
+        report += placed->filler != NULL;
         for (size_t i = 0; i < candidate->dispatch_count; i++) {
-            seconds += reports[candidate->first_dispatch + i].seconds;
+            seconds += report++->seconds;
         }
         candidate->seconds = fmin(candidate->seconds, seconds);
     }
 }
 
 bool case_run_time(struct case_run *run, struct error *error) {
-    struct gpu_launch_report *reports = calloc(run->code.dispatch_count, sizeof *reports);
+    struct gpu_launch_report *reports = calloc(most_launches(run), sizeof *reports);
     if (!reports) {
         return error_set(error, "out of host memory");
     }
@@ -276,7 +311,7 @@ bool case_run_time(struct case_run *run, struct error *error) {
         ok = fill_inputs(&placed, run, true, error) && gpu_program_run(placed.program, error) &&
              gpu_program_report(placed.program, reports, error);
         if (ok) {
-            score_round(run, reports);
+            score_round(&placed, run, reports);
         }
     }
     placed_finish(&placed);

@@ -235,7 +235,8 @@ uint32_t matmul_modes(const void *problem, const void *config) {
     return ((const struct matmul_config *)config)->split_k > 1;
 }
 
-// The experts are drawn evenly.
+// The experts are drawn evenly. A model finds no weights in a cache, and kernels differ in how well they hide
+// that latency.
 void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
     struct matmul *matmul = problem;
     struct seeded_case *seeded = &c->seeded;
@@ -249,4 +250,5 @@ void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, vo
                               .least_precision = (enum input_type)key->sizes[KEY_PRECISION]};
     matmul->result = case_value(c, build_matmul(c, weights, input, ids, matmul));
     weights_format(&c->builder, matmul->weights, &matmul->format);
+    c->is_cold = true;
 }

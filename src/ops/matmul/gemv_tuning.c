@@ -17,13 +17,6 @@ enum {
     FORM_COMBINE = 32
 };
 
-// About twice the largest cache of such a device.
-static uint64_t uncached_bytes(const struct builder *builder) {
-    static const uint64_t bytes[] = {
-        [GPU_DISCRETE] = 256 * MIB, [GPU_INTEGRATED] = 64 * MIB, [GPU_SOFTWARE] = 8 * MIB};
-    return bytes[builder_caps(builder)->kind];
-}
-
 static uint64_t matrices_read(const struct tuning_key *key) {
     const uint64_t *sizes = key->sizes;
     return sizes[KEY_USED] ? min_u64(sizes[KEY_USED] * sizes[KEY_TOKENS], sizes[KEY_MATRICES])
@@ -45,7 +38,7 @@ bool gemv_tuning_key(const struct builder *builder, const struct matmul *matmul,
     key->sizes[KEY_GEMV] = form_of(matmul);
     key->sizes[KEY_TOKENS] = power_of_two_at_least(key->sizes[KEY_TOKENS]);
     const uint64_t bytes_a_row = matrices_read(key) * row_bytes(key);
-    key->sizes[KEY_M] = min_u64(key->sizes[KEY_M], divide_up(uncached_bytes(builder), bytes_a_row));
+    key->sizes[KEY_M] = min_u64(key->sizes[KEY_M], divide_up(gpu_uncached_bytes(builder_caps(builder)), bytes_a_row));
     return key->sizes[KEY_M] * bytes_a_row >= MIN_TIMED_BYTES;
 }
 
@@ -79,7 +72,7 @@ void gemv_tuning_case(struct variant_case *c, const struct tuning_key *key, stru
     const int64_t matrices = (int64_t)key->sizes[KEY_MATRICES], read = (int64_t)matrices_read(key);
     const int64_t tokens = (int64_t)key->sizes[KEY_TOKENS], used = (int64_t)key->sizes[KEY_USED];
     const int64_t ne1 = used ? used : tokens, ne2 = used ? tokens : matrices;
-    const uint64_t copies = divide_up(uncached_bytes(&c->builder), stride);
+    const uint64_t copies = divide_up(gpu_uncached_bytes(builder_caps(&c->builder)), stride);
     struct value *weights = (struct value *)dummy(c, key->type, k, m, read * (int64_t)copies);
     weights->ne[2] = matrices;
     *matmul = (struct matmul){.weights = weights,
