@@ -19,9 +19,10 @@ void fetch_operands(uint first, u64 chunk) {
     next_first = first;
 }
 
+// lavapipe goes through a loop once more with no lane active, and still carries out its uniform loads.
 void take_operands() {
     current_first = next_first;
-    current_chunk = chunk_address(current_first / CHUNK_TOKENS);
+    current_chunk = chunk_address(min(current_first, args.tokens - 1) / CHUNK_TOKENS);
 }
 
 // The lanes of a subgroup go through its band in runs of 8 channels, of which there are at least 32.
