@@ -17,7 +17,7 @@ static inline bool random_flag(uint64_t *state) {
 }
 
 static inline float random_float(uint64_t *state, float least, float most) {
-    return least + (most - least) * (float)(random_next(state) >> 40) / (float)(1 << 24);
+    return least + (most - least) * ((float)(random_next(state) >> 40) / (float)(1 << 24));
 }
 
 #define RANDOM_ITEM(state, array) ((array)[random_integer(state, 0, (int64_t)COUNT_OF(array) - 1)])

@@ -59,7 +59,7 @@ static void every_format(void **state) {
 
 static void inputs_of_any_scale(void **state) {
     (void)state;
-    static const float scales[] = {1e-30F, 1e-8F, 1e-4F, 1e2F, 1e6F, 1e30F};
+    static const float scales[] = {1e-30F, 1e-8F, 1e-4F, 1e2F, 1e6F, 1e30F, 1e34F, 1e36F};
     struct matmul_spec spec = experts_of(GGML_TYPE_Q4_K);
     for (size_t i = 0; i < COUNT_OF(smallest); i++) {
         for (size_t j = 0; j < COUNT_OF(scales) && applies(smallest[i], &spec); j++) {

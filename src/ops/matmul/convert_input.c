@@ -43,23 +43,26 @@ static bool can_read_vec4s(const struct value *value) {
     return value->ne[0] % 4 == 0 && value_rows_aligned(value, 4 * ggml_type_size(value->type));
 }
 
-// A norm's sum and the peak of a column of f16 take one workgroup for the column.
+static const struct gpu_shader *shader_for(enum input_type type, bool has_chain) {
+    switch (type) {
+    case INPUT_F16: return has_chain ? &shader_convert_input_f16_chained : &shader_convert_input_f16;
+    case INPUT_INT8_32: return has_chain ? &shader_convert_input_int8_chained : &shader_convert_input_int8;
+    default: return has_chain ? &shader_convert_input_chained : &shader_convert_input;
+    }
+}
+
+// A norm's sum and the peak behind a column's scale take one workgroup for the column.
 static void shape_dispatch(const struct builder *builder, const struct matmul *matmul, enum input_type type,
                            struct dispatch *dispatch) {
     const uint64_t vec4s = input_padded_k(matmul) / 4;
-    const bool whole = type == INPUT_F16 || matmul->prologue.norms > 0;
+    const bool whole = type == INPUT_F16 || type == INPUT_INT8_32 || matmul->prologue.norms > 0;
     const uint32_t threads = builder_threads(builder, !whole         ? 128
                                                       : vec4s > 1024 ? 512
                                                       : vec4s > 256  ? 256
                                                                      : 64);
     const uint64_t kept =
         whole ? min_u64(power_of_two_at_least(divide_up(vec4s, threads)), MAX_KEPT_VEC4S) : 1;
-    if (matmul->prologue.chain.length) {
-        dispatch->kernel.shader =
-            type == INPUT_F16 ? &shader_convert_input_f16_chained : &shader_convert_input_chained;
-    } else {
-        dispatch->kernel.shader = type == INPUT_F16 ? &shader_convert_input_f16 : &shader_convert_input;
-    }
+    dispatch->kernel.shader = shader_for(type, matmul->prologue.chain.length > 0);
     dispatch->kernel.threads = threads;
     dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(vec4s, threads);
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);
@@ -82,8 +85,7 @@ void input_convert(struct builder *builder, const struct matmul *matmul, enum in
         .kernel.constants = {[CONVERT_SOURCE_TYPE_CONSTANT] = values->type,
                              [CONVERT_WIDE_CONSTANT] =
                                  can_read_vec4s(values) && (!gates || can_read_vec4s(gates)),
-                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8 || type == INPUT_INT8_32,
-                             [CONVERT_SHARES_SCALES_CONSTANT] = type == INPUT_INT8_32},
+                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8},
         .grid = {1, (uint32_t)count},
         WITH_ARGUMENTS(arguments),
         .bytes =

@@ -1,16 +1,13 @@
 #version 460
-// Converts columns of the input to f32 or int8.
+// Converts columns of the input to INPUT_F32 or INPUT_INT8.
 // Built again as convert_input_chained, with PROLOGUE_HAS_CHAIN defined.
 #include "ops/matmul/convert_input.glsl"
 
 layout(constant_id = CONVERT_TO_INT8_CONSTANT) const bool TO_INT8 = true;
-layout(constant_id = CONVERT_SHARES_SCALES_CONSTANT) const bool SHARES_SCALES = false; // INPUT_INT8_32
 
 void store_vec4(u64 column, uint first, vec4 values) {
     vec2 scale_and_sum;
-    const uint own_peak = peak_bits(values);
-    const uint peak = SHARES_SCALES ? max(own_peak, subgroupShuffleXor(own_peak, 4)) : own_peak;
-    const uint bytes = TO_INT8 ? quantise_vec4(values, peak, scale_and_sum) : 0;
+    const uint bytes = TO_INT8 ? quantise_vec4(values, peak_bits(values), scale_and_sum) : 0;
     if (first >= args.padded_k) {
         return;
     }
@@ -20,8 +17,7 @@ void store_vec4(u64 column, uint first, vec4 values) {
     }
     store_u32(column + first, bytes);
     if (first % 16 == 0) {
-        const bool is_second = SHARES_SCALES && first % 32 != 0;
-        store_f32x2(column + (args.padded_k + first / 2), is_second ? scale_and_sum.yx : scale_and_sum);
+        store_f32x2(column + (args.padded_k + first / 2), scale_and_sum);
     }
 }
 

@@ -127,8 +127,9 @@ void store_sums() {
             const uint line = (first + LANE) / VEC4S, place = (first + LANE) % VEC4S;
             const uint token = FIRST_TOKEN + across * TOKENS_APART + line;
             if (line < TILE_N && token < block.count) {
-                store_vec4(block, result_column_of(block, token), block.first_row + FIRST_ROW + 4 * place,
-                           uintBitsToFloat(slots[base + line * RESULT_LINE + place]));
+                const uint column = result_column_of(block, token);
+                store_vec4(block, column, block.first_row + FIRST_ROW + 4 * place,
+                           uintBitsToFloat(slots[base + line * RESULT_LINE + place]) * column_scale_of(column));
             }
         }
     }

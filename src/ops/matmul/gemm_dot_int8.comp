@@ -121,9 +121,10 @@ void store_sums() {
     [[dont_unroll]] for (uint first = 0; first < block.count; first += THREADS_ACROSS) {
         if (first + ACROSS < block.count) {
             const uint column = result_column_of(block, first + ACROSS);
-            store_vec4(block, column, block.first_row + 4 * DOWN, sums[0][0]);
+            const float scale = column_scale_of(column);
+            store_vec4(block, column, block.first_row + 4 * DOWN, sums[0][0] * scale);
             if (THREAD_VEC4S == 2) {
-                store_vec4(block, column, block.first_row + 4 * (DOWN + THREADS_DOWN), sums[0][THREAD_VEC4S - 1]);
+                store_vec4(block, column, block.first_row + 4 * (DOWN + THREADS_DOWN), sums[0][THREAD_VEC4S - 1] * scale);
             }
         }
         EACH_OF_8(token, THREAD_TOKENS - 1, move_sums_up(token))

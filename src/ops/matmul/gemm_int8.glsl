@@ -55,6 +55,11 @@ float add_group(float sum, int biased, float row_scale, float token_scale) {
     return total;
 }
 
+// What a result column's sums are still to be multiplied by.
+float column_scale_of(uint column) {
+    return load_f32(MATMUL.input_columns + (column_offset_of(column) + MATMUL.padded_k + 12));
+}
+
 uint loaded_line(uint load) {
     return THREAD / STEP_UNITS + load * LINES_AT_ONCE;
 }
