@@ -96,7 +96,7 @@ vec2 follow_token(uint count) {
     [[dont_unroll]] for (uint t = first; t < count; t++) {
         read_token(t);
         current.values[0] = t == TEAM ? 1 : 0;
-        advance();
+        advance(t);
         magnitudes.y = max(magnitudes.y, abs(outputs[0]));
         if (records && t > first) {
             mixing[t - 1][TEAM] = outputs[0];

@@ -10,7 +10,7 @@
 #include "ops/delta/operands.glsl"
 
 layout(constant_id = DELTA_TEAM_COLUMNS_CONSTANT) const uint TEAM_COLUMNS = 1;
-const uint BLOCK = HEAD_SIZE > 128 ? 4 : 8;
+const uint BLOCK = HEAD_SIZE > 128 || LOADS_LATE ? 4 : 8;
 #include "ops/delta/recurrence.glsl"
 
 const uint COLUMNS = TEAMS * TEAM_COLUMNS;
@@ -86,7 +86,7 @@ void run_block(uint first, uint count) {
         [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
             current.values[c] = block_values[t][c * TEAMS + TEAM];
         }
-        advance();
+        advance(t);
         if (first + t > 0) {
             store_outputs(previous_output);
         }
@@ -108,9 +108,14 @@ void main() {
     if (has_mode(DELTA_CONVOLVES)) {
         fetch_windows();
     }
-    load_state();
+    if (!LOADS_LATE) {
+        load_state();
+    }
     if (has_mode(DELTA_CONVOLVES)) {
         convolve_fetched();
+    }
+    if (LOADS_LATE) {
+        load_state();
     }
 
     for (uint first = 0; first < args.tokens; first += BLOCK) {

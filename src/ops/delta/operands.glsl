@@ -1,11 +1,14 @@
 // Where the delta net's operands are. A workgroup serves one head of one sequence.
 
 #include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/quirks.glsl"
 
 layout(constant_id = DELTA_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;
 layout(constant_id = DELTA_PER_CHANNEL_CONSTANT) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
 layout(constant_id = DELTA_ALIGNED_CONSTANT) const bool ALIGNED = true; // every row starts at a multiple of 16 bytes
 const uint VEC4S = HEAD_SIZE / 4;
+// A vector of decays leaves fewer registers, so where that would spill, operands are loaded just before their use.
+const bool LOADS_LATE = (QUIRKS & (PER_CHANNEL ? QUIRK_SPILLS_READILY : 0u)) != 0;
 
 #define HEAD GROUP.y
 #define SEQUENCE GROUP.z

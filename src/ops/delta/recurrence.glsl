@@ -40,15 +40,19 @@ float decay_of(float gate, float bias, float scale) {
     return abs(g) < 1.0 / 32 ? series : exp(g);
 }
 
+void fetch_gate_parameters() {
+    fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
+    fetched.gate_bias = PER_CHANNEL ? load_vec4(args.gate_bias + 16 * u64(HEAD * VEC4S + THREAD % VEC4S))
+                                    : vec4(load_f32(args.gate_bias + 4 * HEAD));
+}
+
 // THREADS is a multiple of VEC4S, so a thread fetches the same channels of every token.
 void begin_fetching() {
     const uint key_head = HEAD % args.key_heads, key_sequence = SEQUENCE / args.sequences_per_key;
     first_query = first_row_address(args.queries, key_head, key_sequence) + 16 * (THREAD % VEC4S);
     first_key = first_row_address(args.keys, key_head, key_sequence) + 16 * (THREAD % VEC4S);
-    if (has_mode(DELTA_RAW_GATE)) {
-        fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
-        fetched.gate_bias = PER_CHANNEL ? load_vec4(args.gate_bias + 16 * u64(HEAD * VEC4S + THREAD % VEC4S))
-                                        : vec4(load_f32(args.gate_bias + 4 * HEAD));
+    if (!LOADS_LATE && has_mode(DELTA_RAW_GATE)) {
+        fetch_gate_parameters();
     }
 }
 
@@ -126,6 +130,9 @@ void stage_block(uint count) {
     if (has_mode(DELTA_NORMS)) {
         normalise_fetched();
     }
+    if (LOADS_LATE) {
+        fetch_gate_parameters(); // without raw gates these are the gates' own first elements, and unused
+    }
     [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         const uint token = (n * THREADS + THREAD) / VEC4S;
         const uint vec = THREAD % VEC4S;
@@ -155,6 +162,12 @@ struct Token {
     float values[TEAM_COLUMNS]; // the caller fills these in
 } current;
 
+void read_query(uint token) {
+    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
+        current.query[n] = block_queries[token][slice_vec4(n)];
+    }
+}
+
 void read_token(uint token) {
     current.beta = block_gates[token].x;
     current.decay = block_gates[token].y;
@@ -162,8 +175,8 @@ void read_token(uint token) {
         current.key[n] = block_keys[token][slice_vec4(n)];
         current.decays[n] = PER_CHANNEL ? block_decays[PER_CHANNEL ? token : 0][slice_vec4(n)] : vec4(current.decay);
     }
-    [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
-        current.query[n] = block_queries[token][slice_vec4(n)];
+    if (!LOADS_LATE) {
+        read_query(token);
     }
 }
 
@@ -193,7 +206,7 @@ void sum_over_team(bool with_recalled) {
 
 // Takes the columns through the current token. `outputs` are then those of the token before, since one
 // round of sums serves both.
-void advance() {
+void advance(uint token) {
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         precise vec4 parts = vec4(0);
         [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++) {
@@ -205,6 +218,9 @@ void advance() {
         recalled[c] = vec4_sum(parts);
     }
     sum_over_team(true);
+    if (LOADS_LATE) {
+        read_query(token);
+    }
     [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
         precise float delta = current.beta * fma(recalled[c], PER_CHANNEL ? -1 : -current.decay, current.values[c]);
         precise vec4 parts = vec4(0);

@@ -8,6 +8,8 @@
 #define THREADS 128
 #define LEAST_LANES 4
 #define MOST_LANE_VEC4S 16
+// With no more for each thread, twice the lanes share a channel.
+#define FEW_REGISTERS 128
 // Bounds the time of one workgroup.
 #define PIECE_TOKENS 1024
 
@@ -50,6 +52,11 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
     const uint64_t *extent = recurrence->values.extent, size = recurrence->keys.extent[0];
     const uint64_t channels = extent[0] * extent[1], tokens = extent[2], sequences = extent[3];
     const uint64_t vec4s = divide_up(size, 4), subgroup_size = builder_caps(builder)->limits.subgroup_size;
+    const uint32_t threads = builder_threads(builder, THREADS);
+    if (gpu_kernel_registers(builder_caps(builder), &(struct gpu_kernel){.threads = threads}) <=
+        FEW_REGISTERS) {
+        wanted_lane_vec4s /= 2;
+    }
     const uint32_t lanes = min_u64(
         max_u64(power_of_two_at_least(divide_up(vec4s, wanted_lane_vec4s)), LEAST_LANES), subgroup_size);
     if (size == 0 || vec4s > (uint64_t)lanes * MOST_LANE_VEC4S || channels * size > INT32_MAX) {
@@ -70,7 +77,6 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
                                      .snapshots = recurrence->snapshots,
                                      .state_count = recurrence->states.extent[3],
                                      .scale = recurrence->scale};
-    const uint32_t threads = builder_threads(builder, THREADS);
     struct dispatch dispatch = {.kernel = {&shader_recurrent,
                                            threads,
                                            {[RECURRENT_RULE_CONSTANT] = recurrence->rule,
