@@ -11,7 +11,7 @@ struct variant_case {
     struct builder builder;    // a dry one, for weights_format and the like
     struct storage memory;     // of all the values; its address is virtual until the case is run
     bool is_for_helpers;       // the main kernel has a case of its own, so this one may have very few results
-    bool is_cold;        // each candidate is timed after the device's caches have been emptied
+    bool is_cold;              // each candidate is timed after the device's caches have been emptied
     int value_count;
     const struct ggml_tensor *tensors[VARIANT_CASE_VALUES];
     struct value values[VARIANT_CASE_VALUES];

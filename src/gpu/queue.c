@@ -5,8 +5,9 @@
 
 #define INDEX_REPORT_BYTES 16
 
-// A sleeping thread wakes late, and to cold caches, which a token or a short prompt would feel. So a wait polls first.
-// But a spinning core takes power from an integrated GPU, and is one that a software device could use.
+// A sleeping thread wakes late, and to cold caches, which a token or a short prompt would feel. So a wait
+// polls first. But a spinning core takes power from an integrated GPU, and is one that a software device
+// could use.
 static const double poll_seconds[] = {[GPU_DISCRETE] = 0.1, [GPU_INTEGRATED] = 0.0002, [GPU_SOFTWARE] = 0};
 
 // Returns whether this failure is the first.

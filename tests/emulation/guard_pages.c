@@ -1,5 +1,5 @@
-// Preloaded, this leaves unmapped room on both sides of lavapipe's allocations, which are shared mappings of a
-// file. A kernel that strays from its buffer then always faults, whatever else the process has mapped.
+// Preloaded, this leaves unmapped room on both sides of lavapipe's allocations, which are shared mappings of
+// a file. A kernel that strays from its buffer then always faults, whatever else the process has mapped.
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -14,8 +14,9 @@ void *mmap64(void *address, size_t bytes, int protection, int flags, int file, o
     *(void **)&next = dlsym(RTLD_NEXT, "mmap64");
     if (!address && flags & MAP_SHARED) {
         char *room = next(NULL, bytes + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        return room == MAP_FAILED ? MAP_FAILED
-                                  : next(room + GUARD_BYTES, bytes, protection, flags | MAP_FIXED, file, offset);
+        return room == MAP_FAILED
+                   ? MAP_FAILED
+                   : next(room + GUARD_BYTES, bytes, protection, flags | MAP_FIXED, file, offset);
     }
     return next(address, bytes, protection, flags, file, offset);
 }

@@ -38,7 +38,8 @@ bool gemv_tuning_key(const struct builder *builder, const struct matmul *matmul,
     key->sizes[KEY_GEMV] = form_of(matmul);
     key->sizes[KEY_TOKENS] = power_of_two_at_least(key->sizes[KEY_TOKENS]);
     const uint64_t bytes_a_row = matrices_read(key) * row_bytes(key);
-    key->sizes[KEY_M] = min_u64(key->sizes[KEY_M], divide_up(gpu_uncached_bytes(builder_caps(builder)), bytes_a_row));
+    key->sizes[KEY_M] =
+        min_u64(key->sizes[KEY_M], divide_up(gpu_uncached_bytes(builder_caps(builder)), bytes_a_row));
     return key->sizes[KEY_M] * bytes_a_row >= MIN_TIMED_BYTES;
 }
 
