@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,11 +15,22 @@ from . import BenchError
 from .compare import GGML_VULKAN, Comparison, Floats, Measurement, abba, judge_logits, nmse
 from .rig import CPU, Contender, Program, Rig
 from .server import serve
+from .shapes import MODELS
 from .synth import ModelFile
 from .workloads import Launch, Workload, plan_launches
 
-CHECKED_LAYERS = 4
+LEAST_EXCERPT_LAYERS = 4
 PROMPT_ROWS, DECODED_ROWS = 32, 32  # as write-logits stores them
+
+
+def excerpt_layers(name: str) -> int:
+    """Enough to have every kind of layer. llama.cpp also aborts on a hybrid model without attention."""
+    all_layers, describe = MODELS[name]
+
+    def kinds(layers: int) -> set[str]:
+        return {re.sub(r"^blk\.\d+", "", tensor.name) for tensor in describe(layers)[2]}
+
+    return next(n for n in range(LEAST_EXCERPT_LAYERS, all_layers + 1) if kinds(n) == kinds(all_layers))
 
 
 def logit_distances(logits: Floats, reference: Floats) -> dict[str, float]:
@@ -50,7 +62,7 @@ class ModelBench:
         self.rig, self.name, self.workloads = rig, name, workloads
         self.repetitions, self.checked = repetitions, checked
         self.whole = ModelFile(rig.llama_bin, folder, name)
-        self.excerpt = ModelFile(rig.llama_bin, folder, name, CHECKED_LAYERS)
+        self.excerpt = ModelFile(rig.llama_bin, folder, name, excerpt_layers(name))
         self.logits: dict[str, Floats] = {}
 
     def preparations(self) -> list[Callable[[], object]]:

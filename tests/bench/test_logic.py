@@ -23,7 +23,7 @@ from harness.compare import (
     speed_ratio,
     summarise,
 )
-from harness.models import logit_distances
+from harness.models import excerpt_layers, logit_distances
 from harness.targets import expand, parse_targets
 from harness.workloads import Workload, plan_launches
 
@@ -139,6 +139,9 @@ class Gates(unittest.TestCase):
             measurement = Measurement(errors={"prompt": prompt, "decode": decode})
             judge_logits(measurement, against)
             self.assertEqual(measurement.status, status, (prompt, decode))
+
+    def test_an_excerpt_reaches_the_first_layer_with_attention(self):
+        self.assertEqual([excerpt_layers(name) for name in ("llama-8b", "nemotron-30b-21l")], [4, 6])
 
     def test_the_prompt_does_not_hide_a_wrong_decode(self):
         reference = np.ones(64 * 3, np.float32)
