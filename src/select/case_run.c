@@ -143,16 +143,17 @@ static uint64_t emit_at(struct case_run *run, uint64_t address, struct error *er
     return most_bytes;
 }
 
+// Every dispatch, and an eviction before each candidate.
 static size_t most_launches(const struct case_run *run) {
     return run->code.dispatch_count + run->candidate_count;
 }
 
 // Returns the launch that empties the caches. If it lacks memory or its kernel, `filler` stays NULL, since
 // timings with warm caches are better than none.
-static struct gpu_launch prepare_eviction(struct placed *placed, struct gpu_device *device) {
-    const struct gpu_caps *caps = gpu_device_caps(device);
-    const uint32_t threads = (uint32_t)max_u64(EVICT_THREADS, caps->limits.subgroup_size);
-    const uint64_t bytes = gpu_uncached_bytes(caps);
+static struct gpu_launch prepare_eviction(struct placed *placed, const struct case_run *run) {
+    struct gpu_device *device = target_of(run)->device;
+    const uint32_t threads = builder_threads(&run->tensors.builder, EVICT_THREADS);
+    const uint64_t bytes = gpu_uncached_bytes(gpu_device_caps(device));
     struct gpu_launch launch = {.kernel = {&shader_evict, threads},
                                 .grid = {(uint32_t)(bytes / 16 / EVICT_THREAD_LOADS / threads), 1, 1},
                                 .argument_bytes = sizeof(evict_arguments),
@@ -178,7 +179,7 @@ static bool place(struct placed *placed, struct case_run *run, bool timed, struc
         return false;
     }
     const struct gpu_launch eviction =
-        run->tensors.is_cold ? prepare_eviction(placed, device) : (struct gpu_launch){0};
+        run->tensors.is_cold ? prepare_eviction(placed, run) : (struct gpu_launch){0};
     struct gpu_launch *launches = malloc(most_launches(run) * sizeof *launches), *end = launches;
     if (!launches) {
         return error_set(error, "out of host memory");

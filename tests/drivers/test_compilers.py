@@ -21,7 +21,7 @@ GPUS = {
     "tgl": ("TGL", False),
 }
 MODELS = ("qwen35-35b-a3b", "deepseek4-flash-8l", "gpt-oss-20b", "llama-8b")
-# No graph has the selector's own two, and the other shaders are for lavapipe.
+# Only the selector launches the first two, and the others are for lavapipe.
 UNREACHED = {"evict", "probe_layout", "attention_matrix_rolled", "attention_staged_rolled"}
 
 

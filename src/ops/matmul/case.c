@@ -235,8 +235,8 @@ uint32_t matmul_modes(const void *problem, const void *config) {
     return ((const struct matmul_config *)config)->split_k > 1;
 }
 
-// The experts are drawn evenly. A model finds no weights in a cache, and kernels differ in how well they hide
-// that latency.
+// The experts are drawn evenly. In a model the weights come from memory, not from a cache, and kernels differ
+// in how well they hide that latency.
 void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
     struct matmul *matmul = problem;
     struct seeded_case *seeded = &c->seeded;

@@ -8,7 +8,7 @@
 #define THREADS 128
 #define LEAST_LANES 4
 #define MOST_LANE_VEC4S 16
-// With no more for each thread, twice the lanes share a channel.
+// Where a thread has at most this many registers, a channel's state is spread over twice as many lanes.
 #define FEW_REGISTERS 128
 // Bounds the time of one workgroup.
 #define PIECE_TOKENS 1024
