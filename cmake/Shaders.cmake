@@ -3,6 +3,8 @@
 # and `shader_NAME` is then an array in that list's order.
 # After a line "// Built only for formats of blocks." the entries for floats are empty.
 # A line "// Built again as NAME, with MACRO defined." gives a second shader from the same source.
+# A shader with a line "// Built optimised." has its functions inlined and its variables in SSA form. NVIDIA's compiler
+# unrolls no loop in a module above some size, and counts the code that the constants leave dead.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
 find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin") # glslc can write invalid code, which crashes drivers
 if(NOT GLSLC OR NOT SPIRV_VAL)
@@ -65,11 +67,13 @@ function(scoria_embed_shaders target)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources}) # their text says how they are built
     foreach(source ${sources})
         get_filename_component(stem "${source}" NAME_WE)
-        scoria_add_shader("${source}" ${stem})
+        file(STRINGS "${source}" optimise REGEX "^// Built optimised")
+        list(TRANSFORM optimise REPLACE ".+" "-O")
+        scoria_add_shader("${source}" ${stem} ${optimise})
         file(STRINGS "${source}" second_build REGEX "^// Built again as [a-z_0-9]+, with [A-Z_]+ defined")
         if(second_build MATCHES "as ([a-z_0-9]+), with ([A-Z_]+)")
             set(second_name ${CMAKE_MATCH_1})
-            scoria_add_shader("${source}" ${second_name} -D${CMAKE_MATCH_2})
+            scoria_add_shader("${source}" ${second_name} ${optimise} -D${CMAKE_MATCH_2})
         endif()
     endforeach()
     configure_file("${PROJECT_SOURCE_DIR}/cmake/shaders.h.in" "${shader_folder}/shaders.h" @ONLY)

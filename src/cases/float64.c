@@ -8,6 +8,7 @@
 #include "cases/elements.h"
 #include "cases/elementwise.h"
 #include "cases/hyper.h"
+#include "cases/rope.h"
 
 // The matrix and the column of activations behind a column of the result. The matrix is -1 for no expert.
 static void locate_column(const struct ggml_tensor *node, const float *ids, int64_t column, int64_t *matrix,
@@ -227,8 +228,20 @@ bool float64_covers(const struct ggml_tensor *node) {
     return reference && (node->type == GGML_TYPE_F32 || reference == argsort_reference);
 }
 
+static float64_reference *stand_in_for(const struct ggml_tensor *node) {
+    switch (tensor_op(node)) {
+    case OP_ROPE: return node->op_params[2] == GGML_ROPE_TYPE_VISION ? NULL : rope_reference;
+    case OP_SET_ROWS: return ggml_is_matrix(node) && !ggml_is_quantized(node->type) ? set_rows_reference : NULL;
+    default: return NULL;
+    }
+}
+
+bool float64_stands_in(const struct ggml_tensor *node) {
+    return stand_in_for(node) != NULL;
+}
+
 bool float64_compute(struct ggml_tensor *node, struct error *error) {
-    float64_reference *reference = reference_of(node);
+    float64_reference *reference = reference_of(node) ? reference_of(node) : stand_in_for(node);
     const bool decodes_weights = reference == matmul || reference == get_rows;
     float *sources[GGML_MAX_SRC] = {0};
     double *result = calloc(ggml_nelements(node) + 1, sizeof *result);

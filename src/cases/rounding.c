@@ -128,7 +128,7 @@ struct baseline {
 };
 
 bool reference_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error) {
-    if (float64_covers(node)) {
+    if (float64_covers(node) || (!cpu && float64_stands_in(node))) {
         return float64_compute(node, error);
     }
     return cpu ? cpu_compute(cpu, node, error)

@@ -33,9 +33,9 @@ static void list_value(struct originals *group, const struct value *value) {
     group->values[index] = value;
     group->first[index] = index;
     for (int i = index - 1; i >= 0; i--) {
-        const struct range range = value_range(group->values[i]);
-        if (group->values[i]->storage == value->storage &&
-            (is_shared ? ranges_overlap : ranges_equal)(range, value_range(value))) {
+        const struct value *other = group->values[i];
+        if (other->storage == value->storage &&
+            (is_shared ? is_written(group, other) : ranges_equal(value_range(other), value_range(value)))) {
             group->first[index] = group->first[i];
         }
     }

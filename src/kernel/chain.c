@@ -30,11 +30,17 @@ static bool has_step_for_function(int32_t function) {
     return CHAIN_FUNCTIONS(FUNCTION_TEST) false;
 }
 
+// A SQRT is a step only where it follows a softplus, so that a self-test gives it no negative number.
+static bool has_step_for_node(const struct node *node) {
+    const struct node *before = node->op == OP_SQRT ? producer_of(node->sources[0], OP_UNARY) : NULL;
+    return node->op == OP_UNARY  ? has_step_for_function(node->words[0])
+           : node->op == OP_SQRT ? before && before->words[0] == ACTIVATION_SOFTPLUS
+                                 : chain_has_step_for(node->op);
+}
+
 static struct node *step_producer_of(const struct value *value) {
     struct node *node = value->producer ? reshaped_producer_of(value, value->producer->op) : NULL;
-    const bool fits = node && chain_has_step_for(node->op) && is_packed_f32(node->result) &&
-                      (node->op != OP_UNARY || has_step_for_function(node->words[0]));
-    return fits ? node : NULL;
+    return node && has_step_for_node(node) && is_packed_f32(node->result) ? node : NULL;
 }
 
 // Looks for an origin exactly `steps` further up.

@@ -60,7 +60,8 @@
     X(SCALE, STEP_ACTIVATE, __VA_ARGS__) \
     X(CLAMP, STEP_ACTIVATE, __VA_ARGS__) \
     X(LEAKY_RELU, STEP_ACTIVATE, __VA_ARGS__) \
-    X(SQR, STEP_ACTIVATE, __VA_ARGS__)
+    X(SQR, STEP_ACTIVATE, __VA_ARGS__) \
+    X(SQRT, STEP_ACTIVATE, __VA_ARGS__)
 
 // The functions that a UNARY step may have, with ggml's builder of each. They are continuous everywhere and grow
 // no faster than x. Behind any other, a self-test could not tell a fault from the rounding of a matmul's input.

@@ -15,10 +15,14 @@
     X(SCALE, fuse_rope) \
     X(SET_ROWS, fuse_rope) \
     X(ROPE, fuse_rope) \
+    X(FLASH_ATTN_EXT, fuse_attention) \
     X(GATED_DELTA_NET, fuse_delta_net) \
     X(UNARY, fuse_ssm_conv) \
+    X(ADD, fuse_ssm_step) \
+    X(GLU, fuse_ssm_step) \
     CHAIN_OPS(AT_STEP, X, fuse_moe_combine) \
     CHAIN_OPS(AT_STEP, X, fuse_matmul) \
+    X(GLU, fuse_gated_matmul) \
     X(MUL_MAT, fuse_hyper_site) \
     X(DSV4_HC_POST, fuse_hyper_post) \
     X(MUL_MAT, fuse_matmul) \

@@ -3,6 +3,13 @@ scoria_add_test(attention SOURCES test_attention.c sample.c reference.c)
 scoria_add_run(attention-coopmat COMMAND $<TARGET_FILE:attention> attention_coopmat)
 scoria_add_run(attention-parts COMMAND $<TARGET_FILE:attention> attention_coopmat parts LABELS full)
 
+scoria_add_test(attention-new-rows SOURCES test_new_rows.c)
+scoria_add_run(attention-new-rows-audited COMMAND $<TARGET_FILE:attention-new-rows> ENVIRONMENT SCORIA_TEST=audit)
+foreach(width 4 16)
+    scoria_add_run(attention-new-rows-width-${width} COMMAND $<TARGET_FILE:attention-new-rows> LABELS full
+        ENVIRONMENT ${subgroups_of_${width}})
+endforeach()
+
 foreach(name attention attention-coopmat)
     set(command $<TARGET_FILE:attention>)
     if(name STREQUAL attention-coopmat)

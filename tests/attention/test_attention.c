@@ -7,6 +7,7 @@
 #include "attention/reference.h"
 #include "attention/sample.h"
 #include "ops/attention/attention.h"
+#include "ops/attention/short.h"
 #include "support/compare.h"
 #include "support/values.h"
 #include "support/variants.h"
@@ -405,7 +406,7 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
 
 static void a_short_context_takes_one_dispatch(void **state) {
     (void)state;
-    const size_t dispatches = CHECK(.tokens = 4, .batches = 2, .cells = ATTENTION_SHORT_CELLS);
+    const size_t dispatches = CHECK(.tokens = 4, .batches = 2, .cells = SHORT_CELLS);
     assert_int_equal(dispatches, forced_variant ? 2 : 1);
 }
 

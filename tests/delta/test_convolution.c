@@ -71,6 +71,56 @@ static void the_history_is_kept_by_the_convolution(void **state) {
     }
 }
 
+struct rollback {
+    int64_t tokens, sequences, slots;
+    bool by_set_rows; // or by a CPY for each slot
+};
+
+// For rolling back, slot i gets the history as it was i tokens before the last.
+static void build_with_windows(struct scene *scene) {
+    const struct rollback *rollback = scene->parameters;
+    struct ggml_context *context = scene->context;
+    const int64_t kept = 3, channels = 131, cells = 4, tokens = rollback->tokens, sequences = rollback->sequences;
+    const int64_t windows = tokens < rollback->slots ? tokens : rollback->slots;
+    struct ggml_tensor *history = scene_input(scene, GGML_TYPE_F32, SHAPE(kept, channels, sequences));
+    struct ggml_tensor *fresh = scene_input(scene, GGML_TYPE_F32, SHAPE(channels, tokens, sequences));
+    struct ggml_tensor *samples = ggml_concat(context, history, ggml_transpose(context, fresh), 0);
+    struct ggml_tensor *cache = scene_input(scene, GGML_TYPE_F32, SHAPE(kept * channels, cells * rollback->slots));
+    const size_t row = cache->nb[1], sample = sizeof(float);
+    if (rollback->by_set_rows) {
+        static const float slots[] = {3, 2, 1, 0};
+        struct ggml_tensor *indices = scene_input(scene, GGML_TYPE_I32, SHAPE(windows));
+        scene_set_values(scene, slots + COUNT_OF(slots) - windows);
+        struct ggml_tensor *last = ggml_view_4d(context, samples, kept, windows, channels, sequences, sample,
+                                                samples->nb[1], samples->nb[2], (tokens + 1 - windows) * sample);
+        struct ggml_tensor *target = ggml_view_4d(context, cache, kept, rollback->slots, channels, sequences,
+                                                  cells * row, kept * sample, row, row);
+        scene_output(scene, ggml_set_rows(context, target, last, indices));
+    }
+    for (int64_t age = 0; !rollback->by_set_rows && age < windows; age++) {
+        struct ggml_tensor *window = ggml_view_3d(context, samples, kept, channels, sequences, samples->nb[1],
+                                                  samples->nb[2], (tokens - age) * sample);
+        scene_output(scene, ggml_cpy(context, window,
+                                     ggml_view_2d(context, cache, cache->ne[0], sequences, row, (age * cells + 1) * row)));
+    }
+    struct ggml_tensor *filters = scene_input(scene, GGML_TYPE_F32, SHAPE(kept + 1, channels));
+    scene_output(scene, ggml_silu(context, ggml_ssm_conv(context, samples, filters)));
+}
+
+static void the_windows_for_a_rollback_are_kept_too(void **state) {
+    (void)state;
+    static const struct rollback rollbacks[] = {{4, 1, 4, true}, {2, 3, 4, true}, {40, 2, 3, true}, {1, 1, 4, true},
+                                                {4, 1, 4},       {2, 3, 4},       {40, 2, 3}};
+    for (const struct rollback *rollback = rollbacks; rollback < rollbacks + COUNT_OF(rollbacks); rollback++) {
+        const struct recipe recipe = {build_with_windows, rollback};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        assert_int_equal(scene_dispatch_count(scene), 1);
+        scene_compute(scene);
+        assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
+        scene_destroy(scene);
+    }
+}
+
 #define KEY_HEADS 2
 #define VALUE_HEADS 4
 
@@ -79,10 +129,10 @@ struct layer {
     bool samples_change; // between the convolution and the delta net
 };
 
-// The first tokens of an input with two, so that a token is the same in both batches.
+// The first tokens of an input with nine, so that a token is the same in both batches.
 static struct ggml_tensor *tokens_of(struct scene *scene, int64_t columns) {
     const struct layer *layer = scene->parameters;
-    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(2 * columns * layer->sequences));
+    struct ggml_tensor *all = scene_input(scene, GGML_TYPE_F32, SHAPE(9 * columns * layer->sequences));
     all = ggml_view_1d(scene->context, all, columns * layer->tokens * layer->sequences, 0);
     return ggml_reshape_3d(scene->context, all, columns, layer->tokens, layer->sequences);
 }
@@ -126,13 +176,13 @@ static void build_layer(struct scene *scene) {
                                              betas, states, 1));
 }
 
-static void one_token_does_not_wait_for_its_convolution(void **state) {
+static void a_few_tokens_do_not_wait_for_their_convolution(void **state) {
     (void)state;
-    static const struct layer layers[] = {{16, 1, 3}, {128, 1, 1}, {256, 1, 2}, {16, 2, 1}, {16, 1, 1, true}};
+    static const struct layer layers[] = {{16, 1, 3}, {128, 1, 1}, {256, 1, 2}, {16, 2, 1}, {128, 8, 2}, {16, 9, 1}, {16, 1, 1, true}};
     for (const struct layer *layer = layers; layer < layers + COUNT_OF(layers); layer++) {
         const struct recipe recipe = {build_layer, layer};
         struct scene *scene = scene_create(&recipe, scoria_backend());
-        assert_int_equal(scene_level_count(scene), layer->tokens == 1 && !layer->samples_change ? 1 : 2);
+        assert_int_equal(scene_level_count(scene), layer->tokens <= 8 && !layer->samples_change ? 1 : 2);
         scene_compute(scene);
         assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
         scene_destroy(scene);
@@ -146,7 +196,7 @@ static void a_token_has_the_same_bits_either_way(void **state) {
     float *outputs[2];
     for (int i = 0; i < 2; i++) {
         struct scene *scene = scene_create(
-            &(struct recipe){build_layer, &(struct layer){head_size, i + 1, 1}}, scoria_backend());
+            &(struct recipe){build_layer, &(struct layer){head_size, i == 0 ? 1 : 9, 1}}, scoria_backend());
         scene_compute(scene);
         outputs[i] = values_read(scene->outputs[1]);
         scene_destroy(scene);
@@ -179,7 +229,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(filters_of_any_width),
                                        cmocka_unit_test(bias_and_silu_are_fused),
                                        cmocka_unit_test(the_history_is_kept_by_the_convolution),
-                                       cmocka_unit_test(one_token_does_not_wait_for_its_convolution),
+                                       cmocka_unit_test(the_windows_for_a_rollback_are_kept_too),
+ cmocka_unit_test(a_few_tokens_do_not_wait_for_their_convolution),
                                        cmocka_unit_test(a_token_has_the_same_bits_either_way)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

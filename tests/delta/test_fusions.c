@@ -150,11 +150,20 @@ static void one_sequence_is_updated_in_the_cache(void **state) {
     check((struct layer){2, 1, 3, .rows = {2 * CELLS}}, parts);
 }
 
+static void sequences_are_updated_in_the_cache_though_they_trade_rows(void **state) {
+    (void)state;
+    const int parts = GATES | GATHER | COPY;
+    check((struct layer){1, 3, 1, .rows = {1, 2, 3}, .first_cell = 1}, parts);
+    check((struct layer){2, 2, 1, .rows = {0, 0}}, parts);
+    check((struct layer){1, 4, 1, .rows = {1, 2, 3, 0}}, parts);
+    check((struct layer){1, 3, 1, .rows = {3, 0, 0}}, parts);
+    check((struct layer){2, 2, 2, .rows = {1, 0}}, parts);
+    check((struct layer){3, 2, 3, .rows = {CELLS + 2, 2 * CELLS + 1}, .first_cell = 1}, parts);
+}
+
 static void the_gather_stays_where_states_could_race(void **state) {
     (void)state;
     const int parts = GATES | COPY;
-    check((struct layer){2, 2, 1, .rows = {0, 0}}, parts);
-    check((struct layer){2, 2, 2, .rows = {1, 0}}, parts);
     check((struct layer){1, 1, 1, .rows = {1, 0}, .extra_states = 1}, parts);
     check((struct layer){1, 1, 1, .oddity = TARGET_STRADDLES_ROWS}, parts);
 }
@@ -163,8 +172,8 @@ static void norms_are_fused_if_they_are_alike(void **state) {
     (void)state;
     check((struct layer){1, 1, 1, .oddity = NORMED}, NORMS | GATES | GATHER | COPY);
     check((struct layer){19, 1, 2, .per_channel = true, .oddity = NORMED}, NORMS | GATES | GATHER | COPY);
-    check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, NORMS | GATES | COPY);
-    check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, GATES | COPY);
+    check((struct layer){3, 2, 1, .rows = {1, 0}, .oddity = NORMED}, NORMS | GATES | GATHER | COPY);
+    check((struct layer){3, 2, 1, .oddity = NORMED_UNEQUALLY}, GATES | GATHER | COPY);
 }
 
 static void fused_norms_do_not_overflow(void **state) {
@@ -175,7 +184,7 @@ static void fused_norms_do_not_overflow(void **state) {
 
 static void norms_that_could_underflow_are_left_alone(void **state) {
     (void)state;
-    check((struct layer){3, 2, 1, .oddity = NORMED_WITHOUT_EPSILON}, GATES | COPY);
+    check((struct layer){3, 2, 1, .oddity = NORMED_WITHOUT_EPSILON}, GATES | GATHER | COPY);
 }
 
 static void a_fused_gather_outside_the_cache_gives_nan(void **state) {
@@ -203,7 +212,7 @@ static void other_gates_are_left_alone(void **state) {
     (void)state;
     check((struct layer){HEADS, 1, 1, .oddity = BIAS_FOR_EACH_TOKEN}, GATHER | COPY);
     check((struct layer){2, 1, 1, .oddity = GATE_IS_OUTPUT}, GATHER | COPY);
-    check((struct layer){2, 2, 1, .oddity = BETA_BY_TANH}, COPY);
+    check((struct layer){2, 2, 1, .oddity = BETA_BY_TANH}, GATHER | COPY);
 }
 
 static void snapshots_stay_in_a_result_that_is_an_output(void **state) {
@@ -214,6 +223,7 @@ static void snapshots_stay_in_a_result_that_is_an_output(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_sequence_is_updated_in_the_cache),
+        cmocka_unit_test(sequences_are_updated_in_the_cache_though_they_trade_rows),
         cmocka_unit_test(the_gather_stays_where_states_could_race),
         cmocka_unit_test(norms_are_fused_if_they_are_alike),
         cmocka_unit_test(fused_norms_do_not_overflow),

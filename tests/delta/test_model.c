@@ -107,24 +107,24 @@ static void roll_back(llama_seq_id sequence, int tokens) {
     }
 }
 
-// The batches since the last call were planned with the gates and the copy fused, and the gather as given.
-static void assert_fused(bool gather) {
+// The batches since the last call were planned with the gates, the gather and the copy fused.
+static void assert_fused(void) {
     const struct spy_counts counts = spy_take_counts();
     const int dispatches = counts.token_by_token + counts.chunked;
     assert_true(dispatches > 0);
     assert_int_equal(counts.with_raw_gates, dispatches);
     assert_int_equal(counts.with_snapshots_elsewhere, dispatches);
-    assert_int_equal(counts.with_rows > 0, gather);
+    assert_true(counts.with_rows > 0);
 }
 
 static void one_sequence(void **state) {
     (void)state;
     open_contexts(0);
     DECODE({0, 20});
-    assert_fused(true);
+    assert_fused();
     DECODE({0, 1});
     DECODE({0, 1});
-    assert_fused(true);
+    assert_fused();
 }
 
 static void two_sequences_starting_together(void **state) {
@@ -133,7 +133,7 @@ static void two_sequences_starting_together(void **state) {
     DECODE({0, 20}, {1, 20});
     DECODE({0, 1}, {1, 1});
     DECODE({0, 1}, {1, 1});
-    assert_fused(false);
+    assert_fused();
 }
 
 static void a_copied_sequence(void **state) {
@@ -170,12 +170,12 @@ static void rollback(void **state) {
     DECODE({0, 4});
     roll_back(0, 1);
     DECODE({0, 20});
-    assert_fused(true);
+    assert_fused();
     DECODE({0, 4}, {1, 4});
     roll_back(0, 2);
     roll_back(1, 1);
     DECODE({0, 1}, {1, 1});
-    assert_fused(false);
+    assert_fused();
 }
 
 static bool load_models(const char *path) {

@@ -19,7 +19,7 @@ enum obstacle {
 struct pattern {
     const char *name;
     struct ggml_tensor *(*build)(struct scene *scene);
-    size_t conversions; // dispatches that may come before the main one
+    size_t preparations; // dispatches that may come before the main one: a conversion, or the table of angles
 };
 
 struct variation {
@@ -316,10 +316,10 @@ static const struct pattern patterns[] = {
     PATTERN(norm_gain_add, 0),
     PATTERN(norm_gain_gate, 0),
     PATTERN(gate, 0),
-    PATTERN(rope_store, 0),
-    PATTERN(norm_rope, 0),
-    PATTERN(norm_gain_rope, 0),
-    PATTERN(norm_rope_store, 0),
+    PATTERN(rope_store, 1),
+    PATTERN(norm_rope, 1),
+    PATTERN(norm_gain_rope, 1),
+    PATTERN(norm_rope_store, 1),
     PATTERN(moe_combine, 0),
     PATTERN(moe_combine_add, 0),
     PATTERN(moe_combine_add_add, 0),
@@ -369,7 +369,7 @@ static void judge(struct scene *scene, const struct recipe *recipe, bool fused) 
         fail_msg("%s is %s with obstacle %d at place %d", variation->pattern->name,
                  fused ? "not fused" : "fused", variation->obstacle, variation->place);
     }
-    assert_true(!fused || scene_dispatch_count(scene) <= 1 + variation->pattern->conversions);
+    assert_true(!fused || scene_dispatch_count(scene) <= 1 + variation->pattern->preparations);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, recipe, F32_ROUNDING);
     scene_destroy(scene);
@@ -420,8 +420,7 @@ static void a_result_is_not_fused_over_its_input(void **state) {
             continue;
         }
         result->data = (char *)scene->inputs[0].tensor->data + 16;
-        // A dispatch of its own has applied the GLU before the matmul writes.
-        judge(scene, &recipe, pattern->build == glu_matmul || pattern->build == glu_matmul_add);
+        judge(scene, &recipe, false);
     }
 }
 

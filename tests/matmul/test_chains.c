@@ -189,7 +189,7 @@ static const struct chain_case chains[] = {
     CHAIN(squared_relu_between_matmuls, 2, 2),
     CHAIN(glu_from_its_parts, 2, 3),
     CHAIN(steps_around_a_glu, 1, 1),
-    CHAIN(experts_with_biases, 2, 3, .is_in_short_run = true),
+    CHAIN(experts_with_biases, 2, 2, .is_in_short_run = true),
     CHAIN(norm_after_the_projection, 3, 4, .has_norm = true, .is_in_short_run = true),
     CHAIN(steps_around_a_norm, 1, 1, .has_norm = true),
     CHAIN(residual_before_a_norm, 2, 2, .has_norm = true),

@@ -128,8 +128,8 @@ static void each_mixture_matches_the_cpu(void **state) {
     }
 }
 
-// The MUL and the ADDs of the slots, the shared expert's three nodes and the residual. The matmul and its GLU
-// are two more.
+// The MUL and the ADDs of the slots, the shared expert's three nodes and the residual. The matmul is one
+// more.
 static size_t combine_nodes(const struct mixture *mixture) {
     return (size_t)mixture->used + 4;
 }
@@ -139,7 +139,8 @@ static void one_token_takes_two_levels(void **state) {
     struct mixture mixture = mixtures[0];
     mixture.tokens = 1;
     struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
-    assert_int_equal(scene_fused_nodes(scene, "fuse_moe_combine"), combine_nodes(&mixture) + 2);
+    assert_int_equal(scene_fused_nodes(scene, "fuse_moe_combine"), combine_nodes(&mixture) + 1);
+    assert_true(scene_uses_fusion(scene, "fuse_gated_matmul"));
     assert_int_equal(scene_level_count(scene), 2);
     scene_destroy(scene);
 }
@@ -150,7 +151,7 @@ static void a_larger_batch_is_combined_by_its_matmul_while_experts_are_seldom_sh
     for (mixture.used = 3; mixture.used <= 4; mixture.used++) {
         struct scene *scene = scene_create(&(struct recipe){build_mixture, &mixture}, scoria_backend());
         assert_int_equal(scene_fused_nodes(scene, "fuse_moe_combine"),
-                         combine_nodes(&mixture) + (mixture.used == 3 ? 2 : 0));
+                         combine_nodes(&mixture) + (mixture.used == 3 ? 1 : 0));
         scene_destroy(scene);
         assert_mixture_matches(&mixture, 0, ALLOCATE_SCHEDULED);
     }

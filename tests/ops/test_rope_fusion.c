@@ -44,7 +44,7 @@ static void assert_fuses(const struct sample *sample, int nodes, int dispatches)
     const struct recipe recipe = {build_chain, sample, .allocation = ALLOCATE_SCHEDULED};
     struct scene *scene = scene_create(&recipe, scoria_backend());
     assert_int_equal(scene_fused_nodes(scene, "fuse_rope"), nodes);
-    assert_int_equal(scene_dispatch_count(scene), dispatches);
+    assert_int_equal(scene_dispatch_count(scene), dispatches + 1); // and the table of angles
     scene_compute(scene);
     assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
     scene_destroy(scene);

@@ -38,8 +38,8 @@ uvec4 weights_u32x4(u64 address) {
 #define weights_u32x4 load_u32x4
 #endif
 
-// A kernel that prefetches weights defines SHARED_CODEBOOK, since a look-up in global memory would queue behind the
-// prefetch. It calls share_codebook and passes a barrier before it decodes.
+// A look-up in global memory queues behind the weights' loads. So a kernel may define SHARED_CODEBOOK, and if it sets
+// CODEBOOK_WORDS, it calls share_codebook and passes a barrier before it decodes.
 #ifdef SHARED_CODEBOOK
 layout(constant_id = CODEBOOK_WORDS_CONSTANT) const uint CODEBOOK_WORDS = 0;
 shared uint codebook[CODEBOOK_WORDS > 0 ? CODEBOOK_WORDS : 1];
@@ -49,10 +49,15 @@ void share_codebook() {
         codebook[i] = load_u32(CODEBOOK + i * 4);
     }
 }
-
-#define codebook_u32(index) codebook[index]
-#define codebook_u32x2(index) uvec2(codebook[2 * (index)], codebook[2 * (index) + 1])
 #else
-#define codebook_u32(index) load_u32(CODEBOOK + u64(index) * 4)
-#define codebook_u32x2(index) load_u32x2(CODEBOOK + u64(index) * 8)
+const uint CODEBOOK_WORDS = 0, codebook[1] = {0};
 #endif
+
+uint codebook_u32(uint index) {
+    return CODEBOOK_WORDS > 0 ? codebook[index] : load_u32(CODEBOOK + u64(index) * 4);
+}
+
+uvec2 codebook_u32x2(uint index) {
+    return CODEBOOK_WORDS > 0 ? uvec2(codebook[2 * index], codebook[2 * index + 1])
+                              : load_u32x2(CODEBOOK + u64(index) * 8);
+}

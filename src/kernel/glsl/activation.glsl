@@ -99,6 +99,7 @@ float activate_step(uint function, float x, vec4 parameters) {
     case ACTIVATION_SOFTPLUS: x = softplus(x); break;
     case ACTIVATION_GELU_ERF: x = gelu_erf(x); break;
     case ACTIVATION_SQR: x = x * x; break;
+    case ACTIVATION_SQRT: x = x < 0 ? NOT_A_NUMBER : sqrt(x); break;
     case ACTIVATION_SCALE: x = x * parameters.x + parameters.y; break;
     case ACTIVATION_CLAMP: x = max(min(x, parameters.y), parameters.x); break;
     case ACTIVATION_LEAKY_RELU: x = x > 0 ? x : x * parameters.x; break;
@@ -118,7 +119,6 @@ float activate(uint function, float x, vec4 parameters) {
     case ACTIVATION_CEIL: return ceil(x);
     case ACTIVATION_ROUND: return round_away(x);
     case ACTIVATION_TRUNC: return trunc(x);
-    case ACTIVATION_SQRT: return x < 0 ? NOT_A_NUMBER : sqrt(x);
     case ACTIVATION_LOG: return logarithm(x);
     case ACTIVATION_SIN: return cosine_and_sine(x).y;
     case ACTIVATION_COS: return cosine_and_sine(x).x;

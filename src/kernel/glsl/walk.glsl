@@ -2,17 +2,8 @@
 #ifndef SCORIA_OPS_WALK_GLSL
 #define SCORIA_OPS_WALK_GLSL
 
+#include "kernel/glsl/divisor.glsl"
 #include "kernel/glsl/element.glsl"
-
-uint quotient(uint value, divisor by) {
-    uint high, low;
-    umulExtended(value, by.multiplier, high, low);
-    return (high + value) >> (findMSB(by.value - 1) + 1);
-}
-
-uint remainder(uint value, divisor by) {
-    return value - quotient(value, by) * by.value;
-}
 
 u64 address_of(repeating source, uvec4 index) {
     return address_of(source.tensor,

@@ -12,11 +12,6 @@
 #define ATTENTION_TILE_BYTES 80 // of tile.glsl's Tile in shared memory, with room for padding
 #define ATTENTION_LIVE_WORDS (ATTENTION_MAX_SPLIT_CELLS / 32)
 
-// The short kernel takes at most this many cells, and keeps a mask value and a weight for each in shared
-// memory.
-#define ATTENTION_SHORT_CELLS 1024
-#define ATTENTION_SHORT_SUMS(threads) (2 * (threads)) // vec4s
-
 // The portable kernel: a thread for each cell of a block, and f32 queries in shared memory.
 #define ATTENTION_QUERY_FLOATS 2560
 
@@ -71,17 +66,13 @@
 #define PARTIAL_HEADER_BYTES 16
 #define PARTIAL_BYTES(value_width) (PARTIAL_HEADER_BYTES + ((value_width) + 3) / 4 * 16)
 
-// The specialisation constants of every variant, and then those of the short one, of those that take
-// blocks, and of the portable one.
+// The specialisation constants of every variant, and then of those that take blocks, and of the portable one.
+// short.h has the short one's.
 #define ATTENTION_ROWS_CONSTANT 3
 #define ATTENTION_KEY_TYPE_CONSTANT 4
 #define ATTENTION_VALUE_TYPE_CONSTANT 5
 #define ATTENTION_LISTED_CONSTANT 6
 #define ATTENTION_MASK_IN_F16X8_CONSTANT 7
-
-#define ATTENTION_KEY_VEC8S_CONSTANT 8
-#define ATTENTION_VALUE_VEC8S_CONSTANT 9
-#define ATTENTION_TEAM_CONSTANT 10
 
 #define ATTENTION_KEY_WIDTH_CONSTANT 8
 #define ATTENTION_VALUE_WIDTH_CONSTANT 9

@@ -69,9 +69,9 @@ static uint32_t heads_sharing_all(const struct attention *attention) {
                : 1;
 }
 
-bool lower_attention(struct builder *builder, struct node *node) {
+bool attention_read(struct builder *builder, struct node *node, struct attention *attention) {
     const struct value *result = node->result;
-    struct attention attention = {.result = result,
+    *attention = (struct attention){.result = result,
                                   .queries = node_source(node, 0),
                                   .keys = node_source(node, 1),
                                   .values = node_source(node, 2),
@@ -87,23 +87,29 @@ bool lower_attention(struct builder *builder, struct node *node) {
     node_ignore_hint(node, HINT_PRECISION);
     const int32_t sparse_cells = node_word(node, HINT_MOST_LIVE_CELLS);
     if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
-        !builder_require_type(builder, attention.queries, GGML_TYPE_F32, "the query") ||
-        !check_rows(builder, attention.queries, "the queries") ||
-        !check_cache(builder, &attention, attention.keys, ATTENTION_MAX_KEY_WIDTH, "the keys") ||
-        !check_cache(builder, &attention, attention.values, ATTENTION_MAX_VALUE_WIDTH, "the values") ||
-        !find_format(builder, attention.keys, &attention.key_format) ||
-        !find_format(builder, attention.values, &attention.value_format) ||
-        !check_shapes(builder, &attention) ||
-        (attention.cache_rows && !check_cache_rows(builder, &attention))) {
+        !builder_require_type(builder, attention->queries, GGML_TYPE_F32, "the query") ||
+        !check_rows(builder, attention->queries, "the queries") ||
+        !check_cache(builder, attention, attention->keys, ATTENTION_MAX_KEY_WIDTH, "the keys") ||
+        !check_cache(builder, attention, attention->values, ATTENTION_MAX_VALUE_WIDTH, "the values") ||
+        !find_format(builder, attention->keys, &attention->key_format) ||
+        !find_format(builder, attention->values, &attention->value_format) ||
+        !check_shapes(builder, attention) ||
+        (attention->cache_rows && !check_cache_rows(builder, attention))) {
         return false;
     }
-    attention.cells = (uint32_t)(attention.cache_rows ? attention.cache_rows->ne[0] : attention.keys->ne[1]);
-    if ((attention.mask && !check_mask(builder, &attention)) ||
-        (attention.sinks && !check_sinks(builder, &attention))) {
+    attention->cells = (uint32_t)(attention->cache_rows ? attention->cache_rows->ne[0] : attention->keys->ne[1]);
+    if ((attention->mask && !check_mask(builder, attention)) ||
+        (attention->sinks && !check_sinks(builder, attention))) {
         return false;
     }
-    attention.group = heads_sharing_all(&attention);
-    attention.sparse_cells =
-        attention_suits_sparse_indices(&attention, sparse_cells) ? (uint32_t)sparse_cells : 0;
-    return variant_lower(builder, &attention_family, &attention, &(struct attention_config){0});
+    attention->group = heads_sharing_all(attention);
+    attention->sparse_cells =
+        attention_suits_sparse_indices(attention, sparse_cells) ? (uint32_t)sparse_cells : 0;
+    return true;
+}
+
+bool lower_attention(struct builder *builder, struct node *node) {
+    struct attention attention;
+    return attention_read(builder, node, &attention) &&
+           variant_lower(builder, &attention_family, &attention, &(struct attention_config){0});
 }

@@ -1,11 +1,33 @@
 // A checked FLASH_ATTN_EXT node, and the configuration of a variant that computes it.
 #pragma once
 
+#include "kernel/rotation.h"
+#include "kernel/variant.h"
 #include "kernel/weights.h"
 #include "ops/attention/arguments.h"
 
 #define ATTENTION_MAX_KEY_WIDTH (ATTENTION_QUERY_FLOATS / 4)
 #define ATTENTION_MAX_VALUE_WIDTH (4LL * ATTENTION_THREADS)
+
+// A SET_ROWS into the f16 cache of which the keys or the values are a view.
+struct cache_write {
+    struct value source;                 // f32 [heads x width, tokens of all batches]
+    const struct value *cache, *indices; // the cache is NULL without a write
+};
+
+// The nodes that the short kernel can compute before it attends:
+//   queries = query_scale * ROPE(RMS_NORM(queries) * query_gain)
+//   SET_ROWS(key cache, ROPE(RMS_NORM(keys) * key_gain)), SET_ROWS(value cache, values)
+// The writes come together. The rotation, the norm and the gains are optional.
+struct new_rows {
+    struct cache_write keys, values;
+    struct rotation rotation; // of no pairs if there is none
+    bool has_norm;
+    const struct value *query_gain, *key_gain;
+    float epsilon, query_scale;
+};
+
+#define ONLY_SHORT_HAS_NEW_ROWS "only the short kernel writes to the cache"
 
 struct attention {
     const struct value *result, *queries, *keys, *values;
@@ -15,6 +37,7 @@ struct attention {
     uint32_t group;        // query heads that share their keys, values and mask
     uint32_t sparse_cells; // the most cells that a token is said to see; 0 to walk all the cells
     float scale, max_bias, soft_cap;
+    struct new_rows new_rows;
 };
 
 // A variant's configuration.
@@ -35,6 +58,16 @@ struct attention_staging {
     uint32_t passes;        // rows for every eight threads
     uint32_t subgroup_size; // 0 for the device's default
 };
+
+// attention.c: reads and checks a node.
+bool attention_read(struct builder *builder, struct node *node, struct attention *attention);
+
+// case.c
+// Makes the node the case's output.
+void attention_describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
+                        struct attention *attention);
+void attention_self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem);
+uint32_t attention_modes(const void *described, const void *config);
 
 // operands.c
 // Whether the kernels read these keys or values where they lie. Any others are first converted to f16.
@@ -67,7 +100,7 @@ uint32_t attention_columns(const struct attention *attention, uint32_t sum_words
 void attention_set_columns(const struct attention *attention, uint32_t columns,
                            struct attention_config *shape);
 
-// matrix.c and portable.c: the variants' `configure`. The tiled one's parameter is a bool: whether it is
+// matrix.c, portable.c and short.c: the variants' `configure`. The tiled one's parameter is a bool: whether it is
 // packed.
 const char *attention_configure_matrix(const struct builder *builder, const void *described,
                                        const void *parameters, void *config);
@@ -79,6 +112,11 @@ const char *attention_configure_tiled(const struct builder *builder, const void 
                                       const void *parameters, void *config);
 const char *attention_configure_portable(const struct builder *builder, const void *described,
                                          const void *parameters, void *config);
+
+// short.c: emits a dispatch of the short kernel, given that of any other with its operands bound. `table` is the new
+// rows' rotation.
+void attention_emit_short(struct builder *builder, const struct attention *attention, struct dispatch dispatch,
+                          uint32_t batches, struct range table);
 
 // emit.c
 // The most cells whose converted keys and values fit their scratch, as a multiple of ATTENTION_THREADS.

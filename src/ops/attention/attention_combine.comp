@@ -5,6 +5,7 @@
 #define ARGUMENTS attention_combine_arguments
 #include "kernel/glsl/kernel.glsl"
 
+#include "ops/attention/result_row.glsl"
 #include "ops/attention/softmax.glsl"
 
 const uint AT_ONCE = 4;

@@ -1,149 +1,225 @@
 #version 460
-// Attention in f32 for a few tokens in a short context, a workgroup for each row. The time goes to fetching the
-// program more than to running it, so every loop but the innermost stays rolled.
-
-#include "ops/attention/arguments.h"
-#define ARGUMENTS attention_arguments
+// Attention in f32 for a few tokens in a short context. A workgroup has one head of one token. Each team of lanes
+// keeps an online softmax over its share of the cells, and the teams are merged at the end. Few of a GPU's cores take
+// part, so what counts is the instructions that a workgroup runs: a subgroup skips the cells that are masked.
+// Built optimised.
+#include "ops/attention/short.h"
+#define ARGUMENTS attention_short_arguments
 #include "kernel/glsl/kernel.glsl"
-
-#define UNROLL
 #include "ops/attention/cache_vec8.glsl"
-#include "ops/attention/tile.glsl"
+#include "ops/attention/scores.glsl"
 
-const uint ROW_THREADS = THREADS;
-#include "kernel/glsl/reduce.glsl"
-
-layout(constant_id = ATTENTION_KEY_VEC8S_CONSTANT) const uint KEY_VEC8S = 16;
-layout(constant_id = ATTENTION_VALUE_VEC8S_CONSTANT) const uint VALUE_VEC8S = 16;
-layout(constant_id = ATTENTION_TEAM_CONSTANT) const uint TEAM = 16; // lanes that share a key; a power of two
+layout(constant_id = ATTENTION_KEY_TYPE_CONSTANT) const uint KEY_TYPE = 1;
+layout(constant_id = ATTENTION_VALUE_TYPE_CONSTANT) const uint VALUE_TYPE = 1;
+layout(constant_id = ATTENTION_LISTED_CONSTANT) const uint LISTED = 0;
+layout(constant_id = SHORT_KEY_VEC8S_CONSTANT) const uint KEY_VEC8S = 16;
+layout(constant_id = SHORT_VALUE_VEC8S_CONSTANT) const uint VALUE_VEC8S = 16;
+layout(constant_id = SHORT_TEAM_CONSTANT) const uint TEAM = 16;            // lanes that share a cell; a power of two
+layout(constant_id = SHORT_TEAM_CELLS_CONSTANT) const uint TEAM_CELLS = 4; // that a team loads at once
+// Query heads for each head of the keys, and of the values.
+layout(constant_id = SHORT_KEY_RATIO_CONSTANT) const uint KEY_RATIO = 1;
+layout(constant_id = SHORT_VALUE_RATIO_CONSTANT) const uint VALUE_RATIO = 1;
 
 #define FOR(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
+#define HEAD GROUP.x
+#define TOKEN GROUP.y
+#define BATCH GROUP.z
 
-const uint IN_FLIGHT = 4; // vec8s for each thread
-const uint TEAMS = THREADS / TEAM, LANE_VEC8S = (KEY_VEC8S + TEAM - 1) / TEAM;
-const uint KEYS_AT_ONCE = LANE_VEC8S < IN_FLIGHT ? IN_FLIGHT / LANE_VEC8S : 1;
-const uint SHARES = THREADS / VALUE_VEC8S; // of the cells, for the weighted sum
+const uint TEAMS = THREADS / TEAM;
+const uint LANE_KEYS = (KEY_VEC8S + TEAM - 1) / TEAM, LANE_VALUES = (VALUE_VEC8S + TEAM - 1) / TEAM; // in vec8s
+const uint MASKED = MASKED_PAIR >> 16;
 
-shared float masks[ATTENTION_SHORT_CELLS];
-shared float weights[ATTENTION_SHORT_CELLS]; // first the products, then the scores
-shared vec4 share_sums[ATTENTION_SHORT_SUMS(THREADS)];
-shared float multiplier;
-
-mat2x4 query[LANE_VEC8S];
-
-bool attends_to(uint cell) {
-    return cell < tile.cells && !is_masked(masks[cell]);
+u64 address_in(short_operand operand, uint row, uint head) {
+    return operand.address + (row * operand.row_stride + head * operand.head_stride + BATCH * operand.batch_stride);
 }
 
-uint key_vec8(uint held) {
+#include "ops/attention/short_new_rows.glsl"
+
+// For each cell its mask as an f16, and then a byte each for the new rows that are its key and its value.
+shared uint cells[SHORT_CELLS];
+shared vec2 subgroup_states[SUBGROUPS]; // the running max and the sum
+shared vec4 subgroup_sums[SUBGROUPS][2 * VALUE_VEC8S];
+
+mat2x4 query[LANE_KEYS], weighted[LANE_VALUES];
+float running_max = LOWEST_MAX, sum = 0;
+
+uint listed_row(uint cell) {
+    return load_u32(args.cache_rows + (BATCH * args.cells + cell) * 4);
+}
+
+// A negative listed row masks its cell. One past the cache gets NaN, which its score carries into the result.
+uint describe_cell(uint cell) {
+    const uint F16_NAN = 0x7e00;
+    const uint head = args.mask.extra > 1 ? HEAD % args.mask.extra : 0;
+    const uint batch = BATCH < args.mask_batches ? BATCH : BATCH % args.mask_batches;
+    const uint offset = TOKEN * args.mask.row_stride + head * args.mask.head_stride + batch * args.mask.batch_stride;
+    const uint mask = args.mask.address == 0 ? 0 : load_u16(args.mask.address + (offset + cell * 2));
+    if (LISTED != 0) {
+        const uint row = listed_row(cell);
+        return int(row) < 0 ? MASKED : row > args.last_cache_row && mask != MASKED ? F16_NAN : mask;
+    }
+    return mask | new_row_at(NEW.key_rows, cell) << 16 | new_row_at(NEW.value_rows, cell) << 24;
+}
+
+uint vec8_of_lane(uint held) {
     return held * TEAM + THREAD % TEAM;
 }
 
-bool has_key_vec8(uint held) {
-    return KEY_VEC8S % TEAM == 0 || key_vec8(held) < KEY_VEC8S;
+// `side` is 0 for the key and 1 for the value. A cell that is masked gives zeros.
+uvec4 fetch_cell(uint side, uint cell, uint description, uint held) {
+    const uint vec = vec8_of_lane(held), new_row = NEW_ROWS > 0 ? description >> (16 + 8 * side) & 0xffu : 0;
+    const uint vec8s = side == 0 ? KEY_VEC8S : VALUE_VEC8S;
+    const bool is_live = (description & 0xffffu) != MASKED && (vec8s % TEAM == 0 || vec < vec8s);
+    uvec4 fetched = uvec4(0);
+    if (is_live && new_row != 0) {
+        fetched = made_rows[(2 * (new_row - 1) + side) * KEY_VEC8S + vec];
+    }
+    if (is_live && new_row == 0) {
+        const bool is_listed = (LISTED & (side == 0 ? LISTED_KEYS : LISTED_VALUES)) != 0;
+        const uint row = is_listed ? min(listed_row(cell), args.last_cache_row) : cell;
+        fetched = side == 0 ? fetch_vec8(KEY_TYPE, address_in(args.keys, row, HEAD / KEY_RATIO), vec, 0)
+                            : fetch_vec8(VALUE_TYPE, address_in(args.values, row, HEAD / VALUE_RATIO), vec, 0);
+    }
+    return fetched;
 }
 
 void load_query() {
-    FOR(held, LANE_VEC8S) {
-        const u64 address = query_address(0) + key_vec8(held) * 32;
-        query[held] = has_key_vec8(held) ? mat2x4(load_f32x4(address), load_f32x4(address + 16)) : mat2x4(0);
+    FOR(held, LANE_KEYS) {
+        const uint vec = vec8_of_lane(held);
+        const u64 address = address_in(args.queries, TOKEN, HEAD) + vec * 32;
+        query[held] = KEY_VEC8S % TEAM != 0 && vec >= KEY_VEC8S ? mat2x4(0)
+                      : NEW_ROWS > 0 ? mat2x4(made_query[2 * vec], made_query[2 * vec + 1])
+                                     : mat2x4(load_f32x4(address), load_f32x4(address + 16));
     }
 }
 
-void multiply_keys(uint first) {
-    uvec4 fetched[KEYS_AT_ONCE * LANE_VEC8S];
+void add_cells(uint first, float mask_factor) {
+    uint descriptions[TEAM_CELLS];
     bool any_live = false;
-    FOR(i, KEYS_AT_ONCE) {
-        const bool live = attends_to(first + i * TEAMS);
-        any_live = any_live || live;
-        FOR(held, LANE_VEC8S) {
-            fetched[i * LANE_VEC8S + held] =
-                live && has_key_vec8(held) ? fetch_vec8(KEY_TYPE, key_address(first + i * TEAMS), key_vec8(held), 0)
-                                            : uvec4(0);
-        }
+    FOR(i, TEAM_CELLS) {
+        descriptions[i] = first + i < args.cells ? cells[first + i] : MASKED;
+        any_live = any_live || (descriptions[i] & 0xffffu) != MASKED;
     }
     if (!subgroupAny(any_live)) {
         return;
     }
-    FOR(i, KEYS_AT_ONCE) {
-        precise vec4 parts = vec4(0);
-        FOR(held, LANE_VEC8S) {
-            const mat2x4 keys = vec8_values(KEY_TYPE, fetched[i * LANE_VEC8S + held], key_vec8(held));
-            parts = fma(keys[1], query[held][1], fma(keys[0], query[held][0], parts));
+    uvec4 keys[TEAM_CELLS * LANE_KEYS], values[TEAM_CELLS * LANE_VALUES];
+    FOR(i, TEAM_CELLS * LANE_KEYS) {
+        keys[i] = fetch_cell(0, first + i / LANE_KEYS, descriptions[i / LANE_KEYS], i % LANE_KEYS);
+    }
+    FOR(i, TEAM_CELLS * LANE_VALUES) {
+        values[i] = fetch_cell(1, first + i / LANE_VALUES, descriptions[i / LANE_VALUES], i % LANE_VALUES);
+    }
+    float scores[TEAM_CELLS], new_max = running_max;
+    FOR(i, TEAM_CELLS) {
+        precise vec2 parts = vec2(0);
+        FOR(held, LANE_KEYS) {
+            const mat2x4 key = vec8_values(KEY_TYPE, keys[i * LANE_KEYS + held], vec8_of_lane(held));
+            FOR(part, 2) {
+                parts = fma(key[part].zw, query[held][part].zw, fma(key[part].xy, query[held][part].xy, parts));
+            }
         }
-        precise float product = (parts.x + parts.y) + (parts.z + parts.w);
+        precise float product = parts.x + parts.y;
         [[unroll]] for (uint distance = 1; distance < TEAM; distance *= 2) {
             product += subgroupShuffleXor(product, distance);
         }
-        if (THREAD % TEAM == 0 && first + i * TEAMS < tile.cells) {
-            weights[first + i * TEAMS] = product;
+        scores[i] = product;
+    }
+    if (args.soft_cap != 0) {
+        FOR(i, TEAM_CELLS) {
+            scores[i] = soft_capped(scores[i], args.scale);
         }
     }
+    FOR(i, TEAM_CELLS) {
+        scores[i] = score_of(scores[i], (args.soft_cap != 0 ? args.soft_cap : args.scale) * LOG2_E,
+                             unpackHalf2x16(descriptions[i]).x, mask_factor);
+        new_max = max(new_max, scores[i]);
+    }
+    const float decay = exp2(running_max - new_max);
+    running_max = new_max;
+    precise float new_sum = sum * decay;
+    FOR(i, TEAM_CELLS) {
+        scores[i] = exp2(scores[i] - new_max);
+        new_sum += scores[i];
+    }
+    sum = new_sum;
+    FOR(held, LANE_VALUES) {
+        precise mat2x4 sums = weighted[held] * decay;
+        FOR(i, TEAM_CELLS) {
+            const mat2x4 value = vec8_values(VALUE_TYPE, values[i * LANE_VALUES + held], vec8_of_lane(held));
+            sums = mat2x4(fma(vec4(scores[i]), value[0], sums[0]), fma(vec4(scores[i]), value[1], sums[1]));
+        }
+        weighted[held] = sums;
+    }
 }
 
-// Returns the row's largest score and the sum of its weights.
-vec2 weigh_cells() {
-    const float factor = mask_factor(0);
-    float running_max = LOWEST_MAX;
-    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
-        weights[cell] = capped_score_of(weights[cell], masks[cell], factor);
-        running_max = max(running_max, weights[cell]);
+// The sum over the subgroup's teams.
+vec4 add_teams(vec4 own) {
+    precise vec4 total = own;
+    [[unroll]] for (uint distance = TEAM; distance < SUBGROUP_SIZE; distance *= 2) {
+        total += subgroupShuffleXor(total, distance);
     }
-    running_max = row_max(0, running_max);
-    precise float sum = 0;
-    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
-        weights[cell] = exp2(weights[cell] - running_max);
-        sum += weights[cell];
-    }
-    return vec2(running_max, row_sum(1, sum));
+    return total;
 }
 
-void add_values(uint first, uint vec, inout mat2x4 weighted) {
-    uvec4 fetched[IN_FLIGHT];
-    bool live[IN_FLIGHT];
-    FOR(i, IN_FLIGHT) {
-        live[i] = attends_to(first + i * SHARES);
-        fetched[i] = live[i] ? fetch_vec8(VALUE_TYPE, value_address(first + i * SHARES), vec, 0) : uvec4(0);
+void share_subgroup_sums() {
+    const float subgroup_max = TEAM < SUBGROUP_SIZE ? subgroupMax(running_max) : running_max;
+    const float decay = TEAM < SUBGROUP_SIZE ? exp2(running_max - subgroup_max) : 1;
+    const float subgroup_sum = add_teams(vec4(sum * decay)).x;
+    FOR(i, 2 * LANE_VALUES) {
+        const vec4 total = add_teams(weighted[i / 2][i % 2] * decay);
+        if (LANE < TEAM && vec8_of_lane(i / 2) < VALUE_VEC8S) {
+            subgroup_sums[SUBGROUP][2 * vec8_of_lane(i / 2) + i % 2] = total;
+        }
     }
-    FOR(i, IN_FLIGHT) {
-        if (live[i]) {
-            const mat2x4 values = vec8_values(VALUE_TYPE, fetched[i], vec);
-            const vec4 weight = vec4(weights[first + i * SHARES]);
-            precise const mat2x4 sum = mat2x4(fma(weight, values[0], weighted[0]), fma(weight, values[1], weighted[1]));
-            weighted = sum;
+    if (LANE == 0) {
+        subgroup_states[SUBGROUP] = vec2(subgroup_max, subgroup_sum);
+    }
+}
+
+// A lane has the factor of the subgroup with its number. There are no more subgroups than lanes.
+void merge_and_store(float sink) {
+    const vec2 state = LANE < SUBGROUPS ? subgroup_states[LANE] : vec2(LOWEST_MAX, 0);
+    const float row_max = subgroupMax(state.x), decay = exp2(state.x - row_max);
+    precise const float row_sum = subgroupAdd(state.y * decay) + exp2(sink * LOG2_E - row_max);
+    const float normaliser = is_zero(row_sum) ? 0 : 1 / row_sum;
+    const u64 row = args.result + u64((BATCH * args.tokens + TOKEN) * args.heads + HEAD) * (VALUE_VEC8S * 32);
+    [[dont_unroll]] for (uint first = SUBGROUP * SUBGROUP_SIZE; first < 8 * VALUE_VEC8S; first += THREADS) {
+        const uint column = min(first + LANE, 8 * VALUE_VEC8S - 1);
+        precise float total = 0;
+        FOR(other, SUBGROUPS) {
+            total = fma(subgroup_sums[other][column / 4][column % 4], subgroupShuffle(decay, other), total);
+        }
+        if (column == first + LANE) {
+            store_f32(row + column * 4, total * normaliser);
         }
     }
 }
 
 void main() {
-    find_tile(GROUP.x);
-    load_query();
-    [[dont_unroll]] for (uint cell = THREAD; cell < tile.cells; cell += THREADS) {
-        masks[cell] = unpackHalf2x16(load_mask(token_of(0), cell)).x;
+    const float sink = args.sinks != 0 ? load_f32(args.sinks + HEAD * 4) : -INFINITY;
+    if (NEW_ROWS > 0) {
+        make_heads();
+    } else {
+        load_query();
+    }
+    [[dont_unroll]] for (uint cell = THREAD; cell < args.cells; cell += THREADS) {
+        cells[cell] = describe_cell(cell);
     }
     barrier();
-    [[dont_unroll]] for (uint first = 0; first < tile.cells; first += TEAMS * KEYS_AT_ONCE) {
-        multiply_keys(first + THREAD / TEAM);
+    if (NEW_ROWS > 0) {
+        load_query();
     }
+    FOR(held, LANE_VALUES) {
+        weighted[held] = mat2x4(0);
+    }
+    const float mask_factor = mask_factor_of_head(HEAD);
+    [[dont_unroll]] for (uint first = 0; first < args.cells; first += TEAMS * TEAM_CELLS) {
+        add_cells(first + THREAD / TEAM * TEAM_CELLS, mask_factor);
+    }
+    share_subgroup_sums();
     barrier();
-    const vec2 max_and_sum = weigh_cells();
-    if (THREAD == 0) {
-        multiplier = finish_row(0, max_and_sum.x, max_and_sum.y);
-    }
-
-    mat2x4 weighted = mat2x4(0);
-    const uint share = THREAD / VALUE_VEC8S;
-    [[dont_unroll]] for (uint first = share; first < tile.cells && share < SHARES; first += SHARES * IN_FLIGHT) {
-        add_values(first, THREAD % VALUE_VEC8S, weighted);
-    }
-    share_sums[2 * THREAD] = weighted[0];
-    share_sums[2 * THREAD + 1] = weighted[1];
-    barrier();
-    [[dont_unroll]] for (uint column = THREAD; column < 8 * VALUE_VEC8S; column += THREADS) {
-        precise float total = 0;
-        for (uint i = 0; i < SHARES; i++) {
-            total += share_sums[2 * VALUE_VEC8S * i + column / 4][column % 4];
-        }
-        store_f32(target_address(0) + column * 4, total * multiplier);
+    if (SUBGROUP * SUBGROUP_SIZE < 8 * VALUE_VEC8S) {
+        merge_and_store(sink);
     }
 }

@@ -18,7 +18,7 @@ struct job {
     const struct attention *attention;
     struct attention_config shape;
     struct cache keys, values;
-    struct range partials, sparse_indices;
+    struct range partials, sparse_indices, rotation_table;
     uint64_t most_part_bytes, most_converted_bytes;
 };
 
@@ -152,8 +152,9 @@ static void emit_round(const struct job *job, struct round round) {
     arguments.target = bind_range(builder, ACCESS_WRITE, target_range(job, part));
     arguments.sinks = bind_value(builder, ACCESS_READ, attention->sinks);
     bind_value(builder, ACCESS_READ, attention->queries);
-    bind_range(builder, ACCESS_READ, keys);
-    bind_range(builder, ACCESS_READ, values);
+    const enum access access = attention->new_rows.keys.cache ? ACCESS_READ_OVERWRITTEN : ACCESS_READ;
+    bind_range(builder, access, keys);
+    bind_range(builder, access, values);
     bind_value(builder, ACCESS_READ, attention->mask);
     bind_range(builder, ACCESS_READ,
                attention->sparse_cells ? job->sparse_indices : value_range(attention->cache_rows));
@@ -168,7 +169,11 @@ static void emit_round(const struct job *job, struct round round) {
         .bytes = (cell_bytes(attention->keys) + cell_bytes(attention->values)) * round.cells * part.batches +
                  rows * widths * sizeof(float),
         .flops = 2 * rows * (widths + (job->shape.column_groups - 1ULL) * arguments.key_width) * round.cells};
-    builder_emit(job->builder, &dispatch);
+    if (dispatch.kernel.shader == &shader_attention_short) {
+        attention_emit_short(builder, attention, dispatch, part.batches, job->rotation_table);
+    } else {
+        builder_emit(builder, &dispatch);
+    }
 }
 
 static void emit_sparse_indices(const struct job *job, struct part part) {
@@ -290,6 +295,9 @@ void attention_emit(struct builder *builder, const void *described, const void *
     job.sparse_indices = builder_temporary(builder, sparse_index_bytes(&job, largest));
     job.keys.converted = builder_temporary(builder, round_cells * converted_bytes(attention->keys));
     job.values.converted = builder_temporary(builder, round_cells * converted_bytes(attention->values));
+    if (attention->new_rows.rotation.arguments.pairs) {
+        job.rotation_table = rotation_emit_table(builder, &attention->new_rows.rotation);
+    }
     for (uint32_t batch = 0; batch < attention->batches; batch += largest.batches) {
         for (uint32_t token = 0; token < attention->tokens; token += largest.tokens) {
             const uint32_t tokens = (uint32_t)min_u64(largest.tokens, attention->tokens - token);

@@ -1,12 +1,6 @@
-// Configures the kernels that need no cooperative matrices.
-#include "kernel/reduce.h"
+// Configures the tiled and the portable kernel, which need no cooperative matrices.
 #include "ops/attention/attention.h"
 #include "shaders.h"
-
-#define MOST_SHORT_THREADS 1024
-// Registers of the short kernel: for each vec8 of a query that a lane holds, with its key; and for all else.
-#define SHORT_VEC8_WORDS 12
-#define SHORT_OTHER_WORDS 48
 
 #define PORTABLE_ROW_WORDS 32 // registers for each row of the portable kernel
 
@@ -16,55 +10,13 @@
 #define PASS_SUM_WORDS 16 // a row's eight products and eight queries take as many registers
 #define BAND_F16X8S 512
 
-static uint64_t short_shared_bytes(const struct gpu_limits *limits, uint32_t threads) {
-    const uint64_t words =
-        2 * ATTENTION_SHORT_CELLS + REDUCTION_TURNS * threads / limits->subgroup_size + ATTENTION_LIVE_WORDS;
-    return 4 * words +
-           16 * (ATTENTION_SHORT_SUMS((uint64_t)threads) + 1); // the last vec4 holds the multiplier
-}
-
-// Each row reads its keys and values for itself, which pays only while rows and cells are few.
-const char *attention_configure_short(const struct builder *builder, const void *described,
-                                      const void *parameters, void *config) {
-    (void)parameters;
-    const struct attention *attention = described;
-    const struct gpu_limits *limits = &builder_caps(builder)->limits;
-    if (!attention_in_f16x8s(attention)) {
-        return "its operands are not aligned f16x8 vectors";
-    }
-    if ((uint64_t)attention->tokens * attention->batches > MAX_FIXED_TOKENS ||
-        attention->cells > min_u64(ATTENTION_SHORT_CELLS, attention_longest_split(builder, attention))) {
-        return "there are too many tokens or cells";
-    }
-    uint32_t threads = (uint32_t)min_u64(MOST_SHORT_THREADS, limits->threads);
-    while (short_shared_bytes(limits, threads) > limits->shared_bytes) {
-        threads /= 2;
-    }
-    const uint32_t key_vec8s = (uint32_t)attention->keys->ne[0] / 8;
-    const uint32_t team = (uint32_t)min_u64(power_of_two_at_least(key_vec8s), limits->subgroup_size);
-    if (divide_up(key_vec8s, team) * SHORT_VEC8_WORDS + SHORT_OTHER_WORDS >
-        gpu_kernel_registers(builder_caps(builder), &(struct gpu_kernel){.threads = ATTENTION_THREADS})) {
-        return "a query does not fit a subgroup's registers";
-    }
-    struct attention_config *shape = config;
-    *shape = (struct attention_config){
-        .kernel = {&shader_attention_short,
-                   threads,
-                   {[ATTENTION_KEY_VEC8S_CONSTANT] = key_vec8s,
-                    [ATTENTION_VALUE_VEC8S_CONSTANT] = (uint32_t)attention->values->ne[0] / 8,
-                    [ATTENTION_TEAM_CONSTANT] = team}},
-        .rows = 1,
-        .column_groups = 1,
-        .split_cells = attention->cells,
-        .splits = 1};
-    attention_set_constants(attention, shape);
-    return NULL;
-}
-
 const char *attention_configure_portable(const struct builder *builder, const void *described,
                                          const void *parameters, void *config) {
     (void)parameters;
     const struct attention *attention = described;
+    if (attention->new_rows.keys.cache) {
+        return ONLY_SHORT_HAS_NEW_ROWS;
+    }
     const struct gpu_kernel kernel = {&shader_attention_portable,
                                       ATTENTION_THREADS,
                                       {[ATTENTION_ALIGNED_CONSTANT] = attention_caches_in_vec8s(attention)}};
@@ -102,6 +54,9 @@ static uint64_t tiled_shared_bytes(struct tiled_memory memory, uint32_t rows) {
 
 static const char *find_tiled_obstacle(const struct gpu_caps *caps, const struct attention *attention,
                                        bool packed) {
+    if (attention->new_rows.keys.cache) {
+        return ONLY_SHORT_HAS_NEW_ROWS;
+    }
     if (caps->limits.subgroup_size < 8) {
         return "the device has no subgroups of 8 or more";
     }

@@ -1,9 +1,8 @@
 // What the kernels share: where a workgroup's rows and cells are, and which cells count.
 // Arithmetic that reaches the result is `precise`, so that a row gets the same bits whatever ROWS is.
 
-#include "kernel/glsl/activation.glsl"
-#include "ops/attention/mask.glsl"
-#include "ops/attention/softmax.glsl"
+#include "ops/attention/result_row.glsl"
+#include "ops/attention/scores.glsl"
 
 layout(constant_id = ATTENTION_ROWS_CONSTANT) const uint ROWS = 16;
 layout(constant_id = ATTENTION_KEY_TYPE_CONSTANT) const uint KEY_TYPE = 1;
@@ -167,31 +166,8 @@ uint next_live_block(uint cell, uint block) {
     return cell;
 }
 
-// What a row's mask is multiplied by: its ALiBi slope, in units of log 2.
 float mask_factor(uint row) {
-    if (args.max_bias == 0) {
-        return LOG2_E;
-    }
-    const uint head = head_of(row), leading = 1u << findMSB(args.heads);
-    const float steps = head < leading ? head + 1 : head - leading + 0.5;
-    return LOG2_E * exp2(-args.max_bias * steps / leading);
-}
-
-// With a soft cap, `product` times `scale` is the argument of its tanh.
-float soft_capped(float product, float scale) {
-    return hyperbolic_tangent(product * scale);
-}
-
-// A masked cell's product may be anything.
-float score_of(float product, float scale, float mask, float factor) {
-    precise const float score = fma(product, scale, mask * factor);
-    return is_masked(mask) ? -INFINITY : score;
-}
-
-float capped_score_of(float product, float mask, float factor) {
-    const bool capped = args.soft_cap != 0;
-    return score_of(capped ? soft_capped(product, args.scale) : product, (capped ? args.soft_cap : args.scale) * LOG2_E,
-                    mask, factor);
+    return mask_factor_of_head(head_of(row));
 }
 
 u64 target_address(uint row) {

@@ -1,52 +1,71 @@
-// For delta_tokens.comp with one token: the convolution and the SILU that give a workgroup its query, its key and
-// its values, with the same bits as ssm_conv.comp.
+// For delta_tokens.comp with at most BLOCK tokens: the convolution and the SILU that give a workgroup its queries, its
+// keys and its values, with the same bits as ssm_conv.comp.
 
 const uint CONVOLVED = (2 * HEAD_SIZE + COLUMNS + THREADS - 1) / THREADS; // channels for each thread
 vec4 windows[CONVOLVED], taps[CONVOLVED];
+uint channel_bytes[CONVOLVED]; // from a token's first sample to the thread's
 
-void fetch_window(uint n, delta_vectors vectors, uint head, uint element) {
-    const u64 channel_bytes = first_row_address(vectors, head, 0) + 4 * element - args.samples;
-    const u64 offset = channel_bytes + SEQUENCE * vectors.sequence_stride, history = args.history + 3 * offset;
-    windows[n] = vec4(load_f32(history), load_f32(history + 4), load_f32(history + 8), load_f32(args.samples + offset));
-    taps[n] = load_f32x4(args.filters + 4 * channel_bytes);
+bool has_channel(uint n) {
+    return n * THREADS + THREAD < 2 * HEAD_SIZE + COLUMNS;
+}
+
+u64 sample_address(uint n, uint token) {
+    return args.samples + SEQUENCE * args.values.sequence_stride + (token * args.values.token_stride + channel_bytes[n]);
 }
 
 void fetch_windows() {
     [[unroll]] for (uint n = 0; n < CONVOLVED; n++) {
         const uint index = n * THREADS + THREAD, column = GROUP.x * COLUMNS + index - 2 * HEAD_SIZE;
-        if (index < HEAD_SIZE) {
-            fetch_window(n, args.queries, HEAD % args.key_heads, index);
-        } else if (index < 2 * HEAD_SIZE) {
-            fetch_window(n, args.keys, HEAD % args.key_heads, index - HEAD_SIZE);
-        } else if (index < 2 * HEAD_SIZE + COLUMNS) {
-            fetch_window(n, args.values, HEAD, min(column, HEAD_SIZE - 1));
+        const u64 element = index < HEAD_SIZE       ? first_row_address(args.queries, HEAD % args.key_heads, 0) + 4 * index
+                            : index < 2 * HEAD_SIZE ? first_row_address(args.keys, HEAD % args.key_heads, 0) + 4 * (index - HEAD_SIZE)
+                                                    : first_row_address(args.values, HEAD, 0) + 4 * min(column, HEAD_SIZE - 1);
+        channel_bytes[n] = uint(element - args.samples);
+        if (has_channel(n)) {
+            const u64 history = args.history + 3 * (u64(SEQUENCE) * args.values.token_stride + channel_bytes[n]);
+            windows[n] = vec4(load_f32(history), load_f32(history + 4), load_f32(history + 8), load_f32(sample_address(n, 0)));
+            taps[n] = load_f32x4(args.filters + 4 * channel_bytes[n]);
         }
     }
 }
 
-// Replaces what was fetched for the token. Its place in the block serves to pass the results round.
-void convolve_fetched() {
+void convolve_token(uint token) {
     [[unroll]] for (uint n = 0; n < CONVOLVED; n++) {
         precise float sum = 0;
         [[unroll]] for (uint i = 0; i < 4; i++) {
             sum = fma(windows[n][i], taps[n][i], sum);
         }
+        if (has_channel(n) && token + 1 < args.tokens) {
+            windows[n] = vec4(windows[n].yzw, load_f32(sample_address(n, token + 1)));
+        }
         const uint index = n * THREADS + THREAD;
         const float result = silu(sum);
         if (index < HEAD_SIZE) {
-            block_queries[0][index / 4][index % 4] = result;
+            block_queries[token][index / 4][index % 4] = result;
         } else if (index < 2 * HEAD_SIZE) {
-            block_keys[0][index / 4 - VEC4S][index % 4] = result;
-        } else if (index < 2 * HEAD_SIZE + COLUMNS) {
-            block_values[0][index - 2 * HEAD_SIZE] = result;
+            block_keys[token][index / 4 - VEC4S][index % 4] = result;
+        } else if (has_channel(n)) {
+            block_values[token][index - 2 * HEAD_SIZE] = result;
         }
     }
-    barrier();
-    if (THREAD < VEC4S) {
-        fetched.queries[0] = block_queries[0][THREAD];
-        fetched.keys[0] = block_keys[0][THREAD];
+}
+
+// Replaces what was fetched for the block. The tokens' places in it serve to pass the results round.
+void convolve_block() {
+    [[dont_unroll]] for (uint token = 0; token < args.tokens; token++) {
+        convolve_token(token);
     }
-    if (THREAD < COLUMNS) {
-        fetched_values[0] = block_values[0][THREAD];
+    barrier();
+    [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
+        const uint token = (n * THREADS + THREAD) / VEC4S;
+        if (token < args.tokens) {
+            fetched.queries[n] = block_queries[token][THREAD % VEC4S];
+            fetched.keys[n] = block_keys[token][THREAD % VEC4S];
+        }
+    }
+    [[unroll]] for (uint n = 0; n < FETCHED_VALUES; n++) {
+        const uint index = n * THREADS + THREAD;
+        if (index < args.tokens * COLUMNS) {
+            fetched_values[n] = block_values[index / COLUMNS][index % COLUMNS];
+        }
     }
 }

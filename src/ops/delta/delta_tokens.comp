@@ -10,7 +10,7 @@
 #include "ops/delta/operands.glsl"
 
 layout(constant_id = DELTA_TEAM_COLUMNS_CONSTANT) const uint TEAM_COLUMNS = 1;
-const uint BLOCK = HEAD_SIZE > 128 || LOADS_LATE ? 4 : 8;
+const uint BLOCK = DELTA_BLOCK(HEAD_SIZE, LOADS_LATE);
 #include "ops/delta/recurrence.glsl"
 
 const uint COLUMNS = TEAMS * TEAM_COLUMNS;
@@ -112,7 +112,7 @@ void main() {
         load_state();
     }
     if (has_mode(DELTA_CONVOLVES)) {
-        convolve_fetched();
+        convolve_block();
     }
     if (LOADS_LATE) {
         load_state();

@@ -1,12 +1,12 @@
 // The fusion rule of GATED_DELTA_NET. Its optional parts are the norms of the queries and keys, the
-// activation of the gates, the copy of the snapshots to a cache, the gather of the state from one, and a lone
-// token's convolution.
+// activation of the gates, the copy of the snapshots to a cache, the gather of the state from one, and the
+// convolution of a few tokens.
 #include "kernel/activation.h"
 #include "kernel/match.h"
+#include "kernel/snapshots.h"
 #include "ops/delta/operands.h"
 #include "ops/table.h"
 
-#define MAX_READERS 4
 // With a smaller epsilon, squares that underflow in the fused norm could change its result.
 #define LEAST_NORM_EPSILON 1e-28F
 
@@ -86,94 +86,52 @@ static bool take_norms(struct builder *builder, struct delta_operands *operands)
            key_epsilon == operands->norm_epsilon && key_scale == operands->norm_scale;
 }
 
-// Whether the snapshots are whole rows of the cache, if they touch it. A thread then writes only elements
-// that no other thread reads.
-static bool snapshots_keep_to_rows(const struct delta_operands *operands, const struct value *cache) {
-    const struct delta_snapshots *snapshots = &operands->snapshots;
-    const int64_t row_bytes = (int64_t)sizeof(float) * cache->ne[0];
-    return !operands->copy_target || operands->copy_target->storage != cache->storage ||
-           ((int64_t)(operands->copy_target->offset - cache->offset) % row_bytes == 0 &&
-            (operands->slots == 1 || snapshots->slot_stride % row_bytes == 0));
-}
-
-// state = GET_ROWS(cache, rows). Only for one sequence: with more, the row that one starts from may be the
-// row that another is written to.
+// state = GET_ROWS(cache, rows)
 static bool take_gather(struct builder *builder, struct delta_operands *operands) {
-    const int64_t floats = value_elements(operands->states);
+    const int64_t floats = value_elements(operands->states) / operands->values->ne[3];
     struct node *gather = match_take(builder, reshaped_producer_of(operands->states, OP_GET_ROWS));
-    if (!gather || operands->rows || operands->values->ne[3] != 1) {
+    if (!gather || operands->rows) {
         return false;
     }
-    const struct value *cache = operands->states = node_source(gather, 0);
-    operands->rows = node_source(gather, 1);
-    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) &&
-           operands->rows->type == GGML_TYPE_I32 && snapshots_keep_to_rows(operands, cache);
+    const struct value *cache = operands->states = node_source(gather, 0), *rows = node_source(gather, 1);
+    operands->rows = rows;
+    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) && rows->type == GGML_TYPE_I32 &&
+           value_is_contiguous(rows) &&
+           state_rows_allow(&(struct state_rows){cache, rows, &operands->snapshots});
 }
 
-// The one use that reaches into the snapshots, if nothing else can read them.
-static const struct use *find_snapshot_use(const struct delta_operands *operands) {
-    const struct storage *storage = operands->result->storage;
-    const struct use *found = NULL;
-    if (node_readers(operands->result->producer, (struct node *[MAX_READERS]){0}, MAX_READERS) < 0) {
-        return NULL;
-    }
-    for (const struct use *use = storage->uses + storage->write_count;
-         use < storage->uses + storage->use_count; use++) {
-        if (use->value->offset + value_bytes(use->value) > delta_output_bytes(operands)) {
-            if (found) {
-                return NULL;
-            }
-            found = use;
-        }
-    }
-    return found;
-}
-
-// Reads `target` as [state, sequence, slot], with no two states overlapping.
-static bool read_copy_target(const struct value *target, struct delta_operands *operands) {
-    const uint64_t state_bytes = operands->snapshots.sequence_stride;
-    const int64_t sequences = operands->values->ne[3];
-    const bool fits = target->type == GGML_TYPE_F32 && target->nb[0] == sizeof(float) &&
-                      sizeof(float) * (uint64_t)target->ne[0] == state_bytes && target->ne[1] == sequences &&
-                      target->ne[2] == operands->slots && target->ne[3] == 1;
-    const uint64_t slot_bytes = (uint64_t)(sequences - 1) * target->nb[1] + state_bytes;
-    operands->copy_target = target;
-    operands->snapshots = (struct delta_snapshots){value_bytes(target), target->nb[1], target->nb[2]};
-    return fits && (sequences == 1 || target->nb[1] >= state_bytes) &&
-           (operands->slots == 1 || target->nb[2] >= slot_bytes);
-}
-
-// CPY(a view of every written snapshot, target). The snapshots then go to the target alone.
+// The snapshots then go to the copy's target alone.
 static bool take_copy(struct builder *builder, struct delta_operands *operands) {
-    const struct use *use = find_snapshot_use(operands);
-    struct node *copy = use && use->node->op == OP_CPY ? match_take_result(builder, use->node) : NULL;
-    if (!copy || node_source(copy, 0) != use->value || use->value->offset != delta_output_bytes(operands) ||
-        !delta_is_packed(use->value, (int64_t)(operands->snapshots.bytes / sizeof(float)))) {
-        return false;
-    }
-    node_source(copy, 1); // the target, of which the result is a view
-    const bool overwrites_state = copy->result->storage == operands->states->storage &&
-                                  ranges_overlap(value_range(copy->result), value_range(operands->states));
-    return !overwrites_state && read_copy_target(copy->result, operands);
+    const struct value own = operands->snapshots, *target = &operands->snapshots, *states = operands->states;
+    return snapshots_take_copy(builder, operands->result->producer, delta_output_bytes(operands), own.ne, &operands->snapshots) &&
+           (operands->rows ? state_rows_allow(&(struct state_rows){states, operands->rows, target})
+                           : target->storage != states->storage || !ranges_overlap(value_range(target), value_range(states)));
 }
 
-// Whether each sequence of the vectors lies in the same sequence of the convolution's result.
-static bool keeps_to_sequences(const struct value *vectors, const struct node *silu,
-                               const struct value *fresh) {
-    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[3] == fresh->ne[2] &&
-           (vectors->ne[3] == 1 || vectors->nb[3] == sizeof(float) * (uint64_t)fresh->ne[1]);
+// Whether each token of the vectors lies in the same token of the convolution's result.
+static bool keeps_to_tokens(const struct value *vectors, const struct node *silu, const struct value *fresh) {
+    const uint64_t token_bytes = sizeof(float) * (uint64_t)fresh->ne[1];
+    const uint64_t head_end = vectors->offset - silu->result->offset + (uint64_t)(vectors->ne[1] - 1) * vectors->nb[1] +
+                              sizeof(float) * (uint64_t)vectors->ne[0];
+    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[2] == fresh->ne[0] && head_end <= token_bytes &&
+           vectors->ne[3] == fresh->ne[2] && (vectors->ne[2] == 1 || vectors->nb[2] == token_bytes) &&
+           (vectors->ne[3] == 1 || vectors->nb[3] == token_bytes * (uint64_t)fresh->ne[0]);
 }
 
-// The samples are packed, and so are filters of four taps, which start at a multiple of 16 bytes.
+// The fresh samples are the transpose of packed tokens. Filters have four taps, and start at a multiple of 16 bytes.
 static bool convolution_fits(const struct delta_convolution *convolution) {
-    const struct value *fresh = convolution->fresh, *history = convolution->history,
-                       *filters = convolution->filters;
-    return fresh->ne[0] == 1 && delta_is_packed(fresh, value_elements(convolution->result)) &&
-           delta_is_packed(history, 3 * value_elements(fresh)) && filters->ne[0] == 4 &&
-           delta_is_packed(filters, 4 * fresh->ne[1]) && value_rows_aligned(filters, 16);
+    const struct value *history = convolution->history, *filters = convolution->filters;
+    struct value tokens = *convolution->fresh;
+    tokens.ne[0] = convolution->fresh->ne[1];
+    tokens.ne[1] = convolution->fresh->ne[0];
+    tokens.nb[0] = convolution->fresh->nb[1];
+    tokens.nb[1] = convolution->fresh->nb[0];
+    return delta_is_packed(&tokens, value_elements(convolution->result)) &&
+           delta_is_packed(history, 3 * tokens.ne[0] * tokens.ne[2]) && filters->ne[0] == 4 &&
+           delta_is_packed(filters, 4 * tokens.ne[0]) && value_rows_aligned(filters, 16);
 }
 
-// A lone token's queries, keys and values are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)). The
+// The queries, keys and values of a few tokens are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)). The
 // convolution's own dispatch still runs, beside the delta net, since it keeps the history.
 static bool recompute_convolution(struct builder *builder, struct delta_operands *operands) {
     struct node *silu = match_recompute(builder, viewed_producer_of(operands->values, OP_UNARY));
@@ -182,16 +140,15 @@ static bool recompute_convolution(struct builder *builder, struct delta_operands
     struct node *concat =
         convolution ? match_recompute(builder, producer_of(node_source(convolution, 0), OP_CONCAT)) : NULL;
     if (!concat || node_word(silu, 0) != ACTIVATION_SILU || node_word(concat, 0) != 0 ||
-        operands->values->ne[2] != 1) {
+        operands->values->ne[2] > DELTA_BLOCK(operands->values->ne[0], operands->per_channel)) {
         return false;
     }
     const struct value *fresh = node_source(concat, 1);
     operands->convolution =
         (struct delta_convolution){silu->result, node_source(concat, 0), fresh, node_source(convolution, 1)};
     return value_is_contiguous(silu->result) && convolution_fits(&operands->convolution) &&
-           keeps_to_sequences(operands->queries, silu, fresh) &&
-           keeps_to_sequences(operands->keys, silu, fresh) &&
-           keeps_to_sequences(operands->values, silu, fresh);
+           keeps_to_tokens(operands->queries, silu, fresh) && keeps_to_tokens(operands->keys, silu, fresh) &&
+           keeps_to_tokens(operands->values, silu, fresh);
 }
 
 bool fuse_delta_net(struct builder *builder, struct node *node) {

@@ -100,21 +100,24 @@ static bool read_states(struct builder *builder, struct node *node, struct delta
     return true;
 }
 
+struct value delta_own_snapshots(const struct delta_operands *operands) {
+    const struct value *v = operands->values;
+    const struct value packed =
+        value_packed(GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){state_floats(v), v->ne[3], operands->slots}, 0);
+    struct value snapshots = value_laid_over(&packed, operands->result);
+    snapshots.offset += delta_output_bytes(operands);
+    return snapshots;
+}
+
 static bool read_result(struct builder *builder, struct node *node, struct delta_operands *operands) {
     const struct value *v = operands->values;
     const int32_t count = node_word(node, SNAPSHOT_COUNT);
     if (count < 1) {
         return builder_decline(builder, "the snapshot count is %d", count);
     }
-    const uint64_t state_bytes = sizeof(float) * (uint64_t)state_floats(v);
-    const uint64_t slot_bytes = state_bytes * (uint64_t)v->ne[3];
     operands->result = node->result;
     operands->slots = (uint32_t)min_u64((uint64_t)count, (uint64_t)v->ne[2]);
-    operands->snapshots = (struct delta_snapshots){
-        .bytes = operands->slots * slot_bytes,
-        .sequence_stride = state_bytes,
-        .slot_stride = slot_bytes,
-    };
+    operands->snapshots = delta_own_snapshots(operands);
     return require_packed(builder, node->result, value_elements(v) + state_floats(v) * v->ne[3] * count,
                           "the result");
 }
@@ -143,10 +146,9 @@ static delta_arguments arguments_of(const struct delta_operands *operands) {
         .rows = value_address(operands->rows),
         .states = value_address(operands->states),
         .state_stride = sizeof(float) * (uint64_t)state_floats(v),
-        .snapshots = operands->copy_target ? value_address(operands->copy_target)
-                                           : value_address(operands->result) + delta_output_bytes(operands),
-        .snapshot_stride = operands->snapshots.sequence_stride,
-        .slot_stride = operands->snapshots.slot_stride,
+        .snapshots = value_address(&operands->snapshots),
+        .snapshot_stride = operands->snapshots.nb[1],
+        .slot_stride = operands->snapshots.nb[2],
         .modes = (operands->gate_bias ? DELTA_RAW_GATE : 0) | (operands->raw_betas ? DELTA_RAW_BETA : 0) |
                  (operands->rows ? DELTA_ROWS : 0) | (operands->has_norms ? DELTA_NORMS : 0),
         .heads = (uint32_t)v->ne[1],
@@ -180,6 +182,7 @@ static void read_samples(const struct delta_convolution *convolution, struct del
     arguments->queries.address += distance;
     arguments->keys.address += distance;
     arguments->values.address += distance;
+    arguments->values.token_stride = (u32)(sizeof(float) * (uint64_t)convolution->fresh->ne[1]);
     net->aligned &= distance % 16 == 0;
     net->queries = net->keys = net->values = value_range(convolution->fresh);
     net->history = value_range(convolution->history);
@@ -204,7 +207,7 @@ struct delta_net delta_net_of(const struct delta_operands *operands) {
         .rows = value_range(operands->rows),
         .states = value_range(operands->states),
         .outputs = {arguments.outputs, delta_output_bytes(operands)},
-        .snapshots = {arguments.snapshots, operands->snapshots.bytes},
+        .snapshots = value_range(&operands->snapshots),
     };
     if (operands->convolution.result) {
         read_samples(&operands->convolution, &net);

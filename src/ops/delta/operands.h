@@ -1,12 +1,8 @@
 // The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it takes.
 #pragma once
 
+#include "kernel/state_rows.h"
 #include "ops/delta/emit.h"
-
-// How snapshots lie in the copy's target, or else after the outputs. Strides are in bytes.
-struct delta_snapshots {
-    uint64_t bytes, sequence_stride, slot_stride;
-};
 
 // The operands of a convolution that the kernel recomputes, and the result that it would otherwise read.
 struct delta_convolution {
@@ -23,8 +19,7 @@ struct delta_operands {
     bool has_norms; // of the queries and keys
     float norm_epsilon, norm_scale;
     uint32_t slots; // the snapshots that are written
-    struct delta_snapshots snapshots;
-    const struct value *copy_target; // holds the snapshots, if their copy is fused
+    struct value snapshots; // [state, sequences, slots]: after the outputs or, if their copy is fused, in its target
     struct delta_convolution convolution;
 };
 
@@ -36,5 +31,7 @@ bool delta_lower_operands(struct builder *builder, const struct delta_operands *
 
 // Whether the tensor is `count` packed floats.
 bool delta_is_packed(const struct value *value, int64_t count);
+// The snapshots as they lie after the outputs.
+struct value delta_own_snapshots(const struct delta_operands *operands);
 // The bytes at the start of the result that hold outputs; the snapshots follow.
 uint64_t delta_output_bytes(const struct delta_operands *operands);

@@ -29,9 +29,19 @@ static const char *configure_tokens(const struct builder *builder, const void *o
     return NULL;
 }
 
+// First clears the rows that the snapshots will go to.
+static struct delta_net begin_net(struct builder *builder, const struct delta_operands *operands) {
+    struct delta_net net = delta_net_of(operands);
+    if (operands->rows) {
+        net.rows = state_rows_emit(builder, &(struct state_rows){operands->states, operands->rows, &operands->snapshots});
+        net.arguments.rows = net.rows.address;
+    }
+    return net;
+}
+
 static void emit_tokens(struct builder *builder, const void *operands, const void *configured) {
     const struct delta_config *config = configured;
-    const struct delta_net net = delta_net_of(operands);
+    const struct delta_net net = begin_net(builder, operands);
     delta_emit_tokens(builder, &net, 0, config->kernel);
 }
 
@@ -54,7 +64,7 @@ static const char *configure_chunks(const struct builder *builder, const void *o
 
 static void emit_chunks(struct builder *builder, const void *operands, const void *configured) {
     const struct delta_config *config = configured;
-    struct delta_net net = delta_net_of(operands);
+    struct delta_net net = begin_net(builder, operands);
     net.skips_redo = config->skips_redo;
     delta_emit_chunks(builder, &net, chunkable_tokens(operands), config->scan, config->kernel);
     delta_emit_tokens(builder, &net, chunkable_tokens(operands),
@@ -63,47 +73,49 @@ static void emit_chunks(struct builder *builder, const void *operands, const voi
 
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
 
-// The queries, keys and values of one token, as views of a convolution.
-static void build_convolution(struct variant_case *c, int64_t size, int64_t heads,
-                              struct ggml_tensor *vectors[3], struct delta_convolution *convolution) {
+// The queries, keys and values, as views of a convolution.
+static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_DIMS], struct ggml_tensor *vectors[3],
+                              struct delta_convolution *convolution) {
     enum { TAPS = 4 };
     struct ggml_context *context = c->seeded.context;
-    const int64_t channels = 3 * size * heads;
-    struct ggml_tensor *history = CASE_INPUT(&c->seeded, {TAPS - 1, channels});
-    struct ggml_tensor *fresh = CASE_INPUT(&c->seeded, {1, channels});
+    const int64_t channels = 3 * ne[0] * ne[1];
+    struct ggml_tensor *history = CASE_INPUT(&c->seeded, {TAPS - 1, channels, ne[3]});
+    struct ggml_tensor *fresh = ggml_transpose(context, CASE_INPUT(&c->seeded, {channels, ne[2], ne[3]}));
     struct ggml_tensor *filters = CASE_INPUT(&c->seeded, {TAPS, channels});
     struct ggml_tensor *result =
         ggml_silu(context, ggml_ssm_conv(context, ggml_concat(context, history, fresh, 0), filters));
     *convolution = (struct delta_convolution){case_value(c, result), case_value(c, history),
                                               case_value(c, fresh), case_value(c, filters)};
     for (int i = 0; i < 3; i++) {
-        vectors[i] = ggml_view_2d(context, result, size, heads, size * sizeof(float),
-                                  i * size * heads * sizeof(float));
+        vectors[i] = ggml_view_4d(context, result, ne[0], ne[1], ne[2], ne[3], ne[0] * sizeof(float), result->nb[1],
+                                  result->nb[2], i * ne[0] * ne[1] * sizeof(float));
     }
 }
 
-// One sequence with one snapshot, in these DELTA_ modes. With or without the fused parts, a key is a little
+// One snapshot of one sequence, in these DELTA_ modes; or of two that start from each other's rows of a cache. With or without the fused parts, a key is a little
 // shorter than 1, and the state fades by a few hundredths for each token.
 static void build_case(struct variant_case *c, const struct tuning_key *key, uint32_t modes,
-                       struct delta_operands *operands) {
+ bool trades_rows, struct delta_operands *operands) {
+    static const float rows_to_read[] = {1, 0};
     const int64_t size = (int64_t)key->sizes[HEAD_SIZE], heads = (int64_t)key->sizes[HEADS];
     const int64_t tokens = (int64_t)key->sizes[TOKENS], gate_width = key->sizes[PER_CHANNEL] ? size : 1;
+    const int64_t sequences = trades_rows ? 2 : 1;
     const bool raw_gates = modes & DELTA_RAW_GATE, raw_betas = modes & DELTA_RAW_BETA;
     struct seeded_case *seeded = &c->seeded;
     struct ggml_context *context = seeded->context;
     struct ggml_tensor *vectors[3];
     struct delta_convolution convolution = {0};
     if (modes & DELTA_CONVOLVES) {
-        build_convolution(c, size, heads, vectors, &convolution);
+        build_convolution(c, (int64_t[]){size, heads, tokens, sequences}, vectors, &convolution);
     }
     for (int i = 0; i < 3 && !convolution.result; i++) {
         const float most = i == 2 || modes & DELTA_NORMS ? 1 : 1.5F / sqrtf((float)size);
-        vectors[i] = CASE_INPUT(seeded, {size, heads, tokens}, .least = -most, .most = most);
+        vectors[i] = CASE_INPUT(seeded, {size, heads, tokens, sequences}, .least = -most, .most = most);
     }
     struct ggml_tensor *queries = vectors[0], *keys = vectors[1], *values = vectors[2];
-    struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens},
+    struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens, sequences},
                                            .least = raw_gates ? -1 : -0.1F, .most = raw_gates ? 1 : -0.01F);
-    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens}, .least = raw_betas ? -1 : 0.25F,
+    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens, sequences}, .least = raw_betas ? -1 : 0.25F,
                                            .most = raw_betas ? 1 : 0.75F);
     struct ggml_tensor *states = CASE_INPUT(seeded, {size * size * heads, modes & DELTA_ROWS ? 2 : 1});
     *operands = (struct delta_operands){case_value(c, queries),
@@ -134,16 +146,15 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, uin
             ggml_scale(context, ggml_rms_norm(context, keys, operands->norm_epsilon), operands->norm_scale);
     }
     if (modes & DELTA_ROWS) {
-        struct ggml_tensor *rows = CASE_INPUT(seeded, {1}, GGML_TYPE_I32, .least = 1, .most = 1);
+        struct ggml_tensor *rows = CASE_INPUT(seeded, {sequences}, GGML_TYPE_I32, .fill = FILL_VALUES, .values = rows_to_read);
         operands->rows = case_value(c, rows);
         states = ggml_get_rows(context, states, rows);
     }
     struct ggml_tensor *result = ggml_gated_delta_net(context, queries, keys, values, gates, betas,
-                                                      ggml_reshape_3d(context, states, size, size, heads), 1);
-    case_output(seeded, result);
+                                                      ggml_reshape_4d(context, states, size, size, heads, sequences), 1);
+    case_output(seeded, trades_rows ? ggml_view_1d(context, result, ggml_nelements(values), 0) : result);
     operands->result = case_value(c, result);
-    const uint64_t state_bytes = sizeof(float) * size * size * heads;
-    operands->snapshots = (struct delta_snapshots){state_bytes, state_bytes, state_bytes};
+    operands->snapshots = trades_rows ? *operands->states : delta_own_snapshots(operands);
 }
 
 static uint32_t modes_of(const void *operands, const void *config) {
@@ -154,15 +165,15 @@ static uint32_t modes_of(const void *operands, const void *config) {
 // Two heads, whose state lasts over two chunks and a part of a third. A fused convolution has one token.
 static void self_test_case(struct variant_case *c, const void *problem, void *config, void *small_problem) {
     const struct delta_operands *operands = problem;
-    const uint64_t tokens = operands->convolution.result ? 1 : 2 * CHUNK_TOKENS + 3;
+    const uint64_t tokens = operands->convolution.result ? 3 : 2 * CHUNK_TOKENS + 3;
     const struct tuning_key sizes = {GGML_TYPE_F32,
                                      {operands->per_channel, operands->values->ne[0], 2, tokens}};
     ((struct delta_config *)config)->skips_redo = true;
-    build_case(c, &sizes, modes_of(problem, config), small_problem);
+    build_case(c, &sizes, modes_of(problem, config), c->is_for_helpers && operands->rows && operands->values->ne[3] > 1, small_problem);
 }
 
 static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
-    build_case(c, key, 0, problem);
+    build_case(c, key, 0, false, problem);
 }
 
 // One measurement serves the token counts between two powers of two, and is taken halfway.

@@ -8,6 +8,7 @@
 #define EXPERTS 3
 #define USED 2
 #define HELPER_TOKENS 3
+#define PICKING_TOKENS 2
 // With fewer results, one that happens to cancel would decide the error.
 #define LEAST_ROWS 32
 #define LEAST_ACTIVATED_ROWS 128
@@ -29,6 +30,7 @@ static struct ggml_tensor *activate(struct ggml_context *context, struct ggml_te
     case ACTIVATION_CLAMP: return ggml_clamp(context, x, parameters[0], parameters[1]);
     case ACTIVATION_LEAKY_RELU: return ggml_leaky_relu(context, x, parameters[0], false);
     case ACTIVATION_SQR: return ggml_sqr(context, x);
+    case ACTIVATION_SQRT: return ggml_sqrt(context, x);
     default: GGML_ABORT("a chain has no step for function %u", activation->function);
     }
 }
@@ -156,6 +158,17 @@ static struct ggml_tensor *build_epilogue(struct variant_case *c, struct ggml_te
     return build_steps(c, x, chain, chain_head(chain), chain->length, routed);
 }
 
+// Gives the gate new weights and operands, and returns the GLU. `sums` is the matmul's node.
+static struct ggml_tensor *build_gate(struct variant_case *c, const struct ggml_tensor *sums, struct ggml_tensor *up,
+                                      struct ggml_tensor *weights, struct gate *gate) {
+    struct ggml_context *context = c->seeded.context;
+    struct ggml_tensor *input = sums->src[1], *ids = sums->src[2];
+    struct ggml_tensor *gates = ids ? ggml_mul_mat_id(context, weights, input, ids) : ggml_mul_mat(context, weights, input);
+    gate->weights = case_value(c, weights);
+    gates = build_steps(c, gates, &gate->chain, 0, gate->chain.length, ids ? gates : NULL);
+    return build_glu(context, gates, up, &gate->glu);
+}
+
 static struct ggml_tensor *build_matmul(struct variant_case *c, struct ggml_tensor *weights,
                                         struct ggml_tensor *input, struct ggml_tensor *ids,
                                         struct matmul *matmul) {
@@ -192,7 +205,7 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
                               .epilogue = original->epilogue};
     config->split_k = (uint32_t)min_u64(config->split_k, 2);
 
-    const bool activates = has_activation(&matmul->epilogue.chain);
+    const bool activates = has_activation(&matmul->epilogue.chain) || matmul->epilogue.gate.weights;
     const uint64_t block_rows = c->is_for_helpers ? 1 : config->block_rows;
     const int64_t m = (int64_t)max_u64(block_rows, activates ? LEAST_ACTIVATED_ROWS : LEAST_ROWS) + 4;
     const int64_t tokens =
@@ -209,23 +222,29 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     const float tiny_peak = subnormal_scales_peak(matmul->format.type);
     const bool amplifies = tiny_peak > 0 && is_linear(&matmul->prologue);
     const enum fill fill =
-        amplifies || !matmul->epilogue.chain.length ? FILL_SUBNORMAL_SCALES : FILL_RANDOM_BLOCKS;
+        amplifies || !(matmul->epilogue.chain.length || activates) ? FILL_SUBNORMAL_SCALES : FILL_RANDOM_BLOCKS;
     struct ggml_tensor *weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4,
                                              .most = peak, .fill = fill);
     struct ggml_tensor *ids = NULL;
     if (config->picks_experts) {
-        struct ggml_tensor *logits = CASE_INPUT(seeded, {matrices});
-        matmul->logits = case_value(c, logits);
-        ids = ggml_argsort_top_k(seeded->context, logits, (int)used);
+        struct ggml_tensor *scores = CASE_INPUT(seeded, {matrices, PICKING_TOKENS});
+        struct ggml_tensor *biases = original->biases ? CASE_INPUT(seeded, {matrices}) : NULL;
+        matmul->scores = case_value(c, scores);
+        matmul->biases = case_value(c, biases);
+        ids = ggml_argsort_top_k(seeded->context, biases ? ggml_add(seeded->context, scores, biases) : scores, (int)used);
     } else if (original->ids) {
         ids = CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1,
                          .fill = FILL_CYCLE, .step = 1);
     }
-    const int64_t columns[3] = {k, !ids ? tokens : config->picks_experts ? 1 : used, ids ? tokens : 1};
+    const int64_t columns[3] = {k, !ids ? tokens : config->picks_experts ? 1 : used, ids ? ids->ne[1] : 1};
     struct ggml_tensor *input =
         build_prologue(c, columns, amplifies ? peak / tiny_peak : 1, &matmul->prologue);
-    struct ggml_tensor *result =
-        build_epilogue(c, build_matmul(c, weights, input, ids, matmul), &matmul->epilogue);
+    struct ggml_tensor *sums = build_matmul(c, weights, input, ids, matmul);
+    struct ggml_tensor *result = build_epilogue(c, sums, &matmul->epilogue);
+    if (matmul->epilogue.gate.weights) {
+        weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4, .most = peak, .fill = fill);
+        result = build_gate(c, sums, result, weights, &matmul->epilogue.gate);
+    }
     case_output(seeded, result);
     matmul->result = case_value(c, result);
 }

@@ -43,12 +43,10 @@ static bool can_read_vec4s(const struct value *value) {
     return value->ne[0] % 4 == 0 && value_rows_aligned(value, 4 * ggml_type_size(value->type));
 }
 
-static const struct gpu_shader *shader_for(enum input_type type, bool has_chain) {
-    switch (type) {
-    case INPUT_F16: return has_chain ? &shader_convert_input_f16_chained : &shader_convert_input_f16;
-    case INPUT_INT8_32: return has_chain ? &shader_convert_input_int8_chained : &shader_convert_input_int8;
-    default: return has_chain ? &shader_convert_input_chained : &shader_convert_input;
-    }
+static const struct gpu_shader *shader_for(enum input_type type) {
+    return type == INPUT_F16       ? &shader_convert_input_f16
+           : type == INPUT_INT8_32 ? &shader_convert_input_int8
+                                   : &shader_convert_input;
 }
 
 // A norm's sum and the peak behind a column's scale take one workgroup for the column.
@@ -62,7 +60,7 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
                                                                      : 64);
     const uint64_t kept =
         whole ? min_u64(power_of_two_at_least(divide_up(vec4s, threads)), MAX_KEPT_VEC4S) : 1;
-    dispatch->kernel.shader = shader_for(type, matmul->prologue.chain.length > 0);
+    dispatch->kernel.shader = shader_for(type);
     dispatch->kernel.threads = threads;
     dispatch->grid[0] = whole ? 1 : (uint32_t)divide_up(vec4s, threads);
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);

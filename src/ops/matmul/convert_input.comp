@@ -1,13 +1,15 @@
 #version 460
 // Converts columns of the input to INPUT_F32 or INPUT_INT8.
-// Built again as convert_input_chained, with PROLOGUE_HAS_CHAIN defined.
+// Built optimised.
 #include "ops/matmul/convert_input.glsl"
 
 layout(constant_id = CONVERT_TO_INT8_CONSTANT) const bool TO_INT8 = true;
 
 void store_vec4(u64 column, uint first, vec4 values) {
-    vec2 scale_and_sum;
-    const uint bytes = TO_INT8 ? quantise_vec4(values, peak_bits(values), scale_and_sum) : 0;
+    int total = 0;
+    const float peak = peak_of_run(peak_bits(values));
+    const uint bytes = quantise_vec4(values, peak, total);
+    const vec2 scale_and_sum = scale_and_sum_of_run(peak, total);
     if (first >= args.padded_k) {
         return;
     }
@@ -22,7 +24,7 @@ void store_vec4(u64 column, uint first, vec4 values) {
 }
 
 void main() {
-    const u64 column = open_column(GROUP.y);
+    const u64 column = open_column();
     const uint start = GROUP.x * (4 * KEPT * THREADS);
     keep_input(start);
     [[unroll]] for (uint i = 0; i < KEPT; i++) {

@@ -11,11 +11,10 @@ layout(constant_id = CONVERT_WIDE_CONSTANT) const bool WIDE = true; // the sourc
 
 u64 values_start, gates_start;
 
-// Returns the address of the converted column.
-u64 open_column(uint column) {
-    const uint index = args.first_column + column, plane = index / args.extent[0];
+// Returns the address of the workgroup's converted column.
+u64 open_column() {
+    const uint column = GROUP.y, index = args.first_column + column, plane = index / args.extent[0];
     const uvec4 place = uvec4(0, index % args.extent[0], plane % args.extent[1], plane / args.extent[1]);
-    input_column = column;
     values_start = address_of(args.values, place);
     gates_start = address_of(args.gates, place);
     return args.columns + column * args.column_stride;
@@ -32,10 +31,14 @@ vec4 load_vec4(u64 start, u64 stride, uint first) {
     return values;
 }
 
-vec4 load_values(uint first) {
+uint input_column(uint column) {
+    return GROUP.y;
+}
+
+vec4 load_values(uint column, uint first) {
     return load_vec4(values_start, args.values.stride[0], first);
 }
 
-vec4 load_gates(uint first) {
+vec4 load_gates(uint column, uint first) {
     return load_vec4(gates_start, args.gates.stride[0], first);
 }

@@ -1,6 +1,6 @@
 #version 460
 // Converts the input to f16, with each column's peak brought just below 2^15.
-// Built again as convert_input_f16_chained, with PROLOGUE_HAS_CHAIN defined.
+// Built optimised.
 #include "ops/matmul/convert_column.glsl"
 
 void store_vec4(u64 column, uint first, vec4 values) {
@@ -10,7 +10,7 @@ void store_vec4(u64 column, uint first, vec4 values) {
 }
 
 void main() {
-    const u64 column = open_column(GROUP.y);
+    const u64 column = open_column();
     const uint exponent = clamp(find_peak() >> 23, 16u, 254u);
     store_column(column, uintBitsToFloat((268u - exponent) << 23));
     if (THREAD == 0) {

@@ -80,6 +80,7 @@ static struct dispatch main_dispatch(const struct work *work, const struct piece
     const struct matmul *matmul = work->matmul;
     const struct matmul_config *config = work->config;
     const uint64_t k = (uint64_t)matmul->weights->ne[0], m = (uint64_t)matmul->weights->ne[1];
+    const uint64_t rows = m * matmul_sides(matmul);
     const uint64_t results = piece->token_count * work->results_a_token;
     const uint32_t row_blocks = (uint32_t)divide_up(m, config->block_rows);
     const uint64_t matrices =
@@ -87,9 +88,9 @@ static struct dispatch main_dispatch(const struct work *work, const struct piece
     struct dispatch dispatch = {.kernel = config->kernel,
                                 .grid = {(uint32_t)divide_up(piece->tokens, config->block_tokens), row_blocks,
                                          (uint32_t)piece->groups * config->split_k},
-                                .bytes = matrices * m * ggml_row_size(matmul->format.type, (int64_t)k) +
+                                .bytes = matrices * rows * ggml_row_size(matmul->format.type, (int64_t)k) +
                                          written_bytes,
-                                .flops = 2 * results * m * k};
+                                .flops = 2 * results * rows * k};
     if (matmul->ids) {
         dispatch.grid[0] = row_blocks;
         dispatch.grid[1] = (uint32_t)(config->is_gemm ? count_tiles(work, piece->tokens)
@@ -122,13 +123,20 @@ static void emit_gemv(const struct work *work, const struct piece *piece) {
         arguments.gate_distance =
             prologue_gates(prologue) ? value_address(&prologue->gates) - value_address(&prologue->values) : 0;
     }
-    if (matmul->ids) {
-        arguments.ids_or_logits = work->config->picks_experts
-                                      ? bind_value(work->builder, ACCESS_READ, matmul->logits)
-                                      : bind_ids(work, piece);
+    if (matmul->epilogue.gate.weights) {
+        arguments.gate_distance =
+            bind_value(work->builder, ACCESS_READ, matmul->epilogue.gate.weights) - arguments.matmul.weights;
+    }
+    if (work->config->picks_experts) {
+        arguments.ids_or_scores =
+            bind_value(work->builder, ACCESS_READ, matmul->scores) + piece->first_token * matmul->scores->nb[1];
+        arguments.id_stride[1] = (u32)matmul->scores->nb[1];
+        arguments.report_or_biases = bind_value(work->builder, ACCESS_READ, matmul->biases);
+    } else if (matmul->ids) {
+        arguments.ids_or_scores = bind_ids(work, piece);
         arguments.id_stride[0] = (u32)matmul->ids->nb[0];
         arguments.id_stride[1] = (u32)matmul->ids->nb[1];
-        arguments.index_report = builder_index_report(work->builder);
+        arguments.report_or_biases = builder_index_report(work->builder);
     }
     emit_main(work, piece, result, (struct dispatch){WITH_ARGUMENTS(arguments)});
 }

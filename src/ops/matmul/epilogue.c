@@ -12,5 +12,11 @@ epilogue_arguments epilogue_bind(struct builder *builder, const struct epilogue 
             bind_value(builder, ACCESS_READ, epilogue->slot_weights) + sizeof(float) * summed.first;
     }
     chain_bind(builder, &epilogue->chain, &summed, &stored, arguments.operands, arguments.parameters);
+    if (epilogue->gate.weights) {
+        chain_bind(builder, &epilogue->gate.chain, &stored, &stored, arguments.operands + EPILOGUE_GATE_OPERANDS,
+                   arguments.parameters);
+        arguments.parameters[0] = epilogue->gate.glu.alpha;
+        arguments.parameters[1] = epilogue->gate.glu.limit;
+    }
     return arguments;
 }

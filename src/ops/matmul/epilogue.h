@@ -1,7 +1,8 @@
 // What a matmul kernel does to its sums before it stores them:
 //
-//   result = chain(sums)                                           or, with the MoE combine,
-//   result = tail(sum over a token's slots of head(sums) * weight)
+//   result = chain(sums)                                            or, with the MoE combine,
+//   result = tail(sum over a token's slots of head(sums) * weight)  or, with a gate,
+//   result = GLU(chain(the gate's sums), chain(sums))
 //
 // The combine rounds each product and each sum, from slot 0 on, as the nodes that it stands for would.
 #ifndef SCORIA_MATMUL_EPILOGUE_H
@@ -14,6 +15,8 @@
 
 #define EPILOGUE_OPERANDS 4
 #define EPILOGUE_PARAMETERS 4
+// With a gate the chain has at most so many operands, and the gate's follow them. The parameters are the GLU's.
+#define EPILOGUE_GATE_OPERANDS 2
 
 SHARED_STRUCT(epilogue_arguments) {
     u64 slot_weights;
@@ -26,6 +29,11 @@ SHARED_STRUCT(epilogue_arguments) {
 struct epilogue {
     struct chain chain;
     const struct value *slot_weights; // packed f32 [1, used, tokens]; NULL without the combine
+    struct gate {
+        const struct value *weights; // laid out like the matmul's; NULL without a gate
+        struct chain chain;          // the same steps, with other operands
+        struct glu glu;
+    } gate;
 };
 
 static inline bool epilogue_fits(const struct epilogue *epilogue) {

@@ -178,8 +178,8 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
     const struct gemm_shape *shape = parameters;
     struct matmul_config *config = configured;
     const uint32_t split_k = shape->split_k;
-    if (matmul->epilogue.slot_weights) {
-        return "only the GEMV kernel has the MoE combine";
+    if (matmul->epilogue.slot_weights || matmul->epilogue.gate.weights) {
+        return "only the GEMV kernel has the MoE combine and the gate";
     }
     if (split_k > 1 &&
         (matmul->ids || split_k * value_bytes(matmul->result) > builder_scaled(builder, MAX_SPLIT_K_BYTES))) {

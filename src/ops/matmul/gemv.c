@@ -6,24 +6,24 @@
 
 // Teams and workgroups are sized in subgroups, of which a wider one counts as this many lanes.
 #define MAX_COUNTED_LANES 32
-// A team grows until the matmul has about this many subgroups: enough loads in flight to hide memory's
-// latency.
+// A team grows until the matmul has about this many subgroups for each row that a team takes: enough loads in
+// flight to hide memory's latency.
 #define WANTED_SUBGROUPS 4096
 #define MAX_WORKGROUP_SUBGROUPS 32
 #define PLAIN_THREADS 128
 // Workgroups that run the prologue all compute the same column. Up to this many elements in all, that takes
 // less time than the barrier after a dispatch that converts it once.
-#define MAX_PROLOGUE_ELEMENTS 2200000
+#define MAX_PROLOGUE_ELEMENTS 4500000
 // With more weights than this a barrier is nothing beside the time to read them, which the prologue slows.
 #define MAX_PROLOGUE_WEIGHTS (1 << 26)
 #define PROLOGUE_THREADS 512
-#define MAX_PROLOGUE_PASSES 4
+#define MAX_PROLOGUE_PASSES 8
 #define MAX_PROLOGUE_VEC4S 8 // for each thread
 // Up to this many rows get a team each.
 #define FEW_ROWS 512
 // Every workgroup that picks its expert ranks them all, so few and large ones are best.
 #define PICKING_THREADS 512
-#define MAX_PICKED_LOGITS 16 // for each lane
+#define MAX_PICKED_SCORES 16 // for each lane
 // With the MoE combine a workgroup computes one input for each expert, so it needs more threads.
 #define COMBINE_THREADS 1024
 // More threads would leave too few registers for four rows, or for a compiler that spills readily.
@@ -46,7 +46,7 @@ static uint32_t choose_team(const struct builder *builder, const struct matmul *
     const uint64_t rows =
         (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
     const uint64_t lanes = counted_lanes(builder), threads = WANTED_SUBGROUPS * lanes;
-    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(4 * threads, rows)), lanes);
+    const uint64_t wanted = max_u64(power_of_two_at_least(divide_up(2 * threads, rows)), lanes);
     // Once the device is full, two pieces for each thread beat a sum across subgroups.
     const bool shares_out = pieces > lanes && rows * pieces >= 2 * threads;
     const uint64_t useful = max_u64(power_of_two_at_least(pieces) / (shares_out ? 2 : 1), 4);
@@ -69,8 +69,8 @@ static uint32_t choose_rows(const struct builder *builder, const struct matmul *
     if (!matmul->ids && matmul->weights->ne[1] * matmul->weights->ne[2] <= FEW_ROWS) {
         return 1;
     }
-    const uint64_t row_threads =
-        (uint64_t)value_elements(matmul->result) * summed_slots(matmul) * choose_team(builder, matmul);
+    const uint64_t row_threads = (uint64_t)value_elements(matmul->result) * summed_slots(matmul) *
+                                 matmul_sides(matmul) * choose_team(builder, matmul);
     const bool are_few = row_threads <= 8 * counted_lanes(builder) * WANTED_SUBGROUPS;
     return count_block_tokens(matmul) == 1 && are_few ? 2 : GEMV_MAX_ROWS;
 }
@@ -93,6 +93,7 @@ static struct matmul_config configure(const struct builder *builder, const struc
                                       uint32_t passes) {
     const uint32_t block_tokens = count_block_tokens(matmul), team = choose_team(builder, matmul);
     const uint32_t rows = shape->rows, slots = summed_slots(matmul);
+    const struct gate *gate = &matmul->epilogue.gate;
     const uint32_t threads =
         slot_threads(builder, team, slots, workgroup_threads(builder, shape, wanted_threads));
     const bool floats = matmul->format.is_float || matmul->least_precision != INPUT_INT8;
@@ -100,6 +101,7 @@ static struct matmul_config configure(const struct builder *builder, const struc
         .kernel = {&shader_gemv[matmul->format.index],
                    slots * threads,
                    {[ROUTED_CONSTANT] = matmul->ids != NULL,
+                    [GEMV_GLU_CONSTANT] = gate->weights ? gate->glu.variant : NO_GLU,
                     [GEMV_TEAM_CONSTANT] = team,
                     [GEMV_ROWS_CONSTANT] = rows,
                     [GEMV_TOKENS_CONSTANT] = block_tokens,
@@ -108,60 +110,70 @@ static struct matmul_config configure(const struct builder *builder, const struc
                     [GEMV_SLOTS_CONSTANT] = slots,
                     [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(matmul->weights)}},
         .input_type = floats ? INPUT_F32 : INPUT_INT8,
-        .block_rows = threads / team * rows * passes,
+        .block_rows = threads / team * rows / matmul_sides(matmul) * passes,
         .block_tokens = block_tokens,
         .split_k = 1};
     epilogue_specialise(&matmul->epilogue, &config.kernel);
     return config;
 }
 
-// An upper bound, for one token and a prologue that keeps `vec4s` in the workgroup.
-static uint64_t shared_bytes(const struct builder *builder, const struct matmul *matmul,
-                             const struct matmul_config *config, uint64_t vec4s) {
-    const bool floats = config->input_type == INPUT_F32;
-    const uint64_t team_lanes =
-        min_u64(choose_team(builder, matmul), builder_caps(builder)->limits.subgroup_size);
-    const uint64_t sums =
-        config->kernel.threads / team_lanes * GEMV_MAX_ROWS * GEMV_SUM_COPIES(MAX_PROLOGUE_PASSES);
-    const uint64_t scalars = summed_slots(matmul) + 16;
-    return 16 * GEMV_INPUT_CHUNKS(floats, vec4s) + 8 * GEMV_INPUT_SCALES(floats, vec4s) +
-           4 * (PROLOGUE_SHARED_FLOATS(matmul->prologue.norms, vec4s) + sums + scalars);
+// A workgroup that passes a barrier anyway is large enough to be worth its own copy.
+static void share_codebook(const struct matmul *matmul, struct matmul_config *config) {
+    config->kernel.constants[CODEBOOK_WORDS_CONSTANT] = matmul->format.codebook_bytes / 4;
 }
 
-// Lets each workgroup run the prologue for its own column, if that fits and pays.
+// An upper bound, for a prologue that keeps `runs` in the workgroup.
+static uint64_t shared_bytes(const struct builder *builder, const struct matmul *matmul,
+                             const struct matmul_config *config, uint64_t runs) {
+    const uint32_t *constants = config->kernel.constants;
+    const uint64_t team_lanes = min_u64(constants[GEMV_TEAM_CONSTANT], builder_caps(builder)->limits.subgroup_size);
+    const uint64_t sums = config->kernel.threads / team_lanes * constants[GEMV_ROWS_CONSTANT] *
+                          power_of_two_at_least(config->block_tokens) * GEMV_SUM_COPIES(constants[GEMV_PASSES_CONSTANT]);
+    const uint64_t run_bytes = (config->input_type == INPUT_F32 ? 64 : 24) + 4 * matmul->prologue.norms;
+    return runs * run_bytes + 4 * (sums + summed_slots(matmul) + 64) + matmul->format.codebook_bytes;
+}
+
+// A lane that has a whole run needs no shuffles, and pays for the run's scale once.
+static uint32_t choose_run_lanes(const struct matmul_config *config, uint64_t runs) {
+    return runs >= config->kernel.threads ? 1 : 2;
+}
+
+// Lets each workgroup run the prologue for its own columns, if that fits and pays.
 static bool fuse_prologue(const struct builder *builder, const struct matmul *matmul,
                           struct matmul_config *config) {
-    const uint64_t elements = (uint64_t)matmul->input->ne[0] * summed_slots(matmul);
-    const uint64_t workgroups =
-        divide_up((uint64_t)matmul->weights->ne[1], config->block_rows) * matmul_result_columns(matmul);
-    const uint64_t kept = divide_up(elements / 4, config->kernel.threads);
+    const struct gpu_limits *limits = &builder_caps(builder)->limits;
+    const uint64_t k = (uint64_t)matmul->input->ne[0], columns = (uint64_t)summed_slots(matmul) * config->block_tokens;
+    const uint64_t workgroups = divide_up((uint64_t)matmul->weights->ne[1], config->block_rows) *
+                                divide_up(matmul_result_columns(matmul), config->block_tokens);
+    const uint32_t run_lanes = choose_run_lanes(config, columns * k / 16);
+    const uint64_t runs = columns * GEMV_COLUMN_RUNS(k, columns, limits->subgroup_size / run_lanes);
+    const uint64_t kept = divide_up(runs * run_lanes, config->kernel.threads) * (4 / run_lanes);
     // A column that all of a token's experts share is converted while the router picks them.
     const bool has_time = matmul->ids && matmul->input->ne[1] == 1;
-    // A norm needs the whole workgroup for one column.
-    const bool can_run = config->block_tokens == 1 && (summed_slots(matmul) == 1 || !matmul->prologue.norms);
     config->reads_input = true;
+    config->kernel.constants[GEMV_K_CONSTANT] = (uint32_t)k;
+    config->kernel.constants[GEMV_RUN_LANES_CONSTANT] = run_lanes;
     prologue_specialise(&matmul->prologue, kept, &config->kernel);
-    if (matmul->prologue.chain.length) {
-        config->kernel.shader = &shader_gemv_chained[matmul->format.index];
-    }
-    return can_run && !has_time && workgroups * elements <= MAX_PROLOGUE_ELEMENTS &&
-           value_elements(matmul->result) * elements <= MAX_PROLOGUE_WEIGHTS && kept <= MAX_PROLOGUE_VEC4S &&
-           shared_bytes(builder, matmul, config, kept * config->kernel.threads) <=
-               builder_caps(builder)->limits.shared_bytes;
+    share_codebook(matmul, config);
+    return !has_time && workgroups * columns * k <= MAX_PROLOGUE_ELEMENTS &&
+           (uint64_t)matmul->weights->ne[1] * k <= MAX_PROLOGUE_WEIGHTS && kept <= MAX_PROLOGUE_VEC4S &&
+           shared_bytes(builder, matmul, config, runs) <= limits->shared_bytes;
 }
 
 // The experts' first matmuls would wait for the router, unless they pick for themselves.
 static struct matmul_config configure_without_prologue(const struct builder *builder,
                                                        const struct matmul *matmul,
                                                        const struct gemv_shape *shape) {
-    const uint64_t logits =
+    const uint64_t scores =
         divide_up((uint64_t)matmul->weights->ne[2], builder_caps(builder)->limits.subgroup_size);
-    if (!matmul->logits || matmul->input->ne[1] > 1 || logits > MAX_PICKED_LOGITS) {
-        return configure(builder, matmul, shape, PLAIN_THREADS, 1);
+    if (!matmul->scores || matmul->input->ne[1] > 1 || scores > MAX_PICKED_SCORES) {
+        return configure(builder, matmul, shape, PLAIN_THREADS, shape->passes);
     }
-    struct matmul_config config = configure(builder, matmul, shape, PICKING_THREADS, 1);
+    struct matmul_config config = configure(builder, matmul, shape, PICKING_THREADS, shape->passes);
     config.picks_experts = true;
-    config.kernel.constants[GEMV_LOGITS_CONSTANT] = (uint32_t)logits;
+    config.kernel.constants[GEMV_SCORES_CONSTANT] = (uint32_t)scores;
+    config.kernel.constants[GEMV_BIASED_CONSTANT] = matmul->biases != NULL;
+    share_codebook(matmul, &config);
     return config;
 }
 
@@ -178,7 +190,7 @@ static struct matmul_config configure_shape(const struct builder *builder, const
     for (uint32_t passes = 1; !shape->is_unfused && passes <= MAX_PROLOGUE_PASSES; passes *= 2) {
         struct matmul_config fused =
             configure(builder, matmul, shape,
-                      matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes);
+                      matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes * shape->passes);
         if (fuse_prologue(builder, matmul, &fused)) {
             return fused;
         }
@@ -213,24 +225,30 @@ const char *gemv_configure(const struct builder *builder, const void *problem, c
     const struct gemv_shape *named = parameters;
     struct matmul_config *config = configured;
     struct gemv_shape shape = *named;
-    shape.rows = named->rows ? named->rows : choose_rows(builder, matmul);
+    const uint32_t sides = matmul_sides(matmul);
+    shape.rows = (uint32_t)max_u64(named->rows ? named->rows : choose_rows(builder, matmul), sides);
+    shape.passes = (uint32_t)max_u64(named->passes, 1);
     *config = configure_shape(builder, matmul, &shape);
-    while (!fits_registers(builder, matmul, config) && (shape.rows > 1 || !shape.is_unfused)) {
+    while (!fits_registers(builder, matmul, config) && (shape.rows > sides || !shape.is_unfused)) {
         if (named->rows) {
             return "it takes too many registers";
         }
-        shape.is_unfused |= shape.rows == 1;
-        shape.rows = (shape.rows + 1) / 2;
+        shape.is_unfused |= shape.rows == sides;
+        shape.rows = (uint32_t)max_u64(shape.rows / 2, sides);
         *config = configure_shape(builder, matmul, &shape);
     }
     return NULL;
 }
 
+bool matmul_has_few_tokens(const struct matmul *matmul) {
+    const uint64_t tokens = matmul_tokens(matmul);
+    return tokens <= MAX_FIXED_TOKENS ||
+           (matmul->ids && !grouping_can_pay(tokens, (uint64_t)matmul->ids->ne[0], (uint64_t)matmul->weights->ne[2]));
+}
+
 bool matmul_can_combine(const struct builder *builder, const struct matmul *matmul) {
-    const uint64_t slots = (uint64_t)matmul->ids->ne[0], tokens = matmul_tokens(matmul);
-    return (tokens <= MAX_FIXED_TOKENS ||
-            !grouping_can_pay(tokens, slots, (uint64_t)matmul->weights->ne[2])) &&
-           (uint64_t)matmul->input->ne[1] == slots &&
+    const uint64_t slots = (uint64_t)matmul->ids->ne[0];
+    return matmul_has_few_tokens(matmul) && (uint64_t)matmul->input->ne[1] == slots &&
            slots * builder_threads(builder, choose_team(builder, matmul)) <=
                builder_caps(builder)->limits.threads;
 }

@@ -2,10 +2,11 @@
 // Matmuls with a few columns, which are bound by reading the weights. A team of threads shares ROWS rows, each
 // thread taking every TEAM-th piece of them. The order of a sum depends on TEAM alone, so a column gets the same
 // bits whatever ROWS and TOKENS are.
-// Built again as gemv_chained, with PROLOGUE_HAS_CHAIN defined.
+// Built optimised.
 #include "ops/matmul/gemv.h"
 #define ARGUMENTS gemv_arguments
 #include "ops/matmul/matmul.glsl"
+#define SHARED_CODEBOOK
 #include "kernel/formats/format.glsl"
 #include "kernel/glsl/index_report.glsl"
 #include "ops/matmul/gemv_top_k.glsl"
@@ -17,15 +18,19 @@ layout(constant_id = GEMV_TOKENS_CONSTANT) const uint TOKENS = 1;
 layout(constant_id = GEMV_PASSES_CONSTANT) const uint PASSES = 1;
 // Above 1, a workgroup takes the same rows of all the experts that a token uses, and runs the MoE combine.
 layout(constant_id = GEMV_SLOTS_CONSTANT) const uint SLOTS = 1;
+// With a GLU, a team's rows come in pairs: one of the weights, and the same one of the gate's.
+layout(constant_id = GEMV_GLU_CONSTANT) const uint EPILOGUE_GLU = NO_GLU;
 
+const uint SIDES = EPILOGUE_GLU == NO_GLU ? 1 : 2;
 const uint SLOT_THREADS = THREADS / SLOTS;
 #define SLOT (SLOTS > 1 ? THREAD / SLOT_THREADS : 0)
 #define SLOT_THREAD (SLOTS > 1 ? THREAD % SLOT_THREADS : THREAD)
-const uint PASS_ROWS = SLOT_THREADS / TEAM * ROWS;
+const uint PASS_ROWS = SLOT_THREADS / TEAM * (ROWS / SIDES); // of the result
 
 const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
 const uint SUMS = ROWS * TOKEN_SLOTS;
 
+uint first_column, column_count; // of the workgroup's results
 u64 rows[ROWS];
 float sums[SUMS]; // [token][row]
 
@@ -46,12 +51,12 @@ void add_product(uint sum, float a, float b) {
 const bool LOADS_EARLY = FUSES_PROLOGUE ? true : PASSES > 1;
 
 uint first_row_of(uint pass) {
-    return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + SLOT_THREAD / TEAM * ROWS;
+    return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + SLOT_THREAD / TEAM * (ROWS / SIDES);
 }
 
 void open_rows(u64 matrix, uint pass) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        rows[row] = row_of(matrix, first_row_of(pass) + row);
+        rows[row] = row_of(matrix, first_row_of(pass) + row / SIDES) + row % SIDES * args.gate_distance;
     }
     if (LOADS_EARLY) {
         load_pieces(min(THREAD % TEAM, piece_count() - 1));
@@ -75,10 +80,10 @@ void accumulate(uint pieces) {
 
 const uint TEAM_LANES = TEAM < SUBGROUP_SIZE ? TEAM : SUBGROUP_SIZE;
 const uint TEAM_SUBGROUPS = TEAM / TEAM_LANES;
-const uint SUMS_A_LANE = SUMS > TEAM_LANES ? SUMS / TEAM_LANES : 1;
-const uint LANES_A_SUM = TEAM_LANES > SUMS ? TEAM_LANES / SUMS : 1;
+const uint SUMS_A_LANE = SUMS / SIDES > TEAM_LANES ? SUMS / TEAM_LANES : SIDES;
+const uint LANES_A_SUM = TEAM_LANES * SUMS_A_LANE / SUMS;
 
-shared float subgroup_sums[GEMV_SUM_COPIES(PASSES)][SUBGROUPS][SUMS];
+shared float subgroup_sums[GEMV_SUM_COPIES(PASSES)][TEAM_SUBGROUPS > 1 ? SUBGROUPS : 1][SUMS];
 
 // A butterfly in which partners trade halves of their lists, so that it takes about one shuffle for each sum.
 // A lane ends up with the SUMS_A_LANE totals from FIRST_LANE_SUM on.
@@ -87,40 +92,56 @@ void add_across_lanes() {
     [[unroll]] for (uint stage = 1; stage <= 7; stage++) {
         const uint distance = TEAM_LANES >> stage, kept = SUMS >> stage;
         const bool upper = (LANE & distance) != 0;
-        if (distance > 0 && kept == 0) {
-            sums[0] += subgroupShuffleXor(sums[0], distance);
-        } else if (distance > 0) {
-            [[unroll]] for (uint i = 0; i < SUMS / 2; i++) {
-                if (i < kept) {
-                    const float low = sums[i], high = sums[i + kept];
-                    sums[i] = (upper ? high : low) + subgroupShuffleXor(upper ? low : high, distance);
-                }
+        [[unroll]] for (uint i = 0; i < (SUMS / 2 > SIDES ? SUMS / 2 : SIDES); i++) {
+            if (distance > 0 && kept < SIDES && i < SIDES) {
+                sums[i] += subgroupShuffleXor(sums[i], distance);
+            } else if (distance > 0 && i < kept) {
+                const float low = sums[i], high = sums[i + kept];
+                sums[i] = (upper ? high : low) + subgroupShuffleXor(upper ? low : high, distance);
             }
         }
     }
 }
 
+// Where the lane's i-th sum belongs.
+ChainPlace place_of_sum(uint i, uint expert, uint pass) {
+    const uint index = FIRST_LANE_SUM + i;
+    return ChainPlace(1, MATMUL.m, first_column + index / ROWS, first_row_of(pass) + index % ROWS / SIDES, expert);
+}
+
 // The first subgroup of a team stores its totals.
-bool stores_sum(uint column_count, uint pass, uint index) {
-    return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && index / ROWS < column_count &&
-           first_row_of(pass) + index % ROWS < MATMUL.m;
+bool stores_sum(ChainPlace place) {
+    return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && place.column - first_column < column_count &&
+           place.row < MATMUL.m;
 }
 
 float own_operands[SUMS_A_LANE][epilogue_length > 0 ? epilogue_length : 1];
 
 // The epilogue's operands are loaded early, so that they arrive during the sums.
-void load_operands(uint first_column, uint column_count, uint expert, uint pass) {
+void load_operands(uint expert, uint pass) {
     [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
-        const uint index = FIRST_LANE_SUM + i;
-        const ChainPlace place =
-            ChainPlace(1, MATMUL.m, first_column + index / ROWS, first_row_of(pass) + index % ROWS, expert);
+        const ChainPlace place = place_of_sum(i, expert, pass);
         [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
-            own_operands[i][step] = stores_sum(column_count, pass, index) ? epilogue_load(step, place).x : 0;
+            const uint kind = epilogue_step(step);
+            const u64 operand = args.epilogue.operands[STEP_OPERAND(kind) + i % SIDES * EPILOGUE_GATE_OPERANDS];
+            own_operands[i][step] = stores_sum(place) ? load_step_operand(STEP_BROADCAST(kind), operand, place).x : 0;
         }
     }
 }
 
-void add_and_store(uint first_column, uint column_count, uint pass) {
+float finish_sum(uint i, uint pass) {
+    precise float sum = sums[i];
+    [[unroll]] for (uint other = 1; other < TEAM_SUBGROUPS; other++) {
+        sum += subgroup_sums[pass % 2][SUBGROUP + other][FIRST_LANE_SUM + i];
+    }
+    float gate = 1;
+    [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
+        sum = epilogue_apply(step, sum, own_operands[i][step], gate);
+    }
+    return sum;
+}
+
+void add_and_store(uint pass) {
     add_across_lanes();
     if (TEAM_SUBGROUPS > 1) {
         [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
@@ -130,71 +151,79 @@ void add_and_store(uint first_column, uint column_count, uint pass) {
         }
         barrier();
     }
-    [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i++) {
-        const uint index = FIRST_LANE_SUM + i;
-        if (stores_sum(column_count, pass, index)) {
-            precise float sum = sums[i];
-            [[unroll]] for (uint other = 1; other < TEAM_SUBGROUPS; other++) {
-                sum += subgroup_sums[pass % 2][SUBGROUP + other][index];
+    [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i += SIDES) {
+        const ChainPlace place = place_of_sum(i, NO_EXPERT, pass);
+        if (stores_sum(place)) {
+            vec2 sides;
+            [[unroll]] for (uint side = 0; side < SIDES; side++) {
+                sides[side] = finish_sum(i + side, pass);
             }
-            float gate = 1;
-            [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
-                sum = epilogue_apply(step, sum, own_operands[i][step], gate);
-            }
-            store_f32(result_address(first_column + index / ROWS, first_row_of(pass) + index % ROWS), sum);
+            const float alpha = args.epilogue.parameters[0], limit = args.epilogue.parameters[1];
+            store_f32(result_address(place.column, place.row),
+                      SIDES == 1 ? sides.x : gated_linear_unit(EPILOGUE_GLU, sides.y, sides.x, alpha, limit));
         }
     }
 }
 
 uint load_id(uint token, uint slot) {
-    return load_u32(args.ids_or_logits + (token * args.id_stride[1] + slot * args.id_stride[0]));
+    return load_u32(args.ids_or_scores + (token * args.id_stride[1] + slot * args.id_stride[0]));
 }
 
 #include "ops/matmul/gemv_combine.glsl"
 
-uint expert_of(uint column) {
-    return PICKED_LOGITS > 0 ? pick_expert(args.ids_or_logits, MATMUL.matrices, column)
-                             : load_id(column / MATMUL.used, column % MATMUL.used);
+// The whole workgroup calls it.
+uint find_expert(uint column) {
+    const uint token = column / MATMUL.used, slot = column % MATMUL.used;
+    if (LANE_SCORES == 0) {
+        const uint id = SLOTS > 1 ? load_id(COLUMN_BLOCK, SLOT) : load_id(token, slot);
+        if (id >= MATMUL.matrices && int(id) != -1) {
+            report_index(args.report_or_biases, id, MATMUL.matrices);
+        }
+        return id < MATMUL.matrices ? id : NO_EXPERT;
+    }
+    if (SUBGROUP == 0) {
+        pick_expert(args.ids_or_scores + token * args.id_stride[1], args.report_or_biases, MATMUL.matrices, slot);
+    }
+    barrier();
+    return picked_expert;
 }
 
 void main() {
-    uint first_column = COLUMN_BLOCK * SLOTS + SLOT, column_count = 1, expert = NO_EXPERT;
-    bool has_matrix = true;
+    uint expert = NO_EXPERT;
     u64 matrix;
     if (ROUTED) {
-        expert = expert_of(first_column);
-        has_matrix = expert < MATMUL.matrices;
-        matrix = matrix_of_expert(has_matrix ? expert : 0);
-        if (!has_matrix && int(expert) != -1) {
-            report_index(args.index_report, expert, MATMUL.matrices);
-        }
+        first_column = COLUMN_BLOCK * SLOTS;
+        column_count = SLOTS;
+        expert = find_expert(first_column);
+        matrix = matrix_of_expert(expert == NO_EXPERT ? 0 : expert);
     } else {
         first_column = GROUP.z * MATMUL.tokens + COLUMN_BLOCK * TOKENS;
-        column_count = min(TOKENS, MATMUL.tokens - COLUMN_BLOCK * TOKENS);
+        column_count = TOKENS > 1 ? min(TOKENS, MATMUL.tokens - COLUMN_BLOCK * TOKENS) : 1;
         matrix = matrix_of_group(GROUP.z);
     }
-    [[unroll]] for (uint token = 0; token < TOKENS; token++) {
-        const uint column = input_column_of(first_column + min(token, column_count - 1));
-        columns[token] = MATMUL.input_columns + u64(column) * MATMUL.input_stride;
-    }
+    open_columns();
     open_rows(matrix, 0);
+    share_codebook();
     if (FUSES_PROLOGUE) {
-        run_prologue(input_column_of(first_column));
+        run_prologue();
+    }
+    if (FUSES_PROLOGUE || CODEBOOK_WORDS > 0) {
+        barrier();
     }
     [[dont_unroll]] for (uint pass = 0; pass < PASSES; pass++) {
         if (SLOTS > 1) {
             load_combine_operands(pass);
         } else {
-            load_operands(first_column, column_count, has_matrix ? expert : NO_EXPERT, pass);
+            load_operands(expert, pass);
         }
-        accumulate(has_matrix ? piece_count() : 0);
+        accumulate(ROUTED && expert == NO_EXPERT ? 0 : piece_count());
         if (pass + 1 < PASSES) {
             open_rows(matrix, pass + 1);
         }
         if (SLOTS > 1) {
             combine_and_store(pass);
         } else {
-            add_and_store(first_column, column_count, pass);
+            add_and_store(pass);
         }
         if (PASSES == 1) {
             break; // or Mesa keeps the loop, and with it two more copies of the early loads

@@ -6,18 +6,22 @@
 #include "ops/matmul/epilogue.h"
 #include "ops/matmul/prologue.h"
 
+#define GEMV_GLU_CONSTANT 0
+#define GEMV_BIASED_CONSTANT 1
+#define GEMV_RUN_LANES_CONSTANT 2
 #define GEMV_TEAM_CONSTANT 4
 #define GEMV_ROWS_CONSTANT 5
 #define GEMV_TOKENS_CONSTANT 6
 #define GEMV_FLOAT_INPUT_CONSTANT 7
 #define GEMV_PASSES_CONSTANT 11
 #define GEMV_SLOTS_CONSTANT 12
-#define GEMV_LOGITS_CONSTANT 13
+#define GEMV_SCORES_CONSTANT 13
+#define GEMV_K_CONSTANT 14
 
-// A workgroup that runs the prologue keeps `vec4s` of its result in shared memory, in so many uvec4s and
-// vec2s.
-#define GEMV_INPUT_CHUNKS(float_input, vec4s) ((float_input) ? (vec4s) : (vec4s) / 4)
-#define GEMV_INPUT_SCALES(float_input, vec4s) ((float_input) ? 1 : (vec4s) / 4)
+// The runs that a workgroup keeps for each of its columns. Several are padded to whole units and subgroups.
+#define GEMV_PADDED_RUNS(runs, multiple) (((runs) + (multiple) - 1) / (multiple) * (multiple))
+#define GEMV_COLUMN_RUNS(k, columns, subgroup_runs) \
+    GEMV_PADDED_RUNS((k) / 16, (columns) == 1 ? 1 : (subgroup_runs) > 2 ? (subgroup_runs) : 2)
 // Each subgroup, or each team that is smaller, leaves its sums in shared memory. Passes take turns with two
 // copies.
 #define GEMV_SUM_COPIES(passes) ((passes) > 1 ? 2 : 1)
@@ -25,9 +29,11 @@
 
 SHARED_STRUCT(gemv_arguments) {
     matmul_arguments matmul;
-    u64 gate_distance; // from a column of the prologue's values to its gates
-    u64 ids_or_logits; // i32 [used, tokens]; with GEMV_LOGITS_CONSTANT, one token's f32 [experts]
-    u64 index_report;  // for an id that is neither an expert nor -1
+    // From a column of the prologue's values to its gates or, with a GLU in the epilogue, from the weights to the
+    // gate's.
+    u64 gate_distance;
+    u64 ids_or_scores;    // i32 [used, tokens]; with GEMV_SCORES_CONSTANT, f32 [experts, tokens]
+    u64 report_or_biases; // for an id that is neither an expert nor -1; or what is added to the scores
     u32 id_stride[2];
     prologue_arguments prologue;
     epilogue_arguments epilogue;

@@ -5,7 +5,7 @@ Raw raw[ROWS];
 
 void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
     [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
-        const vec4 values = uintBitsToFloat(column_chunk(token, 4 * run + quarter));
+        const vec4 values = column_vec4(token, 4 * run + quarter);
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
             const vec4 weights = unit_vec4(units[row], side, quarter);
             [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -15,9 +15,7 @@ void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {
     }
 }
 
-void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
-    const ivec4 codes = ivec4(column_chunk(token, run));
-    const vec2 scale_and_sum = column_scale_and_sum(token, run);
+void add_byte_run(Unit units[ROWS], uint side, uint token, ivec4 codes, vec2 scale_and_sum) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
         int product = 0;
         [[unroll]] for (uint quarter = 0; quarter < 4; quarter++) {
@@ -36,12 +34,12 @@ void add_byte_run(Unit units[ROWS], uint side, uint token, uint run) {
 }
 
 uint piece_count() {
-    return MATMUL.k / 32;
+    return INPUT_K / 32;
 }
 
 void load_pieces(uint unit) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_unit(rows[row], unit, MATMUL.k);
+        raw[row] = load_unit(rows[row], unit, INPUT_K);
     }
 }
 
@@ -51,11 +49,12 @@ void add_pieces(uint unit) {
         units[row] = decode_unit(raw[row], unit);
     }
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        const vec4 scales = FLOAT_INPUT ? vec4(0) : column_scales(token, unit);
         [[unroll]] for (uint side = 0; side < 2; side++) {
             if (FLOAT_INPUT) {
                 add_float_run(units, side, token, run_of(unit, side));
             } else {
-                add_byte_run(units, side, token, run_of(unit, side));
+                add_byte_run(units, side, token, column_bytes(token, unit, side), side == 0 ? scales.xy : scales.zw);
             }
         }
     }

@@ -9,12 +9,12 @@ void add_products(uint sum, vec4 weights, vec4 values) {
 }
 
 uint piece_count() {
-    return divide_up(MATMUL.k, CHUNK_ELEMENTS);
+    return divide_up(INPUT_K, CHUNK_ELEMENTS);
 }
 
 void load_pieces(uint chunk) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
-        raw[row] = load_chunk(rows[row], chunk, MATMUL.k);
+        raw[row] = load_chunk(rows[row], chunk, INPUT_K);
     }
 }
 
@@ -26,7 +26,7 @@ void add_pieces(uint piece) {
     const uint chunk = HIDES_COUNTER ? min(piece, piece_count() - 1) : piece;
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
         [[unroll]] for (uint part = 0; part < WORD_ELEMENTS; part++) {
-            const vec4 values = uintBitsToFloat(column_chunk(token, chunk * WORD_ELEMENTS + part));
+            const vec4 values = column_vec4(token, chunk * WORD_ELEMENTS + part);
             [[unroll]] for (uint row = 0; row < ROWS; row++) {
                 add_products(token * ROWS + row, chunk_vec4(raw[row], part), values);
             }

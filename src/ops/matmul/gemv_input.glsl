@@ -1,53 +1,106 @@
 // Where gemv.comp finds its input, in a layout of convert_input.h: in memory or, if the kernel runs the prologue
-// itself, in shared memory, where its workgroup computes a column for each slot.
-#define COLUMN_THREADS SLOT_THREADS
-#define COLUMN_THREAD SLOT_THREAD
-#define INPUT_K MATMUL.k
-#include "ops/matmul/prologue.glsl"
+// itself, in shared memory, where its workgroup computes a column for each token or slot.
 
+// Only a kernel that runs the prologue is built for the length of its columns.
+layout(constant_id = GEMV_K_CONSTANT) const uint OWN_K = 0;
+layout(constant_id = GEMV_RUN_LANES_CONSTANT) const uint OWN_RUN_LANES = 0;
 // The input is f32 and not int8 for float weights, and for a node that forbids 8-bit activations.
 layout(constant_id = GEMV_FLOAT_INPUT_CONSTANT) const bool FLOAT_INPUT = false;
-const bool FUSES_PROLOGUE = KEPT > 0;
 
-u64 columns[TOKENS];
+const bool FUSES_PROLOGUE = OWN_K > 0;
+const uint OWN_COLUMNS = SLOTS * TOKENS, LANES_A_RUN = FUSES_PROLOGUE ? OWN_RUN_LANES : 4;
+const uint OWN_RUNS = FUSES_PROLOGUE ? GEMV_COLUMN_RUNS(OWN_K, OWN_COLUMNS, SUBGROUP_SIZE / LANES_A_RUN) : 2;
+#define INPUT_K (FUSES_PROLOGUE ? OWN_K : MATMUL.k)
+#define COLUMNS OWN_COLUMNS
+#define COLUMN_RUNS OWN_RUNS
+#define RUN_LANES LANES_A_RUN
+#include "ops/matmul/prologue.glsl"
 
-const uint OWN_VEC4S = FUSES_PROLOGUE ? KEPT * THREADS : 4;
-shared uvec4 own_column[GEMV_INPUT_CHUNKS(FLOAT_INPUT, OWN_VEC4S)];
-shared vec2 own_scales[GEMV_INPUT_SCALES(FLOAT_INPUT, OWN_VEC4S)];
-#define FIRST_OWN_RUN (SLOT * (KEPT * SLOT_THREADS / 4))
+// Floats lie in order. Bytes lie as [column][side][unit], and the scales and sums as a vec4 for each unit, so that
+// neighbouring lanes read neighbouring vec4s.
+const uint OWN_UNITS = OWN_RUNS / 2;
+shared uvec4 own_chunks[COLUMNS * OWN_RUNS * (FLOAT_INPUT ? 4 : 1)];
+shared vec4 own_scales[FLOAT_INPUT ? 1 : COLUMNS * OWN_UNITS];
 
-vec4 load_values(uint first) {
-    return load_f32x4(columns[0] + min(first, MATMUL.k - 4) * 4);
+uint input_column(uint column) {
+    return input_column_of(first_column + min(column, column_count - 1));
 }
 
-vec4 load_gates(uint first) {
-    return load_f32x4(columns[0] + args.gate_distance + min(first, MATMUL.k - 4) * 4);
+u64 column_address(uint column) {
+    return MATMUL.input_columns + u64(input_column(column)) * MATMUL.input_stride;
 }
 
-void run_prologue(uint column) {
-    input_column = column;
+vec4 load_values(uint column, uint first) {
+    return load_f32x4(column_address(column) + min(first, INPUT_K - 4) * 4);
+}
+
+vec4 load_gates(uint column, uint first) {
+    return load_f32x4(column_address(column) + args.gate_distance + min(first, INPUT_K - 4) * 4);
+}
+
+// Of the run that starts with a thread's i-th vec4.
+void share_bytes(uint i) {
+    uint bits = 0;
+    [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
+        bits = max(bits, peak_bits(kept[i + j]));
+    }
+    const float peak = peak_of_run(bits);
+    int total = 0;
+    uvec4 words;
+    [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
+        words[j] = quantise_vec4(kept[i + j], peak, total);
+    }
+    const vec2 scale_and_sum = scale_and_sum_of_run(peak, total);
+    const uvec2 place = place_of_run(kept_place(i) / 16);
+    const uint unit = kept_column(i) * OWN_UNITS + place.x, chunk = unit + (kept_column(i) + place.y) * OWN_UNITS;
+    if (kept_place(i) < INPUT_K) {
+        [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
+            own_chunks[chunk][j * RUN_LANES + THREAD % RUN_LANES] = words[j];
+        }
+        if (THREAD % RUN_LANES == 0) {
+            own_scales[unit][2 * place.y] = scale_and_sum.x;
+            own_scales[unit][2 * place.y + 1] = scale_and_sum.y;
+        }
+    }
+}
+
+// The caller passes a barrier before the columns are read.
+void run_prologue() {
     keep_input(0);
-    [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        const uint index = 4 * FIRST_OWN_RUN + kept_place(i) / 4;
-        if (FLOAT_INPUT) {
-            own_column[index] = floatBitsToUint(kept[i]);
-        } else {
-            vec2 scale_and_sum;
-            own_column[index / 4][index % 4] = quantise_vec4(kept[i], peak_bits(kept[i]), scale_and_sum);
-            if (index % 4 == 0) {
-                own_scales[index / 4] = scale_and_sum;
+    if (subgroup_has_runs()) {
+        [[unroll]] for (uint i = 0; i < KEPT; i++) {
+            if (!FLOAT_INPUT && i % RUN_VEC4S == 0) {
+                share_bytes(i);
+            } else if (FLOAT_INPUT && kept_place(i) < INPUT_K) {
+                own_chunks[4 * kept_column(i) * OWN_RUNS + kept_place(i) / 4] = floatBitsToUint(kept[i]);
             }
         }
     }
-    barrier();
 }
 
-// Four floats, or the bytes of a run.
-uvec4 column_chunk(uint token, uint chunk) {
-    return FUSES_PROLOGUE ? own_column[FIRST_OWN_RUN * (FLOAT_INPUT ? 4 : 1) + chunk]
-                        : load_u32x4(columns[token] + u64(chunk) * 16);
+u64 columns[TOKENS];
+
+void open_columns() {
+    [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        columns[token] = column_address(SLOT + token);
+    }
 }
 
-vec2 column_scale_and_sum(uint token, uint run) {
-    return FUSES_PROLOGUE ? own_scales[FIRST_OWN_RUN + run] : load_f32x2(columns[token] + (MATMUL.padded_k + run * 8));
+vec4 column_vec4(uint token, uint index) {
+    return FUSES_PROLOGUE ? uintBitsToFloat(own_chunks[4 * (SLOT + token) * OWN_RUNS + index])
+                          : load_f32x4(columns[token] + u64(index) * 16);
+}
+
+ivec4 column_bytes(uint token, uint unit, uint side) {
+    return ivec4(FUSES_PROLOGUE ? own_chunks[(2 * (SLOT + token) + side) * OWN_UNITS + unit]
+                                : load_u32x4(columns[token] + run_of(unit, side) * 16));
+}
+
+// The scale and the sum of each of a unit's runs.
+vec4 column_scales(uint token, uint unit) {
+    if (FUSES_PROLOGUE) {
+        return own_scales[(SLOT + token) * OWN_UNITS + unit];
+    }
+    const u64 first = columns[token] + (MATMUL.padded_k + run_of(unit, 0) * 8);
+    return RUN_DISTANCE == 1 ? load_f32x4(first) : vec4(load_f32x2(first), load_f32x2(first + RUN_DISTANCE * 8));
 }

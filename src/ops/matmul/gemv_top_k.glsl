@@ -1,45 +1,56 @@
-// Finds the expert of one rank among a token's logits, just as ARGSORT and the fused router rank them.
+// Finds the expert of one rank among a token's scores, just as ARGSORT and the fused router rank them.
 #include "kernel/glsl/sort_entry.glsl"
 
-layout(constant_id = GEMV_LOGITS_CONSTANT) const uint PICKED_LOGITS = 0; // for each lane
+layout(constant_id = GEMV_SCORES_CONSTANT) const uint LANE_SCORES = 0;
+layout(constant_id = GEMV_BIASED_CONSTANT) const bool BIASED = false;
 
 shared uint picked_expert;
+uint keys[LANE_SCORES > 0 ? LANE_SCORES : 1]; // the best expert has the least
 
-// Takes the best that is left, again and again.
-uint pick_in_subgroup(u64 logits, uint experts, uint rank) {
-    uvec2 entries[PICKED_LOGITS > 0 ? PICKED_LOGITS : 1];
-    [[unroll]] for (uint i = 0; i < PICKED_LOGITS; i++) {
-        const uint expert = i * SUBGROUP_SIZE + LANE;
-        const float logit = load_f32(logits + min(expert, experts - 1) * 4);
-        entries[i] = expert < experts ? make_entry(expert, logit, true) : LAST_ENTRY;
+// Keys below `floor` wrap round to the end.
+uint least_key_from(uint floor) {
+    uint distance = ~0u;
+    [[unroll]] for (uint i = 0; i < LANE_SCORES; i++) {
+        distance = min(distance, keys[i] - floor);
     }
-    uint picked;
-    for (uint taken = 0; taken <= rank; taken++) {
-        uint key = LAST_ENTRY.y;
-        [[unroll]] for (uint i = 0; i < PICKED_LOGITS; i++) {
-            key = min(key, entries[i].y);
-        }
-        key = subgroupMin(key);
-        picked = LAST_ENTRY.x;
-        [[unroll]] for (uint i = 0; i < PICKED_LOGITS; i++) {
-            picked = min(picked, entries[i].y == key ? entries[i].x : LAST_ENTRY.x);
-        }
-        picked = subgroupMin(picked);
-        [[unroll]] for (uint i = 0; i < PICKED_LOGITS; i++) {
-            entries[i] = entries[i].x == picked ? LAST_ENTRY : entries[i];
-        }
-    }
-    return picked;
+    return floor + subgroupMin(distance);
 }
 
-// The whole workgroup calls it.
-uint pick_expert(u64 logits, uint experts, uint rank) {
-    if (SUBGROUP == 0) {
-        const uint picked = pick_in_subgroup(logits, experts, rank);
-        if (LANE == 0) {
-            picked_expert = picked;
-        }
+uint count_keys(uint key) {
+    uint count = 0;
+    [[unroll]] for (uint i = 0; i < LANE_SCORES; i++) {
+        count += uint(keys[i] == key);
     }
-    barrier();
-    return picked_expert;
+    return subgroupAdd(count);
+}
+
+uint first_expert_with(uint key, uint floor) {
+    uint distance = ~0u;
+    [[unroll]] for (uint i = 0; i < LANE_SCORES; i++) {
+        distance = keys[i] == key ? min(distance, i * SUBGROUP_SIZE + LANE - floor) : distance;
+    }
+    return floor + subgroupMin(distance);
+}
+
+// One subgroup calls it, and the workgroup passes a barrier before it reads picked_expert.
+void pick_expert(u64 scores, u64 biases, uint experts, uint rank) {
+    [[unroll]] for (uint i = 0; i < LANE_SCORES; i++) {
+        const uint expert = i * SUBGROUP_SIZE + LANE, offset = min(expert, experts - 1) * 4;
+        precise float score = load_f32(scores + offset);
+        score = BIASED ? score + load_f32(biases + offset) : score;
+        keys[i] = expert < experts ? make_entry(expert, score, true).y : LAST_ENTRY.y;
+    }
+    // Passes over the better keys, and then over the earlier experts that tie with the one of this rank.
+    uint key = least_key_from(0);
+    for (uint count = count_keys(key); count <= rank; count = count_keys(key)) {
+        rank -= count;
+        key = least_key_from(key + 1);
+    }
+    uint expert = ~0u;
+    [[dont_unroll]] for (uint tie = 0; tie <= rank; tie++) {
+        expert = first_expert_with(key, expert + 1);
+    }
+    if (LANE == 0) {
+        picked_expert = expert;
+    }
 }

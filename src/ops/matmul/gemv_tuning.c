@@ -14,7 +14,8 @@ enum {
     FORM_GLU = 4,
     FORM_SHARED_INPUT = 8,
     FORM_PICKS = 16,
-    FORM_COMBINE = 32
+    FORM_COMBINE = 32,
+    FORM_GATE = 64
 };
 
 static uint64_t matrices_read(const struct tuning_key *key) {
@@ -23,15 +24,16 @@ static uint64_t matrices_read(const struct tuning_key *key) {
                            : sizes[KEY_MATRICES];
 }
 
+// With the gate's.
 static uint64_t row_bytes(const struct tuning_key *key) {
-    return ggml_row_size(key->type, (int64_t)key->sizes[KEY_K]);
+    return (key->sizes[KEY_GEMV] & FORM_GATE ? 2 : 1) * ggml_row_size(key->type, (int64_t)key->sizes[KEY_K]);
 }
 
 static uint64_t form_of(const struct matmul *matmul) {
     return FORM_GEMV | (matmul->prologue.norms ? FORM_NORM : 0) |
            (prologue_gates(&matmul->prologue) ? FORM_GLU : 0) |
            (matmul->ids && matmul->input->ne[1] == 1 ? FORM_SHARED_INPUT : 0) |
-           (matmul->logits ? FORM_PICKS : 0) | (matmul->epilogue.slot_weights ? FORM_COMBINE : 0);
+           (matmul->scores ? FORM_PICKS : 0) | (matmul->epilogue.gate.weights ? FORM_GATE : 0) | (matmul->epilogue.slot_weights ? FORM_COMBINE : 0);
 }
 
 bool gemv_tuning_key(const struct builder *builder, const struct matmul *matmul, struct tuning_key *key) {
@@ -64,7 +66,7 @@ static struct prologue dummy_prologue(struct variant_case *c, uint64_t form, int
     return prologue;
 }
 
-// A copy holds only the experts that are read. They are the first ones: the ids count up from 0, and logits
+// A copy holds only the experts that are read. They are the first ones: the ids count up from 0, and scores
 // that are all 0 rank in their order.
 void gemv_tuning_case(struct variant_case *c, const struct tuning_key *key, struct matmul *matmul) {
     const uint64_t form = key->sizes[KEY_GEMV],
@@ -74,7 +76,8 @@ void gemv_tuning_case(struct variant_case *c, const struct tuning_key *key, stru
     const int64_t tokens = (int64_t)key->sizes[KEY_TOKENS], used = (int64_t)key->sizes[KEY_USED];
     const int64_t ne1 = used ? used : tokens, ne2 = used ? tokens : matrices;
     const uint64_t copies = divide_up(gpu_uncached_bytes(builder_caps(&c->builder)), stride);
-    struct value *weights = (struct value *)dummy(c, key->type, k, m, read * (int64_t)copies);
+    const int64_t sides = form & FORM_GATE ? 2 : 1;
+    struct value *weights = (struct value *)dummy(c, key->type, k, m, sides * read * (int64_t)copies);
     weights->ne[2] = matrices;
     *matmul = (struct matmul){.weights = weights,
                               .input = &matmul->prologue.values,
@@ -86,8 +89,14 @@ void gemv_tuning_case(struct variant_case *c, const struct tuning_key *key, stru
         matmul->ids =
             case_value(c, CASE_INPUT(&c->seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)read - 1,
                                      .fill = FILL_CYCLE, .step = (int32_t)tokens));
-        matmul->logits = form & FORM_PICKS ? dummy(c, GGML_TYPE_F32, matrices, 1, 1) : NULL;
+        matmul->scores = form & FORM_PICKS ? dummy(c, GGML_TYPE_F32, matrices, tokens, 1) : NULL;
         matmul->epilogue.slot_weights = form & FORM_COMBINE ? dummy(c, GGML_TYPE_F32, 1, used, tokens) : NULL;
+    }
+    if (form & FORM_GATE) {
+        struct value *gate = (struct value *)dummy(c, key->type, k, 1, 1);
+        *gate = *weights;
+        gate->offset += stride / 2;
+        matmul->epilogue.gate = (struct gate){gate, .glu.variant = GLU_SWIGLU};
     }
     weights_format(&c->builder, weights, &matmul->format);
 }
@@ -102,11 +111,13 @@ bool gemv_is_plausible(const struct builder *builder, const struct variant *vari
 
 void gemv_emit(struct builder *builder, const void *problem, const void *config) {
     struct matmul matmul = *(const struct matmul *)problem;
-    struct value weights = *matmul.weights;
+    struct value weights[2] = {*matmul.weights, matmul.epilogue.gate.weights ? *matmul.epilogue.gate.weights : *matmul.weights};
     matmul_emit(builder, problem, config);
-    matmul.weights = &weights;
+    matmul.weights = &weights[0];
+    matmul.epilogue.gate.weights = matmul.epilogue.gate.weights ? &weights[1] : NULL;
     for (uint64_t copy = 0; copy < matmul.later_copies.count; copy++) {
-        weights.offset += matmul.later_copies.stride;
+        weights[0].offset += matmul.later_copies.stride;
+        weights[1].offset += matmul.later_copies.stride;
         matmul_emit(builder, &matmul, config);
     }
 }

@@ -12,6 +12,15 @@ static inline bool grouping_can_pay(uint64_t tokens, uint64_t used, uint64_t exp
     return 2 * tokens * used > experts;
 }
 
+// Whether so few tokens share each matrix that the GEMV kernel may be the only choice, as the MoE combine and a gate
+// make it.
+bool matmul_has_few_tokens(const struct matmul *matmul);
+
+// The matrices that a result comes from: two with a gate.
+static inline uint32_t matmul_sides(const struct matmul *matmul) {
+    return matmul->epilogue.gate.weights ? 2 : 1;
+}
+
 // The columns of M floats that the matmul stores.
 static inline uint64_t matmul_result_columns(const struct matmul *matmul) {
     return (uint64_t)(value_elements(matmul->result) / matmul->weights->ne[1]);
@@ -23,7 +32,7 @@ struct matmul_config {
     enum input_type input_type;
     bool is_gemm;
     bool reads_input;                  // where it is, through the prologue, and not a converted copy
-    bool picks_experts;                // from the logits, and does not read the ids
+    bool picks_experts;                // from the scores, and does not read the ids
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t split_k;
     bool reduces_vec4s; // with split-K
@@ -36,6 +45,15 @@ static inline bool registers_suffice(const struct gpu_caps *caps, const struct g
     return !(caps->quirks & QUIRK_SPILLS_READILY) || estimate <= gpu_kernel_registers(caps, kernel);
 }
 
+// mul_mat.c
+bool value_is_from_matmul(const struct value *value);
+// The part of matmul_take that leaves the prologue plain.
+bool matmul_take_with_chain(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
+                            struct matmul *matmul);
+
+// gate.c: whether the GLU node looks like one that the matmuls before it will compute.
+bool glu_suits_epilogue(const struct node *glu);
+
 // hadamard.c: false if the fast transform does not fit, which leaves the plain matmul.
 bool hadamard_emit(struct builder *builder, const struct matmul *matmul);
 
@@ -43,6 +61,7 @@ bool hadamard_emit(struct builder *builder, const struct matmul *matmul);
 // The zero value leaves every choice to the problem's sizes. None of these changes a bit of the result.
 struct gemv_shape {
     uint32_t rows;   // of a team
+    uint32_t passes; // times as many as the prologue needs
     bool is_small;   // workgroups are half as large
     bool is_unfused; // the prologue always has a dispatch of its own
 };

@@ -18,7 +18,9 @@ struct matmul {
     const struct value *weights; // [K, M, ...]
     const struct value *input;   // [K, ...]. It gives the shape; kernels get the values through the prologue
     const struct value *ids;     // [used, tokens]; NULL unless routed
-    const struct value *logits;  // the ids are the top k of these, if a kernel may pick them for itself
+    // If a kernel may pick the experts for itself, the ids are the top k of scores [experts, tokens], plus any
+    // biases [experts].
+    const struct value *scores, *biases;
     const struct value *result;  // packed columns of M floats, in any shape
     struct prologue prologue;
     struct epilogue epilogue;

@@ -58,37 +58,55 @@ bool matmul_read(struct builder *builder, struct node *node, struct matmul *matm
            read_precision(builder, node, &matmul->least_precision);
 }
 
-// For one token whose ids are the start of ARGSORT(logits), or of ARGSORT(SOFT_MAX or SIGMOID(logits)).
-// Rounding can make two scores equal where their logits differ, so in the second case `logits` is set only if
-// the router's fusion computes the ids, since that ranks by the logits too.
-static bool recompute_ranking(struct builder *builder, const struct matmul *matmul,
-                              const struct value **logits) {
+// An ADD of one bias for each expert, which only the ranking reads.
+static struct node *biasing_of(const struct value *ranked) {
+    struct node *add = producer_of(ranked, OP_ADD);
+    const struct value *biases = add ? add->sources[1] : NULL;
+    return biases && value_has_one_reader(ranked) && biases->type == GGML_TYPE_F32 && value_is_vector(biases) &&
+                   value_is_contiguous(biases) && biases->ne[0] == ranked->ne[0]
+               ? add
+               : NULL;
+}
+
+// Scores that rise with their logits are ranked by those. Rounding can make two scores equal where their logits
+// differ, so that holds only if the router's fusion computes the ids, since it ranks by the logits too.
+static bool recompute_scoring(struct builder *builder, const struct node *sort, struct node *scoring,
+                              struct matmul *matmul) {
+    if (!match_recompute(builder, scoring) ||
+        (scoring->op == OP_UNARY ? node_word(scoring, 0) != ACTIVATION_SIGMOID : node_float(scoring, 0) != 1)) {
+        return false;
+    }
+    const struct value *logits = node_source(scoring, 0);
+    matmul->scores = match_are_fused(builder, sort, scoring) ? logits : NULL;
+    return logits->type == GGML_TYPE_F32 && value_is_contiguous(logits);
+}
+
+// For a few tokens whose ids are the start of each row of ARGSORT(scores), ARGSORT(scores + biases), or
+// ARGSORT(SOFT_MAX or SIGMOID(logits)).
+static bool recompute_ranking(struct builder *builder, struct matmul *matmul) {
     const struct value *ids = matmul->ids;
     struct node *sort = match_recompute(builder, viewed_producer_of(ids, OP_ARGSORT));
-    if (!sort || node_word(sort, 0) != GGML_SORT_ORDER_DESC || ids->offset != sort->result->offset ||
-        !value_is_vector(ids) || ids->nb[0] != sizeof(int32_t) || matmul->input->ne[1] != 1) {
+    if (!sort || node_word(sort, 0) != GGML_SORT_ORDER_DESC) {
         return false;
     }
     const struct value *ranked = node_source(sort, 0);
-    struct node *score = producer_of(ranked, OP_SOFT_MAX), *unary = producer_of(ranked, OP_UNARY);
-    score = unary && unary->words[0] == ACTIVATION_SIGMOID ? unary : score;
-    if (score) {
-        if (!match_recompute(builder, score) ||
-            (score == unary ? node_word(score, 0) != ACTIVATION_SIGMOID : node_float(score, 0) != 1)) {
-            return false;
-        }
-        ranked = node_source(score, 0);
-    } else if (unary || producer_of(ranked, OP_SQRT) ||
-               (producer_of(ranked, OP_ADD) && value_has_one_reader(ranked))) {
-        return false; // the router keeps such scores in registers, which is worth more
+    if (ids->offset != sort->result->offset || ids->nb[0] != sizeof(int32_t) || ids->ne[0] > ranked->ne[0] ||
+        (ids->ne[1] > 1 && ids->nb[1] != sort->result->nb[1]) || ids->ne[1] > MAX_FIXED_TOKENS ||
+        !value_is_matrix(ranked) || ranked->ne[0] != matmul->weights->ne[2] || matmul->input->ne[1] != 1) {
+        return false;
     }
-    *logits = !score || match_are_fused(builder, sort, score) ? ranked : NULL;
-    return ranked->type == GGML_TYPE_F32 && value_is_vector(ranked) && value_is_contiguous(ranked) &&
-           ranked->ne[0] == matmul->weights->ne[2] && ids->ne[0] <= ranked->ne[0];
+    struct node *unary = producer_of(ranked, OP_UNARY), *soft_max = producer_of(ranked, OP_SOFT_MAX);
+    if (soft_max || (unary && unary->words[0] == ACTIVATION_SIGMOID)) {
+        return recompute_scoring(builder, sort, soft_max ? soft_max : unary, matmul);
+    }
+    struct node *add = match_recompute(builder, biasing_of(ranked));
+    matmul->scores = add ? node_source(add, 0) : ranked;
+    matmul->biases = add ? node_source(add, 1) : NULL;
+    return matmul->scores->type == GGML_TYPE_F32 && value_is_contiguous(matmul->scores);
 }
 
 // The Hadamard transform has a kernel of its own, which is faster than anything that fusion could save.
-static bool is_matmul(const struct value *value) {
+bool value_is_from_matmul(const struct value *value) {
     const struct node *dense = reshaped_producer_of(value, OP_MUL_MAT);
     return dense ? dense->words[WORD_HINT] != GGML_HINT_SRC0_IS_HADAMARD
                  : reshaped_producer_of(value, OP_MUL_MAT_ID) != NULL;
@@ -96,16 +114,17 @@ static bool is_matmul(const struct value *value) {
 
 // In W x + x, the prologue may not elide x.
 static bool operands_exist(const struct builder *builder, const struct matmul *matmul) {
-    const struct value *slot_weights = matmul->epilogue.slot_weights;
+    const struct epilogue *epilogue = &matmul->epilogue;
     return !match_holds(builder, matmul->weights->producer) &&
-           !(slot_weights && match_holds(builder, slot_weights->producer)) &&
-           chain_operands_exist(builder, &matmul->epilogue.chain);
+           !(epilogue->slot_weights && match_holds(builder, epilogue->slot_weights->producer)) &&
+           !(epilogue->gate.weights && match_holds(builder, epilogue->gate.weights->producer)) &&
+           chain_operands_exist(builder, &epilogue->chain) && chain_operands_exist(builder, &epilogue->gate.chain);
 }
 
-bool matmul_take(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
-                 struct matmul *matmul) {
+bool matmul_take_with_chain(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
+                            struct matmul *matmul) {
     struct chain_path path;
-    if (!chain_find(value, &(struct chain_search){is_matmul, chain_can_elide}, &path) ||
+    if (!chain_find(value, &(struct chain_search){value_is_from_matmul, chain_can_elide}, &path) ||
         !value_is_contiguous(value)) {
         return false;
     }
@@ -116,8 +135,13 @@ bool matmul_take(struct builder *builder, const struct value *value, const struc
     matmul->result = value;
     matmul->epilogue = *epilogue;
     const struct chain_site site = {matmul->weights->ne[1], false, matmul->ids, matmul->weights->ne[2]};
-    if (!chain_prepend(builder, &path, &site, &matmul->epilogue.chain) || !epilogue_fits(&matmul->epilogue) ||
-        !operands_exist(builder, matmul)) {
+    return chain_prepend(builder, &path, &site, &matmul->epilogue.chain) && epilogue_fits(&matmul->epilogue) &&
+           operands_exist(builder, matmul);
+}
+
+bool matmul_take(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
+                 struct matmul *matmul) {
+    if (!matmul_take_with_chain(builder, value, epilogue, matmul)) {
         return false;
     }
     struct mark mark = match_mark(builder);
@@ -126,9 +150,8 @@ bool matmul_take(struct builder *builder, const struct value *value, const struc
         matmul->prologue = prologue;
     }
     mark = match_mark(builder);
-    const struct value *logits = NULL;
-    if (matmul->ids && match_commit(builder, &mark, recompute_ranking(builder, matmul, &logits))) {
-        matmul->logits = logits;
+    if (!matmul->ids || !match_commit(builder, &mark, recompute_ranking(builder, matmul))) {
+        matmul->scores = matmul->biases = NULL;
     }
     return true;
 }
@@ -154,8 +177,8 @@ bool lower_mul_mat(struct builder *builder, struct node *node) {
     return true;
 }
 
-// The root is the matmul, or the last step of its epilogue. Rules are matched from the graph's end, so a GLU
-// has by now gone to the prologue of the matmul after it; as a step here it would make `up` wait for `gate`.
+// The root is the matmul, or the last step of its epilogue. A GLU is no step, since it would make `up` wait
+// for `gate`.
 bool fuse_matmul(struct builder *builder, struct node *root) {
     struct matmul matmul;
     if (!matmul_take(builder, root->result, &(struct epilogue){0}, &matmul)) {

@@ -1,6 +1,7 @@
 #include "ops/matmul/prologue.h"
 
 #include "kernel/norm_prescale.h"
+#include "ops/matmul/kernels.h"
 
 // One workgroup holds a normalised column in its registers.
 #define MAX_NORMALISED_K 8192
@@ -55,8 +56,8 @@ static bool is_norm_or_input(const struct value *value) {
 }
 
 static bool is_glu(const struct value *value) {
-    const struct node *mul = producer_of(value, OP_MUL);
-    return producer_of(value, OP_GLU) || is_gated_by(mul, 0) || is_gated_by(mul, 1);
+    const struct node *glu = producer_of(value, OP_GLU), *mul = producer_of(value, OP_MUL);
+    return (glu && !glu_suits_epilogue(glu)) || is_gated_by(mul, 0) || is_gated_by(mul, 1);
 }
 
 static bool has_no_epilogue(const struct value *value) {
@@ -80,6 +81,17 @@ static bool prepend(struct builder *builder, const struct chain_path *path, bool
            chain_is_aligned(&prologue->chain) && (path->length == 0 || site.width % 4 == 0);
 }
 
+// A CONT of packed floats only moves them. Returns the value as it lies in the source of one, or else as it is.
+static struct value look_through_copy(struct builder *builder, const struct value *value) {
+    struct node *copy = reshaped_producer_of(value, OP_CONT);
+    const struct value *source = copy ? copy->sources[0] : NULL;
+    const struct mark mark = match_mark(builder);
+    const bool only_moves = source && source->type == value->type && value_is_contiguous(source) && value_is_contiguous(value);
+    return match_commit(builder, &mark, only_moves && match_recompute(builder, copy) && node_source(copy, 0))
+               ? value_laid_over(value, source)
+               : *value;
+}
+
 // Makes the source of the RMS_NORM that computes `normalised` the prologue's values.
 static bool recompute_rms_norm(struct builder *builder, const struct value *normalised, float *epsilon,
                                struct prologue *prologue) {
@@ -88,9 +100,10 @@ static bool recompute_rms_norm(struct builder *builder, const struct value *norm
         return false;
     }
     const int64_t span = prologue->span = norm->result->ne[0], k = prologue->values.ne[0];
+    const struct value source = look_through_copy(builder, node_source(norm, 0));
     *epsilon = node_float(norm, 0);
     return norm->result->type == GGML_TYPE_F32 && value_is_contiguous(normalised) &&
-           lay_out_like(&prologue->values, node_source(norm, 0), &prologue->values) &&
+           lay_out_like(&prologue->values, &source, &prologue->values) &&
            norm_can_prescale(*epsilon) && k <= MAX_NORMALISED_K && span % 16 == 0 &&
            (span == k || (span <= PROLOGUE_SHORT_NORM && k % span == 0));
 }
@@ -135,8 +148,9 @@ static bool recompute_gain_and_gate(struct builder *builder, struct chain_path *
 
 static bool recompute_norm(struct builder *builder, const struct value *input, struct prologue *prologue) {
     struct chain_path path;
+    const struct value end = look_through_copy(builder, input);
     if (!value_is_contiguous(input) ||
-        !chain_find(input, &(struct chain_search){is_norm, operand_is_settled_or_gates}, &path) ||
+        !chain_find(&end, &(struct chain_search){is_norm, operand_is_settled_or_gates}, &path) ||
         !recompute_rms_norm(builder, path.origin, &prologue->epsilon, prologue) ||
         !recompute_gain_and_gate(builder, &path, prologue) || !prepend(builder, &path, true, prologue)) {
         return false;

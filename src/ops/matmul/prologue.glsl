@@ -1,6 +1,6 @@
-// Computes a column of the input as prologue.h describes, a vec4 at a time for each thread. A run is 16 elements,
-// so four lanes. No result depends on the size of the workgroup, so every kernel that includes this gets the same
-// bits. The kernel defines INPUT_K as the length of a column.
+// Computes columns of the input as prologue.h describes, in vec4s. A run is 16 elements, and RUN_LANES neighbouring
+// lanes share one. No result depends on that or on the size of the workgroup, so every kernel that includes this gets
+// the same bits. The kernel defines INPUT_K as the length of a column.
 #include "kernel/norm_prescale.h"
 
 #define CHAIN(name) prologue_##name
@@ -12,27 +12,48 @@ layout(constant_id = PROLOGUE_GLU_CONSTANT) const uint GLU = NO_GLU;
 layout(constant_id = PROLOGUE_NORMS_CONSTANT) const uint NORMS = 0;
 layout(constant_id = PROLOGUE_SPAN_CONSTANT) const uint NORM_SPAN = 0;
 layout(constant_id = PROLOGUE_GAIN_CONSTANT) const bool HAS_GAIN = false;
-// The vec4s that a thread keeps. With a norm, the workgroup's cover the column.
+// The vec4s that a thread keeps. With a norm, the workgroup's cover its columns.
 layout(constant_id = PROLOGUE_KEPT_CONSTANT) const uint KEPT = 1;
 
-// A kernel without a norm may deal its threads to several columns.
-#ifndef COLUMN_THREAD
-#define COLUMN_THREADS THREADS
-#define COLUMN_THREAD THREAD
+// A kernel whose workgroups compute several columns, of COLUMN_RUNS runs each, defines these three.
+#ifndef COLUMNS
+#define COLUMNS 1
+#define COLUMN_RUNS (KEPT * THREADS / 4)
+#define RUN_LANES 4
 #endif
+const uint RUN_VEC4S = 4 / RUN_LANES; // of each lane
 
-// The kernel defines these. Past the column's end they may return anything.
-vec4 load_values(uint first);
-vec4 load_gates(uint first);
-uint input_column; // the kernel sets it, counting from the dispatch's first
+// The kernel defines these. `column` counts within the workgroup. Past a column's end they may return anything.
+vec4 load_values(uint column, uint first);
+vec4 load_gates(uint column, uint first);
+uint input_column(uint column); // counting from the dispatch's first
 
 vec4 kept[KEPT > 0 ? KEPT : 1];
 float kept_squares[KEPT > 0 ? KEPT : 1];
-shared float run_squares[PROLOGUE_SHARED_FLOATS(NORMS, KEPT * THREADS)];
+shared float run_squares[NORMS > 0 ? NORMS * COLUMNS * COLUMN_RUNS : 1];
 
-// The first element of a thread's i-th vec4.
+// Of a thread's i-th vec4: its run among all the workgroup's, its column, and its first element there.
+uint kept_run(uint i) {
+    return (i / RUN_VEC4S * THREADS + THREAD) / RUN_LANES;
+}
+
+uint kept_column(uint i) {
+    return COLUMNS > 1 ? min(kept_run(i) / COLUMN_RUNS, COLUMNS - 1) : 0;
+}
+
 uint kept_place(uint i) {
-    return 4 * (i * COLUMN_THREADS + COLUMN_THREAD);
+    return RUN_LANES == 4 && COLUMNS == 1
+               ? 4 * (i * THREADS + THREAD)
+               : 16 * (kept_run(i) - kept_column(i) * COLUMN_RUNS) + 4 * (i % RUN_VEC4S * RUN_LANES + THREAD % RUN_LANES);
+}
+
+bool keeps_run(uint i) {
+    return COLUMNS * COLUMN_RUNS * RUN_LANES >= (i / RUN_VEC4S + 1) * THREADS || kept_run(i) < COLUMNS * COLUMN_RUNS;
+}
+
+// A subgroup that has no run only passes the barriers.
+bool subgroup_has_runs() {
+    return COLUMNS * COLUMN_RUNS * RUN_LANES >= THREADS || SUBGROUP * SUBGROUP_SIZE < COLUMNS * COLUMN_RUNS * RUN_LANES;
 }
 
 float prescaled_squares(vec4 values) {
@@ -46,25 +67,20 @@ vec4 zero_past_end(vec4 values, uint first) {
     return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(INPUT_K)));
 }
 
-// Only the builds for a prologue with steps have their code. Even when the constants leave it dead, NVIDIA's compiler
-// stops unrolling the whole kernel for it, which costs a GEMV about a microsecond.
-vec4 run_steps(uint begin, uint end, vec4 values, uint first) {
-#ifdef PROLOGUE_HAS_CHAIN
-    return prologue_run(begin, end, values, ChainPlace(4, INPUT_K, input_column, min(first, INPUT_K - 4), NO_EXPERT));
-#else
-    return values;
-#endif
+vec4 run_steps(uint begin, uint end, vec4 values, uint column, uint first) {
+    return prologue_run(begin, end, values,
+                        ChainPlace(4, INPUT_K, input_column(column), min(first, INPUT_K - 4), NO_EXPERT));
 }
 
 // The head, the gain and the GLU. The outer norm's factor comes later, from `squares`.
-vec4 before_factor(vec4 loaded, uint first, out float squares) {
-    precise vec4 values = run_steps(0, prologue_head, loaded, first);
+vec4 before_factor(vec4 loaded, uint column, uint first, out float squares) {
+    precise vec4 values = run_steps(0, prologue_head, loaded, column, first);
     squares = prescaled_squares(values);
     if (HAS_GAIN) {
         values *= load_f32x4(args.prologue.gain + first % max(NORM_SPAN, 1) * 4);
     }
     if (GLU != NO_GLU) {
-        const vec4 gates = load_gates(first);
+        const vec4 gates = load_gates(column, first);
         [[unroll]] for (uint i = 0; i < 4; i++) {
             values[i] = gated_linear_unit(GLU, gates[i], values[i], args.prologue.alpha, args.prologue.limit);
         }
@@ -72,16 +88,16 @@ vec4 before_factor(vec4 loaded, uint first, out float squares) {
     return zero_past_end(values, first);
 }
 
-vec4 after_factor(vec4 values, uint first) {
+vec4 after_factor(vec4 values, uint column, uint first) {
     return prologue_head == prologue_length
                ? values
-               : zero_past_end(run_steps(prologue_head, prologue_length, values, first), first);
+               : zero_past_end(run_steps(prologue_head, prologue_length, values, column, first), first);
 }
 
 // Four elements of the input of a prologue without a norm.
 vec4 compute_input(uint first) {
     float squares;
-    return after_factor(before_factor(load_values(first), first, squares), first);
+    return after_factor(before_factor(load_values(0, first), 0, first, squares), 0, first);
 }
 
 // The factor of the span that holds this element. The column's sums of squares start at `base`.
@@ -105,46 +121,64 @@ float norm_factor(uint base, uint element, float epsilon) {
     return inverse_rms(mean, epsilon);
 }
 
+// The sum over the run that starts with a thread's i-th vec4, always as (0 + 2) + (1 + 3).
+float squares_of_run(uint i) {
+    precise float pair = RUN_LANES == 4 ? kept_squares[i] + subgroupShuffleXor(kept_squares[i], 2)
+                                        : kept_squares[i] + kept_squares[i + RUN_VEC4S / 2];
+    precise float run = pair + (RUN_LANES > 1 ? subgroupShuffleXor(pair, 1)
+                                              : kept_squares[i + RUN_VEC4S / 4] + kept_squares[i + RUN_VEC4S - 1]);
+    return run;
+}
+
 // Multiplies `kept` by the factors that `kept_squares` give. Each norm has shared memory of its own, which saves
 // a barrier between the two.
 void normalise_kept(uint norm, float epsilon) {
-    const uint base = norm * (KEPT * THREADS / 4);
-    [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        precise float pair = kept_squares[i] + subgroupShuffleXor(kept_squares[i], 1);
-        precise float run = pair + subgroupShuffleXor(pair, 2);
-        if (LANE % 4 == 0) {
-            run_squares[base + kept_place(i) / 16] = run;
+    const uint base = norm * (COLUMNS * COLUMN_RUNS);
+    if (subgroup_has_runs()) {
+        [[unroll]] for (uint i = 0; i < KEPT; i += RUN_VEC4S) {
+            const float squares = squares_of_run(i);
+            if (LANE % RUN_LANES == 0 && keeps_run(i)) {
+                run_squares[base + kept_run(i)] = squares;
+            }
         }
     }
     barrier();
-    float factor;
-    [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        if (i == 0 || NORM_SPAN <= PROLOGUE_SHORT_NORM) {
-            factor = norm_factor(base, kept_place(i), epsilon);
+    if (subgroup_has_runs()) {
+        float factor;
+        [[unroll]] for (uint i = 0; i < KEPT; i++) {
+            if (i == 0 || (i % RUN_VEC4S == 0 && (COLUMNS > 1 || NORM_SPAN <= PROLOGUE_SHORT_NORM))) {
+                factor = norm_factor(base + kept_column(i) * COLUMN_RUNS, kept_place(i), epsilon);
+            }
+            precise vec4 scaled = kept[i] * factor;
+            kept[i] = kept_place(i) < INPUT_K ? scaled : vec4(0);
         }
-        precise vec4 scaled = kept[i] * factor;
-        kept[i] = kept_place(i) < INPUT_K ? scaled : vec4(0);
     }
 }
 
 // Fills `kept` with the input's elements from `start` on. The whole workgroup calls it.
 void keep_input(uint start) {
     if (NORMS == 2) {
-        [[unroll]] for (uint i = 0; i < KEPT; i++) {
-            kept[i] = load_values(kept_place(i));
-            kept_squares[i] = prescaled_squares(kept[i]);
+        if (subgroup_has_runs()) {
+            [[unroll]] for (uint i = 0; i < KEPT; i++) {
+                kept[i] = load_values(kept_column(i), kept_place(i));
+                kept_squares[i] = prescaled_squares(kept[i]);
+            }
         }
         normalise_kept(1, args.prologue.inner_epsilon);
     }
-    [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        const uint first = start + kept_place(i);
-        kept[i] = before_factor(NORMS == 2 ? kept[i] : load_values(first), first, kept_squares[i]);
+    if (subgroup_has_runs()) {
+        [[unroll]] for (uint i = 0; i < KEPT; i++) {
+            const uint column = kept_column(i), first = start + kept_place(i);
+            kept[i] = before_factor(NORMS == 2 ? kept[i] : load_values(column, first), column, first, kept_squares[i]);
+        }
     }
     if (NORMS > 0) {
         normalise_kept(0, args.prologue.epsilon);
     }
-    [[unroll]] for (uint i = 0; i < KEPT; i++) {
-        kept[i] = after_factor(kept[i], start + kept_place(i));
+    if (subgroup_has_runs()) {
+        [[unroll]] for (uint i = 0; i < KEPT; i++) {
+            kept[i] = after_factor(kept[i], kept_column(i), start + kept_place(i));
+        }
     }
 }
 
@@ -154,19 +188,25 @@ uint peak_bits(vec4 values) {
     return max(max(bits.x, bits.y), max(bits.z, bits.w));
 }
 
-// Four signed bytes. Every lane of a run calls it, and gets the run's scale and the sum of what its bytes stand for.
-// The scale is for the largest of the lanes' `bits`, which are at least their peak_bits.
-uint quantise_vec4(vec4 values, uint bits, out vec2 scale_and_sum) {
-    bits = max(bits, subgroupShuffleXor(bits, 1));
-    bits = max(bits, subgroupShuffleXor(bits, 2));
-    const float peak = uintBitsToFloat(bits);
+// The peak_bits of a whole run, from those of each of its lanes.
+float peak_of_run(uint bits) {
+    bits = RUN_LANES > 1 ? max(bits, subgroupShuffleXor(bits, 1)) : bits;
+    return uintBitsToFloat(RUN_LANES > 2 ? max(bits, subgroupShuffleXor(bits, 2)) : bits);
+}
+
+// Four signed bytes, which are also added to `total`.
+uint quantise_vec4(vec4 values, float peak, inout int total) {
     // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, sooner than a conversion would.
     precise vec4 shifted = fma(values, vec4(peak > 1e-36 ? 127 / peak : 0), vec4(12582912));
     const uvec4 words = floatBitsToUint(shifted);
-    int total = int(words.x + words.y + words.z + words.w - 4 * floatBitsToUint(12582912.0));
-    total += subgroupShuffleXor(total, 1);
-    total += subgroupShuffleXor(total, 2);
-    precise float scale = peak * (1.0 / 127), sum = scale * total;
-    scale_and_sum = vec2(scale, sum);
+    total += int(words.x + words.y + words.z + words.w - 4 * floatBitsToUint(12582912.0));
     return (words.x & 0xffu) | (words.y & 0xffu) << 8 | (words.z & 0xffu) << 16 | words.w << 24;
+}
+
+// A run's scale, and the sum of what its bytes stand for. Every lane of the run calls it, with its own `total`.
+vec2 scale_and_sum_of_run(float peak, int total) {
+    total += RUN_LANES > 1 ? subgroupShuffleXor(total, 1) : 0;
+    total += RUN_LANES > 2 ? subgroupShuffleXor(total, 2) : 0;
+    precise float scale = peak * (1.0 / 127), sum = scale * total;
+    return vec2(scale, sum);
 }

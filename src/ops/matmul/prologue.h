@@ -21,9 +21,6 @@
 
 // A norm spans a whole column, or at most this many elements of it.
 #define PROLOGUE_SHORT_NORM 512
-// The floats in shared memory of a workgroup that keeps this many vec4s: a sum of squares for each 16
-// elements.
-#define PROLOGUE_SHARED_FLOATS(norms, vec4s) ((norms) > 0 ? (norms) * (vec4s) / 4 : 1)
 
 #define PROLOGUE_OPERANDS 3
 #define PROLOGUE_PARAMETERS 2

@@ -79,7 +79,7 @@ static bool is_worth_tuning(const struct builder *builder, const struct matmul *
 
 static bool needs_gemv(const struct builder *builder, const struct matmul *matmul) {
     const bool is_tiny = value_elements(matmul->result) <= MAX_TINY_MULTIPLICATIONS / matmul->weights->ne[0];
-    return has_fixed_arithmetic(matmul) || matmul->epilogue.slot_weights ||
+    return has_fixed_arithmetic(matmul) || matmul->epilogue.slot_weights || matmul->epilogue.gate.weights ||
            (is_tiny && is_worth_tuning(builder, matmul));
 }
 

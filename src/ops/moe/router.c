@@ -41,7 +41,7 @@ static bool is_result_of(const struct value *value, const struct node *node) {
     return reshaped_producer_of(value, node->op) == node && value->type == GGML_TYPE_F32;
 }
 
-static bool take_scores(struct builder *builder, struct router *router) {
+static bool take_scoring(struct builder *builder, struct router *router) {
     struct node *root = match_take(builder, producer_of(router->scores, OP_SQRT));
     const struct value *scores = root ? node_source(root, 0) : router->scores;
     struct node *soft_max = match_take(builder, producer_of(scores, OP_SOFT_MAX));
@@ -57,6 +57,16 @@ static bool take_scores(struct builder *builder, struct router *router) {
     router->takes_root = root != NULL;
     router->function = activation.function;
     return true;
+}
+
+// Experts that pick for themselves need biased scores in memory. The router's matmul then computes them.
+static void take_scores(struct builder *builder, struct router *router) {
+    const struct mark mark = match_mark(builder);
+    struct router scoring = *router;
+    router->logits = router->scores;
+    if (match_commit(builder, &mark, take_scoring(builder, &scoring))) {
+        *router = scoring;
+    }
 }
 
 // Whether GET_ROWS's table is the scores [experts, tokens], reshaped to rows of one element.
@@ -94,7 +104,8 @@ static bool take_scores_and_gather(struct builder *builder, const struct value *
     }
     node_source(router->last, 0);
     node_source(router->last, 1);
-    return (!biased || router->biases->storage != router->scores->storage) && take_scores(builder, router);
+    take_scores(builder, router);
+    return !biased || router->biases->storage != router->scores->storage;
 }
 
 // The kernel has room for one soft max, of the scores or of the weights. Returns true also if the weights
@@ -227,7 +238,8 @@ bool fuse_router_with_ids(struct builder *builder, struct node *node) {
         value_packed(table->type, (int64_t[GGML_MAX_DIMS]){table->ne[1], table->ne[2]}, 0);
     const struct value scores = value_laid_over(&shape, table);
     struct router router = {.scores = &scores, .ids = ids, .last = node, .gathered = node->result};
+    take_scores(builder, &router);
     return ids->type == GGML_TYPE_I32 && value_is_matrix(ids) && ids->ne[1] == scores.ne[1] &&
-           value_is_contiguous(node->result) && take_scores(builder, &router) &&
+           value_is_contiguous(node->result) &&
            take_weights_and_emit(builder, &router);
 }

@@ -6,83 +6,18 @@
 #include "kernel/glsl/kernel.glsl"
 #include "kernel/glsl/index_report.glsl"
 #include "kernel/norm_prescale.h"
-#include "kernel/glsl/trigonometry.glsl"
+#include "kernel/glsl/rotation.glsl"
 #include "kernel/glsl/walk.glsl"
 
 layout(constant_id = ROPE_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = ROPE_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
-layout(constant_id = ROPE_POSITIONS_CONSTANT) const uint POSITIONS = ROPE_ONE_POSITION;
 layout(constant_id = ROPE_PAIRS_ARE_NEIGHBOURS_CONSTANT) const bool PAIRS_ARE_NEIGHBOURS = false; // otherwise one from each half
 layout(constant_id = ROPE_PAIR_IS_ONE_ACCESS_CONSTANT) const bool PAIR_IS_ONE_ACCESS = false;
 layout(constant_id = ROPE_TARGET_ROW_BYTES_CONSTANT) const uint TARGET_ROW_BYTES = 0; // 0 when tokens stay in their places
 // The threads along a head, if it first gets an RMS norm.
 layout(constant_id = ROPE_NORM_THREADS_CONSTANT) const uint NORM_THREADS = 0;
 layout(constant_id = ROPE_SCALED_CONSTANT) const bool SCALED = false;
-
-// Finds which of the token's positions turns this pair, and how many frequency steps down it is.
-void choose_position(uint pair, out uint which, out uint steps) {
-    which = 0;
-    steps = pair;
-    if (POSITIONS == ROPE_ONE_POSITION) {
-        return;
-    }
-    const uint sector = remainder(pair, args.section_total);
-    const uvec3 sections = uvec3(args.sections[0], args.sections[1], args.sections[2]);
-    if (POSITIONS == ROPE_SECTIONS_INTERLEAVED) {
-        which = sector % 3;
-        which = sector / 3 < (which == 0 ? sections.x : which == 1 ? sections.y : sections.z) ? which : 3;
-        return;
-    }
-    uint start = 0;
-    bool restarts = true;
-    [[unroll]] for (uint i = 0; i < 3; i++) {
-        if (which == i && sector >= start + sections[i]) {
-            which++;
-            start += sections[i];
-            restarts = sections[i] > 0; // as in ggml, the section after an empty one does not
-        }
-    }
-    if (POSITIONS == ROPE_SECTIONS_RESTARTING && restarts) {
-        steps = sector - start;
-    }
-}
-
-// Each step is one rounded multiplication, as ggml defines it. Far into a context those roundings amount to
-// hundredths of a radian, so a power function would give other angles than the CPU's.
-float step_down(float position, uint steps) {
-    precise float angle = position;
-    for (; steps >= 8; steps -= 8) {
-        [[unroll]] for (uint i = 0; i < 8; i++) {
-            angle *= args.frequency_ratio;
-        }
-    }
-    [[unroll]] for (uint i = 0; i < 7; i++) {
-        angle *= i < steps ? args.frequency_ratio : 1;
-    }
-    return angle;
-}
-
-struct Turn {
-    uint steps;
-    int position;
-    float factor;
-};
-
-// This runs under no branch, so that these loads go out together with the values'.
-Turn load_turn(uint pair, uint token) {
-    const uint tokens = args.shape.extent2.value;
-    uint which, steps;
-    choose_position(pair, which, steps);
-    return Turn(steps, load_i32(args.positions + (u64(which) * tokens + token) * 4),
-                args.factors != 0 && pair < args.pairs ? load_f32(args.factors + pair * 4ul) : 1);
-}
-
-vec2 rotation_of(uint pair, Turn turn) {
-    precise const float unscaled = step_down(turn.position, turn.steps) / turn.factor;
-    const float blend = (1 - clamp((pair - args.ramp_start) / args.ramp_length, 0, 1)) * args.extrapolation;
-    precise const float angle = args.position_scale * unscaled * (1 - blend) + unscaled * blend;
-    return cosine_and_sine(angle) * vec2(args.cosine_scale, args.sine_scale);
-}
+layout(constant_id = ROPE_READS_TABLE_CONSTANT) const bool READS_TABLE = false;
 
 vec2 load_pair(uvec4 index, uint apart) {
     const u64 address = address_of(args.source, index);
@@ -107,7 +42,8 @@ shared vec4 subgroup_squares[SUBGROUPS]; // of a thread's four heads
 
 vec4 sum_along_heads(vec4 own) {
     precise vec4 sums = own;
-    [[unroll]] for (uint distance = 1; distance < min(NORM_THREADS, SUBGROUP_SIZE); distance *= 2) {
+    const uint LANES = NORM_THREADS < SUBGROUP_SIZE ? NORM_THREADS : SUBGROUP_SIZE;
+    [[unroll]] for (uint distance = 1; distance < LANES; distance *= 2) {
         sums += subgroupShuffleXor(sums, distance);
     }
     const uint SHARERS = NORM_THREADS > SUBGROUP_SIZE ? NORM_THREADS / SUBGROUP_SIZE : 1;
@@ -153,12 +89,13 @@ void main() {
         index = uvec4(0);
     }
     // Threads outside the rotated span copy two neighbours.
-    const uint pair = index.x - args.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD;
+    const uint pair = index.x - ROTATION.offset / 2, first_head = index.y * ROPE_HEADS_PER_THREAD;
     const uint token = index.z;
-    const bool rotates = pair < args.pairs, is_split = rotates && !PAIRS_ARE_NEIGHBOURS;
-    const uint column = is_split ? args.offset + pair : 2 * index.x, apart = is_split ? args.pairs : 1;
+    const bool rotates = pair < ROTATION.pairs, is_split = rotates && !PAIRS_ARE_NEIGHBOURS;
+    const uint column = is_split ? ROTATION.offset + pair : 2 * index.x, apart = is_split ? ROTATION.pairs : 1;
 
-    const Turn turn = load_turn(rotates ? pair : 0, token);
+    const Turn turn = READS_TABLE ? Turn(0, 0, 1) : load_turn(rotates ? pair : 0, token);
+    const vec2 entry = READS_TABLE && rotates ? load_f32x2(args.table + (token * ROTATION.pairs + pair) * 8) : vec2(1, 0);
     vec2 values[ROPE_HEADS_PER_THREAD];
     [[unroll]] for (uint i = 0; i < ROPE_HEADS_PER_THREAD; i++) {
         values[i] = load_pair(uvec4(column, min(first_head + i, args.heads - 1), token, index.w), apart);
@@ -167,7 +104,7 @@ void main() {
     const uint place = TARGET_ROW_BYTES == 0 ? token : load_row_index(row_entry, TARGET_ROW_BYTES == 8);
     const u64 gain = args.gain + column * 4ul;
     const vec2 gains = NORM_THREADS > 0 && args.gain != 0 ? vec2(load_f32(gain), load_f32(gain + apart * 4)) : vec2(1);
-    const vec2 rotation = rotates ? rotation_of(pair, turn) : vec2(1, 0);
+    const vec2 rotation = !READS_TABLE && rotates ? rotation_of(pair, turn) : entry;
     if (NORM_THREADS > 0) {
         normalise(values, gains, has_pair);
     }

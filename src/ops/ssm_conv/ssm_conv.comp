@@ -6,6 +6,7 @@
 #include "kernel/glsl/kernel.glsl"
 
 #include "kernel/glsl/activation.glsl"
+#include "kernel/glsl/index_report.glsl"
 
 layout(constant_id = SSM_CONV_WIDTH_CONSTANT) const uint WIDTH = 4;
 layout(constant_id = SSM_CONV_STAGED_CONSTANT) const bool STAGED = false;
@@ -13,6 +14,7 @@ layout(constant_id = SSM_CONV_BIASED_CONSTANT) const bool BIASED = false;
 layout(constant_id = SSM_CONV_SILU_CONSTANT) const bool SILU = false;
 layout(constant_id = SSM_CONV_HAS_HISTORY_CONSTANT) const bool HAS_HISTORY = false;
 layout(constant_id = SSM_CONV_TOKENS_CONSTANT) const uint TOKENS = 1; // of a workgroup
+layout(constant_id = SSM_CONV_NAMES_SLOTS_CONSTANT) const bool NAMES_SLOTS = false;
 
 const uint CHANNELS = STAGED ? SSM_CONV_TILE_CHANNELS : THREADS;
 const uint THREAD_TOKENS = TOKENS * CHANNELS / THREADS;
@@ -31,13 +33,20 @@ float load_sample(uint tile_channel, uint position) {
     return load_at(GROUP.x * CHANNELS + tile_channel, GROUP.y * TOKENS + position);
 }
 
-void store_next_history(uint channel) {
+void store_window(uint channel, uint window) {
+    const uint age = args.windows - 1 - window;
+    const uint slot = NAMES_SLOTS ? load_u32(args.window_slots + window * 4) : age;
     float samples[WIDTH];
     [[unroll]] for (uint i = 0; i < WIDTH - 1; i++) {
-        samples[i] = load_at(channel, args.tokens + i);
+        samples[i] = load_at(channel, args.tokens - age + i);
     }
+    if (slot >= args.slots) {
+        report_index(args.index_report, slot, args.slots);
+        return;
+    }
+    const u64 history = args.next_history + slot * args.slot_stride + GROUP.z * args.next_stride;
     [[unroll]] for (uint i = 0; i < WIDTH - 1; i++) {
-        store_f32(args.next_history + GROUP.z * args.next_stride + (u64(channel) * (WIDTH - 1) + i) * 4, samples[i]);
+        store_f32(history + (u64(channel) * (WIDTH - 1) + i) * 4, samples[i]);
     }
 }
 
@@ -76,7 +85,9 @@ void main() {
         window[i] = STAGED ? tile[tile_channel][first + i] : load_sample(tile_channel, first + i);
     }
     if (HAS_HISTORY && GROUP.y == 0 && channel < args.channels) {
-        store_next_history(channel);
+        [[dont_unroll]] for (uint window = 0; window < args.windows; window++) {
+            store_window(channel, window);
+        }
     }
     const uint first_token = GROUP.y * TOKENS + first;
     const u64 target = address_of(args.result, uvec4(channel, first_token, GROUP.z, 0));

@@ -1,0 +1,51 @@
+// The arguments, constants and shared memory of attention_short.comp.
+#ifndef SCORIA_OPS_ATTENTION_SHORT_H
+#define SCORIA_OPS_ATTENTION_SHORT_H
+
+#include "ops/attention/arguments.h"
+
+#define SHORT_CELLS 1024 // at most; each has a word of shared memory
+
+#define SHORT_KEY_VEC8S_CONSTANT 8
+#define SHORT_VALUE_VEC8S_CONSTANT 9
+#define SHORT_TEAM_CONSTANT 10
+#define SHORT_TEAM_CELLS_CONSTANT 11
+#define SHORT_KEY_RATIO_CONSTANT 12
+#define SHORT_VALUE_RATIO_CONSTANT 13
+// The rest describe the new rows (attention.h).
+#define SHORT_NEW_ROWS_CONSTANT 14
+#define SHORT_WIDE_INDICES_CONSTANT 15
+#define SHORT_PAIRS_CONSTANT 16
+#define SHORT_PAIR_OFFSET_CONSTANT 17
+#define SHORT_NEIGHBOURS_CONSTANT 18
+#define SHORT_NORM_CONSTANT 19
+
+// Strides are in bytes, from one token or cell, head and batch to the next.
+SHARED_STRUCT(short_operand) {
+    u64 address;
+    u32 row_stride, head_stride, batch_stride;
+    u32 extra; // the keys' and values': from a new row's source to the next; the mask's: its heads
+};
+
+SHARED_STRUCT(new_row_arguments) {
+    u64 keys, values;
+    u64 key_rows, value_rows; // where each goes in its cache
+    u64 query_gain, key_gain; // may be 0
+    u64 table;                // of rotation_emit_table
+    u64 index_report;
+    u32 count;                // of all batches
+    u32 first_row, batch_rows; // where a batch's cells are in the caches
+    f32 epsilon, query_scale;
+    u32 padding;
+};
+
+SHARED_STRUCT(attention_short_arguments) {
+    short_operand queries, keys, values, mask; // the mask's address may be 0
+    u64 result, sinks, cache_rows;
+    u32 tokens, heads, cells, mask_batches;
+    u32 last_cache_row;
+    f32 scale, max_bias, soft_cap;
+    new_row_arguments new_rows;
+};
+
+#endif
