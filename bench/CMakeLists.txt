@@ -1,11 +1,14 @@
-# The two programs that run.py drives. They use only llama.cpp's public API, so they measure any backend.
+# The programs that the scripts drive. They use only llama.cpp's public API, so they measure any backend.
 add_executable(time-ops tools/time_ops.c tools/op_loop.c tools/cases.c tools/tool.c)
 target_link_libraries(time-ops PRIVATE scoria-core)
 
-add_executable(write-logits tools/write_logits.c tools/tool.c)
+add_executable(write-logits tools/write_logits.c tools/model.c tools/tool.c)
 target_link_libraries(write-logits PRIVATE scoria-core host::llama)
 
-set_target_properties(time-ops write-logits PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
+add_executable(converse tools/converse.c tools/model.c tools/tool.c)
+target_link_libraries(converse PRIVATE scoria-core host::llama)
+
+set_target_properties(time-ops write-logits converse PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
 
 # This one times Scoria's own compiler, and needs no device.
 add_executable(time-planning tools/time_planning.c)

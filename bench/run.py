@@ -15,7 +15,7 @@ from harness.compare import GGML_VULKAN, display_name
 from harness.ggml_vulkan import fetch_ggml_vulkan
 from harness.models import ModelBench
 from harness.ops import OpBench, describe_device
-from harness.options import absolute, add_folder_options
+from harness.options import absolute, add_folder_options, positive
 from harness.prepare import prepare
 from harness.report import Report
 from harness.rig import Contender, Rig
@@ -28,12 +28,6 @@ TARGETS_HELP = f"""targets ({{a,b}} and {{1..8}} are expanded):
   MODEL[:WORKLOAD,...]    {", ".join(MODELS)}
                           with workloads such as pp512, tg128, pp2048-ub2048, tg64-d32768-q8_0
   OP:KEY=VALUE,...        such as mul_mat:type=q4_K,m=4096,k=4096,n=512"""
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError(text)
-    return int(text)
 
 
 def settings(text: str) -> dict[str, str]:

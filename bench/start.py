@@ -5,7 +5,6 @@ import argparse
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from harness import BenchError
@@ -13,9 +12,6 @@ from harness.options import add_folder_options
 from harness.rig import Program, Rig, scoria_in
 from harness.shapes import MODELS
 from harness.synth import ModelFile, files_to_write
-
-# Scoria's, Mesa's and NVIDIA's.
-CACHE_VARIABLES = ("XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -30,7 +26,7 @@ def main() -> int:
     build = arguments.build
     try:
         with tempfile.TemporaryDirectory() as caches, tempfile.TemporaryFile("w") as log:
-            scoria = replace(scoria_in(build), settings=dict.fromkeys(CACHE_VARIABLES, caches))
+            scoria = scoria_in(build).with_caches_in(Path(caches))
             rig = Rig(build, [scoria], Path(caches), log)
             model = ModelFile(rig.llama_bin, arguments.models, arguments.model)
             for file in files_to_write([model], arguments.models):

@@ -10,6 +10,12 @@ def absolute(text: str) -> Path:
     return Path(text).absolute()
 
 
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def add_build_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--build", type=absolute, default=absolute(__file__).parents[2] / "build", metavar="DIR"

@@ -12,6 +12,8 @@ from typing import Self, TextIO
 from . import BenchError
 from .compare import GGML_VULKAN
 
+# Scoria's, Mesa's and NVIDIA's.
+CACHE_VARIABLES = ("XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH")
 # In a line that says why a program ended.
 CAUSE = re.compile(r"error( loading model)?:|\.c(pp)?:\d+: |what\(\):")
 
@@ -28,9 +30,13 @@ class Contender:
         """As llama.cpp's --device takes it."""
         return "none" if self.device == "CPU" else self.device
 
+    def with_caches_in(self, folder: Path) -> Self:
+        return replace(self, settings=self.settings | dict.fromkeys(CACHE_VARIABLES, str(folder)))
+
     def in_a_crowd(self) -> Self:
         """For runs beside others: Scoria must not cache timings taken then, nor CPU threads spin."""
-        return replace(self, settings=self.settings | {"SCORIA_TUNING": "off", "OMP_WAIT_POLICY": "passive"})
+        quiet = {"SCORIA_TUNING": "off", "SCORIA_PREPARE": "off", "OMP_WAIT_POLICY": "passive"}
+        return replace(self, settings=self.settings | quiet)
 
 
 CPU = Contender("CPU", "CPU").in_a_crowd()

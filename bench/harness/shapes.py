@@ -1,7 +1,7 @@
 """The tensors and settings of production models, without their weights."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Metadata = dict[str, object]
 Description = tuple[str, Metadata, list["Tensor"]]  # architecture, its settings, tensors
@@ -15,6 +15,7 @@ class Tensor:
     mean: float = 0.0
     deviation: float = 0.0
     read_share: float = 1.0  # the part of it that one decoded token reads
+    skew: float = 0.0  # of an f32 matrix: its nth row is scaled by n to this negative power
 
 
 def matrix(name: str, shape: tuple[int, ...], type: str, read_share: float = 1.0) -> Tensor:
@@ -463,6 +464,24 @@ def deepseek4(layers: int, size: DeepSeekSize) -> Description:
 
 
 # name: (layers, description). A name that ends in -8l or -21l has only that many layers, which fit one disk.
+def with_mtp_layer(describe: Callable[[int], Description], layers: int) -> Description:
+    """Qwen3.5's is a layer of attention after the others, which also takes their output."""
+    architecture, metadata, tensors = describe(layers)
+    if not architecture.startswith("qwen35"):
+        return architecture, metadata, tensors
+    block, width = f"blk.{layers}", tensors[0].shape[0]
+    attention = [tensor for tensor in describe(4)[2] if tensor.name.startswith("blk.3.")]
+    tensors += [replace(tensor, name=tensor.name.replace("blk.3", block)) for tensor in attention]
+    tensors += [gain(f"{block}.nextn.{name}", width) for name in ("enorm", "hnorm", "shared_head_norm")]
+    tensors.append(matrix(f"{block}.nextn.eh_proj", (2 * width, width), "q8_0"))
+    return architecture, metadata | {"block_count": layers + 1, "nextn_predict_layers": 1}, tensors
+
+
+def with_skewed_routers(tensors: list[Tensor]) -> list[Tensor]:
+    """Of 256 experts, the first third then gets about four in five picks."""
+    return [replace(tensor, skew=0.3) if ".ffn_gate_inp." in tensor.name else tensor for tensor in tensors]
+
+
 MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "llama-tiny": (4, lambda layers: llama(layers, 512, 256, 256)),  # for trying the benchmark itself
     "llama-8b": (32, lambda layers: llama(layers, 4096, 14336, 128256)),

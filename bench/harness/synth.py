@@ -1,7 +1,7 @@
 """Writes GGUF files with a production model's shapes and random weights.
 
 The weights are valid blocks from ggml's own quantiser, so activations stay finite and the experts are
-picked about evenly. The files have no vocabulary: llama-bench reads them, text tools do not.
+picked about evenly. Most files have no vocabulary: llama-bench reads them, text tools do not.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import BenchError
-from .shapes import MODELS, Metadata, Tensor
+from .shapes import MODELS, Metadata, Tensor, with_mtp_layer, with_skewed_routers
 
 TYPE_IDS = {
     "f32": 0,
@@ -93,7 +93,9 @@ class Weights:
             first = self.random.integers(256, size=(tokens, 1))
             yield ((first + 37 * np.arange(used)) % 256).astype(np.int32).data
         elif tensor.type == "f32":
-            yield self.random.normal(tensor.mean, tensor.deviation, elements).astype(np.float32).data
+            rows = self.random.normal(tensor.mean, tensor.deviation, elements).reshape(-1, tensor.shape[0])
+            scales = np.arange(1.0, len(rows) + 1)[:, None] ** -tensor.skew
+            yield (rows * scales).astype(np.float32).ravel().data
         else:
             pool, left = self.pool(tensor.type, tensor.deviation), elements // ROW_LENGTH
             while left:
@@ -138,14 +140,22 @@ class RandomFile:
 
 
 class ModelFile(RandomFile):
-    """A model in the models folder, whole or cut to its first layers."""
+    """A model in the models folder, whole or cut to its first layers. For llama-server it has a vocabulary of
+    numbers, experts that are picked unevenly, and a layer for MTP."""
 
-    def __init__(self, llama_bin: Path, folder: Path, name: str, layers: int | None = None) -> None:
+    def __init__(
+        self, llama_bin: Path, folder: Path, name: str, layers: int | None = None, for_server: bool = False
+    ) -> None:
         all_layers, describe = MODELS[name]
         layers = layers or all_layers
         path = folder / (f"{name}.gguf" if layers == all_layers else f"{name}.first{layers}.gguf")
-        architecture, settings, tensors = describe(layers)
-        super().__init__(llama_bin, path, model_metadata(architecture, settings), tensors)
+        architecture, settings, tensors = with_mtp_layer(describe, layers) if for_server else describe(layers)
+        metadata = model_metadata(architecture, settings)
+        if for_server:
+            words = [f"{token:x}" for token in range(tensors[0].shape[1])]
+            metadata |= {"tokenizer.ggml.model": "test", "tokenizer.ggml.tokens": words}
+            path, tensors = path.with_suffix(".served.gguf"), with_skewed_routers(tensors)
+        super().__init__(llama_bin, path, metadata, tensors)
 
 
 def model_metadata(architecture: str, settings: Metadata) -> Metadata:

@@ -1,4 +1,4 @@
-// What both benchmark tools need from their surroundings. A failure here ends the program with its cause.
+// What the benchmark's tools need from their surroundings. A failure here ends the program with its cause.
 #pragma once
 
 #include <ggml-backend.h>

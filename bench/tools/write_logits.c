@@ -2,9 +2,9 @@
 // tokens decoded one at a time. These end a context of the given length; a shorter one has fewer decoded
 // tokens.
 #include "cases/spec.h"
+#include "model.h"
 #include "tool.h"
 
-#include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,27 +17,6 @@ enum {
     LAST_TOKENS = PROMPT_TOKENS + DECODED_TOKENS,
 };
 
-static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
-    (void)unused;
-    if (level == GGML_LOG_LEVEL_ERROR) {
-        fputs(text, stderr);
-    }
-}
-
-static struct llama_model *load_model(const char *path, ggml_backend_dev_t device) {
-    bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-    static ggml_backend_dev_t devices[2];
-    devices[0] = on_cpu ? NULL : device;
-    struct llama_model_params params = llama_model_default_params();
-    params.devices = devices;
-    params.use_extra_bufts = false; // repacking costs more than one prompt gains from it
-    struct llama_model *model = llama_model_load_from_file(path, params);
-    if (!model) {
-        fail("cannot load %s", path);
-    }
-    return model;
-}
-
 static struct llama_context *open_context(struct llama_model *model, int length, enum ggml_type kv_type) {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)length;
@@ -45,11 +24,7 @@ static struct llama_context *open_context(struct llama_model *model, int length,
     params.n_batch = params.n_ubatch = PROMPT_TOKENS;
     params.n_threads = params.n_threads_batch = tool_thread_count();
     params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-    struct llama_context *context = llama_init_from_model(model, params);
-    if (!context) {
-        fail("cannot create a context");
-    }
-    return context;
+    return model_open_context(model, params);
 }
 
 // Decodes `count` tokens from position `first`, and appends the logits of every `stride`th one to `rows`.
@@ -85,8 +60,7 @@ int main(int argc, char **argv) {
     if (kv_type == GGML_TYPE_COUNT) {
         fail("%s is not a type for the KV cache", argv[6]);
     }
-    llama_log_set(log_errors, NULL);
-    struct llama_model *model = load_model(argv[3], tool_open_device(argv[1], argv[2]));
+    struct llama_model *model = model_load(argv[3], tool_open_device(argv[1], argv[2]));
     struct llama_context *context = open_context(model, (int)length, kv_type);
     size_t vocabulary = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(model));
     const int decoded = length < LAST_TOKENS ? (int)length - PROMPT_TOKENS : DECODED_TOKENS;

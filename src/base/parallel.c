@@ -6,8 +6,6 @@
 #include "base/os.h"
 
 #define MAX_THREADS 16
-#define COPY_THREADS 4
-#define COPY_PIECE_BYTES (2 * MIB) // takes far longer than starting a thread
 
 struct job {
     parallel_task *task;
@@ -37,21 +35,4 @@ void parallel_for(size_t count, parallel_task *task, void *context) {
     while (running > 0) {
         pthread_join(helpers[--running], NULL);
     }
-}
-
-struct copy {
-    char *target;
-    const char *source;
-    size_t bytes, piece_bytes;
-};
-
-static void copy_piece(void *context, size_t index) {
-    const struct copy *copy = context;
-    const size_t start = index * copy->piece_bytes;
-    memcpy(copy->target + start, copy->source + start, min_u64(copy->piece_bytes, copy->bytes - start));
-}
-
-void parallel_copy(void *target, const void *source, size_t bytes) {
-    const size_t pieces = min_u64(max_u64(bytes / COPY_PIECE_BYTES, 1), COPY_THREADS);
-    parallel_for(pieces, copy_piece, &(struct copy){target, source, bytes, divide_up(bytes, pieces)});
 }

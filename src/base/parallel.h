@@ -7,6 +7,3 @@ typedef void parallel_task(void *context, size_t index);
 
 // Calls `task` once for each index below `count`, on up to a thread for each core. The caller is one.
 void parallel_for(size_t count, parallel_task *task, void *context);
-
-// memcpy for many megabytes, which one core moves slower than PCIe does.
-void parallel_copy(void *target, const void *source, size_t bytes);

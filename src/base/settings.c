@@ -63,6 +63,7 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
     } modes[] = {{"audit", &settings->audit},
                  {"autotune", &settings->tunes_software},
                  {"min-limits", &settings->min_limits},
+                 {"prepare", &settings->prepares_software},
                  {"short-submissions", &settings->short_submissions},
                  {"small-memory", &settings->small_memory}};
 
@@ -74,7 +75,7 @@ static bool read_test_modes(struct settings *settings, struct error *error) {
         }
         if (mode == COUNT_OF(modes)) {
             return error_set(error,
-                             "SCORIA_TEST holds '%.*s'; it takes audit, autotune, min-limits, "
+                             "SCORIA_TEST holds '%.*s'; it takes audit, autotune, min-limits, prepare, "
                              "short-submissions and small-memory",
                              (int)length, item);
         }
@@ -107,7 +108,7 @@ static bool read_variants(struct settings *settings, struct error *error) {
 
 static void warn_of_unknown_names(void) {
     static const char prefix[] = "SCORIA_";
-    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PROFILE", "SERIAL", "TEST",
+    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PREPARE", "PROFILE", "SERIAL", "TEST",
                                         "TIER",    "TUNING",       "VARIANT", "VERIFY"};
     for (char **entry = os_environment(); *entry; entry++) {
         const size_t length = strcspn(*entry, "=");
@@ -130,5 +131,6 @@ bool settings_read(struct settings *settings, struct error *error) {
            read_profile(settings, error) && read_variants(settings, error) &&
            read_switch("SCORIA_VERIFY", "0", "1", &settings->verify, error) &&
            read_switch("SCORIA_SERIAL", "0", "1", &settings->serial, error) &&
+           read_switch("SCORIA_PREPARE", "on", "off", &settings->prepare_off, error) &&
            read_switch("SCORIA_TUNING", "on", "off", &settings->tuning_off, error);
 }

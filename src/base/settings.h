@@ -17,6 +17,7 @@ struct settings {
     char trace_path[OS_PATH_BYTES]; // empty for none
     bool verify;
     bool tuning_off;
+    bool prepare_off;
     char variants[1024];    // names of variants to force, between commas
     bool serial;            // no fusion, reordering or replay
     bool audit;             // run each level backwards and check every dispatch's writes
@@ -24,6 +25,7 @@ struct settings {
     bool min_limits;        // plan as if the device had Vulkan's minimum limits
     bool short_submissions; // cut the work into as many submissions as a slow device would
     bool tunes_software;    // time on a software device what is otherwise timed only on a GPU
+    bool prepares_software; // prepare a model's kernels on a software device too
     bool ignores_crashes;   // neither heed nor record the compiler's crashes; no variable sets it
 };
 

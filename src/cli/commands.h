@@ -10,3 +10,4 @@ int command_run(char **arguments);
 int command_check(int argc, char **argv);
 int command_kernels(int argc, char **argv);
 int command_plan(int argc, char **argv);
+int command_tune(int argc, char **argv);

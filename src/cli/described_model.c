@@ -36,7 +36,16 @@ struct llama_context *described_model_context(struct llama_model *model, uint32_
     return llama_init_from_model(model, parameters);
 }
 
+static llama_token zeros[DESCRIBED_MAX_TOKENS];
+
 bool described_model_decode(struct llama_context *context, int32_t tokens) {
-    static llama_token zeros[DESCRIBED_MAX_TOKENS];
     return llama_decode(context, llama_batch_get_one(zeros, tokens)) == 0;
+}
+
+bool described_model_decode_all(struct llama_context *context, int32_t tokens) {
+    static int8_t wants_logits[DESCRIBED_MAX_TOKENS];
+    memset(wants_logits, 1, sizeof wants_logits);
+    struct llama_batch batch = llama_batch_get_one(zeros, tokens);
+    batch.logits = wants_logits;
+    return llama_decode(context, batch) == 0;
 }

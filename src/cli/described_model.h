@@ -18,3 +18,5 @@ bool described_model_use(ggml_backend_dev_t device, const char *path, model_user
 struct llama_context *described_model_context(struct llama_model *model, uint32_t depth, uint32_t tokens,
                                               enum ggml_type cache_type);
 bool described_model_decode(struct llama_context *context, int32_t tokens);
+// With the logits of every token, and not only of the last.
+bool described_model_decode_all(struct llama_context *context, int32_t tokens);

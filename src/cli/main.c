@@ -10,6 +10,7 @@ static const char usage[] =
     "usage:\n"
     "  scoria devices              list each GPU with its driver, memory and tier, or why it is unusable\n"
     "  scoria run PROGRAM ARGS...  run a llama.cpp program with Scoria loaded and selected\n"
+    "  scoria tune MODEL.gguf      search for a model's fastest kernels, once; see scoria tune --help\n"
     "  scoria check [OPTION...]    test a device of any ggml backend; see scoria check --help\n"
     "  scoria plan MODEL.gguf      print a model's dispatches, for any device; see scoria plan --help\n"
     "  scoria kernels [OPTION...]  compile a device's kernels and print their statistics; see its --help\n"
@@ -39,6 +40,9 @@ int main(int argc, char **argv) {
     }
     if (strcmp(argv[1], "plan") == 0) {
         return command_plan(argc - 1, argv + 1);
+    }
+    if (strcmp(argv[1], "tune") == 0) {
+        return command_tune(argc - 1, argv + 1);
     }
     if (is_help(argv[1]) || is_help(argv[2])) {
         (void)fputs(usage, stdout);

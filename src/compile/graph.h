@@ -1,7 +1,7 @@
 // The value graph: the nodes that compute something, in ggml's order, and the storages that they use.
 #pragma once
 
-#include "kernel/node.h"
+#include "kernel/builder.h"
 
 struct graph {
     struct node *nodes;
@@ -13,6 +13,13 @@ struct graph {
     // not tell what a node reads, so the graph runs as it stands.
     bool has_hidden_aliases;
 };
+
+// A tensor that ggml has not allocated yet gets a home of its own above every real address.
+#define UNALLOCATED_HOMES (1ULL << 62)
+
+static inline uint64_t unallocated_home(int storage) {
+    return UNALLOCATED_HOMES + window_address((size_t)storage);
+}
 
 // Makes room for this many nodes and values. Call graph_finish in either case.
 bool graph_init(struct graph *graph, int node_count, int value_count);

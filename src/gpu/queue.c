@@ -75,7 +75,8 @@ struct queue *queue_create(struct gpu_device *device, struct error *error) {
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&queue->lock, &recursive);
     pthread_mutexattr_destroy(&recursive);
-    if (!create_objects(queue, error)) {
+    queue->copier = copier_create();
+    if (!(queue->copier ? create_objects(queue, error) : error_set(error, "out of host memory"))) {
         queue_destroy(queue);
         return NULL;
     }
@@ -92,6 +93,7 @@ void queue_destroy(struct queue *queue) {
     buffer_release(queue->staging);
     buffer_release(queue->index_report);
     markers_destroy(queue->markers);
+    copier_destroy(queue->copier);
     pthread_mutex_destroy(&queue->lock);
     free(queue);
 }

@@ -3,10 +3,11 @@
 // visible.
 #pragma once
 
+#include "base/copier.h"
 #include "gpu/internal.h"
 
 #define BATCH_COUNT 4
-#define STAGING_BYTES (8 * MIB) // for each batch
+#define STAGING_BYTES (16 * MIB) // for each batch
 #define MAX_UNORDERED 16        // transfers in flight between two barriers
 
 // Transfers that are submitted together.
@@ -28,6 +29,7 @@ struct queue {
 
     pthread_mutex_t lock; // recursive; guards the rest
     struct error failure;
+    struct copier *copier;
     gpu_timeline_value submitted;
     struct batch batches[BATCH_COUNT];
     size_t batch;

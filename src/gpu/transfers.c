@@ -1,7 +1,6 @@
 // Uploads, downloads, copies and fills, gathered into batches that travel with the next submission.
 #include <string.h>
 
-#include "base/parallel.h"
 #include "gpu/queue_state.h"
 
 // Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
@@ -90,7 +89,7 @@ static void upload_staged(struct queue *queue, struct gpu_span target, const voi
             break;
         }
         const struct gpu_span staging = take_staging(queue, piece);
-        parallel_copy(span_mapping(staging), (const uint8_t *)data + done, piece);
+        copier_copy(queue->copier, span_mapping(staging), (const uint8_t *)data + done, piece);
         gpu_copy((struct gpu_span){target.buffer, target.offset + done}, staging, piece);
     }
 }

@@ -28,6 +28,7 @@ struct variant {
 struct tuning_key {
     enum ggml_type type;
     uint64_t sizes[TUNING_KEY_SIZES];
+    bool is_exhaustive; // the ranking is one of `scoria tune`, which tries more variants for longer
 };
 
 struct family {
@@ -54,6 +55,9 @@ struct family {
     // Builds the dummy tensors that the variants are timed on. Integer inputs are filled, and the others hold
     // 0.
     void (*tuning_case)(struct variant_case *c, const struct tuning_key *key, void *problem);
+    // Optional. Turns the key into one that serves a wider range of sizes, for a model that has not been through
+    // `scoria tune`. Returns false if the default variant will do there.
+    bool (*coarsen)(struct tuning_key *key);
     // Optional. Leaves out of the timing what cannot win, which saves compiling it.
     bool (*is_plausible)(const struct builder *builder, const struct tuning_key *key,
                          const struct variant *variant, const void *problem, const void *config);

@@ -4,6 +4,7 @@
 #include "plugin/import.h"
 #include "plugin/modes.h"
 #include "plugin/plugin.h"
+#include "plugin/preparation.h"
 #include "plugin/stream.h"
 #include "plugin/tensor_map.h"
 
@@ -11,6 +12,7 @@ struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
     struct gpu_device *gpu;
     struct stream stream;
+    struct preparation preparation; // until the first graph is computed
     bool has_computed;
     bool awaits_download;   // into pinned memory, where its caller will read it unasked
     bool has_fresh_failure; // the last graph failed on a healthy device, and its status says so
@@ -37,6 +39,7 @@ static void synchronize(ggml_backend_t self) {
 
 static void free_backend(ggml_backend_t self) {
     gpu_settle(backend_of(self)->gpu);
+    preparation_clear(&backend_of(self)->preparation);
     stream_finish(&backend_of(self)->stream);
     free(self);
 }
@@ -78,6 +81,7 @@ static enum ggml_status graph_compute(ggml_backend_t self, struct ggml_cgraph *g
     struct backend *backend = backend_of(self);
     struct error error = {0};
     backend->has_computed = true;
+    preparation_clear(&backend->preparation);
     device_of(self->device)->allocates_state_update = false;
     if (gpu_check(backend->gpu, &error) && stream_run(&backend->stream, graph, &error)) {
         return GGML_STATUS_SUCCESS;
@@ -132,13 +136,24 @@ static void keep_inputs(const struct ggml_cgraph *split,
     tensor_map_finish(&seen);
 }
 
+// A software device compiles so slowly that it is better off with only the kernels that it runs.
+static bool prepares(const struct gpu_device *gpu) {
+    const struct settings *settings = gpu_device_settings(gpu);
+    return !settings->prepare_off && !settings->serial && !settings->verify &&
+           (gpu_device_caps(gpu)->kind != GPU_SOFTWARE || settings->prepares_software);
+}
+
 // The scheduler calls this for each split, and then allocates the whole graph.
 static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *split,
                            struct ggml_backend_graph_optimize_params *parameters) {
     if (parameters) {
         keep_inputs(split, parameters);
     }
-    if (backend_of(self)->has_computed && only_updates_state(split)) {
+    struct backend *backend = backend_of(self);
+    if (!backend->has_computed && prepares(backend->gpu)) {
+        preparation_add(&backend->preparation, &backend->stream.executor, split);
+    }
+    if (backend->has_computed && only_updates_state(split)) {
         device_of(self->device)->allocates_state_update = true;
     }
 }

@@ -4,6 +4,7 @@
 #include "debug/dump.h"
 #include "ggml-backend-impl.h"
 #include "plugin/import.h"
+#include "runtime/prepare.h"
 
 // Buffers start at multiples of this, so that the high digits of an address tell its buffer.
 #define BUFFER_SPACING (1ULL << 36)
@@ -18,6 +19,7 @@ struct described_device {
     struct target target;
     FILE *output;
     struct kernel_list *list;
+    struct executor *executor;
     uint64_t next_address;
 };
 
@@ -105,6 +107,7 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
         dump_plan(device->output, &plan, arena);
     }
     ok = ok && (!device->list || kernel_list_add_plan(device->list, &plan, &device->target, &error));
+    ok = ok && (!device->executor || prepare_graphs(device->executor, &graph, 1, NULL, &error));
     if (!ok) {
         log_line(LOG_ERROR, "%s", error.text);
     }
@@ -193,6 +196,10 @@ ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *ou
 
 void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list) {
     described(device)->list = list;
+}
+
+void described_device_prepare_for(ggml_backend_dev_t device, struct executor *executor) {
+    described(device)->executor = executor;
 }
 
 void described_device_destroy(ggml_backend_dev_t device) {

@@ -9,8 +9,12 @@
 #include "ggml-backend.h"
 #include "gpu/device.h"
 
+struct executor;
+
 // Each plan is printed to `output`, unless that is NULL. Returns NULL when out of memory.
 ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *output);
 // The kernels of later plans go into `list`, unless that is NULL.
 void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list);
+// The kernels of later graphs are made ready on the real device of `executor`.
+void described_device_prepare_for(ggml_backend_dev_t device, struct executor *executor);
 void described_device_destroy(ggml_backend_dev_t device);

@@ -84,8 +84,9 @@ struct importer {
     struct tensor_map tensors;
 };
 
+// A tensor that is not allocated yet counts from the start of its owner.
 static struct range bytes_of(const struct ggml_tensor *tensor) {
-    return (struct range){(uintptr_t)tensor->data, ggml_nbytes(tensor)};
+    return (struct range){tensor->data ? (uintptr_t)tensor->data : tensor->view_offs, ggml_nbytes(tensor)};
 }
 
 // The tensor that owns the bytes. A view that reaches outside its source's stands for itself.
@@ -101,9 +102,10 @@ static struct value *add_value(struct importer *importer, const struct ggml_tens
     const struct ggml_tensor *owner = owner_of(tensor);
     struct tensor_entry *entry = tensor_map_entry(&importer->tensors, owner);
     if (!entry->storage) {
+        const uint64_t home = owner->data ? bytes_of(owner).address : unallocated_home(graph->storage_count);
         entry->storage = &graph->storages[graph->storage_count++];
         *entry->storage = (struct storage){.bytes = ggml_nbytes(owner),
-                                           .home = bytes_of(owner).address,
+                                           .home = home,
                                            .buffer = tensor_span(importer->device, tensor, 0).buffer,
                                            .is_input = !writer || tensor->view_src};
     }
@@ -111,7 +113,7 @@ static struct value *add_value(struct importer *importer, const struct ggml_tens
     struct value *value = &graph->values[graph->value_count++];
     *value = layout_of(tensor);
     value->storage = entry->storage;
-    value->offset = bytes_of(tensor).address - entry->storage->home;
+    value->offset = bytes_of(tensor).address - bytes_of(owner).address;
     value->producer = entry->last_write;
     return value;
 }

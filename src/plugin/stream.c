@@ -94,10 +94,14 @@ static struct recorded_graph *record(struct stream *stream, const struct ggml_cg
                                      struct signature signature, struct error *error) {
     struct graph graph;
     struct plan plan = {0};
-    struct recorded_graph *recorded =
-        graph_import(&graph, source, gpu_of(stream), error) && compile_graph(stream, &graph, &plan, error)
-            ? record_plan(stream, &plan, signature, error)
-            : NULL;
+    const double started = os_seconds();
+    const bool ok = graph_import(&graph, source, gpu_of(stream), error) && compile_graph(stream, &graph, &plan, error);
+    const double planned = os_seconds();
+    struct recorded_graph *recorded = ok ? record_plan(stream, &plan, signature, error) : NULL;
+    if (recorded) {
+        log_line(LOG_DEBUG, "a new graph of %d nodes took %.1f ms to plan and %.1f ms to record", graph.node_count,
+                 1e3 * (planned - started), 1e3 * (os_seconds() - planned));
+    }
     plan_finish(&plan);
     graph_finish(&graph);
     return recorded;

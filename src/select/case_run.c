@@ -7,8 +7,9 @@
 #include "shaders.h"
 
 #define SEED 1
-#define MAX_ROUNDS 8
-#define ENOUGH_SECONDS 0.05 // for one ranking, once every candidate has run twice
+#define MAX_ROUNDS 4
+#define ENOUGH_SECONDS 0.02 // for one ranking, once every candidate has run twice
+#define EXHAUSTIVE_FACTOR 5 // of both
 // An idle GPU lowers its clocks within two seconds, and raises them after a few tenths of a second of work.
 #define WAKING_SECONDS 0.4
 #define AWAKE_SECONDS 1.5
@@ -272,12 +273,9 @@ static bool wake(struct gpu_device *device, struct gpu_program *program, struct 
     static const struct gpu_device *woken;
     static double woken_at;
     const double started = os_seconds();
-    if (gpu_device_caps(device)->kind == GPU_SOFTWARE ||
-        (woken == device && started - woken_at < AWAKE_SECONDS)) {
-        return true;
-    }
+    const bool is_awake = gpu_device_caps(device)->kind == GPU_SOFTWARE || (woken == device && started - woken_at < AWAKE_SECONDS);
     bool ok = true;
-    while (ok && os_seconds() - started < WAKING_SECONDS) {
+    while (ok && !is_awake && os_seconds() - started < WAKING_SECONDS) {
         ok = gpu_program_run(program, error) && (gpu_finish(device) || gpu_check(device, error));
     }
     woken = device;
@@ -298,7 +296,7 @@ static void score_round(const struct placed *placed, struct case_run *run,
     }
 }
 
-bool case_run_time(struct case_run *run, struct error *error) {
+bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error) {
     struct gpu_launch_report *reports = calloc(most_launches(run), sizeof *reports);
     if (!reports) {
         return error_set(error, "out of host memory");
@@ -307,7 +305,8 @@ bool case_run_time(struct case_run *run, struct error *error) {
     bool ok = place(&placed, run, true, error) && fill_inputs(&placed, run, true, error) &&
               wake(target_of(run)->device, placed.program, error);
     const double started = os_seconds();
-    for (int round = 0; ok && round < MAX_ROUNDS && (round < 2 || os_seconds() - started < ENOUGH_SECONDS);
+    const int factor = is_exhaustive ? EXHAUSTIVE_FACTOR : 1;
+    for (int round = 0; ok && round < MAX_ROUNDS * factor && (round < 2 || os_seconds() - started < ENOUGH_SECONDS * factor);
          round++) {
         ok = fill_inputs(&placed, run, true, error) && gpu_program_run(placed.program, error) &&
              gpu_program_report(placed.program, reports, error);

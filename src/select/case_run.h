@@ -39,4 +39,4 @@ enum gpu_compilation case_run_compile_candidate(const struct case_run *run, cons
 // Runs the one candidate. Sets `fault` if it does not compile, or if its results are not the reference's.
 bool case_run_check(struct case_run *run, struct error *fault, struct error *error);
 // Sets each candidate's `seconds`. Only one thread may time at once.
-bool case_run_time(struct case_run *run, struct error *error);
+bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error);

@@ -12,6 +12,7 @@ enum state {
     STATE_CLEARED, // of a kernel in some modes; one that fails goes on the denylist
     // Of a ranking. If it cannot be timed, graphs take the default variant, and each asks for it again.
     STATE_RANKED,
+    STATE_ABSENT, // from the cache, and not to be timed
     STATE_UNTIMED,
     STATE_REOPENED,
 };
@@ -41,7 +42,7 @@ struct stream_selector {
     struct gpu_caps caps;            // the device's, with its tile layout
     struct target target;            // of the cases
     const struct denylist *denylist; // as of the last settling
-    bool is_tuning_off;
+    bool is_tuning_off, is_exhaustive;
     struct forced {
         const struct family *family;
         const struct variant *variant;
@@ -104,6 +105,7 @@ bool variant_test_run(struct stream_selector *selector, const struct self_test *
 void variant_tests_drop(struct stream_selector *selector);
 
 // ranking.c
-// Returns the ranking's entry, or NULL when out of memory.
+// The entry of the exhaustive ranking for a key, or else of the coarse one. NULL if the problem is not timed, or when
+// out of memory.
 const struct entry *ranking_find_or_request(struct stream_selector *selector, const struct family *family,
-                                            const struct tuning_key *key, struct error *error);
+                                            struct tuning_key key, struct error *error);

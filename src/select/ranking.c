@@ -9,7 +9,7 @@
 #include "select/tuning_cache.h"
 
 static uint64_t ranking_id(const struct family *family, const struct tuning_key *key) {
-    uint64_t id = hash_mix((uintptr_t)family, key->type);
+    uint64_t id = hash_mix(hash_mix((uintptr_t)family, key->type), key->is_exhaustive);
     for (size_t i = 0; i < TUNING_KEY_SIZES; i++) {
         id = hash_mix(id, key->sizes[i]);
     }
@@ -19,7 +19,7 @@ static uint64_t ranking_id(const struct family *family, const struct tuning_key 
 // Such as "delta:f32:per_channel=0:head_size=128:heads=32:tokens=384".
 static const char *ranking_key(const struct family *family, const struct tuning_key *key,
                                char text[TUNING_KEY_BYTES]) {
-    (void)snprintf(text, TUNING_KEY_BYTES, "%s:%s", family->name, ggml_type_name(key->type));
+    (void)snprintf(text, TUNING_KEY_BYTES, "%s%s:%s", key->is_exhaustive ? "tuned-" : "", family->name, ggml_type_name(key->type));
     for (size_t i = 0; i < TUNING_KEY_SIZES && family->size_names[i]; i++) {
         const size_t used = strlen(text);
         (void)snprintf(text + used, TUNING_KEY_BYTES - used, ":%s=%" PRIu64, family->size_names[i],
@@ -46,11 +46,14 @@ static bool load_ranking(const struct stream_selector *selector, const struct fa
     return true;
 }
 
-const struct entry *ranking_find_or_request(struct stream_selector *selector, const struct family *family,
+static const struct entry *find_or_request(struct stream_selector *selector, const struct family *family,
                                             const struct tuning_key *key, struct error *error) {
     struct entry *entry = entry_find_or_add(selector, ranking_id(family, key), error);
     if (entry && entry->state == STATE_UNKNOWN && load_ranking(selector, family, key, &entry->ranking)) {
         entry->state = STATE_RANKED;
+    }
+    if (entry && entry->state == STATE_UNKNOWN && key->is_exhaustive && !selector->is_exhaustive) {
+        entry->state = STATE_ABSENT;
     }
     if (entry && (entry->state == STATE_UNKNOWN || entry->state == STATE_UNTIMED)) {
         struct ranking_request *requests = array_make_room(selector->rankings, selector->ranking_count,
@@ -64,6 +67,17 @@ const struct entry *ranking_find_or_request(struct stream_selector *selector, co
         entry->state = entry->state == STATE_UNKNOWN ? STATE_OPEN : STATE_REOPENED;
     }
     return entry;
+}
+
+const struct entry *ranking_find_or_request(struct stream_selector *selector, const struct family *family,
+                                            struct tuning_key key, struct error *error) {
+    key.is_exhaustive = true;
+    const struct entry *entry = find_or_request(selector, family, &key, error);
+    if (!entry || entry->state != STATE_ABSENT) {
+        return entry;
+    }
+    key.is_exhaustive = false;
+    return !family->coarsen || family->coarsen(&key) ? find_or_request(selector, family, &key, error) : NULL;
 }
 
 // Builds the dummy tensors, and gives them every plausible variant that has not failed. That requests the
@@ -138,7 +152,7 @@ static bool measure(struct stream_selector *selector, struct ranking_request *re
     char key[TUNING_KEY_BYTES], names[TUNING_VALUE_BYTES] = "";
     ranking_key(request->family, &request->key, key);
     if (!drop_uncompilable(run, key, &request->failure) ||
-        (run->candidate_count && !case_run_time(run, &request->failure))) {
+        (run->candidate_count && !case_run_time(run, request->key.is_exhaustive, &request->failure))) {
         return false;
     }
     qsort(run->candidates, run->candidate_count, sizeof *run->candidates, compare_candidates);
@@ -209,8 +223,10 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
     struct stream_selector *own = (struct stream_selector *)selector;
     *has_changed = false;
     struct error untested = {0};
-    bool ok = (!own->self_test_count && !own->ranking_count) ||
-              run_self_tests(own, own->rankings, own->ranking_count, &untested, error);
+    const bool has_requests = selector_has_requests(selector);
+    const double started = os_seconds();
+    bool ok = !has_requests || run_self_tests(own, own->rankings, own->ranking_count, &untested, error);
+    const double tested = os_seconds();
     for (size_t i = 0; i < own->ranking_count; i++) {
         struct ranking_request *request = &own->rankings[i];
         struct ranking ranking = {0};
@@ -224,6 +240,9 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
         entry->state = is_ranked ? STATE_RANKED : STATE_UNTIMED;
         entry->ranking = ranking;
         case_run_destroy(request->run);
+    }
+    if (has_requests) {
+        log_line(LOG_DEBUG, "self-tests took %.2f s, and %zu rankings %.2f s", tested - started, own->ranking_count, os_seconds() - tested);
     }
     own->ranking_count = 0;
     const struct denylist *denylist = denylist_now();

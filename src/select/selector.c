@@ -24,7 +24,7 @@ static const struct variant *first_usable(struct choice *choice) {
     struct tuning_key key = {0};
     const struct entry *found = !selector->is_tuning_off && family->tuning_key &&
                                         family->tuning_key(&choice->builder, choice->problem, &key)
-                                    ? ranking_find_or_request(selector, family, &key, &choice->builder.reason)
+                                    ? ranking_find_or_request(selector, family, key, &choice->builder.reason)
                                     : NULL;
     const struct entry timed = found ? *found : (struct entry){0};
     for (size_t place = 0; place < timed.ranking.count; place++) {
@@ -109,6 +109,24 @@ struct selector *selector_create(struct gpu_device *device, struct error *error)
         return NULL;
     }
     return &selector->interface;
+}
+
+void selector_search_exhaustively(struct selector *selector) {
+    ((struct stream_selector *)selector)->is_exhaustive = true;
+}
+
+bool selector_has_requests(const struct selector *selector) {
+    const struct stream_selector *own = (const struct stream_selector *)selector;
+    return own->self_test_count || own->ranking_count;
+}
+
+bool selector_has_untimed(const struct selector *selector) {
+    const struct stream_selector *own = (const struct stream_selector *)selector;
+    bool found = false;
+    for (size_t i = 0; i < own->entry_capacity; i++) {
+        found |= own->entries[i].state == STATE_UNTIMED;
+    }
+    return found;
 }
 
 void selector_destroy(struct selector *selector) {

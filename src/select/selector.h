@@ -22,6 +22,13 @@ struct selector *selector_create(struct gpu_device *device, struct error *error)
 // Takes NULL.
 void selector_destroy(struct selector *selector);
 
+// From now on it requests the rankings of `scoria tune`, which it otherwise only takes from the cache.
+void selector_search_exhaustively(struct selector *selector);
+// Whether selector_settle has work to do.
+bool selector_has_requests(const struct selector *selector);
+// Whether a ranking is missing because it could not be timed.
+bool selector_has_untimed(const struct selector *selector);
+
 // Compiles, self-tests and times what the lowerings since the last call have left open, side by side. Sets
 // `has_changed` if lowering the same graph again would give other dispatches. While it leaves that unset, a
 // lowering makes the same choices again.

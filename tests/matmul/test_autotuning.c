@@ -54,7 +54,7 @@ static int count_gemv_candidates(const struct matmul_spec *spec, const char *key
     return count;
 }
 
-// The default, two other counts of rows, smaller workgroups, and the prologue apart.
+// The default, two other counts of rows, smaller workgroups and, if it is fused, the prologue apart.
 static void a_small_batch_is_timed_among_the_gemv_variants(void **state) {
     (void)state;
     assert_int_equal(
@@ -65,7 +65,7 @@ static void a_small_batch_is_timed_among_the_gemv_variants(void **state) {
         count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 1024, 256, 3, .matrices = 9, .used = 2,
                                                     .shares_input = true},
                               "matmul:q8_0:k=1024:m=256:matrices=9:tokens=4:used=2:input=2:gemv=9"),
-        5);
+        4);
 }
 
 // Two tokens with two experts each read 2 MiB.

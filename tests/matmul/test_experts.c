@@ -201,7 +201,7 @@ static void only_the_first_of_an_unchanged_ranking_are_picked(void **state) {
     }
 }
 
-// The router has ARGSORT and GET_ROWS, and then the weights' SOFT_MAX, or the SIGMOID and the bias.
+// The router has ARGSORT and GET_ROWS, and then the weights' SOFT_MAX, or the bias.
 static void other_routers_stay_whole(void **state) {
     (void)state;
     struct mixture mixture = mixtures[0];
@@ -209,8 +209,7 @@ static void other_routers_stay_whole(void **state) {
         for (mixture.tokens = 1; mixture.tokens <= 3; mixture.tokens += 2) {
             const struct recipe recipe = {build_mixture, &mixture};
             struct scene *scene = scene_create(&recipe, scoria_backend());
-            assert_int_equal(scene_fused_nodes(scene, "fuse_router"),
-                             mixture.routing == BIASED_SIGMOID ? 4 : 3);
+            assert_int_equal(scene_fused_nodes(scene, "fuse_router"), 3);
             scene_compute(scene);
             assert_scene_matches_cpu(scene, &recipe, FLOAT_ERROR);
             scene_destroy(scene);

@@ -154,8 +154,12 @@ bool __wrap_pass_fuse(struct plan *plan, const struct target *target, bool fuses
 enum assignment __wrap_pass_assign_memory(struct plan *plan, const struct compile_options *options,
                                           struct error *error) {
     const enum assignment assignment = __real_pass_assign_memory(plan, options, error);
+    bool plants = planted == UNNOTICED_OVERLAP;
+    for (int i = 0; i < plan->graph->node_count; i++) {
+        plants &= plan->graph->nodes[i].op != OP_ARGSORT; // spoiled ids would stop the device
+    }
     for (int i = 0;
-         planted == UNNOTICED_OVERLAP && assignment == MEMORY_ASSIGNED && i < plan->graph->storage_count;
+         plants && assignment == MEMORY_ASSIGNED && i < plan->graph->storage_count;
          i++) {
         plan->graph->storages[i].address =
             window_storage(plan, plan->merged_into ? plan->merged_into[i] : (size_t)i)->home;

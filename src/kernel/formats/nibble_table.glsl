@@ -11,20 +11,22 @@ uvec4 pick_bits(uint mask, uvec4 where_clear, uvec4 where_set) {
     return (where_clear & ~mask) | (where_set & mask);
 }
 
-// NVIDIA's compiler selects bits in one instruction only if it cannot see the mask. This word is always 0.
-#define HIDDEN(mask) ((mask) ^ push.first_group.w)
+// The same in one instruction, which NVIDIA's compiler gives only if it cannot see the mask. The word is always 0.
+uvec4 merge_bits(uint mask, uvec4 where_clear, uvec4 where_set) {
+    return where_clear ^ ((where_clear ^ where_set) & (mask | push.first_group.w));
+}
 
 // Trades the bits of each `low` outside the mask for those of its `high` inside it.
 void trade_bits(inout uvec2 low, inout uvec2 high, uint distance, uint mask) {
-    const uvec4 traded = pick_bits(mask, uvec4(high << distance, high), uvec4(low, low >> distance));
+    const uvec4 traded = merge_bits(mask, uvec4(high << distance, high), uvec4(low, low >> distance));
     low = traded.xy;
     high = traded.zw;
 }
 
 // Bit i of a nibble of word j becomes bit j of that nibble of word i.
 uvec4 transpose_nibbles(uvec4 words) {
-    trade_bits(words.xz, words.yw, 1, HIDDEN(0x55555555u));
-    trade_bits(words.xy, words.zw, 2, HIDDEN(0x33333333u));
+    trade_bits(words.xz, words.yw, 1, 0x55555555u);
+    trade_bits(words.xy, words.zw, 2, 0x33333333u);
     return words;
 }
 
@@ -47,5 +49,5 @@ uvec4 code_nibbles(uvec4 planes, int first_bit) {
 uvec4[2] look_up_nibbles(uvec4 bytes) {
     const uvec4 planes = transpose_nibbles(bytes);
     const uvec4 low = code_nibbles(planes, 0), high = code_nibbles(planes, 4);
-    return uvec4[](pick_bits(HIDDEN(LOW_NIBBLES), high << 4, low), pick_bits(HIDDEN(LOW_NIBBLES), high, low >> 4));
+    return uvec4[](merge_bits(LOW_NIBBLES, high << 4, low), merge_bits(LOW_NIBBLES, high, low >> 4));
 }

@@ -18,9 +18,11 @@
 #define MAX_PROLOGUE_WEIGHTS (1 << 26)
 #define PROLOGUE_THREADS 512
 #define MAX_PROLOGUE_PASSES 8
+#define MAX_PROLOGUE_TOKENS 4
 #define MAX_PROLOGUE_VEC4S 8 // for each thread
 // Up to this many rows get a team each.
 #define FEW_ROWS 512
+#define SMALL_WEIGHTS (1 << 22)
 // Every workgroup that picks its expert ranks them all, so few and large ones are best.
 #define PICKING_THREADS 512
 #define MAX_PICKED_SCORES 16 // for each lane
@@ -60,19 +62,17 @@ static uint32_t summed_slots(const struct matmul *matmul) {
 
 static uint32_t count_block_tokens(const struct matmul *matmul) {
     const uint64_t tokens = matmul->ids ? 1 : matmul_tokens(matmul);
-    return (uint32_t)divide_up(tokens, divide_up(tokens, MAX_FIXED_TOKENS));
+    return (uint32_t)min_u64(tokens, MAX_FIXED_TOKENS);
 }
 
-// Columns share the work of decoding a row. A lone one is done sooner by more threads with shorter programs,
-// until they are so many that only the bandwidth counts.
+// Two rows share the loads of a column. One is better where a thread's part of a row is a single piece of a small
+// matrix, which is all latency, and where the rows are so many that only the bandwidth counts.
 static uint32_t choose_rows(const struct builder *builder, const struct matmul *matmul) {
-    if (!matmul->ids && matmul->weights->ne[1] * matmul->weights->ne[2] <= FEW_ROWS) {
-        return 1;
-    }
-    const uint64_t row_threads = (uint64_t)value_elements(matmul->result) * summed_slots(matmul) *
-                                 matmul_sides(matmul) * choose_team(builder, matmul);
-    const bool are_few = row_threads <= 8 * counted_lanes(builder) * WANTED_SUBGROUPS;
-    return count_block_tokens(matmul) == 1 && are_few ? 2 : GEMV_MAX_ROWS;
+    const struct value *weights = matmul->weights;
+    const uint64_t rows = (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
+    const uint64_t row_threads = rows * choose_team(builder, matmul), threads = WANTED_SUBGROUPS * counted_lanes(builder);
+    const bool is_small = rows * (uint64_t)weights->ne[0] <= SMALL_WEIGHTS;
+    return rows <= FEW_ROWS || (count_block_tokens(matmul) == 1 && (is_small || row_threads > 8 * threads)) ? 1 : 2;
 }
 
 static uint32_t workgroup_threads(const struct builder *builder, const struct gemv_shape *shape,
@@ -133,11 +133,6 @@ static uint64_t shared_bytes(const struct builder *builder, const struct matmul 
     return runs * run_bytes + 4 * (sums + summed_slots(matmul) + 64) + matmul->format.codebook_bytes;
 }
 
-// A lane that has a whole run needs no shuffles, and pays for the run's scale once.
-static uint32_t choose_run_lanes(const struct matmul_config *config, uint64_t runs) {
-    return runs >= config->kernel.threads ? 1 : 2;
-}
-
 // Lets each workgroup run the prologue for its own columns, if that fits and pays.
 static bool fuse_prologue(const struct builder *builder, const struct matmul *matmul,
                           struct matmul_config *config) {
@@ -145,17 +140,17 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
     const uint64_t k = (uint64_t)matmul->input->ne[0], columns = (uint64_t)summed_slots(matmul) * config->block_tokens;
     const uint64_t workgroups = divide_up((uint64_t)matmul->weights->ne[1], config->block_rows) *
                                 divide_up(matmul_result_columns(matmul), config->block_tokens);
-    const uint32_t run_lanes = choose_run_lanes(config, columns * k / 16);
-    const uint64_t runs = columns * GEMV_COLUMN_RUNS(k, columns, limits->subgroup_size / run_lanes);
-    const uint64_t kept = divide_up(runs * run_lanes, config->kernel.threads) * (4 / run_lanes);
+    const uint64_t runs = columns * GEMV_COLUMN_RUNS(k, columns, limits->subgroup_size / 4);
+    const uint64_t kept = divide_up(4 * runs, config->kernel.threads);
+    // A workgroup with several columns or norms passes more barriers, while few others are there to fill the gaps.
+    const uint64_t elements = workgroups * columns * k * (columns > 1 || matmul->prologue.norms > 1 ? 2 : 1);
     // A column that all of a token's experts share is converted while the router picks them.
     const bool has_time = matmul->ids && matmul->input->ne[1] == 1;
     config->reads_input = true;
     config->kernel.constants[GEMV_K_CONSTANT] = (uint32_t)k;
-    config->kernel.constants[GEMV_RUN_LANES_CONSTANT] = run_lanes;
     prologue_specialise(&matmul->prologue, kept, &config->kernel);
     share_codebook(matmul, config);
-    return !has_time && workgroups * columns * k <= MAX_PROLOGUE_ELEMENTS &&
+    return !has_time && config->block_tokens <= MAX_PROLOGUE_TOKENS && elements <= MAX_PROLOGUE_ELEMENTS &&
            (uint64_t)matmul->weights->ne[1] * k <= MAX_PROLOGUE_WEIGHTS && kept <= MAX_PROLOGUE_VEC4S &&
            shared_bytes(builder, matmul, config, runs) <= limits->shared_bytes;
 }
@@ -167,9 +162,9 @@ static struct matmul_config configure_without_prologue(const struct builder *bui
     const uint64_t scores =
         divide_up((uint64_t)matmul->weights->ne[2], builder_caps(builder)->limits.subgroup_size);
     if (!matmul->scores || matmul->input->ne[1] > 1 || scores > MAX_PICKED_SCORES) {
-        return configure(builder, matmul, shape, PLAIN_THREADS, shape->passes);
+        return configure(builder, matmul, shape, PLAIN_THREADS, 1);
     }
-    struct matmul_config config = configure(builder, matmul, shape, PICKING_THREADS, shape->passes);
+    struct matmul_config config = configure(builder, matmul, shape, PICKING_THREADS, 1);
     config.picks_experts = true;
     config.kernel.constants[GEMV_SCORES_CONSTANT] = (uint32_t)scores;
     config.kernel.constants[GEMV_BIASED_CONSTANT] = matmul->biases != NULL;
@@ -187,10 +182,11 @@ static struct matmul_config configure_shape(const struct builder *builder, const
         config.reads_input = true;
         return config;
     }
-    for (uint32_t passes = 1; !shape->is_unfused && passes <= MAX_PROLOGUE_PASSES; passes *= 2) {
+    const uint32_t most_passes = shape->is_unfused ? 0 : matmul->epilogue.slot_weights ? 1 : MAX_PROLOGUE_PASSES;
+    for (uint32_t passes = 1; passes <= most_passes; passes *= 2) {
         struct matmul_config fused =
             configure(builder, matmul, shape,
-                      matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes * shape->passes);
+                      matmul->epilogue.slot_weights ? COMBINE_THREADS : PROLOGUE_THREADS, passes);
         if (fuse_prologue(builder, matmul, &fused)) {
             return fused;
         }
@@ -227,7 +223,6 @@ const char *gemv_configure(const struct builder *builder, const void *problem, c
     struct gemv_shape shape = *named;
     const uint32_t sides = matmul_sides(matmul);
     shape.rows = (uint32_t)max_u64(named->rows ? named->rows : choose_rows(builder, matmul), sides);
-    shape.passes = (uint32_t)max_u64(named->passes, 1);
     *config = configure_shape(builder, matmul, &shape);
     while (!fits_registers(builder, matmul, config) && (shape.rows > sides || !shape.is_unfused)) {
         if (named->rows) {

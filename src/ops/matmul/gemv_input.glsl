@@ -3,17 +3,15 @@
 
 // Only a kernel that runs the prologue is built for the length of its columns.
 layout(constant_id = GEMV_K_CONSTANT) const uint OWN_K = 0;
-layout(constant_id = GEMV_RUN_LANES_CONSTANT) const uint OWN_RUN_LANES = 0;
 // The input is f32 and not int8 for float weights, and for a node that forbids 8-bit activations.
 layout(constant_id = GEMV_FLOAT_INPUT_CONSTANT) const bool FLOAT_INPUT = false;
 
 const bool FUSES_PROLOGUE = OWN_K > 0;
-const uint OWN_COLUMNS = SLOTS * TOKENS, LANES_A_RUN = FUSES_PROLOGUE ? OWN_RUN_LANES : 4;
-const uint OWN_RUNS = FUSES_PROLOGUE ? GEMV_COLUMN_RUNS(OWN_K, OWN_COLUMNS, SUBGROUP_SIZE / LANES_A_RUN) : 2;
+const uint OWN_COLUMNS = SLOTS * TOKENS;
+const uint OWN_RUNS = FUSES_PROLOGUE ? GEMV_COLUMN_RUNS(OWN_K, OWN_COLUMNS, SUBGROUP_SIZE / 4) : 2;
 #define INPUT_K (FUSES_PROLOGUE ? OWN_K : MATMUL.k)
 #define COLUMNS OWN_COLUMNS
 #define COLUMN_RUNS OWN_RUNS
-#define RUN_LANES LANES_A_RUN
 #include "ops/matmul/prologue.glsl"
 
 // Floats lie in order. Bytes lie as [column][side][unit], and the scales and sums as a vec4 for each unit, so that
@@ -38,26 +36,16 @@ vec4 load_gates(uint column, uint first) {
     return load_f32x4(column_address(column) + args.gate_distance + min(first, INPUT_K - 4) * 4);
 }
 
-// Of the run that starts with a thread's i-th vec4.
 void share_bytes(uint i) {
-    uint bits = 0;
-    [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
-        bits = max(bits, peak_bits(kept[i + j]));
-    }
-    const float peak = peak_of_run(bits);
+    const float peak = peak_of_run(peak_bits(kept[i]));
     int total = 0;
-    uvec4 words;
-    [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
-        words[j] = quantise_vec4(kept[i + j], peak, total);
-    }
+    const uint word = quantise_vec4(kept[i], peak, total);
     const vec2 scale_and_sum = scale_and_sum_of_run(peak, total);
     const uvec2 place = place_of_run(kept_place(i) / 16);
     const uint unit = kept_column(i) * OWN_UNITS + place.x, chunk = unit + (kept_column(i) + place.y) * OWN_UNITS;
     if (kept_place(i) < INPUT_K) {
-        [[unroll]] for (uint j = 0; j < RUN_VEC4S; j++) {
-            own_chunks[chunk][j * RUN_LANES + THREAD % RUN_LANES] = words[j];
-        }
-        if (THREAD % RUN_LANES == 0) {
+        own_chunks[chunk][THREAD % 4] = word;
+        if (THREAD % 4 == 0) {
             own_scales[unit][2 * place.y] = scale_and_sum.x;
             own_scales[unit][2 * place.y + 1] = scale_and_sum.y;
         }
@@ -69,9 +57,9 @@ void run_prologue() {
     keep_input(0);
     if (subgroup_has_runs()) {
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
-            if (!FLOAT_INPUT && i % RUN_VEC4S == 0) {
+            if (!FLOAT_INPUT) {
                 share_bytes(i);
-            } else if (FLOAT_INPUT && kept_place(i) < INPUT_K) {
+            } else if (kept_place(i) < INPUT_K) {
                 own_chunks[4 * kept_column(i) * OWN_RUNS + kept_place(i) / 4] = floatBitsToUint(kept[i]);
             }
         }

@@ -61,7 +61,6 @@ bool hadamard_emit(struct builder *builder, const struct matmul *matmul);
 // The zero value leaves every choice to the problem's sizes. None of these changes a bit of the result.
 struct gemv_shape {
     uint32_t rows;   // of a team
-    uint32_t passes; // times as many as the prologue needs
     bool is_small;   // workgroups are half as large
     bool is_unfused; // the prologue always has a dispatch of its own
 };

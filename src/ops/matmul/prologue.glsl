@@ -1,6 +1,6 @@
-// Computes columns of the input as prologue.h describes, in vec4s. A run is 16 elements, and RUN_LANES neighbouring
-// lanes share one. No result depends on that or on the size of the workgroup, so every kernel that includes this gets
-// the same bits. The kernel defines INPUT_K as the length of a column.
+// Computes columns of the input as prologue.h describes, in vec4s. A run is 16 elements, and four neighbouring lanes
+// share one. No result depends on the size of the workgroup, so every kernel that includes this gets the same bits.
+// The kernel defines INPUT_K as the length of a column.
 #include "kernel/norm_prescale.h"
 
 #define CHAIN(name) prologue_##name
@@ -15,13 +15,12 @@ layout(constant_id = PROLOGUE_GAIN_CONSTANT) const bool HAS_GAIN = false;
 // The vec4s that a thread keeps. With a norm, the workgroup's cover its columns.
 layout(constant_id = PROLOGUE_KEPT_CONSTANT) const uint KEPT = 1;
 
-// A kernel whose workgroups compute several columns, of COLUMN_RUNS runs each, defines these three.
+// A kernel whose workgroups compute several columns, of COLUMN_RUNS runs each, defines these two.
 #ifndef COLUMNS
 #define COLUMNS 1
 #define COLUMN_RUNS (KEPT * THREADS / 4)
-#define RUN_LANES 4
 #endif
-const uint RUN_VEC4S = 4 / RUN_LANES; // of each lane
+const uint ALL_VEC4S = 4 * COLUMNS * COLUMN_RUNS;
 
 // The kernel defines these. `column` counts within the workgroup. Past a column's end they may return anything.
 vec4 load_values(uint column, uint first);
@@ -34,7 +33,7 @@ shared float run_squares[NORMS > 0 ? NORMS * COLUMNS * COLUMN_RUNS : 1];
 
 // Of a thread's i-th vec4: its run among all the workgroup's, its column, and its first element there.
 uint kept_run(uint i) {
-    return (i / RUN_VEC4S * THREADS + THREAD) / RUN_LANES;
+    return (i * THREADS + THREAD) / 4;
 }
 
 uint kept_column(uint i) {
@@ -42,18 +41,16 @@ uint kept_column(uint i) {
 }
 
 uint kept_place(uint i) {
-    return RUN_LANES == 4 && COLUMNS == 1
-               ? 4 * (i * THREADS + THREAD)
-               : 16 * (kept_run(i) - kept_column(i) * COLUMN_RUNS) + 4 * (i % RUN_VEC4S * RUN_LANES + THREAD % RUN_LANES);
+    return 4 * (i * THREADS + THREAD) - 16 * COLUMN_RUNS * kept_column(i);
 }
 
 bool keeps_run(uint i) {
-    return COLUMNS * COLUMN_RUNS * RUN_LANES >= (i / RUN_VEC4S + 1) * THREADS || kept_run(i) < COLUMNS * COLUMN_RUNS;
+    return ALL_VEC4S >= (i + 1) * THREADS || i * THREADS + THREAD < ALL_VEC4S;
 }
 
 // A subgroup that has no run only passes the barriers.
 bool subgroup_has_runs() {
-    return COLUMNS * COLUMN_RUNS * RUN_LANES >= THREADS || SUBGROUP * SUBGROUP_SIZE < COLUMNS * COLUMN_RUNS * RUN_LANES;
+    return ALL_VEC4S >= THREADS || SUBGROUP * SUBGROUP_SIZE < ALL_VEC4S;
 }
 
 float prescaled_squares(vec4 values) {
@@ -121,12 +118,8 @@ float norm_factor(uint base, uint element, float epsilon) {
     return inverse_rms(mean, epsilon);
 }
 
-// The sum over the run that starts with a thread's i-th vec4, always as (0 + 2) + (1 + 3).
-float squares_of_run(uint i) {
-    precise float pair = RUN_LANES == 4 ? kept_squares[i] + subgroupShuffleXor(kept_squares[i], 2)
-                                        : kept_squares[i] + kept_squares[i + RUN_VEC4S / 2];
-    precise float run = pair + (RUN_LANES > 1 ? subgroupShuffleXor(pair, 1)
-                                              : kept_squares[i + RUN_VEC4S / 4] + kept_squares[i + RUN_VEC4S - 1]);
+float sum_of_run(float part) {
+    precise float pair = part + subgroupShuffleXor(part, 2), run = pair + subgroupShuffleXor(pair, 1);
     return run;
 }
 
@@ -135,9 +128,9 @@ float squares_of_run(uint i) {
 void normalise_kept(uint norm, float epsilon) {
     const uint base = norm * (COLUMNS * COLUMN_RUNS);
     if (subgroup_has_runs()) {
-        [[unroll]] for (uint i = 0; i < KEPT; i += RUN_VEC4S) {
-            const float squares = squares_of_run(i);
-            if (LANE % RUN_LANES == 0 && keeps_run(i)) {
+        [[unroll]] for (uint i = 0; i < KEPT; i++) {
+            const float squares = sum_of_run(kept_squares[i]);
+            if (LANE % 4 == 0 && keeps_run(i)) {
                 run_squares[base + kept_run(i)] = squares;
             }
         }
@@ -146,7 +139,7 @@ void normalise_kept(uint norm, float epsilon) {
     if (subgroup_has_runs()) {
         float factor;
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
-            if (i == 0 || (i % RUN_VEC4S == 0 && (COLUMNS > 1 || NORM_SPAN <= PROLOGUE_SHORT_NORM))) {
+            if (i == 0 || COLUMNS > 1 || NORM_SPAN <= PROLOGUE_SHORT_NORM) {
                 factor = norm_factor(base + kept_column(i) * COLUMN_RUNS, kept_place(i), epsilon);
             }
             precise vec4 scaled = kept[i] * factor;
@@ -190,8 +183,8 @@ uint peak_bits(vec4 values) {
 
 // The peak_bits of a whole run, from those of each of its lanes.
 float peak_of_run(uint bits) {
-    bits = RUN_LANES > 1 ? max(bits, subgroupShuffleXor(bits, 1)) : bits;
-    return uintBitsToFloat(RUN_LANES > 2 ? max(bits, subgroupShuffleXor(bits, 2)) : bits);
+    bits = max(bits, subgroupShuffleXor(bits, 1));
+    return uintBitsToFloat(max(bits, subgroupShuffleXor(bits, 2)));
 }
 
 // Four signed bytes, which are also added to `total`.
@@ -205,8 +198,8 @@ uint quantise_vec4(vec4 values, float peak, inout int total) {
 
 // A run's scale, and the sum of what its bytes stand for. Every lane of the run calls it, with its own `total`.
 vec2 scale_and_sum_of_run(float peak, int total) {
-    total += RUN_LANES > 1 ? subgroupShuffleXor(total, 1) : 0;
-    total += RUN_LANES > 2 ? subgroupShuffleXor(total, 2) : 0;
+    total += subgroupShuffleXor(total, 1);
+    total += subgroupShuffleXor(total, 2);
     precise float scale = peak * (1.0 / 127), sum = scale * total;
     return vec2(scale, sum);
 }

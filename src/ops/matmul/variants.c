@@ -105,10 +105,10 @@ static const struct variant *preferred(const struct builder *builder, const void
     return caps->tier == GPU_TIER_PORTABLE && caps->int8_dot ? first_of_route(GEMM_DOT_INT8) : NULL;
 }
 
-// 12, 16, 24, 32, 48, 64, 128, 256, ...
+// 12, 16, 24, 32, 48, 64, 96, ...
 static uint64_t round_tokens(uint64_t tokens) {
     const uint64_t power = power_of_two_at_least(tokens);
-    return power <= 64 && tokens <= power / 4 * 3 ? power / 4 * 3 : power;
+    return tokens <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
 static bool tuning_key(const struct builder *builder, const void *problem, struct tuning_key *key) {
@@ -139,9 +139,15 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
     }
     const uint64_t most_m =
         min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
-                MAX_TIMED_RESULTS / max_u64(tokens * (used ? used : matrices), 1));
+                MAX_TIMED_RESULTS / max_u64(power_of_two_at_least(tokens) * (used ? used : matrices), 1));
     key->sizes[KEY_M] = min_u64(m, max_u64(most_m / 256, 1) * 256);
     return true;
+}
+
+// The GEMV kernel's defaults are near its best, so only a single token is worth the others' pipelines.
+static bool coarsen(struct tuning_key *key) {
+    key->sizes[KEY_TOKENS] = power_of_two_at_least(key->sizes[KEY_TOKENS]);
+    return !key->sizes[KEY_GEMV] || key->sizes[KEY_TOKENS] == 1;
 }
 
 static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
@@ -174,9 +180,10 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     if (has_matrices && (route == GEMM_PORTABLE || route == GEMM_DOT_INT8)) {
         return variant == first_of_route(route);
     }
+    const bool suits_tokens = config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
+                                      8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
     return !variant->needs_timing || ((!used || grouping_can_pay(tokens, used, matrices)) &&
-                                      config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
-                                      8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512) &&
+                                      (suits_tokens || key->is_exhaustive) &&
                                       key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
 }
 
@@ -190,6 +197,7 @@ const struct family matmul_family = {.name = "matmul",
                                      .tuning_key = tuning_key,
                                      .size_names = {"k", "m", "matrices", "tokens", "used", "input", "gemv"},
                                      .tuning_case = tuning_case,
+ .coarsen = coarsen,
                                      .is_plausible = is_plausible};
 
 void matmul_lower(struct builder *builder, const struct matmul *matmul) {
