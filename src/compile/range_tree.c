@@ -5,9 +5,18 @@ bool range_tree_init(struct range_tree *tree, size_t range_count) {
     return tree->bounds != NULL;
 }
 
+// Most bounds come again and again, and need not all be sorted.
+static void declare_bound(struct range_tree *tree, uint64_t bound) {
+    uint32_t *earlier = &tree->recent[hash_mix(0, bound) % COUNT_OF(tree->recent)];
+    if (*earlier >= tree->bound_count || tree->bounds[*earlier] != bound) {
+        *earlier = (uint32_t)tree->bound_count;
+        tree->bounds[tree->bound_count++] = bound;
+    }
+}
+
 void range_tree_declare(struct range_tree *tree, struct range range) {
-    tree->bounds[tree->bound_count++] = range.address;
-    tree->bounds[tree->bound_count++] = range.address + range.bytes;
+    declare_bound(tree, range.address);
+    declare_bound(tree, range.address + range.bytes);
 }
 
 static int ascending(const void *a, const void *b) {

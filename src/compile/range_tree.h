@@ -11,6 +11,7 @@ struct range_tree {
     struct range_tree_node {
         uint64_t least, most; // of all the bytes below it, and of any
     } *nodes;
+    uint32_t recent[509]; // by a hash of a bound, where it may have been declared already
 };
 
 // Makes room for this many ranges. Call range_tree_finish in either case.

@@ -14,12 +14,21 @@ struct value value_packed(enum ggml_type type, const int64_t ne[GGML_MAX_DIMS], 
     return value;
 }
 
+// Planning asks these two of every value many times over, and most values are f32.
+static uint64_t block_elements(enum ggml_type type) {
+    return type == GGML_TYPE_F32 ? 1 : (uint64_t)ggml_blck_size(type);
+}
+
+static uint64_t block_bytes(enum ggml_type type) {
+    return type == GGML_TYPE_F32 ? sizeof(float) : ggml_type_size(type);
+}
+
 uint64_t value_bytes(const struct value *value) {
     if (value_is_empty(value)) {
         return 0;
     }
-    const uint64_t block = (uint64_t)ggml_blck_size(value->type), columns = (uint64_t)value->ne[0];
-    uint64_t bytes = block == 1 ? ggml_type_size(value->type) + (columns - 1) * value->nb[0]
+    const uint64_t block = block_elements(value->type), columns = (uint64_t)value->ne[0];
+    uint64_t bytes = block == 1 ? block_bytes(value->type) + (columns - 1) * value->nb[0]
                                 : columns * value->nb[0] / block;
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
         bytes += (uint64_t)(value->ne[dim] - 1) * value->nb[dim];
@@ -28,13 +37,14 @@ uint64_t value_bytes(const struct value *value) {
 }
 
 bool value_is_contiguous(const struct value *value) {
-    uint64_t packed_stride = ggml_type_size(value->type);
+    const uint64_t block = block_elements(value->type);
+    uint64_t packed_stride = block_bytes(value->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
-        const int64_t extent = value->ne[dim] / (dim == 0 ? ggml_blck_size(value->type) : 1);
+        const uint64_t extent = dim == 0 && block > 1 ? (uint64_t)value->ne[0] / block : (uint64_t)value->ne[dim];
         if (extent != 1 && value->nb[dim] != packed_stride) {
             return false;
         }
-        packed_stride *= (uint64_t)extent;
+        packed_stride *= extent;
     }
     return true;
 }

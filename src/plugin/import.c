@@ -150,11 +150,11 @@ static void let_escape(struct importer *importer, const struct ggml_tensor *tens
 // ggml counts a node's uses in the whole graph, of which this may be one split. The last node's sources
 // escape too: an evaluation callback reads them, and behind RPC or a meta backend nothing tells that there is
 // one.
-static void find_escapes(struct importer *importer, const struct ggml_cgraph *source) {
+static void find_escapes(struct importer *importer, const struct ggml_cgraph *source, bool has_sequel) {
     for (int i = 0; i < source->n_nodes; i++) {
         const struct ggml_tensor *tensor = source->nodes[i];
         const int uses = tensor_map_entry(&importer->tensors, tensor)->use_count;
-        const bool is_last = i == source->n_nodes - 1;
+        const bool is_last = i == source->n_nodes - 1 && !has_sequel;
         if (is_last || tensor->flags & ~GGML_TENSOR_FLAG_COMPUTE || uses == 0 || !source->use_counts ||
             ggml_node_get_use_count(source, i) != uses) {
             let_escape(importer, tensor);
@@ -187,7 +187,7 @@ static int count_uses(struct importer *importer, const struct ggml_cgraph *sourc
     return value_count;
 }
 
-bool graph_import(struct graph *graph, const struct ggml_cgraph *source, const struct gpu_device *device,
+bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel, const struct gpu_device *device,
                   struct error *error) {
     struct importer importer = {graph, device};
     int node_count = 0;
@@ -199,8 +199,13 @@ bool graph_import(struct graph *graph, const struct ggml_cgraph *source, const s
         ok = !tensor_runs(source->nodes[i]) || add_node(&importer, source->nodes[i], error);
     }
     if (ok) {
-        find_escapes(&importer, source);
+        find_escapes(&importer, source, has_sequel);
     }
     tensor_map_finish(&importer.tensors);
     return (ok && graph_link(graph)) || error_set(error, "out of host memory");
+}
+
+bool graph_import(struct graph *graph, const struct ggml_cgraph *source, const struct gpu_device *device,
+                  struct error *error) {
+    return graph_import_part(graph, source, false, device, error);
 }

@@ -7,6 +7,7 @@
 #include "plugin/fingerprint.h"
 #include "plugin/import.h"
 #include "plugin/modes.h"
+#include "plugin/parts.h"
 #include "plugin/plugin.h"
 #include "plugin/signature.h"
 #include "runtime/fallback.h"
@@ -90,12 +91,12 @@ static struct recorded_graph *record_plan(struct stream *stream, const struct pl
     return recorded;
 }
 
-static struct recorded_graph *record(struct stream *stream, const struct ggml_cgraph *source,
+static struct recorded_graph *record(struct stream *stream, const struct ggml_cgraph *source, bool has_sequel,
                                      struct signature signature, struct error *error) {
     struct graph graph;
     struct plan plan = {0};
     const double started = os_seconds();
-    const bool ok = graph_import(&graph, source, gpu_of(stream), error) && compile_graph(stream, &graph, &plan, error);
+    const bool ok = graph_import_part(&graph, source, has_sequel, gpu_of(stream), error) && compile_graph(stream, &graph, &plan, error);
     const double planned = os_seconds();
     struct recorded_graph *recorded = ok ? record_plan(stream, &plan, signature, error) : NULL;
     if (recorded) {
@@ -119,20 +120,21 @@ static bool replay(struct stream *stream, struct recorded_graph *recorded, struc
 }
 
 // A declined node fails it before anything has run.
-static bool run_on_device(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
+static bool run_on_device(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel, struct error *error) {
     const struct settings *settings = settings_of(stream);
     if (settings->audit || settings->verify) {
         return run_stepwise(stream, graph, error);
     }
     struct replay_cache *cache = &stream->executor.recordings;
-    const struct signature signature = signature_of(graph);
+    struct signature signature = signature_of(graph);
+    signature.halves[1] ^= has_sequel;
     struct recorded_graph *recorded =
         settings->serial ? NULL : (struct recorded_graph *)replay_find(cache, signature);
-    recorded = recorded ? recorded : record(stream, graph, signature, error);
+    recorded = recorded ? recorded : record(stream, graph, has_sequel, signature, error);
     if (!recorded || !replay(stream, recorded, error)) {
         return false;
     }
-    if (!settings->serial) {
+    if (!settings->serial && graph->uid) {
         fingerprint_take(&recorded->fingerprint, graph); // while the device works
         replay_set_uid(cache, &recorded->recording, graph->uid);
     }
@@ -170,11 +172,20 @@ static int next_declined(const struct target *target, const struct ggml_cgraph *
     return node;
 }
 
+// Only the whole graph keeps its uid.
+static struct ggml_cgraph part_of(const struct ggml_cgraph *graph, int first, int end) {
+    struct ggml_cgraph part = *graph;
+    part.nodes += first;
+    part.n_nodes = end - first;
+    part.uid = part.n_nodes == graph->n_nodes ? graph->uid : 0;
+    return part;
+}
+
 // An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
 // a node that writes into the device's memory. A part may have a node whose kernel fails its self-test only
 // now, so this recurses: one level for each kernel that has newly failed.
-static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
-    if (run_on_device(stream, graph, error)) {
+static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel, struct error *error) {
+    if (run_on_device(stream, graph, has_sequel, error)) {
         return true;
     }
     const struct target target = device_dry_target(gpu_of(stream));
@@ -186,14 +197,24 @@ static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph,
     bool ok = true;
     for (int first = 0, end = 0; ok && first < graph->n_nodes; first = end + 1) {
         end = next_declined(&target, graph, first, &declined);
-        struct ggml_cgraph part = *graph;
-        part.nodes += first;
-        part.n_nodes = end - first;
-        part.uid = 0;
-        ok = (end == first || run_anywhere(stream, &part, error)) &&
+        const struct ggml_cgraph part = part_of(graph, first, end);
+        ok = (end == first || run_anywhere(stream, &part, false, error)) &&
              (end == graph->n_nodes || run_on_cpu(stream, graph->nodes[end], &declined, error));
     }
     return ok && gpu_check(gpu_of(stream), error);
+}
+
+// The debugging tools report on whole graphs.
+static bool run_in_parts(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
+    const struct settings *settings = settings_of(stream);
+    const bool stays_whole = settings->profile || settings->verify || settings->audit;
+    bool ok = true;
+    for (int first = 0, end = 0; ok && first < graph->n_nodes; first = end) {
+        end = stays_whole ? graph->n_nodes : part_end(graph, first);
+        const struct ggml_cgraph part = part_of(graph, first, end);
+        ok = run_anywhere(stream, &part, end < graph->n_nodes, error);
+    }
+    return ok;
 }
 
 bool stream_run(struct stream *stream, const struct ggml_cgraph *graph, struct error *error) {
@@ -202,7 +223,7 @@ bool stream_run(struct stream *stream, const struct ggml_cgraph *graph, struct e
     const enum fingerprint_match match =
         recorded ? fingerprint_compare(&recorded->fingerprint, graph) : FINGERPRINT_DIFFERS;
     if (match == FINGERPRINT_DIFFERS) {
-        return run_anywhere(stream, graph, error);
+        return run_in_parts(stream, graph, error);
     }
     return replay(stream, recorded, error) &&
            (match == FINGERPRINT_MATCHES || fingerprint_confirm(&recorded->fingerprint, graph) ||
