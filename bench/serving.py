@@ -45,7 +45,7 @@ def streams(rig: Rig, scoria: Contender, options: argparse.Namespace) -> Iterato
     counts = [count for count in STREAMS if count <= options.streams]
     command = [rig.llama_bin / "llama-batched-bench", "-m", write_model(rig, options, for_server=False)]
     sizes = ["-c", 512 * counts[-1], "-npp", 128, "-ntg", 32, "-npl", ",".join(map(str, counts))]
-    flags = ["-dev", scoria.device, "-fa", "on", "-t", 8, "--output-format", "jsonl"]
+    flags = ["-dev", scoria.llama_device, "-fa", "on", "-t", 8, "--output-format", "jsonl"]
     with Program(rig, scoria, [*command, *sizes, *flags]) as program:
         lines = list(iter(program.read_line, ""))
     for result in (json.loads(line) for line in lines if line.startswith("{")):

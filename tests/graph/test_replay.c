@@ -1,4 +1,6 @@
 // A graph that is edited or rebuilt between two runs is planned again, and not replayed as it was.
+#include "plugin/plugin.h"
+#include "runtime/executor.h"
 #include "support/compare.h"
 
 #define COLUMNS 32
@@ -99,11 +101,49 @@ static void a_rebuilt_graph_is_planned_again(void **state) {
     scene_destroy(scene);
 }
 
+#define BLOCKS 100
+
+static void build_blocks(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS, *(const int64_t *)scene->parameters));
+    struct ggml_tensor *gain = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
+    scene_set_range(scene, -0.02F, 0.02F);
+    scene_output(scene, x);
+    scene_output(scene, gain);
+    for (int block = 0; block < BLOCKS; block++) {
+        x = ggml_add(context, ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), gain), x);
+    }
+    scene_output(scene, x);
+}
+
+// Each block is one dispatch, whether or not a cut follows it.
+static void a_prompt_runs_in_parts_and_a_small_batch_whole(void **state) {
+    (void)state;
+    struct replay_cache *cache = &backend_executor(scoria_backend())->recordings;
+    for (int64_t tokens = MAX_FIXED_TOKENS; tokens <= MAX_FIXED_TOKENS + 1; tokens++) {
+        const struct recipe recipe = {build_blocks, &tokens, .allocation = ALLOCATE_SCHEDULED};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        replay_clear(cache);
+        for (int run = 0; run < 2; run++) {
+            scene_compute(scene);
+            assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
+            assert_int_equal(cache->count, tokens > MAX_FIXED_TOKENS ? 2 : 1);
+        }
+        size_t dispatches = 0;
+        for (const struct recording *part = cache->oldest; part; part = part->newer) {
+            dispatches += part->dispatch_count;
+        }
+        assert_int_equal(dispatches, BLOCKS);
+        scene_destroy(scene);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_edited_graph_is_planned_again),
         cmocka_unit_test(a_large_edited_graph_is_planned_again),
         cmocka_unit_test(a_rebuilt_graph_is_planned_again),
+        cmocka_unit_test(a_prompt_runs_in_parts_and_a_small_batch_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,6 +34,7 @@ scoria_add_run(host-architectures COMMAND ${here}/architectures.sh)
 scoria_add_run(host-splits COMMAND ${here}/splits.sh ENVIRONMENT PROMPT_TOKENS=64)
 scoria_add_run(host-logits COMMAND ${here}/logits.sh)
 scoria_add_run(host-tuning COMMAND ${here}/tuning.sh)
+scoria_add_run(host-preparation COMMAND ${here}/preparation.sh)
 # The longest start first, so that the others run beside them.
 set_tests_properties(host-ops host-ops-experts host-logits PROPERTIES COST 1000)
 

@@ -1,16 +1,23 @@
 // A matmul is timed with every plausible variant, and takes the fastest.
 #include "matmul/force.h"
 #include "ops/matmul/arguments.h"
+#include "plugin/plugin.h"
+#include "runtime/executor.h"
 #include "select/case_run.h"
+#include "select/selector.h"
 #include "select/tuning_cache.h"
 #include "support/variants.h"
 
-// The batch is rounded up to 48 tokens.
-#define KEY "matmul:q4_0:k=2048:m=256:matrices=1:tokens=48:used=0:input=2:gemv=0"
+// A batch of 40 is rounded up to 64 tokens, or by an exhaustive search to 48.
+#define KEY "matmul:q4_0:k=2048:m=256:matrices=1:tokens=64:used=0:input=2:gemv=0"
+#define TUNED_KEY "tuned-matmul:q4_0:k=2048:m=256:matrices=1:tokens=48:used=0:input=2:gemv=0"
 
 // Returns the variant's name.
-static const char *run_on_a_new_backend(const struct matmul_spec *spec) {
+static const char *run_searching(const struct matmul_spec *spec, bool is_exhaustive) {
     ggml_backend_t backend = backend_forcing("");
+    if (is_exhaustive) {
+        selector_search_exhaustively(backend_executor(backend)->target.selector);
+    }
     struct scene *scene = matmul_scene(spec, backend);
     assert_scene_matmul(scene);
     const char *name = scene_variant_kernel(scene, "gem").variant;
@@ -18,6 +25,10 @@ static const char *run_on_a_new_backend(const struct matmul_spec *spec) {
     scene_destroy(scene);
     ggml_backend_free(backend);
     return name;
+}
+
+static const char *run_on_a_new_backend(const struct matmul_spec *spec) {
+    return run_searching(spec, false);
 }
 
 static void the_fastest_variant_is_ranked_first_and_taken(void **state) {
@@ -40,9 +51,18 @@ static void the_fastest_variant_is_ranked_first_and_taken(void **state) {
     assert_string_equal(again, names);
 }
 
+static void an_exhaustive_ranking_goes_before_a_coarse_one(void **state) {
+    (void)state;
+    const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
+    tuning_cache_store(caps, KEY, "gemm_portable_128x16,");
+    tuning_cache_store(caps, TUNED_KEY, "gemm_portable_64x32,");
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 40}), "gemm_portable_64x32");
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 50}), "gemm_portable_128x16");
+}
+
 // The names in its ranking, which all have to be the GEMV kernel's.
 static int count_gemv_candidates(const struct matmul_spec *spec, const char *key) {
-    const char *taken = run_on_a_new_backend(spec);
+    const char *taken = run_searching(spec, is_word("tuned", key, strcspn(key, "-")));
     char names[TUNING_VALUE_BYTES];
     assert_true(tuning_cache_find(gpu_device_caps(scoria_gpu()), key, names));
     print_message("%s\n", names);
@@ -58,13 +78,13 @@ static int count_gemv_candidates(const struct matmul_spec *spec, const char *key
 static void a_small_batch_is_timed_among_the_gemv_variants(void **state) {
     (void)state;
     assert_int_equal(
-        count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 2048, 1024, 2},
-                              "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=2:used=0:input=2:gemv=1"),
+        count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 2048, 1024, 1},
+                              "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=1:used=0:input=2:gemv=1"),
         5);
     assert_int_equal(
         count_gemv_candidates(&(struct matmul_spec){GGML_TYPE_Q8_0, 1024, 256, 3, .matrices = 9, .used = 2,
                                                     .shares_input = true},
-                              "matmul:q8_0:k=1024:m=256:matrices=9:tokens=4:used=2:input=2:gemv=9"),
+                              "tuned-matmul:q8_0:k=1024:m=256:matrices=9:tokens=4:used=2:input=2:gemv=9"),
         4);
 }
 
@@ -97,6 +117,13 @@ static void a_timed_gemv_reads_no_weights_twice(void **state) {
     case_run_destroy(run);
 }
 
+static void only_an_exhaustive_search_times_the_gemv_of_several_tokens(void **state) {
+    (void)state;
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q8_0, 2048, 1024, 2}), "gemv");
+    assert_false(tuning_cache_find(gpu_device_caps(scoria_gpu()), "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=2:used=0:input=2:gemv=1",
+        (char[TUNING_VALUE_BYTES]){0}));
+}
+
 static void a_small_matrix_is_never_timed_for_a_small_batch(void **state) {
     (void)state;
     assert_string_equal(
@@ -106,7 +133,9 @@ static void a_small_matrix_is_never_timed_for_a_small_batch(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_fastest_variant_is_ranked_first_and_taken),
                                        cmocka_unit_test(a_small_batch_is_timed_among_the_gemv_variants),
-                                       cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
+                                       cmocka_unit_test(an_exhaustive_ranking_goes_before_a_coarse_one),
+cmocka_unit_test(only_an_exhaustive_search_times_the_gemv_of_several_tokens),
+cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
                                        cmocka_unit_test(a_small_matrix_is_never_timed_for_a_small_batch)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -156,7 +156,7 @@ enum assignment __wrap_pass_assign_memory(struct plan *plan, const struct compil
     const enum assignment assignment = __real_pass_assign_memory(plan, options, error);
     bool plants = planted == UNNOTICED_OVERLAP;
     for (int i = 0; i < plan->graph->node_count; i++) {
-        plants &= plan->graph->nodes[i].op != OP_ARGSORT; // spoiled ids would stop the device
+        plants &= plan->graph->nodes[i].op != OP_MUL_MAT_ID; // spoiled ids would stop the device
     }
     for (int i = 0;
          plants && assignment == MEMORY_ASSIGNED && i < plan->graph->storage_count;

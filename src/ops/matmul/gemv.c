@@ -209,7 +209,7 @@ static bool fits_registers(const struct builder *builder, const struct matmul *m
     const uint64_t operands = slots > 1 ? slots * chain_head(chain) + chain->length + 4
                                         : chain->length * divide_up(rows * tokens, lanes);
     const uint64_t estimate = kept
-                                  ? max_u64(20 + rows * 3 * (piece + 1), 24 + rows * (piece + 2) + 8 * kept)
+                                  ? max_u64(20 + rows * 3 * (piece + 1), 24 + rows * (piece + 2) + 8 * kept) + 14 * (tokens - 1)
                                   : 26 + rows * (max_u64(piece, DECODED_REGISTERS) + 5 + tokens) + 2 * tokens;
     return registers_suffice(builder_caps(builder), &config->kernel, estimate + operands);
 }
