@@ -33,7 +33,9 @@ def conversation(rig: Rig, scoria: Contender, options: argparse.Namespace) -> It
     """The first starts with empty caches. Each is a process of its own, with other prompt lengths."""
     model, scoria = write_model(rig, options, for_server=False), scoria.with_caches_in(rig.scratch)
     for seed, name in enumerate(CONVERSATIONS, 1):
-        with Program(rig, scoria, rig.tool_command("converse", scoria, model, options.turns, seed)) as program:
+        with Program(
+            rig, scoria, rig.tool_command("converse", scoria, model, options.turns, seed)
+        ) as program:
             line = program.read_line()
         yield (
             "{name} conversation: prompts {prompts:.0f} tokens/s, decode {decode:.0f} tokens/s, "
@@ -110,7 +112,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--layers", type=positive, metavar="N", help="only the model's first layers")
     add("--turns", type=positive, default=30, metavar="N", help="of a conversation (default: %(default)s)")
     add("--streams", type=positive, default=64, metavar="N", help="at most (default: %(default)s)")
-    add("--tokens", type=positive, default=256, metavar="N", help="in a server's answer (default: %(default)s)")
+    add(
+        "--tokens",
+        type=positive,
+        default=256,
+        metavar="N",
+        help="in a server's answer (default: %(default)s)",
+    )
     add("--cache", type=positive, default=6000, metavar="MIB", help="for experts (default: %(default)s)")
     add_folder_options(parser)
     options = parser.parse_intermixed_args()

@@ -1,5 +1,5 @@
-// Holds a conversation of random tokens: a prompt of a new length at every turn, and then a reply decoded token by
-// token. Prints the times as one line of JSON.
+// Holds a conversation of random tokens: a prompt of a new length at every turn, and then a reply decoded
+// token by token. Prints the times as one line of JSON.
 #include "base/random.h"
 #include "model.h"
 #include "tool.h"
@@ -27,7 +27,8 @@ static void take_step(struct llama_context *context, int count, uint64_t *random
         tokens[i] = (llama_token)random_integer(random, 0, vocabulary - 1);
     }
     const int64_t started = ggml_time_us();
-    if (llama_decode(context, llama_batch_get_one(tokens, count)) != 0 || !isfinite(*llama_get_logits_ith(context, -1))) {
+    if (llama_decode(context, llama_batch_get_one(tokens, count)) != 0 ||
+        !isfinite(*llama_get_logits_ith(context, -1))) {
         fail("a step of %d tokens has failed", count);
     }
     const double seconds = seconds_since(started);
@@ -62,7 +63,8 @@ int main(int argc, char **argv) {
         }
     }
     printf("{\"opening\": %.3f, \"prompts\": %.1f, \"decode\": %.1f, \"slowest\": %.3f}\n", opening,
-           prompts.tokens / prompts.seconds, replies.tokens / replies.seconds, fmax(prompts.slowest, replies.slowest));
+           prompts.tokens / prompts.seconds, replies.tokens / replies.seconds,
+           fmax(prompts.slowest, replies.slowest));
     llama_free(context);
     llama_model_free(model);
     return EXIT_SUCCESS;

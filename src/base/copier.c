@@ -33,7 +33,8 @@ static bool copy_pieces(struct copier *copier) {
     for (size_t left = copier->untaken; left > 0;) {
         if (atomic_compare_exchange_weak(&copier->untaken, &left, left - 1)) {
             const size_t start = --left * PIECE_BYTES;
-            memcpy(copier->target + start, copier->source + start, min_u64(PIECE_BYTES, copier->bytes - start));
+            memcpy(copier->target + start, copier->source + start,
+                   min_u64(PIECE_BYTES, copier->bytes - start));
             copier->unfinished--;
             has_copied = true;
         }

@@ -1,5 +1,5 @@
-// A memcpy on several cores, since one does not keep up with PCIe. Its threads stay awake between copies that follow
-// closely, and sleep otherwise.
+// A memcpy on several cores, since one does not keep up with PCIe. Its threads stay awake between copies that
+// follow closely, and sleep otherwise.
 #pragma once
 
 #include <stddef.h>

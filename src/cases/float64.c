@@ -231,7 +231,8 @@ bool float64_covers(const struct ggml_tensor *node) {
 static float64_reference *stand_in_for(const struct ggml_tensor *node) {
     switch (tensor_op(node)) {
     case OP_ROPE: return node->op_params[2] == GGML_ROPE_TYPE_VISION ? NULL : rope_reference;
-    case OP_SET_ROWS: return ggml_is_matrix(node) && !ggml_is_quantized(node->type) ? set_rows_reference : NULL;
+    case OP_SET_ROWS:
+        return ggml_is_matrix(node) && !ggml_is_quantized(node->type) ? set_rows_reference : NULL;
     default: return NULL;
     }
 }

@@ -12,8 +12,9 @@
 #include "ggml.h"
 
 bool float64_covers(const struct ggml_tensor *node);
-// ROPE and SET_ROWS can be computed too, for a case that has no CPU backend. They are not covered, since ggml defines
-// them by their roundings: far into a context, those of ROPE's angles amount to hundredths of a radian.
+// ROPE and SET_ROWS can be computed too, for a case that has no CPU backend. They are not covered, since ggml
+// defines them by their roundings: far into a context, those of ROPE's angles amount to hundredths of a
+// radian.
 bool float64_stands_in(const struct ggml_tensor *node);
 // Writes the result, rounded to f32. What the op leaves unwritten becomes NaN.
 bool float64_compute(struct ggml_tensor *node, struct error *error);

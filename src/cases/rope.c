@@ -2,7 +2,19 @@
 
 #include <math.h>
 
-enum { DIMENSIONS = 1, MODE, TRAINED_CONTEXT = 4, BASE, POSITION_SCALE, EXTRAPOLATION, MAGNITUDE, BETA_FAST, BETA_SLOW, SECTIONS, OFFSET = 15 };
+enum {
+    DIMENSIONS = 1,
+    MODE,
+    TRAINED_CONTEXT = 4,
+    BASE,
+    POSITION_SCALE,
+    EXTRAPOLATION,
+    MAGNITUDE,
+    BETA_FAST,
+    BETA_SLOW,
+    SECTIONS,
+    OFFSET = 15
+};
 
 // Which of a token's positions turns the pair.
 static int64_t position_of_pair(const struct ggml_tensor *node, int64_t pair) {
@@ -25,7 +37,8 @@ bool rope_reference(const struct ggml_tensor *node, float *const sources[], doub
     const bool are_neighbours = node->op_params[MODE] == GGML_ROPE_TYPE_NORMAL;
     const double base = float64_parameter(node, BASE), scale = float64_parameter(node, POSITION_SCALE),
                  extrapolation = float64_parameter(node, EXTRAPOLATION);
-    const double magnitude = float64_parameter(node, MAGNITUDE) * (extrapolation != 0 ? 1 - 0.1 * log(scale) : 1);
+    const double magnitude =
+        float64_parameter(node, MAGNITUDE) * (extrapolation != 0 ? 1 - 0.1 * log(scale) : 1);
     float ramp[2];
     ggml_rope_yarn_corr_dims(node->op_params[DIMENSIONS], node->op_params[TRAINED_CONTEXT], (float)base,
                              float64_parameter(node, BETA_FAST), float64_parameter(node, BETA_SLOW), ramp);
@@ -35,7 +48,8 @@ bool rope_reference(const struct ggml_tensor *node, float *const sources[], doub
     for (int64_t i = 0, count = ggml_nrows(node) * pairs; i < count; i++) {
         const int64_t row = i / pairs, pair = i % pairs, token = row / ne[1] % ne[2];
         const double unscaled = sources[1][position_of_pair(node, pair) * ne[2] + token] *
-                                pow(base, -(double)pair / (double)pairs) / (sources[2] ? sources[2][pair] : 1);
+                                pow(base, -(double)pair / (double)pairs) /
+                                (sources[2] ? sources[2][pair] : 1);
         const double along_ramp = ((double)pair - ramp[0]) / fmax(0.001, (double)ramp[1] - ramp[0]);
         const double blend = (1 - fmin(1, fmax(0, along_ramp))) * extrapolation;
         const double angle = unscaled * (scale * (1 - blend) + blend);

@@ -169,14 +169,18 @@ static struct ggml_tensor *mamba(struct ggml_context *context, int64_t tokens) {
 static struct ggml_tensor *mamba_step(struct ggml_context *context, int64_t tokens) {
     (void)tokens;
     const int64_t sequences = 2, state = 128;
-    struct ggml_tensor *cache = ggml_new_tensor_4d(context, GGML_TYPE_F32, state, HEAD_SIZE, HEADS, sequences);
+    struct ggml_tensor *cache =
+        ggml_new_tensor_4d(context, GGML_TYPE_F32, state, HEAD_SIZE, HEADS, sequences);
     struct ggml_tensor *values = ggml_new_tensor_4d(context, GGML_TYPE_F32, HEAD_SIZE, HEADS, 1, sequences);
     struct ggml_tensor *keys = ggml_new_tensor_4d(context, GGML_TYPE_F32, state, 1, 1, sequences);
-    struct ggml_tensor *steps = ggml_add(context, floats(context, HEADS, 1, sequences), floats(context, HEADS, 1, 1));
-    struct ggml_tensor *scan = ggml_ssm_scan(context, cache, values, steps, floats(context, 1, HEADS, 1), keys, keys,
-                                             integers(context, sequences, 1), 1);
-    struct ggml_tensor *outputs = ggml_reshape(context, ggml_view_1d(context, scan, ggml_nelements(values), 0), values);
-    struct ggml_tensor *kept = ggml_cpy(context, ggml_view_1d(context, scan, ggml_nelements(cache), ggml_nbytes(values)), cache);
+    struct ggml_tensor *steps =
+        ggml_add(context, floats(context, HEADS, 1, sequences), floats(context, HEADS, 1, 1));
+    struct ggml_tensor *scan = ggml_ssm_scan(context, cache, values, steps, floats(context, 1, HEADS, 1),
+                                             keys, keys, integers(context, sequences, 1), 1);
+    struct ggml_tensor *outputs =
+        ggml_reshape(context, ggml_view_1d(context, scan, ggml_nelements(values), 0), values);
+    struct ggml_tensor *kept =
+        ggml_cpy(context, ggml_view_1d(context, scan, ggml_nelements(cache), ggml_nbytes(values)), cache);
     outputs = ggml_add(context, outputs, ggml_mul(context, values, floats(context, 1, HEADS, 1)));
     return ggml_add(context, ggml_sum(context, outputs), ggml_sum(context, kept));
 }
@@ -216,7 +220,7 @@ const struct sample_graph sample_graphs[] = {{"layer norm", layer_norm},
                                              {"top k", top_k},
                                              {"convolution", convolution},
                                              {"Mamba", mamba},
-{"Mamba step", mamba_step},
+                                             {"Mamba step", mamba_step},
                                              {"RWKV", rwkv},
                                              {"hyper-connection", hyper_connection},
                                              {"triangular solve", triangular_solve},

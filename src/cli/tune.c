@@ -18,7 +18,8 @@
 
 static const char usage[] =
     "usage: scoria tune MODEL.gguf [--tokens N]\n"
-    "Times every kernel that could serve the model, at every batch size, on each device. Later starts take the\n"
+    "Times every kernel that could serve the model, at every batch size, on each device. Later starts take "
+    "the\n"
     "fastest. The weights are not read.\n"
     "\n"
     "  --tokens N  in the largest batch, as llama.cpp's --ubatch-size (default: 512)\n";
@@ -30,14 +31,17 @@ struct options {
 };
 
 static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
-    static const struct option known[] = {{"tokens", required_argument, NULL, 't'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option known[] = {
+        {"tokens", required_argument, NULL, 't'}, {"help", no_argument, NULL, 'h'}, {0}};
     // The leading - hands over the other words in their places, as option 1.
-    for (int option = 0; !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
+    for (int option = 0;
+         !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
         switch (option) {
         case 't': option_read_number("tokens", 1, DESCRIBED_MAX_TOKENS, &options->tokens, error); break;
         case 'h': options->help = true; break;
         case ':': return error_set(error, "%s needs a value", argv[optind - 1]);
-        case '?': return error_set(error, "tune has no option '%s'; see scoria tune --help", argv[optind - 1]);
+        case '?':
+            return error_set(error, "tune has no option '%s'; see scoria tune --help", argv[optind - 1]);
         default:
             if (options->model) {
                 return error_set(error, "tune takes one model, but also got '%s'", optarg);
@@ -45,8 +49,8 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
             options->model = optarg;
         }
     }
-    return !error_is_set(error) &&
-           (options->help || options->model || error_set(error, "tune needs a model; see scoria tune --help"));
+    return !error_is_set(error) && (options->help || options->model ||
+                                    error_set(error, "tune needs a model; see scoria tune --help"));
 }
 
 // 1, 2, 4, 8, 12, 16, 24, 32, 48, ...: a size for each ranking.
@@ -69,7 +73,8 @@ static bool tune_sizes(struct llama_model *model, const void *argument) {
     for (int32_t tokens = 1; tokens <= most; tokens = next_size(tokens, most)) {
         count++;
     }
-    struct llama_context *context = described_model_context(model, DEPTH + (uint32_t)(count * most), (uint32_t)most, GGML_TYPE_F16);
+    struct llama_context *context =
+        described_model_context(model, DEPTH + (uint32_t)(count * most), (uint32_t)most, GGML_TYPE_F16);
     bool ok = context != NULL;
     for (int32_t filled = 0; ok && filled + most <= DEPTH; filled += most) {
         ok = described_model_decode(context, most);
@@ -78,7 +83,8 @@ static bool tune_sizes(struct llama_model *model, const void *argument) {
     for (int32_t tokens = 1; ok && tokens <= most; tokens = next_size(tokens, most)) {
         printf("[%d/%d] batches of %d\n", ++done, count, tokens);
         (void)fflush(stdout);
-        ok = tokens <= MOST_STREAMS ? described_model_decode_all(context, tokens) : described_model_decode(context, tokens);
+        ok = tokens <= MOST_STREAMS ? described_model_decode_all(context, tokens)
+                                    : described_model_decode(context, tokens);
     }
     llama_free(context);
     return ok;
@@ -124,7 +130,8 @@ int command_tune(int argc, char **argv) {
     }
     struct machine machine;
     bool ok = machine_open(&machine, &error) &&
-              (!machine.settings.tuning_off || error_set(&error, "SCORIA_TUNING is off, so nothing would be timed")) &&
+              (!machine.settings.tuning_off ||
+               error_set(&error, "SCORIA_TUNING is off, so nothing would be timed")) &&
               can_keep_results(&error);
     for (size_t i = 0; ok && i < machine.offered_count; i++) {
         ok = tune_device(machine.offered[i], &options, &error);

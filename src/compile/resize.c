@@ -12,7 +12,8 @@ struct resizing {
 int64_t graph_count_tokens(const struct graph *graph) {
     for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
         const struct value *weights = node->sources[0];
-        if (node->op == OP_MUL_MAT && value_is_matrix(weights) && weights->storage->home < UNALLOCATED_HOMES) {
+        if (node->op == OP_MUL_MAT && value_is_matrix(weights) &&
+            weights->storage->home < UNALLOCATED_HOMES) {
             return value_rows(node->sources[1]);
         }
     }
@@ -55,8 +56,8 @@ static const struct value *operand_of(const struct node *node, int slot) {
     return slot < NODE_SOURCES ? node->sources[slot] : node->result;
 }
 
-static bool resize_operands(const struct resizing *resizing, const struct node *node, const struct node *other,
-                            struct value operands[NODE_SOURCES + 1]) {
+static bool resize_operands(const struct resizing *resizing, const struct node *node,
+                            const struct node *other, struct value operands[NODE_SOURCES + 1]) {
     bool ok = node->op == other->op && memcmp(node->words, other->words, sizeof node->words) == 0;
     for (int slot = 0; ok && slot <= NODE_SOURCES; slot++) {
         const struct value *value = operand_of(node, slot), *other_value = operand_of(other, slot);
@@ -75,7 +76,8 @@ static const struct value *add_value(const struct resizing *resizing, struct val
     struct storage **storage = &resizing->storages[old - resizing->base->storages];
     if (!*storage) {
         *storage = &graph->storages[graph->storage_count];
-        **storage = (struct storage){.home = unallocated_home(graph->storage_count++) + old->home % GPU_BUFFER_ALIGNMENT,
+        **storage = (struct storage){.home = unallocated_home(graph->storage_count++) +
+                                             old->home % GPU_BUFFER_ALIGNMENT,
                                      .is_input = old->is_input,
                                      .escapes = old->escapes};
     }
@@ -101,7 +103,8 @@ static void add_node(const struct resizing *resizing, const struct node *old, co
 static void stand_in_for(const struct resizing *resizing, const struct node *missing) {
     for (int slot = 0; slot <= NODE_SOURCES; slot++) {
         const struct value *value = operand_of(missing, slot);
-        struct storage *storage = value ? resizing->storages[value->storage - resizing->base->storages] : NULL;
+        struct storage *storage =
+            value ? resizing->storages[value->storage - resizing->base->storages] : NULL;
         if (storage) {
             storage->escapes = true;
             storage->is_input |= slot == NODE_SOURCES;
@@ -109,17 +112,19 @@ static void stand_in_for(const struct resizing *resizing, const struct node *mis
     }
 }
 
-bool graph_resize(struct graph *graph, const struct sized_graph *base, const struct sized_graph *other, int64_t tokens,
-                  int64_t most_cells) {
+bool graph_resize(struct graph *graph, const struct sized_graph *base, const struct sized_graph *other,
+                  int64_t tokens, int64_t most_cells) {
     const struct graph *old = &base->graph;
-    const struct resizing resizing = {graph,
-                                      old,
-                                      tokens - base->tokens,
-                                      other->tokens - base->tokens,
-                                      most_cells,
-                                      (struct storage **)calloc((size_t)old->storage_count + 1, sizeof(struct storage *)),
-                                      (struct node **)calloc((size_t)old->node_count + 1, sizeof(struct node *))};
-    const bool ok = graph_init(graph, old->node_count, old->value_count) && resizing.storages && resizing.nodes;
+    const struct resizing resizing = {
+        graph,
+        old,
+        tokens - base->tokens,
+        other->tokens - base->tokens,
+        most_cells,
+        (struct storage **)calloc((size_t)old->storage_count + 1, sizeof(struct storage *)),
+        (struct node **)calloc((size_t)old->node_count + 1, sizeof(struct node *))};
+    const bool ok =
+        graph_init(graph, old->node_count, old->value_count) && resizing.storages && resizing.nodes;
     for (int i = 0, j = 0; ok && i < old->node_count; i++) {
         while (j < other->graph.node_count && other->positions[j] < base->positions[i]) {
             j++;

@@ -165,8 +165,8 @@ static void compile_backlog(struct backlog *backlog) {
     pthread_mutex_unlock(&cache->lock);
     const double started = os_seconds();
     parallel_for(backlog->count, compile_entry, backlog);
-    log_line(LOG_DEBUG, "compiled %s and %zu other kernels in %.2f s", backlog->entries[0]->kernel.shader->name,
-             backlog->count - 1, os_seconds() - started);
+    log_line(LOG_DEBUG, "compiled %s and %zu other kernels in %.2f s",
+             backlog->entries[0]->kernel.shader->name, backlog->count - 1, os_seconds() - started);
     pthread_mutex_lock(&cache->lock);
     cache->compile_seconds = os_seconds() - backlog->started;
     for (size_t i = 0; i < backlog->count; i++) {

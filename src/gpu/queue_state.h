@@ -8,7 +8,7 @@
 
 #define BATCH_COUNT 4
 #define STAGING_BYTES (16 * MIB) // for each batch
-#define MAX_UNORDERED 16        // transfers in flight between two barriers
+#define MAX_UNORDERED 16         // transfers in flight between two barriers
 
 // Transfers that are submitted together.
 struct batch {

@@ -87,7 +87,8 @@ static bool check_layout(struct builder *builder, const struct value *value) {
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
         offsets |= value->nb[dim];
     }
-    return (value->type == GGML_TYPE_F32 && offsets % sizeof(float) == 0) || ggml_is_quantized(value->type) || offsets % ggml_type_size(value->type) == 0 ||
+    return (value->type == GGML_TYPE_F32 && offsets % sizeof(float) == 0) || ggml_is_quantized(value->type) ||
+           offsets % ggml_type_size(value->type) == 0 ||
            builder_decline(builder, "a view's offset or stride is not a whole number of elements");
 }
 

@@ -98,12 +98,13 @@ bool rotation_read(struct builder *builder, struct node *node, struct rotation *
     const int64_t per_token = rotation->position_rule == ROPE_ONE_POSITION ? 1 : GGML_MROPE_SECTIONS;
     return require_list(builder, rotation->positions, GGML_TYPE_I32, per_token * node->result->ne[2],
                         "the positions") &&
-           (!rotation->factors || require_list(builder, rotation->factors, GGML_TYPE_F32, rotation->arguments.pairs,
-                                           "the frequency factors"));
+           (!rotation->factors || require_list(builder, rotation->factors, GGML_TYPE_F32,
+                                               rotation->arguments.pairs, "the frequency factors"));
 }
 
 bool rotations_are_equal(const struct rotation *a, const struct rotation *b) {
-    return same_value(a->positions, b->positions) && (a->factors ? same_value(a->factors, b->factors) : !b->factors) &&
+    return same_value(a->positions, b->positions) &&
+           (a->factors ? same_value(a->factors, b->factors) : !b->factors) &&
            a->position_rule == b->position_rule && a->pairs_are_neighbours == b->pairs_are_neighbours &&
            memcmp((const char *)&a->arguments, (const char *)&b->arguments, sizeof a->arguments) == 0;
 }
@@ -119,22 +120,27 @@ struct range rotation_emit_table(struct builder *builder, const struct rotation 
     const uint32_t pairs = rotation->arguments.pairs, tokens = rotation->arguments.tokens;
     const uint32_t threads = builder_threads(builder, TABLE_THREADS);
     const struct range table = builder_temporary(builder, 2 * sizeof(float) * pairs * tokens);
-    const rotation_table_arguments arguments = {rotation_bind(builder, rotation), bind_range(builder, ACCESS_WRITE, table)};
-    builder_emit(builder, &(struct dispatch){.kernel = {&shader_rotation_table, threads,
-                                                        {[ROTATION_POSITIONS_CONSTANT] = rotation->position_rule}},
-                                             .grid = {(uint32_t)divide_up(pairs, threads), tokens},
-                                             WITH_ARGUMENTS(arguments)});
+    const rotation_table_arguments arguments = {rotation_bind(builder, rotation),
+                                                bind_range(builder, ACCESS_WRITE, table)};
+    builder_emit(builder,
+                 &(struct dispatch){.kernel = {&shader_rotation_table,
+                                               threads,
+                                               {[ROTATION_POSITIONS_CONSTANT] = rotation->position_rule}},
+                                    .grid = {(uint32_t)divide_up(pairs, threads), tokens},
+                                    WITH_ARGUMENTS(arguments)});
     return table;
 }
 
-bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm, struct rotated_heads *heads) {
+bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm,
+                        struct rotated_heads *heads) {
     const bool has_scale = last->op == OP_SCALE;
     struct node *node = has_scale ? match_take(builder, producer_of(node_source(last, 0), OP_ROPE)) : last;
     if (!node) {
         return false;
     }
     const struct value *source = node_source(node, 0);
-    *heads = (struct rotated_heads){.norm.source = *source, .has_scale = has_scale, .scale = has_scale ? node_float(last, 0) : 1};
+    *heads = (struct rotated_heads){
+        .norm.source = *source, .has_scale = has_scale, .scale = has_scale ? node_float(last, 0) : 1};
     heads->has_norm = source->ne[0] <= widest_norm && rms_norm_take(builder, source, &heads->norm);
     return source->type == node->result->type && rotation_read(builder, node, &heads->rotation) &&
            (!has_scale || (node_float(last, 1) == 0 && source->type == GGML_TYPE_F32));

@@ -47,8 +47,8 @@ struct rotation {
 bool rotation_read(struct builder *builder, struct node *node, struct rotation *rotation);
 bool rotations_are_equal(const struct rotation *a, const struct rotation *b);
 rotation_arguments rotation_bind(struct builder *builder, const struct rotation *rotation);
-// Fills a temporary with a cosine and a sine for each [pair, token]. Every layer of a model asks for the same table,
-// so one dispatch is left of them all.
+// Fills a temporary with a cosine and a sine for each [pair, token]. Every layer of a model asks for the same
+// table, so one dispatch is left of them all.
 struct range rotation_emit_table(struct builder *builder, const struct rotation *rotation);
 
 // [SCALE of] ROPE([RMS norm of] source)
@@ -59,9 +59,10 @@ struct rotated_heads {
     float scale;
 };
 
-// For a fusion rule: reads the chain that ends in `last`, a ROPE or a SCALE, and takes the nodes before that one. A
-// norm is left alone if the heads are wider than `widest_norm`.
-bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm, struct rotated_heads *heads);
+// For a fusion rule: reads the chain that ends in `last`, a ROPE or a SCALE, and takes the nodes before that
+// one. A norm is left alone if the heads are wider than `widest_norm`.
+bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm,
+                        struct rotated_heads *heads);
 #endif
 
 #endif

@@ -11,7 +11,8 @@ static const struct use *find_use(const struct node *node, uint64_t output_bytes
     if (node_readers(node, (struct node *[MAX_READERS]){0}, MAX_READERS) < 0) {
         return NULL;
     }
-    for (const struct use *use = storage->uses + storage->write_count; use < storage->uses + storage->use_count; use++) {
+    for (const struct use *use = storage->uses + storage->write_count;
+         use < storage->uses + storage->use_count; use++) {
         if (use->value->offset + value_bytes(use->value) > output_bytes) {
             if (found) {
                 return NULL;
@@ -41,8 +42,8 @@ bool snapshots_lay_out(const struct value *target, const int64_t ne[3], struct v
            (ne[1] == 1 || snapshots->nb[1] >= packed.nb[1]) && (ne[2] == 1 || snapshots->nb[2] >= slot_bytes);
 }
 
-bool snapshots_take_copy(struct builder *builder, const struct node *node, uint64_t output_bytes, const int64_t ne[3],
-                         struct value *snapshots) {
+bool snapshots_take_copy(struct builder *builder, const struct node *node, uint64_t output_bytes,
+                         const int64_t ne[3], struct value *snapshots) {
     const struct use *use = find_use(node, output_bytes);
     struct node *copy = use && use->node->op == OP_CPY ? match_take_result(builder, use->node) : NULL;
     if (!copy || node_source(copy, 0) != use->value) {

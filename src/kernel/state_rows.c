@@ -21,10 +21,12 @@ bool state_rows_allow(const struct state_rows *states) {
     if (!may_collide(states)) {
         return true;
     }
-    const bool keeps_to_rows = range_contains(value_range(cache), value_range(snapshots)) && offset % bytes == 0 &&
+    const bool keeps_to_rows = range_contains(value_range(cache), value_range(snapshots)) &&
+                               offset % bytes == 0 &&
                                (snapshots->ne[2] == 1 || snapshots->nb[2] % bytes == 0);
-    return keeps_to_rows && (snapshots->ne[1] == 1 || (snapshots->ne[1] <= STATE_ROWS_MOST_SEQUENCES &&
-                                                       snapshots->nb[1] == bytes && (value_address(cache) | bytes) % 16 == 0));
+    return keeps_to_rows &&
+           (snapshots->ne[1] == 1 || (snapshots->ne[1] <= STATE_ROWS_MOST_SEQUENCES &&
+                                      snapshots->nb[1] == bytes && (value_address(cache) | bytes) % 16 == 0));
 }
 
 struct range state_rows_emit(struct builder *builder, const struct state_rows *states) {
@@ -36,18 +38,20 @@ struct range state_rows_emit(struct builder *builder, const struct state_rows *s
     const uint64_t slices = divide_up(bytes / 16, STATE_ROWS_STAGED_VEC4S / sequences);
     const struct range safe_rows = builder_temporary(builder, sizeof(int32_t) * sequences);
     bind_range(builder, ACCESS_WRITE, (struct range){value_address(snapshots), sequences * bytes});
-    const state_rows_arguments arguments = {.cache = bind_value(builder, ACCESS_READ_OVERWRITTEN, states->cache),
-                                            .rows = bind_value(builder, ACCESS_READ, states->rows),
-                                            .safe_rows = bind_range(builder, ACCESS_WRITE, safe_rows),
-                                            .row_vec4s = (u32)(bytes / 16),
-                                            .sequences = (u32)sequences,
-                                            .first_row = (u32)((snapshots->offset - states->cache->offset) / bytes),
-                                            .slots = (u32)snapshots->ne[2],
-.workgroups = (u32)min_u64(slices, MOST_WORKGROUPS),
-                                            .slot_rows = (u32)(snapshots->ne[2] > 1 ? snapshots->nb[2] / bytes : sequences)};
-    builder_emit(builder, &(struct dispatch){.kernel = {&shader_state_rows, builder_threads(builder, THREADS)},
-                                             .grid = {arguments.workgroups},
-                                             WITH_ARGUMENTS(arguments),
-                                             .bytes = 2 * sequences * bytes});
+    const state_rows_arguments arguments = {
+        .cache = bind_value(builder, ACCESS_READ_OVERWRITTEN, states->cache),
+        .rows = bind_value(builder, ACCESS_READ, states->rows),
+        .safe_rows = bind_range(builder, ACCESS_WRITE, safe_rows),
+        .row_vec4s = (u32)(bytes / 16),
+        .sequences = (u32)sequences,
+        .first_row = (u32)((snapshots->offset - states->cache->offset) / bytes),
+        .slots = (u32)snapshots->ne[2],
+        .workgroups = (u32)min_u64(slices, MOST_WORKGROUPS),
+        .slot_rows = (u32)(snapshots->ne[2] > 1 ? snapshots->nb[2] / bytes : sequences)};
+    builder_emit(builder,
+                 &(struct dispatch){.kernel = {&shader_state_rows, builder_threads(builder, THREADS)},
+                                    .grid = {arguments.workgroups},
+                                    WITH_ARGUMENTS(arguments),
+                                    .bytes = 2 * sequences * bytes});
     return safe_rows;
 }

@@ -1,6 +1,7 @@
-// A recurrence may read each sequence's state from a row of a cache and write its snapshots to the same cache, so that a
-// state is moved only once. That is safe unless one sequence starts from a row that another writes, which happens when
-// sequences are forked or reordered. This dispatch comes first, and moves such a state to its sequence's own row.
+// A recurrence may read each sequence's state from a row of a cache and write its snapshots to the same
+// cache, so that a state is moved only once. That is safe unless one sequence starts from a row that another
+// writes, which happens when sequences are forked or reordered. This dispatch comes first, and moves such a
+// state to its sequence's own row.
 #ifndef SCORIA_KERNEL_STATE_ROWS_H
 #define SCORIA_KERNEL_STATE_ROWS_H
 
@@ -25,8 +26,8 @@ struct state_rows {
     const struct value *cache, *rows, *snapshots;
 };
 
-// Whether a kernel may read the cache while it writes the snapshots, given the rows from state_rows_emit and threads
-// that each write only elements that they have read.
+// Whether a kernel may read the cache while it writes the snapshots, given the rows from state_rows_emit and
+// threads that each write only elements that they have read.
 bool state_rows_allow(const struct state_rows *states);
 // Returns the list of rows to start from. Nothing is emitted where no row can be in the way.
 struct range state_rows_emit(struct builder *builder, const struct state_rows *states);

@@ -28,8 +28,8 @@ uint64_t value_bytes(const struct value *value) {
         return 0;
     }
     const uint64_t block = block_elements(value->type), columns = (uint64_t)value->ne[0];
-    uint64_t bytes = block == 1 ? block_bytes(value->type) + (columns - 1) * value->nb[0]
-                                : columns * value->nb[0] / block;
+    uint64_t bytes =
+        block == 1 ? block_bytes(value->type) + (columns - 1) * value->nb[0] : columns * value->nb[0] / block;
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {
         bytes += (uint64_t)(value->ne[dim] - 1) * value->nb[dim];
     }
@@ -40,7 +40,8 @@ bool value_is_contiguous(const struct value *value) {
     const uint64_t block = block_elements(value->type);
     uint64_t packed_stride = block_bytes(value->type);
     for (int dim = 0; dim < GGML_MAX_DIMS; dim++) {
-        const uint64_t extent = dim == 0 && block > 1 ? (uint64_t)value->ne[0] / block : (uint64_t)value->ne[dim];
+        const uint64_t extent =
+            dim == 0 && block > 1 ? (uint64_t)value->ne[0] / block : (uint64_t)value->ne[dim];
         if (extent != 1 && value->nb[dim] != packed_stride) {
             return false;
         }

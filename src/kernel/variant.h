@@ -55,8 +55,8 @@ struct family {
     // Builds the dummy tensors that the variants are timed on. Integer inputs are filled, and the others hold
     // 0.
     void (*tuning_case)(struct variant_case *c, const struct tuning_key *key, void *problem);
-    // Optional. Turns the key into one that serves a wider range of sizes, for a model that has not been through
-    // `scoria tune`. Returns false if the default variant will do there.
+    // Optional. Turns the key into one that serves a wider range of sizes, for a model that has not been
+    // through `scoria tune`. Returns false if the default variant will do there.
     bool (*coarsen)(struct tuning_key *key);
     // Optional. Leaves out of the timing what cannot win, which saves compiling it.
     bool (*is_plausible)(const struct builder *builder, const struct tuning_key *key,

@@ -187,8 +187,8 @@ static int count_uses(struct importer *importer, const struct ggml_cgraph *sourc
     return value_count;
 }
 
-bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel, const struct gpu_device *device,
-                  struct error *error) {
+bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel,
+                       const struct gpu_device *device, struct error *error) {
     struct importer importer = {graph, device};
     int node_count = 0;
     *graph = (struct graph){0};

@@ -11,8 +11,8 @@ bool tensor_runs(const struct ggml_tensor *node);
 bool graph_import(struct graph *graph, const struct ggml_cgraph *source, const struct gpu_device *device,
                   struct error *error);
 // With `has_sequel` more nodes of the same split follow, so no callback can look at the last one.
-bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel, const struct gpu_device *device,
-                  struct error *error);
+bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel,
+                       const struct gpu_device *device, struct error *error);
 
 // Whether the target's lowering accepts this one node, allocated or not. `builder` starts with only a target,
 // and on a decline it says why.

@@ -8,8 +8,8 @@
 #define LEAST_NODES 96
 #define MOST_WANTED_NODES 384
 
-// Between two blocks the residual stream forks into a norm and a later sum. It is in memory there anyway, so a cut
-// costs no fusion.
+// Between two blocks the residual stream forks into a norm and a later sum. It is in memory there anyway, so
+// a cut costs no fusion.
 static bool starts_block(const struct ggml_cgraph *graph, int index) {
     const struct ggml_tensor *node = graph->nodes[index], *residual = graph->nodes[index - 1];
     const enum op op = tensor_op(node);

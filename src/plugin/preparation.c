@@ -8,10 +8,10 @@
 #include "plugin/plugin.h"
 #include "runtime/prepare.h"
 
-// Each size of a small batch has kernels of its own. Above that, both ends of each range that shares a ranking are
-// prepared.
-static const int64_t token_counts[] = {1,  2,  3,   4,   5,   6,   7,   8,    9,    16,   17,  32,
-                                       33, 64, 65,  128, 129, 256, 257, 512, 1024, 2048, 4096};
+// Each size of a small batch has kernels of its own. Above that, both ends of each range that shares a
+// ranking are prepared.
+static const int64_t token_counts[] = {1,  2,  3,  4,   5,   6,   7,   8,   9,    16,   17,  32,
+                                       33, 64, 65, 128, 129, 256, 257, 512, 1024, 2048, 4096};
 // Attention takes other kernels once it has to split the cells.
 static const int64_t cell_limits[] = {256, 2048, INT64_MAX};
 
@@ -40,7 +40,8 @@ static void sized_graph_finish(struct sized_graph *sized) {
 
 // Call sized_graph_finish in either case.
 static bool import_sized(struct sized_graph *sized, const struct ggml_cgraph *split, struct error *error) {
-    *sized = (struct sized_graph){.positions = malloc(((size_t)split->n_nodes + 1) * sizeof *sized->positions)};
+    *sized =
+        (struct sized_graph){.positions = malloc(((size_t)split->n_nodes + 1) * sizeof *sized->positions)};
     if (!sized->positions || !graph_import(&sized->graph, split, NULL, error)) {
         return error_set(error, "out of host memory");
     }
@@ -59,8 +60,8 @@ static struct topology *find_or_add(struct preparation *preparation, uint64_t ha
             return &preparation->topologies[i];
         }
     }
-    struct topology *topologies =
-        array_make_room(preparation->topologies, preparation->count, &preparation->capacity, sizeof *topologies);
+    struct topology *topologies = array_make_room(preparation->topologies, preparation->count,
+                                                  &preparation->capacity, sizeof *topologies);
     if (!topologies) {
         return NULL;
     }
@@ -73,7 +74,8 @@ static struct topology *find_or_add(struct preparation *preparation, uint64_t ha
 static void announce(const struct gpu_caps *caps) {
     static atomic_bool has_announced;
     if (!atomic_exchange(&has_announced, true)) {
-        (void)fprintf(stderr, "scoria: preparing this model's kernels for %s; later starts are quicker\n", caps->name);
+        (void)fprintf(stderr, "scoria: preparing this model's kernels for %s; later starts are quicker\n",
+                      caps->name);
     }
 }
 
@@ -86,8 +88,8 @@ static bool has_attention(const struct graph *graph) {
 }
 
 // The sizes above `least` and up to `most`.
-static bool prepare_sizes(struct executor *executor, const struct sized_graph *base, const struct sized_graph *other,
-                          int64_t least, int64_t most, struct error *error) {
+static bool prepare_sizes(struct executor *executor, const struct sized_graph *base,
+                          const struct sized_graph *other, int64_t least, int64_t most, struct error *error) {
     struct graph graphs[(COUNT_OF(token_counts) + 1) * COUNT_OF(cell_limits)];
     const size_t depths = has_attention(&base->graph) ? COUNT_OF(cell_limits) : 1;
     size_t count = 0;
@@ -107,7 +109,8 @@ static bool prepare_sizes(struct executor *executor, const struct sized_graph *b
     return ok;
 }
 
-static bool add_sized(struct topology *topology, struct executor *executor, struct sized_graph *sized, struct error *error) {
+static bool add_sized(struct topology *topology, struct executor *executor, struct sized_graph *sized,
+                      struct error *error) {
     struct sized_graph *known = &topology->smallest;
     const int64_t most = sized->tokens > known->tokens ? sized->tokens : known->tokens;
     bool ok = true;
@@ -123,7 +126,8 @@ static bool add_sized(struct topology *topology, struct executor *executor, stru
     return ok;
 }
 
-void preparation_add(struct preparation *preparation, struct executor *executor, const struct ggml_cgraph *split) {
+void preparation_add(struct preparation *preparation, struct executor *executor,
+                     const struct ggml_cgraph *split) {
     struct sized_graph sized;
     struct error error = {0};
     if (import_sized(&sized, split, &error) && sized.tokens) {

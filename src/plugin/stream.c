@@ -96,12 +96,13 @@ static struct recorded_graph *record(struct stream *stream, const struct ggml_cg
     struct graph graph;
     struct plan plan = {0};
     const double started = os_seconds();
-    const bool ok = graph_import_part(&graph, source, has_sequel, gpu_of(stream), error) && compile_graph(stream, &graph, &plan, error);
+    const bool ok = graph_import_part(&graph, source, has_sequel, gpu_of(stream), error) &&
+                    compile_graph(stream, &graph, &plan, error);
     const double planned = os_seconds();
     struct recorded_graph *recorded = ok ? record_plan(stream, &plan, signature, error) : NULL;
     if (recorded) {
-        log_line(LOG_DEBUG, "a new graph of %d nodes took %.1f ms to plan and %.1f ms to record", graph.node_count,
-                 1e3 * (planned - started), 1e3 * (os_seconds() - planned));
+        log_line(LOG_DEBUG, "a new graph of %d nodes took %.1f ms to plan and %.1f ms to record",
+                 graph.node_count, 1e3 * (planned - started), 1e3 * (os_seconds() - planned));
     }
     plan_finish(&plan);
     graph_finish(&graph);
@@ -120,7 +121,8 @@ static bool replay(struct stream *stream, struct recorded_graph *recorded, struc
 }
 
 // A declined node fails it before anything has run.
-static bool run_on_device(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel, struct error *error) {
+static bool run_on_device(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel,
+                          struct error *error) {
     const struct settings *settings = settings_of(stream);
     if (settings->audit || settings->verify) {
         return run_stepwise(stream, graph, error);
@@ -184,7 +186,8 @@ static struct ggml_cgraph part_of(const struct ggml_cgraph *graph, int first, in
 // An RPC server runs graphs without asking what the device accepts, and the scheduler has nowhere else to run
 // a node that writes into the device's memory. A part may have a node whose kernel fails its self-test only
 // now, so this recurses: one level for each kernel that has newly failed.
-static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel, struct error *error) {
+static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph, bool has_sequel,
+                         struct error *error) {
     if (run_on_device(stream, graph, has_sequel, error)) {
         return true;
     }

@@ -14,7 +14,8 @@ static bool settle_variants(struct executor *executor, struct plan *plans, size_
         target->denylist = denylist_now();
         for (struct plan *plan = plans; plan < plans + count; plan++) {
             plan_finish(plan);
-            if (!pass_fuse(plan, target, true) || !pass_lower(plan, target, &(struct error){0}) || !pass_simplify(plan)) {
+            if (!pass_fuse(plan, target, true) || !pass_lower(plan, target, &(struct error){0}) ||
+                !pass_simplify(plan)) {
                 plan_finish(plan);
             }
         }
@@ -44,8 +45,8 @@ static void compile_together(struct gpu_device *device, const struct plan *plans
     free(launches);
 }
 
-bool prepare_graphs(struct executor *executor, struct graph *graphs, size_t count, void (*announce)(const struct gpu_caps *),
-                    struct error *error) {
+bool prepare_graphs(struct executor *executor, struct graph *graphs, size_t count,
+                    void (*announce)(const struct gpu_caps *), struct error *error) {
     struct plan *plans = calloc(count + 1, sizeof *plans);
     if (!plans) {
         return error_set(error, "out of host memory");
@@ -63,8 +64,8 @@ bool prepare_graphs(struct executor *executor, struct graph *graphs, size_t coun
         ok = ok && self_test_plan(&executor->target, &plans[i], error);
         plan_finish(&plans[i]);
     }
-    log_line(LOG_DEBUG, "prepared %zu graphs: %.2f s for the variants, and %.2f s for the other kernels", count,
-             settled - started, os_seconds() - settled);
+    log_line(LOG_DEBUG, "prepared %zu graphs: %.2f s for the variants, and %.2f s for the other kernels",
+             count, settled - started, os_seconds() - settled);
     free(plans);
     return ok;
 }

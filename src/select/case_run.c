@@ -273,7 +273,8 @@ static bool wake(struct gpu_device *device, struct gpu_program *program, struct 
     static const struct gpu_device *woken;
     static double woken_at;
     const double started = os_seconds();
-    const bool is_awake = gpu_device_caps(device)->kind == GPU_SOFTWARE || (woken == device && started - woken_at < AWAKE_SECONDS);
+    const bool is_awake = gpu_device_caps(device)->kind == GPU_SOFTWARE ||
+                          (woken == device && started - woken_at < AWAKE_SECONDS);
     bool ok = true;
     while (ok && !is_awake && os_seconds() - started < WAKING_SECONDS) {
         ok = gpu_program_run(program, error) && (gpu_finish(device) || gpu_check(device, error));
@@ -306,7 +307,8 @@ bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error
               wake(target_of(run)->device, placed.program, error);
     const double started = os_seconds();
     const int factor = is_exhaustive ? EXHAUSTIVE_FACTOR : 1;
-    for (int round = 0; ok && round < MAX_ROUNDS * factor && (round < 2 || os_seconds() - started < ENOUGH_SECONDS * factor);
+    for (int round = 0;
+         ok && round < MAX_ROUNDS * factor && (round < 2 || os_seconds() - started < ENOUGH_SECONDS * factor);
          round++) {
         ok = fill_inputs(&placed, run, true, error) && gpu_program_run(placed.program, error) &&
              gpu_program_report(placed.program, reports, error);

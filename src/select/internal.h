@@ -105,7 +105,7 @@ bool variant_test_run(struct stream_selector *selector, const struct self_test *
 void variant_tests_drop(struct stream_selector *selector);
 
 // ranking.c
-// The entry of the exhaustive ranking for a key, or else of the coarse one. NULL if the problem is not timed, or when
-// out of memory.
+// The entry of the exhaustive ranking for a key, or else of the coarse one. NULL if the problem is not timed,
+// or when out of memory.
 const struct entry *ranking_find_or_request(struct stream_selector *selector, const struct family *family,
                                             struct tuning_key key, struct error *error);

@@ -19,7 +19,8 @@ static uint64_t ranking_id(const struct family *family, const struct tuning_key 
 // Such as "delta:f32:per_channel=0:head_size=128:heads=32:tokens=384".
 static const char *ranking_key(const struct family *family, const struct tuning_key *key,
                                char text[TUNING_KEY_BYTES]) {
-    (void)snprintf(text, TUNING_KEY_BYTES, "%s%s:%s", key->is_exhaustive ? "tuned-" : "", family->name, ggml_type_name(key->type));
+    (void)snprintf(text, TUNING_KEY_BYTES, "%s%s:%s", key->is_exhaustive ? "tuned-" : "", family->name,
+                   ggml_type_name(key->type));
     for (size_t i = 0; i < TUNING_KEY_SIZES && family->size_names[i]; i++) {
         const size_t used = strlen(text);
         (void)snprintf(text + used, TUNING_KEY_BYTES - used, ":%s=%" PRIu64, family->size_names[i],
@@ -47,7 +48,7 @@ static bool load_ranking(const struct stream_selector *selector, const struct fa
 }
 
 static const struct entry *find_or_request(struct stream_selector *selector, const struct family *family,
-                                            const struct tuning_key *key, struct error *error) {
+                                           const struct tuning_key *key, struct error *error) {
     struct entry *entry = entry_find_or_add(selector, ranking_id(family, key), error);
     if (entry && entry->state == STATE_UNKNOWN && load_ranking(selector, family, key, &entry->ranking)) {
         entry->state = STATE_RANKED;
@@ -242,7 +243,8 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
         case_run_destroy(request->run);
     }
     if (has_requests) {
-        log_line(LOG_DEBUG, "self-tests took %.2f s, and %zu rankings %.2f s", tested - started, own->ranking_count, os_seconds() - tested);
+        log_line(LOG_DEBUG, "self-tests took %.2f s, and %zu rankings %.2f s", tested - started,
+                 own->ranking_count, os_seconds() - tested);
     }
     own->ranking_count = 0;
     const struct denylist *denylist = denylist_now();

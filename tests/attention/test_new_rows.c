@@ -37,12 +37,12 @@ static struct ggml_tensor *rotated_heads(struct scene *scene, int64_t heads, str
     }
     if (layer->rope_mode == GGML_ROPE_TYPE_IMROPE) {
         int sections[GGML_MROPE_SECTIONS] = {11, 11, 10};
-        return ggml_rope_multi(context, x, positions, NULL, layer->rotated, sections, layer->rope_mode, 0, base, 1,
-                               0, 1, 0, 0);
+        return ggml_rope_multi(context, x, positions, NULL, layer->rotated, sections, layer->rope_mode, 0,
+                               base, 1, 0, 1, 0, 0);
     }
-    return layer->rope_mode == NO_ROPE
-               ? x
-               : ggml_rope_ext(context, x, positions, NULL, layer->rotated, layer->rope_mode, 0, base, 1, 0, 1, 0, 0);
+    return layer->rope_mode == NO_ROPE ? x
+                                       : ggml_rope_ext(context, x, positions, NULL, layer->rotated,
+                                                       layer->rope_mode, 0, base, 1, 0, 1, 0, 0);
 }
 
 // Returns the view that attention takes.
@@ -53,7 +53,8 @@ static struct ggml_tensor *cache_rows(struct scene *scene, struct ggml_tensor *h
     struct ggml_tensor *cache = scene_input(scene, GGML_TYPE_F16, SHAPE(row, CACHE_CELLS * layer->streams));
     struct ggml_tensor *indices = scene_input(scene, GGML_TYPE_I64, SHAPE(heads->ne[2]));
     scene_set_values(scene, cells);
-    scene_output(scene, ggml_set_rows(context, cache, ggml_reshape_2d(context, heads, row, heads->ne[2]), indices));
+    scene_output(scene,
+                 ggml_set_rows(context, cache, ggml_reshape_2d(context, heads, row, heads->ne[2]), indices));
     cache = ggml_view_4d(context, cache, layer->width, layer->kv_heads, layer->cells, layer->streams,
                          layer->width * cache->nb[0], cache->nb[1], CACHE_CELLS * cache->nb[1], 0);
     cache = layer->widens_caches ? ggml_cast(context, cache, GGML_TYPE_F32) : cache;
@@ -84,7 +85,8 @@ static void build_layer(struct scene *scene) {
     static float cells[MOST_ROWS], mask_values[MOST_ROWS * CACHE_CELLS];
     place_tokens(layer, cells, mask_values);
     const int64_t axes = layer->rope_mode == GGML_ROPE_TYPE_IMROPE ? 4 : 1;
-    struct ggml_tensor *positions = scene_input(scene, GGML_TYPE_I32, SHAPE(axes * layer->tokens * layer->streams));
+    struct ggml_tensor *positions =
+        scene_input(scene, GGML_TYPE_I32, SHAPE(axes * layer->tokens * layer->streams));
     scene_set_range(scene, 0, 100);
     struct ggml_tensor *queries = rotated_heads(scene, layer->heads, positions, 1e4F);
     queries = layer->scales_queries ? ggml_scale(context, queries, 0.7F) : queries;
@@ -96,11 +98,12 @@ static void build_layer(struct scene *scene) {
     }
     keys = cache_rows(scene, keys, cells);
     struct ggml_tensor *values = cache_rows(scene, new_heads(scene, layer->kv_heads), cells);
-    struct ggml_tensor *mask = scene_input(scene, GGML_TYPE_F16, SHAPE(layer->cells, layer->tokens, 1, layer->streams));
+    struct ggml_tensor *mask =
+        scene_input(scene, GGML_TYPE_F16, SHAPE(layer->cells, layer->tokens, 1, layer->streams));
     scene_set_values(scene, mask_values);
     queries = ggml_reshape_4d(context, queries, layer->width, layer->heads, layer->tokens, layer->streams);
-    struct ggml_tensor *result = ggml_flash_attn_ext(context, ggml_permute(context, queries, 0, 2, 1, 3), keys, values,
-                                                     mask, 0.4F, 0, layer->soft_cap);
+    struct ggml_tensor *result = ggml_flash_attn_ext(context, ggml_permute(context, queries, 0, 2, 1, 3),
+                                                     keys, values, mask, 0.4F, 0, layer->soft_cap);
     if (layer->has_sinks) {
         ggml_flash_attn_ext_add_sinks(result, scene_input(scene, GGML_TYPE_F32, SHAPE(layer->heads)));
     }
@@ -124,7 +127,8 @@ static void each_kind_of_layer_is_fused(void **state) {
     check((struct layer){128, 8, 2, 1, 1, 256, GGML_ROPE_TYPE_NORMAL, 128}, 5);
     check((struct layer){64, 8, 1, 3, 1, 256, GGML_ROPE_TYPE_NEOX, 64, .has_sinks = true}, 5);
     check((struct layer){256, 4, 2, 4, 1, 256, GGML_ROPE_TYPE_IMROPE, 64, NORM_WITH_GAIN}, 9);
-    check((struct layer){256, 2, 2, 1, 1, 300, GGML_ROPE_TYPE_NEOX, 256, NORM_WITH_GAIN, true, .soft_cap = 3}, 10);
+    check((struct layer){256, 2, 2, 1, 1, 300, GGML_ROPE_TYPE_NEOX, 256, NORM_WITH_GAIN, true, .soft_cap = 3},
+          10);
     check((struct layer){96, 3, 3, 8, 1, 61, GGML_ROPE_TYPE_NEOX, 48, PLAIN_NORM}, 7);
     check((struct layer){128, 4, 2, 2, 1, 256, NO_ROPE}, 3);
 }

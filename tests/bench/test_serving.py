@@ -41,5 +41,8 @@ class Scenarios(unittest.TestCase):
     def test_another_text_with_drafts_is_an_error(self):
         timings = {"predicted_per_second": 1, "draft_n": 3}
         answers = [{"timings": timings, "tokens": tokens} for tokens in ([1, 2], [1, 3])]
-        with patch("serving.complete", side_effect=answers), self.assertRaisesRegex(BenchError, "greedy text"):
+        with (
+            patch("serving.complete", side_effect=answers),
+            self.assertRaisesRegex(BenchError, "greedy text"),
+        ):
             self.lines_of(serving.mtp)

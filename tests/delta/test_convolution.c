@@ -80,19 +80,22 @@ struct rollback {
 static void build_with_windows(struct scene *scene) {
     const struct rollback *rollback = scene->parameters;
     struct ggml_context *context = scene->context;
-    const int64_t kept = 3, channels = 131, cells = 4, tokens = rollback->tokens, sequences = rollback->sequences;
+    const int64_t kept = 3, channels = 131, cells = 4, tokens = rollback->tokens,
+                  sequences = rollback->sequences;
     const int64_t windows = tokens < rollback->slots ? tokens : rollback->slots;
     struct ggml_tensor *history = scene_input(scene, GGML_TYPE_F32, SHAPE(kept, channels, sequences));
     struct ggml_tensor *fresh = scene_input(scene, GGML_TYPE_F32, SHAPE(channels, tokens, sequences));
     struct ggml_tensor *samples = ggml_concat(context, history, ggml_transpose(context, fresh), 0);
-    struct ggml_tensor *cache = scene_input(scene, GGML_TYPE_F32, SHAPE(kept * channels, cells * rollback->slots));
+    struct ggml_tensor *cache =
+        scene_input(scene, GGML_TYPE_F32, SHAPE(kept * channels, cells * rollback->slots));
     const size_t row = cache->nb[1], sample = sizeof(float);
     if (rollback->by_set_rows) {
         static const float slots[] = {3, 2, 1, 0};
         struct ggml_tensor *indices = scene_input(scene, GGML_TYPE_I32, SHAPE(windows));
         scene_set_values(scene, slots + COUNT_OF(slots) - windows);
-        struct ggml_tensor *last = ggml_view_4d(context, samples, kept, windows, channels, sequences, sample,
-                                                samples->nb[1], samples->nb[2], (tokens + 1 - windows) * sample);
+        struct ggml_tensor *last =
+            ggml_view_4d(context, samples, kept, windows, channels, sequences, sample, samples->nb[1],
+                         samples->nb[2], (tokens + 1 - windows) * sample);
         struct ggml_tensor *target = ggml_view_4d(context, cache, kept, rollback->slots, channels, sequences,
                                                   cells * row, kept * sample, row, row);
         scene_output(scene, ggml_set_rows(context, target, last, indices));
@@ -101,7 +104,8 @@ static void build_with_windows(struct scene *scene) {
         struct ggml_tensor *window = ggml_view_3d(context, samples, kept, channels, sequences, samples->nb[1],
                                                   samples->nb[2], (tokens - age) * sample);
         scene_output(scene, ggml_cpy(context, window,
-                                     ggml_view_2d(context, cache, cache->ne[0], sequences, row, (age * cells + 1) * row)));
+                                     ggml_view_2d(context, cache, cache->ne[0], sequences, row,
+                                                  (age * cells + 1) * row)));
     }
     struct ggml_tensor *filters = scene_input(scene, GGML_TYPE_F32, SHAPE(kept + 1, channels));
     scene_output(scene, ggml_silu(context, ggml_ssm_conv(context, samples, filters)));
@@ -109,9 +113,11 @@ static void build_with_windows(struct scene *scene) {
 
 static void the_windows_for_a_rollback_are_kept_too(void **state) {
     (void)state;
-    static const struct rollback rollbacks[] = {{4, 1, 4, true}, {2, 3, 4, true}, {40, 2, 3, true}, {1, 1, 4, true},
-                                                {4, 1, 4},       {2, 3, 4},       {40, 2, 3}};
-    for (const struct rollback *rollback = rollbacks; rollback < rollbacks + COUNT_OF(rollbacks); rollback++) {
+    static const struct rollback rollbacks[] = {{4, 1, 4, true}, {2, 3, 4, true}, {40, 2, 3, true},
+                                                {1, 1, 4, true}, {4, 1, 4},       {2, 3, 4},
+                                                {40, 2, 3}};
+    for (const struct rollback *rollback = rollbacks; rollback < rollbacks + COUNT_OF(rollbacks);
+         rollback++) {
         const struct recipe recipe = {build_with_windows, rollback};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         assert_int_equal(scene_dispatch_count(scene), 1);
@@ -178,7 +184,8 @@ static void build_layer(struct scene *scene) {
 
 static void a_few_tokens_do_not_wait_for_their_convolution(void **state) {
     (void)state;
-    static const struct layer layers[] = {{16, 1, 3}, {128, 1, 1}, {256, 1, 2}, {16, 2, 1}, {128, 8, 2}, {16, 9, 1}, {16, 1, 1, true}};
+    static const struct layer layers[] = {{16, 1, 3},  {128, 1, 1}, {256, 1, 2},     {16, 2, 1},
+                                          {128, 8, 2}, {16, 9, 1},  {16, 1, 1, true}};
     for (const struct layer *layer = layers; layer < layers + COUNT_OF(layers); layer++) {
         const struct recipe recipe = {build_layer, layer};
         struct scene *scene = scene_create(&recipe, scoria_backend());
@@ -230,7 +237,7 @@ int main(void) {
                                        cmocka_unit_test(bias_and_silu_are_fused),
                                        cmocka_unit_test(the_history_is_kept_by_the_convolution),
                                        cmocka_unit_test(the_windows_for_a_rollback_are_kept_too),
- cmocka_unit_test(a_few_tokens_do_not_wait_for_their_convolution),
+                                       cmocka_unit_test(a_few_tokens_do_not_wait_for_their_convolution),
                                        cmocka_unit_test(a_token_has_the_same_bits_either_way)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

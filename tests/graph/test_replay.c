@@ -105,7 +105,8 @@ static void a_rebuilt_graph_is_planned_again(void **state) {
 
 static void build_blocks(struct scene *scene) {
     struct ggml_context *context = scene->context;
-    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS, *(const int64_t *)scene->parameters));
+    struct ggml_tensor *x =
+        scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS, *(const int64_t *)scene->parameters));
     struct ggml_tensor *gain = scene_input(scene, GGML_TYPE_F32, SHAPE(COLUMNS));
     scene_set_range(scene, -0.02F, 0.02F);
     scene_output(scene, x);

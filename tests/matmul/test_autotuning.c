@@ -56,8 +56,10 @@ static void an_exhaustive_ranking_goes_before_a_coarse_one(void **state) {
     const struct gpu_caps *caps = gpu_device_caps(scoria_gpu());
     tuning_cache_store(caps, KEY, "gemm_portable_128x16,");
     tuning_cache_store(caps, TUNED_KEY, "gemm_portable_64x32,");
-    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 40}), "gemm_portable_64x32");
-    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 50}), "gemm_portable_128x16");
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 40}),
+                        "gemm_portable_64x32");
+    assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 50}),
+                        "gemm_portable_128x16");
 }
 
 // The names in its ranking, which all have to be the GEMV kernel's.
@@ -120,8 +122,9 @@ static void a_timed_gemv_reads_no_weights_twice(void **state) {
 static void only_an_exhaustive_search_times_the_gemv_of_several_tokens(void **state) {
     (void)state;
     assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q8_0, 2048, 1024, 2}), "gemv");
-    assert_false(tuning_cache_find(gpu_device_caps(scoria_gpu()), "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=2:used=0:input=2:gemv=1",
-        (char[TUNING_VALUE_BYTES]){0}));
+    assert_false(tuning_cache_find(gpu_device_caps(scoria_gpu()),
+                                   "matmul:q8_0:k=2048:m=1024:matrices=1:tokens=2:used=0:input=2:gemv=1",
+                                   (char[TUNING_VALUE_BYTES]){0}));
 }
 
 static void a_small_matrix_is_never_timed_for_a_small_batch(void **state) {
@@ -131,11 +134,12 @@ static void a_small_matrix_is_never_timed_for_a_small_batch(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_fastest_variant_is_ranked_first_and_taken),
-                                       cmocka_unit_test(a_small_batch_is_timed_among_the_gemv_variants),
-                                       cmocka_unit_test(an_exhaustive_ranking_goes_before_a_coarse_one),
-cmocka_unit_test(only_an_exhaustive_search_times_the_gemv_of_several_tokens),
-cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
-                                       cmocka_unit_test(a_small_matrix_is_never_timed_for_a_small_batch)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_fastest_variant_is_ranked_first_and_taken),
+        cmocka_unit_test(a_small_batch_is_timed_among_the_gemv_variants),
+        cmocka_unit_test(an_exhaustive_ranking_goes_before_a_coarse_one),
+        cmocka_unit_test(only_an_exhaustive_search_times_the_gemv_of_several_tokens),
+        cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
+        cmocka_unit_test(a_small_matrix_is_never_timed_for_a_small_batch)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -383,22 +383,28 @@ static struct ggml_tensor *delta_net(struct builder *b, struct ggml_tensor *x) {
 static struct ggml_tensor *mamba2(struct builder *b, struct ggml_tensor *x) {
     struct ggml_context *context = b->context;
     const int64_t count = one_in(b, 4) && b->tokens % 2 == 0 ? 2 : 1, floats = (int64_t)STATE_SIZE * WIDTH;
-    const struct sequences sequences = {count, b->tokens / count, indices(b, GGML_TYPE_I32, count, 1, STATE_SLOTS)};
+    const struct sequences sequences = {count, b->tokens / count,
+                                        indices(b, GGML_TYPE_I32, count, 1, STATE_SLOTS)};
     struct ggml_tensor *normed = norm(b, x);
     struct ggml_tensor *channels = convolve(b, project(b, normed, 3 * (int64_t)WIDTH), &sequences);
     struct ggml_tensor *values = state_heads(b, channels, 0), *states = cache(b, F32, floats, STATE_SLOTS);
-    struct ggml_tensor *steps = ggml_reshape_3d(context, project(b, normed, STATE_HEADS), STATE_HEADS, sequences.tokens, count);
+    struct ggml_tensor *steps =
+        ggml_reshape_3d(context, project(b, normed, STATE_HEADS), STATE_HEADS, sequences.tokens, count);
     steps = with_bias(b, step(b, ggml_cont(context, steps)));
     struct ggml_tensor *result = step(
-        b, ggml_ssm_scan(context, ggml_reshape_4d(context, states, STATE_SIZE, STATE_SIZE, STATE_HEADS, STATE_SLOTS), values,
-                         steps, fixed(b, 1, STATE_HEADS, -1, -0.1F), state_heads(b, channels, 1),
+        b, ggml_ssm_scan(context,
+                         ggml_reshape_4d(context, states, STATE_SIZE, STATE_SIZE, STATE_HEADS, STATE_SLOTS),
+                         values, steps, fixed(b, 1, STATE_HEADS, -1, -0.1F), state_heads(b, channels, 1),
                          state_heads(b, channels, 2), sequences.slots, 1));
-    expand(b, ggml_cpy(context, ggml_view_2d(context, result, floats, count, states->nb[1], ggml_nelements(values) * sizeof(float)),
+    expand(b, ggml_cpy(context,
+                       ggml_view_2d(context, result, floats, count, states->nb[1],
+                                    ggml_nelements(values) * sizeof(float)),
                        ggml_view_2d(context, states, floats, count, states->nb[1], 0)));
-    struct ggml_tensor *y = ggml_reshape_4d(context, ggml_view_1d(context, result, ggml_nelements(values), 0), STATE_SIZE,
-                                            STATE_HEADS, sequences.tokens, count);
+    struct ggml_tensor *y = ggml_reshape_4d(context, ggml_view_1d(context, result, ggml_nelements(values), 0),
+                                            STATE_SIZE, STATE_HEADS, sequences.tokens, count);
     y = step(b, ggml_add(context, y, step(b, ggml_mul(context, values, fixed(b, 1, STATE_HEADS, -1, 1)))));
-    struct ggml_tensor *gate = step(b, ggml_cont(context, ggml_reshape(context, project(b, normed, WIDTH), y)));
+    struct ggml_tensor *gate =
+        step(b, ggml_cont(context, ggml_reshape(context, project(b, normed, WIDTH), y)));
     y = one_in(b, 4) ? y : step(b, ggml_swiglu_split(context, gate, y));
     return join(b, linear(b, norm(b, ggml_reshape_2d(context, y, WIDTH, b->tokens))), x);
 }
@@ -515,10 +521,20 @@ static struct ggml_tensor *visit_cpu(struct builder *b, struct ggml_tensor *x) {
 }
 
 void model_build(const struct model *model, int64_t tokens, struct model_graph *graph) {
-    static block *const blocks[] = {feed_forward,       feed_forward,       attention, attention,
-                                    mixture_of_experts, mixture_of_experts, delta_net, delta_net,
-                                    hyper_connections,  compressor,         tangle,    permuted_projection,
-                                    visit_cpu, mamba2};
+    static block *const blocks[] = {feed_forward,
+                                    feed_forward,
+                                    attention,
+                                    attention,
+                                    mixture_of_experts,
+                                    mixture_of_experts,
+                                    delta_net,
+                                    delta_net,
+                                    hyper_connections,
+                                    compressor,
+                                    tangle,
+                                    permuted_projection,
+                                    visit_cpu,
+                                    mamba2};
     static const int disturbed_percents[] = {0, 3, 10, 25};
     const size_t bytes =
         2 * ggml_tensor_overhead() * MODEL_MOST_NODES + ggml_graph_overhead_custom(MODEL_MOST_NODES, false);

@@ -158,9 +158,7 @@ enum assignment __wrap_pass_assign_memory(struct plan *plan, const struct compil
     for (int i = 0; i < plan->graph->node_count; i++) {
         plants &= plan->graph->nodes[i].op != OP_MUL_MAT_ID; // spoiled ids would stop the device
     }
-    for (int i = 0;
-         plants && assignment == MEMORY_ASSIGNED && i < plan->graph->storage_count;
-         i++) {
+    for (int i = 0; plants && assignment == MEMORY_ASSIGNED && i < plan->graph->storage_count; i++) {
         plan->graph->storages[i].address =
             window_storage(plan, plan->merged_into ? plan->merged_into[i] : (size_t)i)->home;
     }

@@ -72,18 +72,18 @@ static uint32_t heads_sharing_all(const struct attention *attention) {
 bool attention_read(struct builder *builder, struct node *node, struct attention *attention) {
     const struct value *result = node->result;
     *attention = (struct attention){.result = result,
-                                  .queries = node_source(node, 0),
-                                  .keys = node_source(node, 1),
-                                  .values = node_source(node, 2),
-                                  .mask = node_source(node, 3),
-                                  .sinks = node_source(node, 4),
-                                  .cache_rows = node_source(node, 5),
-                                  .heads = (uint32_t)result->ne[1],
-                                  .tokens = (uint32_t)result->ne[2],
-                                  .batches = (uint32_t)result->ne[3],
-                                  .scale = node_float(node, WORD_SCALE),
-                                  .max_bias = node_float(node, WORD_MAX_BIAS),
-                                  .soft_cap = node_float(node, WORD_SOFT_CAP)};
+                                    .queries = node_source(node, 0),
+                                    .keys = node_source(node, 1),
+                                    .values = node_source(node, 2),
+                                    .mask = node_source(node, 3),
+                                    .sinks = node_source(node, 4),
+                                    .cache_rows = node_source(node, 5),
+                                    .heads = (uint32_t)result->ne[1],
+                                    .tokens = (uint32_t)result->ne[2],
+                                    .batches = (uint32_t)result->ne[3],
+                                    .scale = node_float(node, WORD_SCALE),
+                                    .max_bias = node_float(node, WORD_MAX_BIAS),
+                                    .soft_cap = node_float(node, WORD_SOFT_CAP)};
     node_ignore_hint(node, HINT_PRECISION);
     const int32_t sparse_cells = node_word(node, HINT_MOST_LIVE_CELLS);
     if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
@@ -97,7 +97,8 @@ bool attention_read(struct builder *builder, struct node *node, struct attention
         (attention->cache_rows && !check_cache_rows(builder, attention))) {
         return false;
     }
-    attention->cells = (uint32_t)(attention->cache_rows ? attention->cache_rows->ne[0] : attention->keys->ne[1]);
+    attention->cells =
+        (uint32_t)(attention->cache_rows ? attention->cache_rows->ne[0] : attention->keys->ne[1]);
     if ((attention->mask && !check_mask(builder, attention)) ||
         (attention->sinks && !check_sinks(builder, attention))) {
         return false;

@@ -66,7 +66,8 @@ bool attention_read(struct builder *builder, struct node *node, struct attention
 // Makes the node the case's output.
 void attention_describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
                         struct attention *attention);
-void attention_self_test_case(struct variant_case *c, const void *described, void *config, void *small_problem);
+void attention_self_test_case(struct variant_case *c, const void *described, void *config,
+                              void *small_problem);
 uint32_t attention_modes(const void *described, const void *config);
 
 // operands.c
@@ -100,8 +101,8 @@ uint32_t attention_columns(const struct attention *attention, uint32_t sum_words
 void attention_set_columns(const struct attention *attention, uint32_t columns,
                            struct attention_config *shape);
 
-// matrix.c, portable.c and short.c: the variants' `configure`. The tiled one's parameter is a bool: whether it is
-// packed.
+// matrix.c, portable.c and short.c: the variants' `configure`. The tiled one's parameter is a bool: whether
+// it is packed.
 const char *attention_configure_matrix(const struct builder *builder, const void *described,
                                        const void *parameters, void *config);
 const char *attention_configure_staged(const struct builder *builder, const void *described,
@@ -113,10 +114,10 @@ const char *attention_configure_tiled(const struct builder *builder, const void 
 const char *attention_configure_portable(const struct builder *builder, const void *described,
                                          const void *parameters, void *config);
 
-// short.c: emits a dispatch of the short kernel, given that of any other with its operands bound. `table` is the new
-// rows' rotation.
-void attention_emit_short(struct builder *builder, const struct attention *attention, struct dispatch dispatch,
-                          uint32_t batches, struct range table);
+// short.c: emits a dispatch of the short kernel, given that of any other with its operands bound. `table` is
+// the new rows' rotation.
+void attention_emit_short(struct builder *builder, const struct attention *attention,
+                          struct dispatch dispatch, uint32_t batches, struct range table);
 
 // emit.c
 // The most cells whose converted keys and values fit their scratch, as a multiple of ATTENTION_THREADS.

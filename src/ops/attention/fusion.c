@@ -1,4 +1,5 @@
-// Attention for a few tokens together with their norms, their ROPE and their writes to the KV cache (struct new_rows).
+// Attention for a few tokens together with their norms, their ROPE and their writes to the KV cache (struct
+// new_rows).
 #include "kernel/match.h"
 #include "ops/attention/attention.h"
 #include "ops/table.h"
@@ -32,7 +33,8 @@ static const struct value *take_write(struct builder *builder, const struct atte
     *write = (struct cache_write){*rows, node->result, indices};
     const bool fits = views_rows(view, node->result) && value_is_matrix(rows) &&
                       (uint64_t)rows->ne[1] == count_rows(attention) && value_is_vector(indices) &&
-                      value_is_contiguous(indices) && (indices->type == GGML_TYPE_I32 || indices->type == GGML_TYPE_I64);
+                      value_is_contiguous(indices) &&
+                      (indices->type == GGML_TYPE_I32 || indices->type == GGML_TYPE_I64);
     return fits ? rows : NULL;
 }
 
@@ -47,11 +49,13 @@ static bool have_one_place(const struct attention *attention) {
 }
 
 // `value` is a view of all of the chain's result, which is packed [width, heads, rows].
-static bool take_heads(struct builder *builder, const struct value *value, int64_t width, struct rotated_heads *heads) {
+static bool take_heads(struct builder *builder, const struct value *value, int64_t width,
+                       struct rotated_heads *heads) {
     struct node *scale = viewed_producer_of(value, OP_SCALE);
     struct node *last = match_take(builder, scale ? scale : viewed_producer_of(value, OP_ROPE));
-    return last && last->result->ne[0] == width && last->result->ne[3] == 1 && value_is_contiguous(last->result) &&
-           value->offset == last->result->offset && value_elements(value) == value_elements(last->result) &&
+    return last && last->result->ne[0] == width && last->result->ne[3] == 1 &&
+           value_is_contiguous(last->result) && value->offset == last->result->offset &&
+           value_elements(value) == value_elements(last->result) &&
            rotated_heads_take(builder, last, INT64_MAX, heads) && can_load_pairs(&heads->norm.source) &&
            (!heads->norm.gain || can_load_pairs(heads->norm.gain));
 }
@@ -89,19 +93,21 @@ static bool take_rotations(struct builder *builder, struct attention *attention,
     rows->keys.source = value_laid_over(&rows->keys.source, keys);
     rows->keys.source.nb[1] = keys->nb[2];
     rows->keys.source.nb[2] = rows->keys.source.nb[3] = keys->nb[2] * count_rows(attention);
-    *rows = (struct new_rows){rows->keys, rows->values, key.rotation, key.has_norm, query.norm.gain, key.norm.gain,
-                              key.norm.epsilon, query.scale};
+    *rows = (struct new_rows){rows->keys,      rows->values,  key.rotation,     key.has_norm,
+                              query.norm.gain, key.norm.gain, key.norm.epsilon, query.scale};
     return has_strides_of(attention->queries, &expected) && angles->tokens == count_rows(attention) &&
-           rotations_are_equal(&query.rotation, &key.rotation) && angles->pairs > 0 && angles->pairs % 2 == 0 &&
-           angles->offset % 4 == 0 && query.has_norm == key.has_norm && query.norm.epsilon == key.norm.epsilon &&
-           !key.has_scale && key.rotation.position_rule != ROPE_SECTIONS_RESTARTING && (keys->ne[1] == 1 || keys->nb[1] == (uint64_t)width * sizeof(float));
+           rotations_are_equal(&query.rotation, &key.rotation) && angles->pairs > 0 &&
+           angles->pairs % 2 == 0 && angles->offset % 4 == 0 && query.has_norm == key.has_norm &&
+           query.norm.epsilon == key.norm.epsilon && !key.has_scale &&
+           key.rotation.position_rule != ROPE_SECTIONS_RESTARTING &&
+           (keys->ne[1] == 1 || keys->nb[1] == (uint64_t)width * sizeof(float));
 }
 
 bool fuse_attention(struct builder *builder, struct node *node) {
     struct attention attention;
     struct new_rows *rows = &attention.new_rows;
-    if (!attention_read(builder, node, &attention) || count_rows(&attention) > MAX_FIXED_TOKENS || attention.cache_rows ||
-        !take_write(builder, &attention, attention.keys, &rows->keys) ||
+    if (!attention_read(builder, node, &attention) || count_rows(&attention) > MAX_FIXED_TOKENS ||
+        attention.cache_rows || !take_write(builder, &attention, attention.keys, &rows->keys) ||
         !take_write(builder, &attention, attention.values, &rows->values) || !have_one_place(&attention) ||
         !can_load_pairs(&rows->keys.source) || !can_load_pairs(&rows->values.source)) {
         return false;

@@ -29,7 +29,8 @@ static uint32_t choose_threads(const struct gpu_limits *limits, uint64_t value_w
 // Whether one token's fit does not decide, since it would then be computed otherwise than in a batch.
 static bool new_rows_fit(const struct gpu_limits *limits, const struct gpu_kernel *kernel, uint64_t width) {
     const uint64_t subgroups = kernel->threads / limits->subgroup_size;
-    return 4 * (SHORT_CELLS + (subgroups + 1 + MAX_FIXED_TOKENS) * width + 2 * subgroups + 16) <= limits->shared_bytes;
+    return 4 * (SHORT_CELLS + (subgroups + 1 + MAX_FIXED_TOKENS) * width + 2 * subgroups + 16) <=
+           limits->shared_bytes;
 }
 
 static void set_new_row_constants(const struct attention *attention, uint32_t *constants) {
@@ -50,8 +51,9 @@ const char *attention_configure_short(const struct builder *builder, const void 
     if (!attention_in_f16x8s(attention)) {
         return "its operands are not aligned f16x8 vectors";
     }
-    const bool has_few_rows = (uint64_t)attention->tokens * attention->batches <= MAX_FIXED_TOKENS ||
-                              (attention->tokens == 1 && value_rows(attention->result) * attention->cells <= MOST_ROW_CELLS);
+    const bool has_few_rows =
+        (uint64_t)attention->tokens * attention->batches <= MAX_FIXED_TOKENS ||
+        (attention->tokens == 1 && value_rows(attention->result) * attention->cells <= MOST_ROW_CELLS);
     if (!has_few_rows || attention->sparse_cells ||
         attention->cells > min_u64(SHORT_CELLS, attention_longest_split(builder, attention))) {
         return "there are too many tokens or cells";
@@ -60,19 +62,23 @@ const char *attention_configure_short(const struct builder *builder, const void 
         !has_short_strides(attention->values) || !has_short_strides(attention->mask)) {
         return "an operand spans 4 GiB or more";
     }
-    const uint32_t key_vec8s = (uint32_t)attention->keys->ne[0] / 8, value_vec8s = (uint32_t)attention->values->ne[0] / 8;
-    const uint32_t team = (uint32_t)min_u64(power_of_two_at_least(max_u64(key_vec8s, value_vec8s)), caps->limits.subgroup_size);
+    const uint32_t key_vec8s = (uint32_t)attention->keys->ne[0] / 8,
+                   value_vec8s = (uint32_t)attention->values->ne[0] / 8;
+    const uint32_t team =
+        (uint32_t)min_u64(power_of_two_at_least(max_u64(key_vec8s, value_vec8s)), caps->limits.subgroup_size);
     const uint64_t lane_vec8s = divide_up(key_vec8s, team) + divide_up(value_vec8s, team);
-    struct gpu_kernel kernel = {&shader_attention_short,
-                                choose_threads(&caps->limits, 8ULL * value_vec8s),
-                                {[SHORT_KEY_VEC8S_CONSTANT] = key_vec8s,
-                                 [SHORT_VALUE_VEC8S_CONSTANT] = value_vec8s,
-                                 [SHORT_TEAM_CONSTANT] = team,
-                                 [SHORT_KEY_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->keys->ne[2]),
-                                 [SHORT_VALUE_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->values->ne[2])}};
+    struct gpu_kernel kernel = {
+        &shader_attention_short,
+        choose_threads(&caps->limits, 8ULL * value_vec8s),
+        {[SHORT_KEY_VEC8S_CONSTANT] = key_vec8s,
+         [SHORT_VALUE_VEC8S_CONSTANT] = value_vec8s,
+         [SHORT_TEAM_CONSTANT] = team,
+         [SHORT_KEY_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->keys->ne[2]),
+         [SHORT_VALUE_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->values->ne[2])}};
     const uint64_t registers = gpu_kernel_registers(caps, &kernel);
     uint32_t cells = MOST_TEAM_CELLS;
-    while (cells > 1 && (cells * lane_vec8s > MOST_FETCHED_VEC8S || lane_vec8s * (8 + 5 * cells) + OTHER_WORDS > registers)) {
+    while (cells > 1 && (cells * lane_vec8s > MOST_FETCHED_VEC8S ||
+                         lane_vec8s * (8 + 5 * cells) + OTHER_WORDS > registers)) {
         cells /= 2;
     }
     kernel.constants[SHORT_TEAM_CELLS_CONSTANT] = cells;
@@ -86,17 +92,19 @@ const char *attention_configure_short(const struct builder *builder, const void 
         set_new_row_constants(attention, kernel.constants);
     }
     struct attention_config *shape = config;
-    *shape = (struct attention_config){kernel, .rows = 1, .column_groups = 1, .split_cells = attention->cells, .splits = 1};
+    *shape = (struct attention_config){kernel, .rows = 1, .column_groups = 1, .split_cells = attention->cells,
+                                       .splits = 1};
     attention_set_constants(attention, shape);
     return NULL;
 }
 
 static short_operand shorten(attention_operand operand, uint64_t extra) {
-    return (short_operand){operand.address, (u32)operand.row_stride, (u32)operand.head_stride, (u32)operand.batch_stride,
-                           (u32)extra};
+    return (short_operand){operand.address, (u32)operand.row_stride, (u32)operand.head_stride,
+                           (u32)operand.batch_stride, (u32)extra};
 }
 
-static new_row_arguments bind_new_rows(struct builder *builder, const struct attention *attention, struct range table) {
+static new_row_arguments bind_new_rows(struct builder *builder, const struct attention *attention,
+                                       struct range table) {
     const struct new_rows *rows = &attention->new_rows;
     const struct value *keys = attention->keys;
     bind_value(builder, ACCESS_WRITE, rows->keys.cache);
@@ -116,8 +124,8 @@ static new_row_arguments bind_new_rows(struct builder *builder, const struct att
                                .query_scale = rows->query_scale};
 }
 
-void attention_emit_short(struct builder *builder, const struct attention *attention, struct dispatch dispatch,
-                          uint32_t batches, struct range table) {
+void attention_emit_short(struct builder *builder, const struct attention *attention,
+                          struct dispatch dispatch, uint32_t batches, struct range table) {
     const attention_arguments *usual = dispatch.arguments;
     const struct new_rows *rows = &attention->new_rows;
     const attention_short_arguments arguments = {
@@ -137,6 +145,9 @@ void attention_emit_short(struct builder *builder, const struct attention *atten
         .max_bias = usual->max_bias,
         .soft_cap = usual->soft_cap,
         .new_rows = rows->keys.cache ? bind_new_rows(builder, attention, table) : (new_row_arguments){0}};
-    builder_emit(builder, &(struct dispatch){dispatch.kernel, {usual->heads, usual->tokens, batches}, WITH_ARGUMENTS(arguments),
-                                             .bytes = dispatch.bytes, .flops = dispatch.flops});
+    builder_emit(builder, &(struct dispatch){dispatch.kernel,
+                                             {usual->heads, usual->tokens, batches},
+                                             WITH_ARGUMENTS(arguments),
+                                             .bytes = dispatch.bytes,
+                                             .flops = dispatch.flops});
 }

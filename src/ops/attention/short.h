@@ -33,7 +33,7 @@ SHARED_STRUCT(new_row_arguments) {
     u64 query_gain, key_gain; // may be 0
     u64 table;                // of rotation_emit_table
     u64 index_report;
-    u32 count;                // of all batches
+    u32 count;                 // of all batches
     u32 first_row, batch_rows; // where a batch's cells are in the caches
     f32 epsilon, query_scale;
     u32 padding;

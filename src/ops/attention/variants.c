@@ -51,7 +51,7 @@ static void tuning_case(struct variant_case *c, const struct tuning_key *key, vo
         CASE_INPUT(seeded, {value_width, cells, key_heads}, (enum ggml_type)key->sizes[VALUE_TYPE]);
     struct ggml_tensor *mask = CASE_INPUT(seeded, {cells, tokens}, GGML_TYPE_F16);
     attention_describe(c, ggml_flash_attn_ext(seeded->context, queries, keys, values, mask, 1, 0, 0),
-             (uint32_t)sparse_cells, 1, problem);
+                       (uint32_t)sparse_cells, 1, problem);
 }
 
 // The numbers are the most rows of a workgroup.

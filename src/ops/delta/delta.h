@@ -11,7 +11,8 @@
 #define DELTA_ROW_PITCH(vec4s) ((vec4s) + 4)
 
 // The tokens that the token-by-token kernel stages at a time. Fewer where registers are short.
-#define DELTA_BLOCK(head_size, is_short_of_registers) ((head_size) > 128 ? 4 : (is_short_of_registers) ? 4 : 8)
+#define DELTA_BLOCK(head_size, is_short_of_registers) \
+    ((head_size) > 128 ? 4 : (is_short_of_registers) ? 4 : 8)
 
 #define DELTA_HEAD_SIZE_CONSTANT 3
 #define DELTA_PER_CHANNEL_CONSTANT 4
@@ -50,9 +51,9 @@ SHARED_STRUCT(delta_arguments) {
     u64 snapshots, snapshot_stride, slot_stride; // slot s is the state s tokens before the end of the run
     u64 chunks;                                  // what the preparation kernel leaves for the scan
     u64 redo_flags;                              // u32 [head size / DELTA_FLAG_COLUMNS, heads, sequences]
-    u64 samples;                                 // [channels, tokens, sequences]; queries, keys and values lie in it
-    u64 history;                                 // [3, channels, sequences]
-    u64 filters;                                 // [4, channels]
+    u64 samples; // [channels, tokens, sequences]; queries, keys and values lie in it
+    u64 history; // [3, channels, sequences]
+    u64 filters; // [4, channels]
     u32 modes;
     u32 heads, key_heads;
     u32 sequences_per_key; // how many sequences share their queries and keys

@@ -95,30 +95,35 @@ static bool take_gather(struct builder *builder, struct delta_operands *operands
     }
     const struct value *cache = operands->states = node_source(gather, 0), *rows = node_source(gather, 1);
     operands->rows = rows;
-    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) && rows->type == GGML_TYPE_I32 &&
-           value_is_contiguous(rows) &&
+    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) &&
+           rows->type == GGML_TYPE_I32 && value_is_contiguous(rows) &&
            state_rows_allow(&(struct state_rows){cache, rows, &operands->snapshots});
 }
 
 // The snapshots then go to the copy's target alone.
 static bool take_copy(struct builder *builder, struct delta_operands *operands) {
     const struct value own = operands->snapshots, *target = &operands->snapshots, *states = operands->states;
-    return snapshots_take_copy(builder, operands->result->producer, delta_output_bytes(operands), own.ne, &operands->snapshots) &&
+    return snapshots_take_copy(builder, operands->result->producer, delta_output_bytes(operands), own.ne,
+                               &operands->snapshots) &&
            (operands->rows ? state_rows_allow(&(struct state_rows){states, operands->rows, target})
-                           : target->storage != states->storage || !ranges_overlap(value_range(target), value_range(states)));
+                           : target->storage != states->storage ||
+                                 !ranges_overlap(value_range(target), value_range(states)));
 }
 
 // Whether each token of the vectors lies in the same token of the convolution's result.
 static bool keeps_to_tokens(const struct value *vectors, const struct node *silu, const struct value *fresh) {
     const uint64_t token_bytes = sizeof(float) * (uint64_t)fresh->ne[1];
-    const uint64_t head_end = vectors->offset - silu->result->offset + (uint64_t)(vectors->ne[1] - 1) * vectors->nb[1] +
+    const uint64_t head_end = vectors->offset - silu->result->offset +
+                              (uint64_t)(vectors->ne[1] - 1) * vectors->nb[1] +
                               sizeof(float) * (uint64_t)vectors->ne[0];
-    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[2] == fresh->ne[0] && head_end <= token_bytes &&
-           vectors->ne[3] == fresh->ne[2] && (vectors->ne[2] == 1 || vectors->nb[2] == token_bytes) &&
+    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[2] == fresh->ne[0] &&
+           head_end <= token_bytes && vectors->ne[3] == fresh->ne[2] &&
+           (vectors->ne[2] == 1 || vectors->nb[2] == token_bytes) &&
            (vectors->ne[3] == 1 || vectors->nb[3] == token_bytes * (uint64_t)fresh->ne[0]);
 }
 
-// The fresh samples are the transpose of packed tokens. Filters have four taps, and start at a multiple of 16 bytes.
+// The fresh samples are the transpose of packed tokens. Filters have four taps, and start at a multiple of 16
+// bytes.
 static bool convolution_fits(const struct delta_convolution *convolution) {
     const struct value *history = convolution->history, *filters = convolution->filters;
     struct value tokens = *convolution->fresh;
@@ -131,8 +136,8 @@ static bool convolution_fits(const struct delta_convolution *convolution) {
            delta_is_packed(filters, 4 * tokens.ne[0]) && value_rows_aligned(filters, 16);
 }
 
-// The queries, keys and values of a few tokens are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)). The
-// convolution's own dispatch still runs, beside the delta net, since it keeps the history.
+// The queries, keys and values of a few tokens are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)).
+// The convolution's own dispatch still runs, beside the delta net, since it keeps the history.
 static bool recompute_convolution(struct builder *builder, struct delta_operands *operands) {
     struct node *silu = match_recompute(builder, viewed_producer_of(operands->values, OP_UNARY));
     struct node *convolution =

@@ -33,7 +33,8 @@ static const char *configure_tokens(const struct builder *builder, const void *o
 static struct delta_net begin_net(struct builder *builder, const struct delta_operands *operands) {
     struct delta_net net = delta_net_of(operands);
     if (operands->rows) {
-        net.rows = state_rows_emit(builder, &(struct state_rows){operands->states, operands->rows, &operands->snapshots});
+        net.rows = state_rows_emit(
+            builder, &(struct state_rows){operands->states, operands->rows, &operands->snapshots});
         net.arguments.rows = net.rows.address;
     }
     return net;
@@ -74,8 +75,8 @@ static void emit_chunks(struct builder *builder, const void *operands, const voi
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
 
 // The queries, keys and values, as views of a convolution.
-static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_DIMS], struct ggml_tensor *vectors[3],
-                              struct delta_convolution *convolution) {
+static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_DIMS],
+                              struct ggml_tensor *vectors[3], struct delta_convolution *convolution) {
     enum { TAPS = 4 };
     struct ggml_context *context = c->seeded.context;
     const int64_t channels = 3 * ne[0] * ne[1];
@@ -87,15 +88,16 @@ static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_
     *convolution = (struct delta_convolution){case_value(c, result), case_value(c, history),
                                               case_value(c, fresh), case_value(c, filters)};
     for (int i = 0; i < 3; i++) {
-        vectors[i] = ggml_view_4d(context, result, ne[0], ne[1], ne[2], ne[3], ne[0] * sizeof(float), result->nb[1],
-                                  result->nb[2], i * ne[0] * ne[1] * sizeof(float));
+        vectors[i] = ggml_view_4d(context, result, ne[0], ne[1], ne[2], ne[3], ne[0] * sizeof(float),
+                                  result->nb[1], result->nb[2], i * ne[0] * ne[1] * sizeof(float));
     }
 }
 
-// One snapshot of one sequence, in these DELTA_ modes; or of two that start from each other's rows of a cache. With or without the fused parts, a key is a little
-// shorter than 1, and the state fades by a few hundredths for each token.
-static void build_case(struct variant_case *c, const struct tuning_key *key, uint32_t modes,
- bool trades_rows, struct delta_operands *operands) {
+// One snapshot of one sequence, in these DELTA_ modes; or of two that start from each other's rows of a
+// cache. With or without the fused parts, a key is a little shorter than 1, and the state fades by a few
+// hundredths for each token.
+static void build_case(struct variant_case *c, const struct tuning_key *key, uint32_t modes, bool trades_rows,
+                       struct delta_operands *operands) {
     static const float rows_to_read[] = {1, 0};
     const int64_t size = (int64_t)key->sizes[HEAD_SIZE], heads = (int64_t)key->sizes[HEADS];
     const int64_t tokens = (int64_t)key->sizes[TOKENS], gate_width = key->sizes[PER_CHANNEL] ? size : 1;
@@ -115,8 +117,8 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, uin
     struct ggml_tensor *queries = vectors[0], *keys = vectors[1], *values = vectors[2];
     struct ggml_tensor *gates = CASE_INPUT(seeded, {gate_width, heads, tokens, sequences},
                                            .least = raw_gates ? -1 : -0.1F, .most = raw_gates ? 1 : -0.01F);
-    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens, sequences}, .least = raw_betas ? -1 : 0.25F,
-                                           .most = raw_betas ? 1 : 0.75F);
+    struct ggml_tensor *betas = CASE_INPUT(seeded, {1, heads, tokens, sequences},
+                                           .least = raw_betas ? -1 : 0.25F, .most = raw_betas ? 1 : 0.75F);
     struct ggml_tensor *states = CASE_INPUT(seeded, {size * size * heads, modes & DELTA_ROWS ? 2 : 1});
     *operands = (struct delta_operands){case_value(c, queries),
                                         case_value(c, keys),
@@ -146,12 +148,14 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, uin
             ggml_scale(context, ggml_rms_norm(context, keys, operands->norm_epsilon), operands->norm_scale);
     }
     if (modes & DELTA_ROWS) {
-        struct ggml_tensor *rows = CASE_INPUT(seeded, {sequences}, GGML_TYPE_I32, .fill = FILL_VALUES, .values = rows_to_read);
+        struct ggml_tensor *rows =
+            CASE_INPUT(seeded, {sequences}, GGML_TYPE_I32, .fill = FILL_VALUES, .values = rows_to_read);
         operands->rows = case_value(c, rows);
         states = ggml_get_rows(context, states, rows);
     }
-    struct ggml_tensor *result = ggml_gated_delta_net(context, queries, keys, values, gates, betas,
-                                                      ggml_reshape_4d(context, states, size, size, heads, sequences), 1);
+    struct ggml_tensor *result =
+        ggml_gated_delta_net(context, queries, keys, values, gates, betas,
+                             ggml_reshape_4d(context, states, size, size, heads, sequences), 1);
     case_output(seeded, trades_rows ? ggml_view_1d(context, result, ggml_nelements(values), 0) : result);
     operands->result = case_value(c, result);
     operands->snapshots = trades_rows ? *operands->states : delta_own_snapshots(operands);
@@ -169,7 +173,8 @@ static void self_test_case(struct variant_case *c, const void *problem, void *co
     const struct tuning_key sizes = {GGML_TYPE_F32,
                                      {operands->per_channel, operands->values->ne[0], 2, tokens}};
     ((struct delta_config *)config)->skips_redo = true;
-    build_case(c, &sizes, modes_of(problem, config), c->is_for_helpers && operands->rows && operands->values->ne[3] > 1, small_problem);
+    build_case(c, &sizes, modes_of(problem, config),
+               c->is_for_helpers && operands->rows && operands->values->ne[3] > 1, small_problem);
 }
 
 static void tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {

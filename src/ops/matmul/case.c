@@ -159,11 +159,13 @@ static struct ggml_tensor *build_epilogue(struct variant_case *c, struct ggml_te
 }
 
 // Gives the gate new weights and operands, and returns the GLU. `sums` is the matmul's node.
-static struct ggml_tensor *build_gate(struct variant_case *c, const struct ggml_tensor *sums, struct ggml_tensor *up,
-                                      struct ggml_tensor *weights, struct gate *gate) {
+static struct ggml_tensor *build_gate(struct variant_case *c, const struct ggml_tensor *sums,
+                                      struct ggml_tensor *up, struct ggml_tensor *weights,
+                                      struct gate *gate) {
     struct ggml_context *context = c->seeded.context;
     struct ggml_tensor *input = sums->src[1], *ids = sums->src[2];
-    struct ggml_tensor *gates = ids ? ggml_mul_mat_id(context, weights, input, ids) : ggml_mul_mat(context, weights, input);
+    struct ggml_tensor *gates =
+        ids ? ggml_mul_mat_id(context, weights, input, ids) : ggml_mul_mat(context, weights, input);
     gate->weights = case_value(c, weights);
     gates = build_steps(c, gates, &gate->chain, 0, gate->chain.length, ids ? gates : NULL);
     return build_glu(context, gates, up, &gate->glu);
@@ -221,8 +223,8 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     // them.
     const float tiny_peak = subnormal_scales_peak(matmul->format.type);
     const bool amplifies = tiny_peak > 0 && is_linear(&matmul->prologue);
-    const enum fill fill =
-        amplifies || !(matmul->epilogue.chain.length || activates) ? FILL_SUBNORMAL_SCALES : FILL_RANDOM_BLOCKS;
+    const enum fill fill = amplifies || !(matmul->epilogue.chain.length || activates) ? FILL_SUBNORMAL_SCALES
+                                                                                      : FILL_RANDOM_BLOCKS;
     struct ggml_tensor *weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4,
                                              .most = peak, .fill = fill);
     struct ggml_tensor *ids = NULL;
@@ -231,7 +233,8 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
         struct ggml_tensor *biases = original->biases ? CASE_INPUT(seeded, {matrices}) : NULL;
         matmul->scores = case_value(c, scores);
         matmul->biases = case_value(c, biases);
-        ids = ggml_argsort_top_k(seeded->context, biases ? ggml_add(seeded->context, scores, biases) : scores, (int)used);
+        ids = ggml_argsort_top_k(seeded->context, biases ? ggml_add(seeded->context, scores, biases) : scores,
+                                 (int)used);
     } else if (original->ids) {
         ids = CASE_INPUT(seeded, {used, tokens}, GGML_TYPE_I32, .most = (float)matrices - 1,
                          .fill = FILL_CYCLE, .step = 1);
@@ -242,7 +245,8 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     struct ggml_tensor *sums = build_matmul(c, weights, input, ids, matmul);
     struct ggml_tensor *result = build_epilogue(c, sums, &matmul->epilogue);
     if (matmul->epilogue.gate.weights) {
-        weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4, .most = peak, .fill = fill);
+        weights = CASE_INPUT(seeded, {k, m, matrices}, matmul->format.type, .least = peak / 4, .most = peak,
+                             .fill = fill);
         result = build_gate(c, sums, result, weights, &matmul->epilogue.gate);
     }
     case_output(seeded, result);

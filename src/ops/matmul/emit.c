@@ -128,8 +128,8 @@ static void emit_gemv(const struct work *work, const struct piece *piece) {
             bind_value(work->builder, ACCESS_READ, matmul->epilogue.gate.weights) - arguments.matmul.weights;
     }
     if (work->config->picks_experts) {
-        arguments.ids_or_scores =
-            bind_value(work->builder, ACCESS_READ, matmul->scores) + piece->first_token * matmul->scores->nb[1];
+        arguments.ids_or_scores = bind_value(work->builder, ACCESS_READ, matmul->scores) +
+                                  piece->first_token * matmul->scores->nb[1];
         arguments.id_stride[1] = (u32)matmul->scores->nb[1];
         arguments.report_or_biases = bind_value(work->builder, ACCESS_READ, matmul->biases);
     } else if (matmul->ids) {

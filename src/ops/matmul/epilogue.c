@@ -13,8 +13,8 @@ epilogue_arguments epilogue_bind(struct builder *builder, const struct epilogue 
     }
     chain_bind(builder, &epilogue->chain, &summed, &stored, arguments.operands, arguments.parameters);
     if (epilogue->gate.weights) {
-        chain_bind(builder, &epilogue->gate.chain, &stored, &stored, arguments.operands + EPILOGUE_GATE_OPERANDS,
-                   arguments.parameters);
+        chain_bind(builder, &epilogue->gate.chain, &stored, &stored,
+                   arguments.operands + EPILOGUE_GATE_OPERANDS, arguments.parameters);
         arguments.parameters[0] = epilogue->gate.glu.alpha;
         arguments.parameters[1] = epilogue->gate.glu.limit;
     }

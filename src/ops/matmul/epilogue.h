@@ -15,7 +15,8 @@
 
 #define EPILOGUE_OPERANDS 4
 #define EPILOGUE_PARAMETERS 4
-// With a gate the chain has at most so many operands, and the gate's follow them. The parameters are the GLU's.
+// With a gate the chain has at most so many operands, and the gate's follow them. The parameters are the
+// GLU's.
 #define EPILOGUE_GATE_OPERANDS 2
 
 SHARED_STRUCT(epilogue_arguments) {

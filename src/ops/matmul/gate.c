@@ -7,8 +7,7 @@
 #include "ops/table.h"
 
 static bool have_one_layout(const struct value *a, const struct value *b) {
-    return a->type == b->type && same_shape(a, b) && same_strides(a, b) &&
-           (a->offset - b->offset) % 16 == 0;
+    return a->type == b->type && same_shape(a, b) && same_strides(a, b) && (a->offset - b->offset) % 16 == 0;
 }
 
 // The matmul at the start of the chain that ends in `value`, or NULL.
@@ -22,7 +21,8 @@ static const struct node *matmul_behind(const struct value *value) {
 }
 
 static bool are_twins(const struct node *gate, const struct node *up) {
-    return gate && up && gate != up && gate->op == up->op && have_one_layout(gate->sources[0], up->sources[0]) &&
+    return gate && up && gate != up && gate->op == up->op &&
+           have_one_layout(gate->sources[0], up->sources[0]) &&
            same_value(gate->sources[1], up->sources[1]) &&
            (gate->op == OP_MUL_MAT || same_value(gate->sources[2], up->sources[2])) &&
            memcmp(gate->words, up->words, sizeof up->words) == 0;
@@ -47,20 +47,23 @@ static const struct node *matmul_of_halves(const struct node *glu, bool *gate_is
     const struct value *whole = node->result;
     const int64_t m = whole->ne[0] / 2;
     *gate_is_second = second ? first->offset != whole->offset : glu->words[1] != 0;
-    const bool fits = second ? is_half(first, whole, *gate_is_second ? m : 0) && is_half(second, whole, *gate_is_second ? 0 : m)
+    const bool fits = second ? is_half(first, whole, *gate_is_second ? m : 0) &&
+                                   is_half(second, whole, *gate_is_second ? 0 : m)
                              : same_value(first, whole) && whole->ne[0] % 2 == 0;
     return fits && (uint64_t)m * node->sources[0]->nb[1] % 16 == 0 ? node : NULL;
 }
 
 bool glu_suits_epilogue(const struct node *glu) {
     const struct node *node = matmul_of_halves(glu, &(bool){false});
-    if (!node && glu->sources[1] && are_twins(matmul_behind(glu->sources[0]), matmul_behind(glu->sources[1]))) {
+    if (!node && glu->sources[1] &&
+        are_twins(matmul_behind(glu->sources[0]), matmul_behind(glu->sources[1]))) {
         node = matmul_behind(glu->sources[1]);
     }
     return node && glu->result->type == GGML_TYPE_F32 && value_is_contiguous(glu->result) &&
-           matmul_has_few_tokens(&(struct matmul){.weights = node->sources[0],
-                                                  .input = node->sources[1],
-                                                  .ids = node->op == OP_MUL_MAT_ID ? node->sources[2] : NULL});
+           matmul_has_few_tokens(
+               &(struct matmul){.weights = node->sources[0],
+                                .input = node->sources[1],
+                                .ids = node->op == OP_MUL_MAT_ID ? node->sources[2] : NULL});
 }
 
 // The kernel runs one program on both sides, and keeps its parameters for the GLU.

@@ -65,14 +65,18 @@ static uint32_t count_block_tokens(const struct matmul *matmul) {
     return (uint32_t)min_u64(tokens, MAX_FIXED_TOKENS);
 }
 
-// Two rows share the loads of a column. One is better where a thread's part of a row is a single piece of a small
-// matrix, which is all latency, and where the rows are so many that only the bandwidth counts.
+// Two rows share the loads of a column. One is better where a thread's part of a row is a single piece of a
+// small matrix, which is all latency, and where the rows are so many that only the bandwidth counts.
 static uint32_t choose_rows(const struct builder *builder, const struct matmul *matmul) {
     const struct value *weights = matmul->weights;
-    const uint64_t rows = (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
-    const uint64_t row_threads = rows * choose_team(builder, matmul), threads = WANTED_SUBGROUPS * counted_lanes(builder);
+    const uint64_t rows =
+        (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
+    const uint64_t row_threads = rows * choose_team(builder, matmul),
+                   threads = WANTED_SUBGROUPS * counted_lanes(builder);
     const bool is_small = rows * (uint64_t)weights->ne[0] <= SMALL_WEIGHTS;
-    return rows <= FEW_ROWS || (count_block_tokens(matmul) == 1 && (is_small || row_threads > 8 * threads)) ? 1 : 2;
+    return rows <= FEW_ROWS || (count_block_tokens(matmul) == 1 && (is_small || row_threads > 8 * threads))
+               ? 1
+               : 2;
 }
 
 static uint32_t workgroup_threads(const struct builder *builder, const struct gemv_shape *shape,
@@ -126,9 +130,11 @@ static void share_codebook(const struct matmul *matmul, struct matmul_config *co
 static uint64_t shared_bytes(const struct builder *builder, const struct matmul *matmul,
                              const struct matmul_config *config, uint64_t runs) {
     const uint32_t *constants = config->kernel.constants;
-    const uint64_t team_lanes = min_u64(constants[GEMV_TEAM_CONSTANT], builder_caps(builder)->limits.subgroup_size);
+    const uint64_t team_lanes =
+        min_u64(constants[GEMV_TEAM_CONSTANT], builder_caps(builder)->limits.subgroup_size);
     const uint64_t sums = config->kernel.threads / team_lanes * constants[GEMV_ROWS_CONSTANT] *
-                          power_of_two_at_least(config->block_tokens) * GEMV_SUM_COPIES(constants[GEMV_PASSES_CONSTANT]);
+                          power_of_two_at_least(config->block_tokens) *
+                          GEMV_SUM_COPIES(constants[GEMV_PASSES_CONSTANT]);
     const uint64_t run_bytes = (config->input_type == INPUT_F32 ? 64 : 24) + 4 * matmul->prologue.norms;
     return runs * run_bytes + 4 * (sums + summed_slots(matmul) + 64) + matmul->format.codebook_bytes;
 }
@@ -137,12 +143,14 @@ static uint64_t shared_bytes(const struct builder *builder, const struct matmul 
 static bool fuse_prologue(const struct builder *builder, const struct matmul *matmul,
                           struct matmul_config *config) {
     const struct gpu_limits *limits = &builder_caps(builder)->limits;
-    const uint64_t k = (uint64_t)matmul->input->ne[0], columns = (uint64_t)summed_slots(matmul) * config->block_tokens;
+    const uint64_t k = (uint64_t)matmul->input->ne[0],
+                   columns = (uint64_t)summed_slots(matmul) * config->block_tokens;
     const uint64_t workgroups = divide_up((uint64_t)matmul->weights->ne[1], config->block_rows) *
                                 divide_up(matmul_result_columns(matmul), config->block_tokens);
     const uint64_t runs = columns * GEMV_COLUMN_RUNS(k, columns, limits->subgroup_size / 4);
     const uint64_t kept = divide_up(4 * runs, config->kernel.threads);
-    // A workgroup with several columns or norms passes more barriers, while few others are there to fill the gaps.
+    // A workgroup with several columns or norms passes more barriers, while few others are there to fill the
+    // gaps.
     const uint64_t elements = workgroups * columns * k * (columns > 1 || matmul->prologue.norms > 1 ? 2 : 1);
     // A column that all of a token's experts share is converted while the router picks them.
     const bool has_time = matmul->ids && matmul->input->ne[1] == 1;
@@ -182,7 +190,9 @@ static struct matmul_config configure_shape(const struct builder *builder, const
         config.reads_input = true;
         return config;
     }
-    const uint32_t most_passes = shape->is_unfused ? 0 : matmul->epilogue.slot_weights ? 1 : MAX_PROLOGUE_PASSES;
+    const uint32_t most_passes = shape->is_unfused               ? 0
+                                 : matmul->epilogue.slot_weights ? 1
+                                                                 : MAX_PROLOGUE_PASSES;
     for (uint32_t passes = 1; passes <= most_passes; passes *= 2) {
         struct matmul_config fused =
             configure(builder, matmul, shape,
@@ -208,9 +218,9 @@ static bool fits_registers(const struct builder *builder, const struct matmul *m
     const struct chain *chain = &matmul->epilogue.chain;
     const uint64_t operands = slots > 1 ? slots * chain_head(chain) + chain->length + 4
                                         : chain->length * divide_up(rows * tokens, lanes);
-    const uint64_t estimate = kept
-                                  ? max_u64(20 + rows * 3 * (piece + 1), 24 + rows * (piece + 2) + 8 * kept) + 14 * (tokens - 1)
-                                  : 26 + rows * (max_u64(piece, DECODED_REGISTERS) + 5 + tokens) + 2 * tokens;
+    const uint64_t estimate =
+        kept ? max_u64(20 + rows * 3 * (piece + 1), 24 + rows * (piece + 2) + 8 * kept) + 14 * (tokens - 1)
+             : 26 + rows * (max_u64(piece, DECODED_REGISTERS) + 5 + tokens) + 2 * tokens;
     return registers_suffice(builder_caps(builder), &config->kernel, estimate + operands);
 }
 
@@ -238,7 +248,8 @@ const char *gemv_configure(const struct builder *builder, const void *problem, c
 bool matmul_has_few_tokens(const struct matmul *matmul) {
     const uint64_t tokens = matmul_tokens(matmul);
     return tokens <= MAX_FIXED_TOKENS ||
-           (matmul->ids && !grouping_can_pay(tokens, (uint64_t)matmul->ids->ne[0], (uint64_t)matmul->weights->ne[2]));
+           (matmul->ids &&
+            !grouping_can_pay(tokens, (uint64_t)matmul->ids->ne[0], (uint64_t)matmul->weights->ne[2]));
 }
 
 bool matmul_can_combine(const struct builder *builder, const struct matmul *matmul) {

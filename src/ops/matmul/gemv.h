@@ -28,8 +28,8 @@
 
 SHARED_STRUCT(gemv_arguments) {
     matmul_arguments matmul;
-    // From a column of the prologue's values to its gates or, with a GLU in the epilogue, from the weights to the
-    // gate's.
+    // From a column of the prologue's values to its gates or, with a GLU in the epilogue, from the weights to
+    // the gate's.
     u64 gate_distance;
     u64 ids_or_scores;    // i32 [used, tokens]; with GEMV_SCORES_CONSTANT, f32 [experts, tokens]
     u64 report_or_biases; // for an id that is neither an expert nor -1; or what is added to the scores

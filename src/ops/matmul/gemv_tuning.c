@@ -33,7 +33,8 @@ static uint64_t form_of(const struct matmul *matmul) {
     return FORM_GEMV | (matmul->prologue.norms ? FORM_NORM : 0) |
            (prologue_gates(&matmul->prologue) ? FORM_GLU : 0) |
            (matmul->ids && matmul->input->ne[1] == 1 ? FORM_SHARED_INPUT : 0) |
-           (matmul->scores ? FORM_PICKS : 0) | (matmul->epilogue.gate.weights ? FORM_GATE : 0) | (matmul->epilogue.slot_weights ? FORM_COMBINE : 0);
+           (matmul->scores ? FORM_PICKS : 0) | (matmul->epilogue.gate.weights ? FORM_GATE : 0) |
+           (matmul->epilogue.slot_weights ? FORM_COMBINE : 0);
 }
 
 bool gemv_tuning_key(const struct builder *builder, const struct matmul *matmul, struct tuning_key *key) {
@@ -111,7 +112,8 @@ bool gemv_is_plausible(const struct builder *builder, const struct variant *vari
 
 void gemv_emit(struct builder *builder, const void *problem, const void *config) {
     struct matmul matmul = *(const struct matmul *)problem;
-    struct value weights[2] = {*matmul.weights, matmul.epilogue.gate.weights ? *matmul.epilogue.gate.weights : *matmul.weights};
+    struct value weights[2] = {*matmul.weights, matmul.epilogue.gate.weights ? *matmul.epilogue.gate.weights
+                                                                             : *matmul.weights};
     matmul_emit(builder, problem, config);
     matmul.weights = &weights[0];
     matmul.epilogue.gate.weights = matmul.epilogue.gate.weights ? &weights[1] : NULL;

@@ -12,8 +12,8 @@ static inline bool grouping_can_pay(uint64_t tokens, uint64_t used, uint64_t exp
     return 2 * tokens * used > experts;
 }
 
-// Whether so few tokens share each matrix that the GEMV kernel may be the only choice, as the MoE combine and a gate
-// make it.
+// Whether so few tokens share each matrix that the GEMV kernel may be the only choice, as the MoE combine and
+// a gate make it.
 bool matmul_has_few_tokens(const struct matmul *matmul);
 
 // The matrices that a result comes from: two with a gate.
@@ -48,8 +48,8 @@ static inline bool registers_suffice(const struct gpu_caps *caps, const struct g
 // mul_mat.c
 bool value_is_from_matmul(const struct value *value);
 // The part of matmul_take that leaves the prologue plain.
-bool matmul_take_with_chain(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
-                            struct matmul *matmul);
+bool matmul_take_with_chain(struct builder *builder, const struct value *value,
+                            const struct epilogue *epilogue, struct matmul *matmul);
 
 // gate.c: whether the GLU node looks like one that the matmuls before it will compute.
 bool glu_suits_epilogue(const struct node *glu);

@@ -18,10 +18,10 @@ struct matmul {
     const struct value *weights; // [K, M, ...]
     const struct value *input;   // [K, ...]. It gives the shape; kernels get the values through the prologue
     const struct value *ids;     // [used, tokens]; NULL unless routed
-    // If a kernel may pick the experts for itself, the ids are the top k of scores [experts, tokens], plus any
-    // biases [experts].
+    // If a kernel may pick the experts for itself, the ids are the top k of scores [experts, tokens], plus
+    // any biases [experts].
     const struct value *scores, *biases;
-    const struct value *result;  // packed columns of M floats, in any shape
+    const struct value *result; // packed columns of M floats, in any shape
     struct prologue prologue;
     struct epilogue epilogue;
     enum input_type least_precision; // that the node lets its input be converted to

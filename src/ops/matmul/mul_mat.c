@@ -62,18 +62,20 @@ bool matmul_read(struct builder *builder, struct node *node, struct matmul *matm
 static struct node *biasing_of(const struct value *ranked) {
     struct node *add = producer_of(ranked, OP_ADD);
     const struct value *biases = add ? add->sources[1] : NULL;
-    return biases && value_has_one_reader(ranked) && biases->type == GGML_TYPE_F32 && value_is_vector(biases) &&
-                   value_is_contiguous(biases) && biases->ne[0] == ranked->ne[0]
+    return biases && value_has_one_reader(ranked) && biases->type == GGML_TYPE_F32 &&
+                   value_is_vector(biases) && value_is_contiguous(biases) && biases->ne[0] == ranked->ne[0]
                ? add
                : NULL;
 }
 
-// Scores that rise with their logits are ranked by those. Rounding can make two scores equal where their logits
-// differ, so that holds only if the router's fusion computes the ids, since it ranks by the logits too.
+// Scores that rise with their logits are ranked by those. Rounding can make two scores equal where their
+// logits differ, so that holds only if the router's fusion computes the ids, since it ranks by the logits
+// too.
 static bool recompute_scoring(struct builder *builder, const struct node *sort, struct node *scoring,
                               struct matmul *matmul) {
     if (!match_recompute(builder, scoring) ||
-        (scoring->op == OP_UNARY ? node_word(scoring, 0) != ACTIVATION_SIGMOID : node_float(scoring, 0) != 1)) {
+        (scoring->op == OP_UNARY ? node_word(scoring, 0) != ACTIVATION_SIGMOID
+                                 : node_float(scoring, 0) != 1)) {
         return false;
     }
     const struct value *logits = node_source(scoring, 0);
@@ -118,11 +120,12 @@ static bool operands_exist(const struct builder *builder, const struct matmul *m
     return !match_holds(builder, matmul->weights->producer) &&
            !(epilogue->slot_weights && match_holds(builder, epilogue->slot_weights->producer)) &&
            !(epilogue->gate.weights && match_holds(builder, epilogue->gate.weights->producer)) &&
-           chain_operands_exist(builder, &epilogue->chain) && chain_operands_exist(builder, &epilogue->gate.chain);
+           chain_operands_exist(builder, &epilogue->chain) &&
+           chain_operands_exist(builder, &epilogue->gate.chain);
 }
 
-bool matmul_take_with_chain(struct builder *builder, const struct value *value, const struct epilogue *epilogue,
-                            struct matmul *matmul) {
+bool matmul_take_with_chain(struct builder *builder, const struct value *value,
+                            const struct epilogue *epilogue, struct matmul *matmul) {
     struct chain_path path;
     if (!chain_find(value, &(struct chain_search){value_is_from_matmul, chain_can_elide}, &path) ||
         !value_is_contiguous(value)) {
@@ -135,8 +138,8 @@ bool matmul_take_with_chain(struct builder *builder, const struct value *value, 
     matmul->result = value;
     matmul->epilogue = *epilogue;
     const struct chain_site site = {matmul->weights->ne[1], false, matmul->ids, matmul->weights->ne[2]};
-    return chain_prepend(builder, &path, &site, &matmul->epilogue.chain) && epilogue_fits(&matmul->epilogue) &&
-           operands_exist(builder, matmul);
+    return chain_prepend(builder, &path, &site, &matmul->epilogue.chain) &&
+           epilogue_fits(&matmul->epilogue) && operands_exist(builder, matmul);
 }
 
 bool matmul_take(struct builder *builder, const struct value *value, const struct epilogue *epilogue,

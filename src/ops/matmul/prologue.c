@@ -81,12 +81,14 @@ static bool prepend(struct builder *builder, const struct chain_path *path, bool
            chain_is_aligned(&prologue->chain) && (path->length == 0 || site.width % 4 == 0);
 }
 
-// A CONT of packed floats only moves them. Returns the value as it lies in the source of one, or else as it is.
+// A CONT of packed floats only moves them. Returns the value as it lies in the source of one, or else as it
+// is.
 static struct value look_through_copy(struct builder *builder, const struct value *value) {
     struct node *copy = reshaped_producer_of(value, OP_CONT);
     const struct value *source = copy ? copy->sources[0] : NULL;
     const struct mark mark = match_mark(builder);
-    const bool only_moves = source && source->type == value->type && value_is_contiguous(source) && value_is_contiguous(value);
+    const bool only_moves =
+        source && source->type == value->type && value_is_contiguous(source) && value_is_contiguous(value);
     return match_commit(builder, &mark, only_moves && match_recompute(builder, copy) && node_source(copy, 0))
                ? value_laid_over(value, source)
                : *value;
@@ -103,8 +105,8 @@ static bool recompute_rms_norm(struct builder *builder, const struct value *norm
     const struct value source = look_through_copy(builder, node_source(norm, 0));
     *epsilon = node_float(norm, 0);
     return norm->result->type == GGML_TYPE_F32 && value_is_contiguous(normalised) &&
-           lay_out_like(&prologue->values, &source, &prologue->values) &&
-           norm_can_prescale(*epsilon) && k <= MAX_NORMALISED_K && span % 16 == 0 &&
+           lay_out_like(&prologue->values, &source, &prologue->values) && norm_can_prescale(*epsilon) &&
+           k <= MAX_NORMALISED_K && span % 16 == 0 &&
            (span == k || (span <= PROLOGUE_SHORT_NORM && k % span == 0));
 }
 

@@ -181,10 +181,10 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
         return variant == first_of_route(route);
     }
     const bool suits_tokens = config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
-                                      8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
-    return !variant->needs_timing || ((!used || grouping_can_pay(tokens, used, matrices)) &&
-                                      (suits_tokens || key->is_exhaustive) &&
-                                      key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
+                              8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
+    return !variant->needs_timing ||
+           ((!used || grouping_can_pay(tokens, used, matrices)) && (suits_tokens || key->is_exhaustive) &&
+            key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
 }
 
 const struct family matmul_family = {.name = "matmul",
@@ -197,7 +197,7 @@ const struct family matmul_family = {.name = "matmul",
                                      .tuning_key = tuning_key,
                                      .size_names = {"k", "m", "matrices", "tokens", "used", "input", "gemv"},
                                      .tuning_case = tuning_case,
- .coarsen = coarsen,
+                                     .coarsen = coarsen,
                                      .is_plausible = is_plausible};
 
 void matmul_lower(struct builder *builder, const struct matmul *matmul) {

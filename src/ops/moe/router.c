@@ -240,6 +240,5 @@ bool fuse_router_with_ids(struct builder *builder, struct node *node) {
     struct router router = {.scores = &scores, .ids = ids, .last = node, .gathered = node->result};
     take_scores(builder, &router);
     return ids->type == GGML_TYPE_I32 && value_is_matrix(ids) && ids->ne[1] == scores.ne[1] &&
-           value_is_contiguous(node->result) &&
-           take_weights_and_emit(builder, &router);
+           value_is_contiguous(node->result) && take_weights_and_emit(builder, &router);
 }

@@ -24,11 +24,14 @@ static bool is_per_head(const struct value *value, int64_t heads) {
     return value->type == GGML_TYPE_F32 && value_is_contiguous(value) && value_elements(value) == heads;
 }
 
-// The stride from token to token of an operand whose tokens are dimension `dim`, or 0 unless it is `ssm_tokens`.
+// The stride from token to token of an operand whose tokens are dimension `dim`, or 0 unless it is
+// `ssm_tokens`.
 static uint64_t token_stride(const struct value *value, int dim) {
     struct value token = *value;
     token.ne[dim] = token.ne[dim + 1] = 1;
-    const uint64_t stride = value->ne[dim] > 1 ? value->nb[dim] : value->ne[dim + 1] > 1 ? value->nb[dim + 1] : value_bytes(&token);
+    const uint64_t stride = value->ne[dim] > 1       ? value->nb[dim]
+                            : value->ne[dim + 1] > 1 ? value->nb[dim + 1]
+                                                     : value_bytes(&token);
     const bool is_even = value->ne[dim + 1] == 1 || value->nb[dim + 1] == stride * (uint64_t)value->ne[dim];
     return value->type == GGML_TYPE_F32 && value_is_contiguous(&token) && is_even ? stride : 0;
 }
@@ -56,9 +59,9 @@ static bool take_scan(struct builder *builder, const struct value *outputs, stru
     step->rates = node_source(scan, 3);
     step->keys = node_source(scan, 4);
     step->queries = node_source(scan, 5);
-    step->states = (struct state_rows){cache, node_source(scan, 6),
-                                       &step->snapshots};
-    return snapshots_take_copy(builder, scan, value_bytes(outputs), snapshots, &step->snapshots) && value_is_contiguous(outputs) && outputs->offset == scan->result->offset &&
+    step->states = (struct state_rows){cache, node_source(scan, 6), &step->snapshots};
+    return snapshots_take_copy(builder, scan, value_bytes(outputs), snapshots, &step->snapshots) &&
+           value_is_contiguous(outputs) && outputs->offset == scan->result->offset &&
            same_shape(outputs, values) && value_is_vector(step->biases);
 }
 
@@ -78,13 +81,15 @@ static bool kernel_fits(const struct ssm_step *step, uint64_t lanes, uint64_t la
     const int64_t heads = values->ne[1];
     return values->ne[2] <= MAX_FIXED_TOKENS && lane_vec4s <= MOST_LANE_VEC4S &&
            (uint64_t)cache->ne[0] == 4 * lanes * lane_vec4s && snapshots->ne[0] < (1 << 29) &&
-           is_per_head(step->biases, heads) && is_per_head(step->rates, heads) && is_per_head(step->skips, heads) &&
-           token_stride(values, 2) && token_stride(step->steps, 1) && token_stride(step->keys, 2) &&
-           token_stride(step->queries, 2) && (!step->gates || token_stride(step->gates, 2)) &&
-           heads % step->keys->ne[1] == 0 && value_rows_aligned(step->keys, 16) && value_rows_aligned(step->queries, 16) &&
+           is_per_head(step->biases, heads) && is_per_head(step->rates, heads) &&
+           is_per_head(step->skips, heads) && token_stride(values, 2) && token_stride(step->steps, 1) &&
+           token_stride(step->keys, 2) && token_stride(step->queries, 2) &&
+           (!step->gates || token_stride(step->gates, 2)) && heads % step->keys->ne[1] == 0 &&
+           value_rows_aligned(step->keys, 16) && value_rows_aligned(step->queries, 16) &&
            cache->type == GGML_TYPE_F32 && value_is_contiguous(cache) && value_rows_aligned(cache, 16) &&
            value_rows_aligned(snapshots, 16) && rows->type == GGML_TYPE_I32 && value_is_contiguous(rows) &&
-           step->result->type == GGML_TYPE_F32 && value_is_contiguous(step->result) && state_rows_allow(&step->states);
+           step->result->type == GGML_TYPE_F32 && value_is_contiguous(step->result) &&
+           state_rows_allow(&step->states);
 }
 
 static ssm_tokens bind_tokens(struct builder *builder, const struct value *value, int dim) {
@@ -95,34 +100,37 @@ static void emit(struct builder *builder, const struct ssm_step *step, uint32_t 
     const struct value *snapshots = step->states.snapshots;
     const int64_t *ne = step->values->ne;
     const struct range rows = state_rows_emit(builder, &step->states);
-    const ssm_step_arguments arguments = {.values = bind_tokens(builder, step->values, 2),
-                                          .gates = bind_tokens(builder, step->gates, 2),
-                                          .keys = bind_tokens(builder, step->keys, 2),
-                                          .queries = bind_tokens(builder, step->queries, 2),
-                                          .steps = bind_tokens(builder, step->steps, 1),
-                                          .biases = bind_value(builder, ACCESS_READ, step->biases),
-                                          .rates = bind_value(builder, ACCESS_READ, step->rates),
-                                          .skips = bind_value(builder, ACCESS_READ, step->skips),
-                                          .states = bind_value(builder, ACCESS_READ_OVERWRITTEN, step->states.cache),
-                                          .rows = bind_range(builder, ACCESS_READ, rows),
-                                          .snapshots = bind_value(builder, ACCESS_WRITE, snapshots),
-                                          .snapshot_stride = snapshots->nb[1],
-                                          .slot_stride = snapshots->nb[2],
-                                          .result = bind_value(builder, ACCESS_WRITE, step->result),
-                                          .channels = (u32)ne[0],
-                                          .heads = (u32)ne[1],
-                                          .group_heads = (u32)(ne[1] / step->keys->ne[1]),
-                                          .tokens = (u32)ne[2],
-                                          .slots = (u32)snapshots->ne[2],
-                                          .state_count = (u32)step->states.cache->ne[3]};
+    const ssm_step_arguments arguments = {
+        .values = bind_tokens(builder, step->values, 2),
+        .gates = bind_tokens(builder, step->gates, 2),
+        .keys = bind_tokens(builder, step->keys, 2),
+        .queries = bind_tokens(builder, step->queries, 2),
+        .steps = bind_tokens(builder, step->steps, 1),
+        .biases = bind_value(builder, ACCESS_READ, step->biases),
+        .rates = bind_value(builder, ACCESS_READ, step->rates),
+        .skips = bind_value(builder, ACCESS_READ, step->skips),
+        .states = bind_value(builder, ACCESS_READ_OVERWRITTEN, step->states.cache),
+        .rows = bind_range(builder, ACCESS_READ, rows),
+        .snapshots = bind_value(builder, ACCESS_WRITE, snapshots),
+        .snapshot_stride = snapshots->nb[1],
+        .slot_stride = snapshots->nb[2],
+        .result = bind_value(builder, ACCESS_WRITE, step->result),
+        .channels = (u32)ne[0],
+        .heads = (u32)ne[1],
+        .group_heads = (u32)(ne[1] / step->keys->ne[1]),
+        .tokens = (u32)ne[2],
+        .slots = (u32)snapshots->ne[2],
+        .state_count = (u32)step->states.cache->ne[3]};
     const uint32_t threads = builder_threads(builder, THREADS);
     const uint64_t state_floats = (uint64_t)snapshots->ne[0] * (uint64_t)ne[3];
     builder_emit(builder,
-                 &(struct dispatch){.kernel = {&shader_ssm_step, threads,
+                 &(struct dispatch){.kernel = {&shader_ssm_step,
+                                               threads,
                                                {[SSM_STEP_LANES_CONSTANT] = lanes,
                                                 [SSM_STEP_VEC4S_CONSTANT] = lane_vec4s,
                                                 [SSM_STEP_GATED_CONSTANT] = step->gates != NULL}},
-                                    .grid = {(uint32_t)divide_up(arguments.channels, threads / lanes), arguments.heads, (uint32_t)ne[3]},
+                                    .grid = {(uint32_t)divide_up(arguments.channels, threads / lanes),
+                                             arguments.heads, (uint32_t)ne[3]},
                                     WITH_ARGUMENTS(arguments),
                                     .bytes = sizeof(float) * state_floats * (1 + arguments.slots),
                                     .flops = 8 * state_floats * arguments.tokens});
@@ -142,7 +150,8 @@ bool fuse_ssm_step(struct builder *builder, struct node *root) {
         return false;
     }
     const uint64_t vec4s = divide_up((uint64_t)step.states.cache->ne[0], 4);
-    const uint64_t lanes = min_u64(power_of_two_at_least(divide_up(vec4s, MOST_LANE_VEC4S)), builder_caps(builder)->limits.subgroup_size);
+    const uint64_t lanes = min_u64(power_of_two_at_least(divide_up(vec4s, MOST_LANE_VEC4S)),
+                                   builder_caps(builder)->limits.subgroup_size);
     if (!kernel_fits(&step, lanes, vec4s / lanes)) {
         return false;
     }

@@ -25,18 +25,19 @@ static void emit(struct builder *builder, const struct rotated_heads *heads, str
     // For a few tokens, most of the kernel's time would go to the angles.
     const bool reads_table = rotation->arguments.tokens <= MAX_FIXED_TOKENS && rotation->arguments.pairs > 0;
     const struct range table = reads_table ? rotation_emit_table(builder, rotation) : (struct range){0};
-    rope_arguments arguments = {
-        .result = bind_view(builder, ACCESS_WRITE, &result),
-        .source = target_rows ? bind_view(builder, ACCESS_READ, &source) : bind_elementwise(builder, &source, &result),
-        .rotation = reads_table ? rotation->arguments : rotation_bind(builder, rotation),
-        .table = bind_range(builder, ACCESS_READ, table),
-        .target_rows = bind_value(builder, ACCESS_READ, target_rows),
-        .gain = bind_value(builder, ACCESS_READ, heads->norm.gain),
-        .index_report = builder_index_report(builder),
-        .target_row_count = result.extent[2],
-        .heads = source.extent[1],
-        .norm_epsilon = heads->norm.epsilon,
-        .scale = heads->scale};
+    rope_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
+                                .source = target_rows ? bind_view(builder, ACCESS_READ, &source)
+                                                      : bind_elementwise(builder, &source, &result),
+                                .rotation =
+                                    reads_table ? rotation->arguments : rotation_bind(builder, rotation),
+                                .table = bind_range(builder, ACCESS_READ, table),
+                                .target_rows = bind_value(builder, ACCESS_READ, target_rows),
+                                .gain = bind_value(builder, ACCESS_READ, heads->norm.gain),
+                                .index_report = builder_index_report(builder),
+                                .target_row_count = result.extent[2],
+                                .heads = source.extent[1],
+                                .norm_epsilon = heads->norm.epsilon,
+                                .scale = heads->scale};
     struct dispatch dispatch = {
         .kernel = {&shader_rope,
                    .constants = {[ROPE_SOURCE_TYPE_CONSTANT] = source.type,
@@ -47,7 +48,7 @@ static void emit(struct builder *builder, const struct rotated_heads *heads, str
                                  [ROPE_TARGET_ROW_BYTES_CONSTANT] =
                                      target_rows ? ggml_type_size(target_rows->type) : 0,
                                  [ROPE_SCALED_CONSTANT] = heads->has_scale,
- [ROPE_READS_TABLE_CONSTANT] = reads_table}},
+                                 [ROPE_READS_TABLE_CONSTANT] = reads_table}},
         WITH_ARGUMENTS(arguments),
         .bytes = view_elements(&source) * (source_bytes + result_bytes)};
     arguments.shape = walk_pairs(builder, &heads->norm.source, &dispatch);

@@ -19,9 +19,9 @@ SHARED_STRUCT(rope_arguments) {
     walk shape;             // [head size / 2, groups of heads, tokens, batches]
     strided result, source; // [head size, heads, tokens, batches]
     rotation_arguments rotation;
-    u64 table;              // of rotation_emit_table, with ROPE_READS_TABLE_CONSTANT
-    u64 target_rows;        // where each token goes in dimension 2 of the result, when that is a cache
-    u64 gain;               // f32 [head size] that follows the norm, or 0
+    u64 table;       // of rotation_emit_table, with ROPE_READS_TABLE_CONSTANT
+    u64 target_rows; // where each token goes in dimension 2 of the result, when that is a cache
+    u64 gain;        // f32 [head size] that follows the norm, or 0
     u64 index_report;
     u32 target_row_count, heads;
     f32 norm_epsilon;

@@ -94,12 +94,13 @@ static bool is_window(const struct value *window, const struct node *concat, int
 }
 
 // CPY(a window, a slot) for each age, where the slots are evenly spaced.
-static bool take_copies(struct builder *builder, const struct node *concat, struct node *const copies[], int count,
-                        struct next_history *next) {
+static bool take_copies(struct builder *builder, const struct node *concat, struct node *const copies[],
+                        int count, struct next_history *next) {
     const struct value *history = concat->sources[0], *first = copies[0]->result;
     *next = (struct next_history){.windows = count};
     const int64_t distance = count > 1 ? (int64_t)(copies[1]->result->offset - first->offset) : 0;
-    bool fits = snapshots_lay_out(first, (int64_t[]){history->ne[0] * history->ne[1], history->ne[2], 1}, &next->slots) &&
+    bool fits = snapshots_lay_out(first, (int64_t[]){history->ne[0] * history->ne[1], history->ne[2], 1},
+                                  &next->slots) &&
                 (count == 1 || distance >= (int64_t)value_bytes(first));
     next->slots.ne[2] = count;
     next->slots.nb[2] = (uint64_t)distance;
@@ -114,11 +115,13 @@ static bool take_copies(struct builder *builder, const struct node *concat, stru
 }
 
 // SET_ROWS([samples, slots, channels, sequences], the last windows, a slot for each).
-static bool take_windows(struct builder *builder, const struct node *concat, struct node *store, struct next_history *next) {
+static bool take_windows(struct builder *builder, const struct node *concat, struct node *store,
+                         struct next_history *next) {
     if (!match_take_result(builder, store)) {
         return false;
     }
-    const struct value *windows = node_source(store, 0), *indices = node_source(store, 1), *slots = store->result;
+    const struct value *windows = node_source(store, 0), *indices = node_source(store, 1),
+                       *slots = store->result;
     node_source(store, 2); // the slots, of which the result is a view
     struct value oldest = *windows;
     oldest.ne[1] = windows->ne[2];
@@ -127,7 +130,8 @@ static bool take_windows(struct builder *builder, const struct node *concat, str
     oldest.nb[2] = windows->nb[3];
     oldest.ne[3] = 1;
     *next = (struct next_history){*slots, indices, windows->ne[1]};
-    memcpy(next->slots.ne, (int64_t[]){slots->ne[0] * slots->ne[2], slots->ne[3], slots->ne[1], 1}, sizeof slots->ne);
+    memcpy(next->slots.ne, (int64_t[]){slots->ne[0] * slots->ne[2], slots->ne[3], slots->ne[1], 1},
+           sizeof slots->ne);
     memcpy(next->slots.nb, (uint64_t[]){sizeof(float), slots->nb[3], slots->nb[1], 0}, sizeof slots->nb);
     return is_window(&oldest, concat, windows->ne[1] - 1) && windows->nb[1] == sizeof(float) &&
            slots->type == GGML_TYPE_F32 && slots->nb[0] == sizeof(float) &&
@@ -136,8 +140,8 @@ static bool take_windows(struct builder *builder, const struct node *concat, str
 }
 
 // Takes the readers of the samples that come before or after the convolution.
-static bool take_next_history(struct builder *builder, const struct node *concat, const struct node *convolution,
-                              struct next_history *next) {
+static bool take_next_history(struct builder *builder, const struct node *concat,
+                              const struct node *convolution, struct next_history *next) {
     struct node *readers[MOST_COPIES + 1];
     const int reader_count = node_readers(concat, readers, COUNT_OF(readers));
     int count = 0;
@@ -145,8 +149,9 @@ static bool take_next_history(struct builder *builder, const struct node *concat
         readers[count] = readers[i];
         count += readers[i] != convolution;
     }
-    return count == 1 && readers[0]->op == OP_SET_ROWS ? take_windows(builder, concat, readers[0], next)
-                                                       : count > 0 && take_copies(builder, concat, readers, count, next);
+    return count == 1 && readers[0]->op == OP_SET_ROWS
+               ? take_windows(builder, concat, readers[0], next)
+               : count > 0 && take_copies(builder, concat, readers, count, next);
 }
 
 // samples = CONCAT(history, fresh) along time.

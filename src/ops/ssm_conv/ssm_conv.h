@@ -23,10 +23,11 @@ SHARED_STRUCT(ssm_conv_arguments) {
     // The samples may start with a history of their own. The last width - 1 are then the next history.
     strided history;               // [width - 1, channels, sequences]
     u64 next_history, next_stride; // packed, and this far apart from sequence to sequence
-    // For rolling back, several windows may be kept, the last of which ends with the last token. Each goes to the slot
-    // that window_slots names; without that, the last goes to slot 0, the one before it to slot 1, and so on.
+    // For rolling back, several windows may be kept, the last of which ends with the last token. Each goes to
+    // the slot that window_slots names; without that, the last goes to slot 0, the one before it to slot 1,
+    // and so on.
     u64 window_slots, slot_stride, index_report;
-    u64 biases;                    // [channels]
+    u64 biases; // [channels]
     u32 channels, tokens;
     u32 windows, slots;
 };
