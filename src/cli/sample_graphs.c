@@ -185,6 +185,11 @@ static struct ggml_tensor *mamba_step(struct ggml_context *context, int64_t toke
     return ggml_add(context, ggml_sum(context, outputs), ggml_sum(context, kept));
 }
 
+static struct ggml_tensor *gather(struct ggml_context *context, int64_t tokens) {
+    return ggml_get_rows(context, ggml_concat(context, floats(context, WIDTH, 8, 1), floats(context, WIDTH, tokens, 1), 1),
+                         integers(context, tokens, 1));
+}
+
 static struct ggml_tensor *rwkv(struct ggml_context *context, int64_t tokens) {
     struct ggml_tensor *x = floats(context, HEAD_SIZE, HEADS, tokens);
     return ggml_rwkv_wkv7(context, x, x, x, x, x, x, floats(context, x->ne[0] * HEAD_SIZE * HEADS, 1, 1));
@@ -222,6 +227,7 @@ const struct sample_graph sample_graphs[] = {{"layer norm", layer_norm},
                                              {"Mamba", mamba},
                                              {"Mamba step", mamba_step},
                                              {"RWKV", rwkv},
+{"gather", gather},
                                              {"hyper-connection", hyper_connection},
                                              {"triangular solve", triangular_solve},
                                              {0}};

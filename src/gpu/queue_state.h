@@ -7,7 +7,7 @@
 #include "gpu/internal.h"
 
 #define BATCH_COUNT 4
-#define STAGING_BYTES (16 * MIB) // for each batch
+#define STAGING_BYTES (8 * MIB) // for each batch
 #define MAX_UNORDERED 16         // transfers in flight between two barriers
 
 // Transfers that are submitted together.

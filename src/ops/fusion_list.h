@@ -29,6 +29,7 @@
     X(MUL_MAT_ID, fuse_matmul) \
     X(ARGSORT, fuse_router) \
     X(GET_ROWS, fuse_router_with_ids) \
+    X(GET_ROWS, fuse_gather) \
     X(CONT, fuse_compressor) \
     /* end of the fusions */
 // clang-format on

@@ -304,6 +304,28 @@ static struct ggml_tensor *pool_of_halves(struct scene *scene) {
     return pooled(scene, values, joined_halves(scene, floats(scene, shape)));
 }
 
+static struct ggml_tensor *joined_rows(struct scene *scene) {
+    struct ggml_tensor *kept = first_input(scene, SHAPE(COLUMNS, 4));
+    return intermediate(scene, ggml_concat(scene->context, kept, token_rows(scene), 1));
+}
+
+static struct ggml_tensor *every_row(struct scene *scene, struct ggml_tensor *table) {
+    struct ggml_tensor *indices = scene_input(scene, GGML_TYPE_I32, SHAPE(table->ne[1]));
+    scene_set_distinct(scene, table->ne[1]);
+    return ggml_get_rows(scene->context, table, indices);
+}
+
+static struct ggml_tensor *gather(struct scene *scene) {
+    return every_row(scene, joined_rows(scene));
+}
+
+static struct ggml_tensor *gather_with_scaled_row(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *table = joined_rows(scene);
+    struct ggml_tensor *row = intermediate(scene, ggml_scale_bias(context, ggml_view_1d(context, table, COLUMNS, 0), 0.5F, 3));
+    return every_row(scene, intermediate(scene, ggml_concat(context, table, row, 1)));
+}
+
 static struct ggml_tensor *matmul_in_order(struct scene *scene) {
     struct ggml_tensor *x = intermediate(scene, projected(scene, first_input(scene, token_shape(scene, 1))));
     return ggml_cont(scene->context, ggml_permute(scene->context, x, 0, 2, 1, 3));
@@ -334,6 +356,8 @@ static const struct pattern patterns[] = {
     PATTERN(router_with_ids, 0),
     PATTERN(pool, 0),
     PATTERN(pool_of_halves, 0),
+    PATTERN(gather, 0),
+    PATTERN(gather_with_scaled_row, 0),
     PATTERN(matmul_in_order, 1),
     PATTERN(matmul_add, 1),
     PATTERN(glu_matmul, 1),

@@ -458,11 +458,22 @@ static struct ggml_tensor *pooled_entries(struct builder *b, struct ggml_tensor 
     return step(b, ggml_cont(context, ggml_permute(context, entries, 1, 0, 2, 3)));
 }
 
+// As many rows as there are tokens, from among a cache's, the tokens' own and perhaps one of zeros.
+static struct ggml_tensor *gathered(struct builder *b, struct ggml_tensor *x) {
+    struct ggml_context *context = b->context;
+    struct ggml_tensor *table = step(b, ggml_concat(context, cache(b, F32, WIDTH, STATE_SLOTS), x, 1));
+    if (one_in(b, 2)) {
+        struct ggml_tensor *zeros = step(b, ggml_scale(context, ggml_view_1d(context, table, WIDTH, 0), 0));
+        table = step(b, ggml_concat(context, table, zeros, 1));
+    }
+    return step(b, ggml_get_rows(context, table, indices(b, GGML_TYPE_I32, b->tokens, 1, (int)table->ne[1])));
+}
+
 static struct ggml_tensor *compressor(struct builder *b, struct ggml_tensor *x) {
     struct ggml_context *context = b->context;
     const bool from_halves = one_in(b, 2);
     struct ggml_tensor *normed = norm(b, x);
-    struct ggml_tensor *values = pooled_entries(b, linear(b, normed), from_halves);
+    struct ggml_tensor *values = pooled_entries(b, gathered(b, linear(b, normed)), from_halves);
     struct ggml_tensor *scores = pooled_entries(b, linear(b, normed), from_halves);
     struct ggml_tensor *pooled = step(b, ggml_mul(context, values, step(b, ggml_soft_max(context, scores))));
     pooled = ggml_permute(context, step(b, ggml_sum_rows(context, pooled)), 1, 0, 2, 3);

@@ -28,6 +28,7 @@ static const struct part {
     {fuse_moe_combine, {"MUL_MAT_ID", "SWIGLU", "SIGMOID", "ADD_ID"}},
     {fuse_router, {"SOFT_MAX", "SIGMOID", "SQRT", "ADD", "DIV", "CLAMP", "SCALE"}},
     {fuse_hyper_site, {"DSV4_HC_POST"}},
+    {fuse_gather, {"SCALE"}},
     {fuse_compressor, {"CONCAT"}},
 };
 
