@@ -186,8 +186,9 @@ static struct ggml_tensor *mamba_step(struct ggml_context *context, int64_t toke
 }
 
 static struct ggml_tensor *gather(struct ggml_context *context, int64_t tokens) {
-    return ggml_get_rows(context, ggml_concat(context, floats(context, WIDTH, 8, 1), floats(context, WIDTH, tokens, 1), 1),
-                         integers(context, tokens, 1));
+    return ggml_get_rows(
+        context, ggml_concat(context, floats(context, WIDTH, 8, 1), floats(context, WIDTH, tokens, 1), 1),
+        integers(context, tokens, 1));
 }
 
 static struct ggml_tensor *rwkv(struct ggml_context *context, int64_t tokens) {
@@ -227,7 +228,7 @@ const struct sample_graph sample_graphs[] = {{"layer norm", layer_norm},
                                              {"Mamba", mamba},
                                              {"Mamba step", mamba_step},
                                              {"RWKV", rwkv},
-{"gather", gather},
+                                             {"gather", gather},
                                              {"hyper-connection", hyper_connection},
                                              {"triangular solve", triangular_solve},
                                              {0}};

@@ -141,6 +141,7 @@ void buffer_release(struct gpu_buffer *buffer) {
         return;
     }
     struct gpu_device *device = buffer->device;
+    device->buffers_released++;
     device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
     device->vk.FreeMemory(device->handle, buffer->memory, NULL);
     device->heap_bytes_used[buffer->heap] -= buffer->allocated_bytes;

@@ -44,6 +44,7 @@ struct gpu_device {
     struct table *tables; // a list, under open_lock
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
+    atomic_uint_fast64_t buffers_released;
 };
 
 struct gpu_buffer {
@@ -81,6 +82,23 @@ struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
 // One submission, after any gathered transfers.
 gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands);
+
+// transfers.c
+// The small downloads that have followed a program's run, as when the CPU computes a layer's experts. Later
+// runs are followed by their copies at once, which saves a round trip for each. The zero value is empty.
+struct readbacks {
+    struct readback {
+        struct gpu_span source, staging;
+        uint64_t bytes;
+    } items[4];
+    size_t count;
+    uint64_t
+        buffers_released; // by the device when they were noted; the spans are stale once it has released more
+};
+// After a run: queues the copies, and has the downloads that follow noted in `readbacks`.
+void readbacks_begin(struct queue *queue, struct readbacks *readbacks);
+// Before they are freed.
+void readbacks_end(struct queue *queue, const struct readbacks *readbacks);
 
 // markers.c: proof that submissions ran.
 #define MARKER_SLOTS 16 // and so the most submissions in flight

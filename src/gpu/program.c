@@ -17,6 +17,7 @@ struct gpu_program {
     struct gpu_buffer *arguments; // a slot for each launch; only if some do not fit in push constants
     VkQueryPool timestamps;       // before and after each launch; only if timed
     gpu_timeline_value last_run;
+    struct readbacks readbacks;
 };
 
 struct recorder {
@@ -224,6 +225,7 @@ void gpu_program_destroy(struct gpu_program *program) {
         return;
     }
     struct gpu_device *device = program->device;
+    readbacks_end(device->queue, &program->readbacks);
     gpu_wait(device, program->last_run);
     device->vk.DestroyCommandPool(device->handle, program->pool, NULL);
     device->vk.DestroyQueryPool(device->handle, program->timestamps, NULL);
@@ -237,6 +239,7 @@ bool gpu_program_run(struct gpu_program *program, struct error *error) {
     for (size_t i = 0; i < program->submission_count; i++) {
         program->last_run = queue_submit(program->device->queue, program->submissions[i]);
     }
+    readbacks_begin(program->device->queue, &program->readbacks);
     return gpu_check(program->device, error);
 }
 

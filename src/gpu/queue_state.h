@@ -8,7 +8,7 @@
 
 #define BATCH_COUNT 4
 #define STAGING_BYTES (8 * MIB) // for each batch
-#define MAX_UNORDERED 16         // transfers in flight between two barriers
+#define MAX_UNORDERED 16        // transfers in flight between two barriers
 
 // Transfers that are submitted together.
 struct batch {
@@ -38,6 +38,8 @@ struct queue {
     uint64_t staged_bytes;
     struct range unordered[2 * MAX_UNORDERED];
     size_t unordered_count;
+    struct readbacks *readbacks;     // of the program that ran last, or NULL
+    gpu_timeline_value read_back_by; // the submission that copied them; 0 if none did
 };
 
 // Latches and logs the first failure. Returns false.

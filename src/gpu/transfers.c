@@ -5,6 +5,8 @@
 
 // Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
 #define MAX_INLINE_BYTES (16 * KIB)
+// A larger download takes longer than its round trip.
+#define MAX_READBACK_BYTES (256 * KIB)
 
 // Opens a batch that has this much staging memory left. The lock is held from here on.
 static bool gather(struct queue *queue, uint64_t staging_bytes) {
@@ -103,10 +105,64 @@ void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
     pthread_mutex_unlock(&queue->lock);
 }
 
+static void drop_stale_readbacks(const struct queue *queue, struct readbacks *readbacks) {
+    const uint64_t released = queue->device->buffers_released;
+    if (readbacks->buffers_released != released) {
+        *readbacks = (struct readbacks){.buffers_released = released};
+    }
+}
+
+void readbacks_begin(struct queue *queue, struct readbacks *readbacks) {
+    pthread_mutex_lock(&queue->lock);
+    drop_stale_readbacks(queue, readbacks);
+    queue->readbacks = readbacks;
+    queue->read_back_by = 0;
+    if (readbacks->count && gather(queue, COUNT_OF(readbacks->items) * MAX_READBACK_BYTES)) {
+        for (struct readback *item = readbacks->items; item < readbacks->items + readbacks->count; item++) {
+            item->staging = take_staging(queue, item->bytes);
+            gpu_copy(item->staging, item->source, item->bytes);
+        }
+        queue->read_back_by = gpu_flush(queue->device);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void readbacks_end(struct queue *queue, const struct readbacks *readbacks) {
+    pthread_mutex_lock(&queue->lock);
+    queue->readbacks = queue->readbacks == readbacks ? NULL : queue->readbacks;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+// A copy serves only while nothing has been queued after it. A download that is new is noted for the next
+// run.
+static bool take_readback(struct queue *queue, void *data, struct gpu_span source, uint64_t bytes) {
+    struct readbacks *readbacks = queue->readbacks;
+    if (!readbacks || bytes == 0 || bytes > MAX_READBACK_BYTES) {
+        return false;
+    }
+    drop_stale_readbacks(queue, readbacks);
+    for (const struct readback *item = readbacks->items; item < readbacks->items + readbacks->count; item++) {
+        if (item->source.buffer == source.buffer && item->source.offset == source.offset &&
+            item->bytes == bytes) {
+            const bool is_current = item->staging.buffer && queue->read_back_by == queue->submitted &&
+                                    !queue->gathering && gpu_wait(queue->device, queue->read_back_by);
+            if (is_current) {
+                memcpy(data, span_mapping(item->staging), bytes);
+            }
+            return is_current;
+        }
+    }
+    if (readbacks->count < COUNT_OF(readbacks->items)) {
+        readbacks->items[readbacks->count++] = (struct readback){source, .bytes = bytes};
+    }
+    return false;
+}
+
 bool gpu_download(void *data, struct gpu_span source, uint64_t bytes) {
     struct queue *queue = source.buffer->device->queue;
     pthread_mutex_lock(&queue->lock);
-    for (uint64_t done = 0; done < bytes; done += STAGING_BYTES) {
+    for (uint64_t done = take_readback(queue, data, source, bytes) ? bytes : 0; done < bytes;
+         done += STAGING_BYTES) {
         const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
         if (!gather(queue, piece)) {
             break;

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "gpu/queue.h"
 #include "support/compare.h"
 
 #define ELEMENTS 1000
@@ -132,6 +133,30 @@ static void an_upload_has_taken_its_data_when_it_returns(void **state) {
     }
 }
 
+// From the second round on, the download's copy travels with the graph.
+static void a_download_after_a_graph_is_never_stale(void **state) {
+    (void)state;
+    struct scene *scene = doubling_on(scoria_backend());
+    float values[ELEMENTS];
+    for (int round = 0; round < 8; round++) {
+        count_from(values, round);
+        ggml_backend_tensor_set(scene->inputs[0].tensor, values, 0, BYTES);
+        scene_compute(scene);
+        const bool overwrites = round == 3 || round == 4;
+        if (overwrites) {
+            ggml_backend_tensor_set(scene->outputs[0], values, 0, BYTES);
+        }
+        if (round == 4 || round == 6) {
+            ggml_backend_buffer_free(ggml_backend_alloc_buffer(scoria_backend(), BYTES));
+        }
+        const gpu_timeline_value before = overwrites ? 0 : gpu_flush(scoria_gpu());
+        ggml_backend_tensor_get(scene->outputs[0], values, 0, BYTES);
+        assert_true(is_multiple_of_count(values, round, overwrites ? 1 : 2));
+        assert_true(round != 2 || gpu_flush(scoria_gpu()) == before);
+    }
+    scene_destroy(scene);
+}
+
 static void an_event_orders_two_streams_and_the_host(void **state) {
     (void)state;
     ggml_backend_t first = scoria_backend(), second = ggml_backend_dev_init(device(), NULL);
@@ -218,6 +243,7 @@ int main(void) {
         cmocka_unit_test(transfers_may_be_larger_than_the_staging_memory),
         cmocka_unit_test(asynchronous_work_keeps_its_order),
         cmocka_unit_test(an_upload_has_taken_its_data_when_it_returns),
+        cmocka_unit_test(a_download_after_a_graph_is_never_stale),
         cmocka_unit_test(an_event_orders_two_streams_and_the_host),
         cmocka_unit_test(two_threads_share_a_device),
         cmocka_unit_test(memory_figures_are_sane_and_a_huge_buffer_is_refused),

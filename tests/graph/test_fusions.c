@@ -322,7 +322,8 @@ static struct ggml_tensor *gather(struct scene *scene) {
 static struct ggml_tensor *gather_with_scaled_row(struct scene *scene) {
     struct ggml_context *context = scene->context;
     struct ggml_tensor *table = joined_rows(scene);
-    struct ggml_tensor *row = intermediate(scene, ggml_scale_bias(context, ggml_view_1d(context, table, COLUMNS, 0), 0.5F, 3));
+    struct ggml_tensor *row =
+        intermediate(scene, ggml_scale_bias(context, ggml_view_1d(context, table, COLUMNS, 0), 0.5F, 3));
     return every_row(scene, intermediate(scene, ggml_concat(context, table, row, 1)));
 }
 

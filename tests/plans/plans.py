@@ -24,18 +24,18 @@ Counts = tuple[int, int]  # dispatches, levels
 
 # The most that a prompt and a decoded token may take. On a fast GPU a level costs about 2 us.
 LIMITS: dict[str, tuple[Counts, Counts]] = {
-    "llama-dense": ((56, 34), (52, 30)),
-    "llama-moe": ((73, 37), (70, 34)),
-    "qwen35-dense": ((58, 33), (50, 26)),
-    "qwen35moe-moe": ((76, 34), (67, 26)),
-    "qwen3next-moe": ((77, 33), (68, 26)),
-    "kimi-linear-moe": ((64, 32), (52, 26)),
-    "deepseek4-moe": ((297, 166), (167, 87)),
-    "llama-8b": ((34, 22), (28, 16)),
-    "qwen35-35b-a3b": ((114, 55), (79, 29)),
-    "gpt-oss-20b": ((52, 33), (45, 25)),
-    "gemma3-12b-iq4": ((40, 28), (34, 22)),
-    "nemotron-30b-21l": ((114, 70), (89, 53)),
+    "llama-dense": ((30, 19), (20, 13)),
+    "llama-moe": ((48, 25), (38, 19)),
+    "qwen35-dense": ((36, 21), (25, 13)),
+    "qwen35moe-moe": ((53, 26), (40, 17)),
+    "qwen3next-moe": ((56, 28), (43, 20)),
+    "kimi-linear-moe": ((51, 26), (38, 19)),
+    "deepseek4-moe": ((278, 157), (147, 74)),
+    "llama-8b": ((33, 22), (21, 14)),
+    "qwen35-35b-a3b": ((112, 55), (69, 28)),
+    "gpt-oss-20b": ((41, 27), (27, 16)),
+    "gemma3-12b-iq4": ((37, 21), (25, 13)),
+    "nemotron-30b-21l": ((99, 61), (50, 31)),
 }
 # The first layers of the benchmark's models. The others are test-llama-archs' tiny ones.
 LAYERS = {"llama-8b": 2, "qwen35-35b-a3b": 4, "gpt-oss-20b": 2, "gemma3-12b-iq4": 2, "nemotron-30b-21l": 7}

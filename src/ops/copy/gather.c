@@ -1,5 +1,5 @@
-// GET_ROWS of a table that CONCAT puts together from rows, read from the parts themselves. A part may be a SCALE of an
-// earlier part's first row, which is how a model appends a row of constants.
+// GET_ROWS of a table that CONCAT puts together from rows, read from the parts themselves. A part may be a
+// SCALE of an earlier part's first row, which is how a model appends a row of constants.
 #include "ops/copy/gather.h"
 
 #include "kernel/match.h"
@@ -18,7 +18,8 @@ struct table {
 };
 
 static bool has_packed_f32_rows(const struct value *value) {
-    return value->type == GGML_TYPE_F32 && value_is_matrix(value) && value->nb[0] == sizeof(float) && !value_is_empty(value);
+    return value->type == GGML_TYPE_F32 && value_is_matrix(value) && value->nb[0] == sizeof(float) &&
+           !value_is_empty(value);
 }
 
 // Whether the SCALE's source is the first row of the table so far.
@@ -52,11 +53,13 @@ static bool take_parts(struct builder *builder, const struct value *value, int r
     const struct value *first = node_source(concat, 0), *last = node_source(concat, 1);
     struct node *scale = reshaped_producer_of(last, OP_SCALE);
     return take_parts(builder, first, room - 1, table) &&
-           (scales_first_row(scale, first) ? take_scaled_row(builder, scale, table) : take_parts(builder, last, 1, table));
+           (scales_first_row(scale, first) ? take_scaled_row(builder, scale, table)
+                                           : take_parts(builder, last, 1, table));
 }
 
 bool fuse_gather(struct builder *builder, struct node *node) {
-    const struct value *source = node_source(node, 0), *indices = node_source(node, 1), *result = node->result;
+    const struct value *source = node_source(node, 0), *indices = node_source(node, 1),
+                       *result = node->result;
     struct table table = {0};
     if (!producer_of(source, OP_CONCAT) || !has_packed_f32_rows(result) || !value_is_contiguous(result) ||
         indices->type != GGML_TYPE_I32 || !value_is_contiguous(indices) ||
@@ -71,12 +74,17 @@ bool fuse_gather(struct builder *builder, struct node *node) {
     for (int i = 0; i < table.count; i++) {
         const struct part *part = &table.parts[i];
         end += (uint32_t)part->rows.ne[1];
-        arguments.parts[i] = (gather_part){bind_value(builder, ACCESS_READ, &part->rows), part->rows.nb[1], end,
-                                           part->is_scaled, part->scale, part->bias};
+        arguments.parts[i] = (gather_part){bind_value(builder, ACCESS_READ, &part->rows),
+                                           part->rows.nb[1],
+                                           end,
+                                           part->is_scaled,
+                                           part->scale,
+                                           part->bias};
     }
     const uint32_t threads = builder_threads(builder, THREADS);
     builder_emit(builder, &(struct dispatch){.kernel = {&shader_gather, threads},
-                                             .grid = {(uint32_t)divide_up(arguments.width, threads), (uint32_t)result->ne[1]},
+                                             .grid = {(uint32_t)divide_up(arguments.width, threads),
+                                                      (uint32_t)result->ne[1]},
                                              WITH_ARGUMENTS(arguments),
                                              .bytes = 2 * value_bytes(result)});
     return true;
