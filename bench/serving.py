@@ -74,7 +74,7 @@ def speed(answer: dict[str, Any]) -> str:
 
 
 def expert_cache(rig: Rig, scoria: Contender, options: argparse.Namespace) -> Iterator[str]:
-    """It samples, since a random model's greedy text soon repeats, and would always find its experts cached."""
+    """It samples, since a random model's greedy text soon repeats, with all its experts cached."""
     for mebibytes in (0, options.cache):
         answer = complete(rig, scoria, options, ["--cpu-moe", "--moe-cache-mib", mebibytes], temperature=1)
         yield f"experts in host memory, with a cache of {mebibytes} MiB: {speed(answer)}"

@@ -10,7 +10,7 @@
 #define MOST_FETCHED_VEC8S 8 // for each lane
 #define OTHER_WORDS 44       // the registers that hold no vec8
 // Of many sequences, each row reading its keys and values for itself pays up to this many cells in all.
-#define MOST_ROW_CELLS (128 * 1024)
+#define MOST_ROW_CELLS 131072
 
 static bool has_short_strides(const struct value *value) {
     return !value || value_bytes(value) <= UINT32_MAX;
@@ -20,7 +20,7 @@ static bool has_short_strides(const struct value *value) {
 static uint32_t choose_threads(const struct gpu_limits *limits, uint64_t value_width) {
     uint32_t subgroups = (uint32_t)min_u64(min_u64(MOST_SUBGROUPS, limits->subgroup_size),
                                            min_u64(MOST_THREADS, limits->threads) / limits->subgroup_size);
-    while (subgroups > 1 && 4 * subgroups * value_width > limits->shared_bytes / 4 * 3 - 4 * SHORT_CELLS) {
+    while (subgroups > 1 && 4 * value_width * subgroups > limits->shared_bytes / 4 * 3 - 4 * SHORT_CELLS) {
         subgroups /= 2;
     }
     return subgroups * limits->subgroup_size;

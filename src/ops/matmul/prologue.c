@@ -85,10 +85,13 @@ static bool prepend(struct builder *builder, const struct chain_path *path, bool
 // is.
 static struct value look_through_copy(struct builder *builder, const struct value *value) {
     struct node *copy = reshaped_producer_of(value, OP_CONT);
-    const struct value *source = copy ? copy->sources[0] : NULL;
+    if (!copy) {
+        return *value;
+    }
+    const struct value *source = copy->sources[0];
     const struct mark mark = match_mark(builder);
     const bool only_moves =
-        source && source->type == value->type && value_is_contiguous(source) && value_is_contiguous(value);
+        source->type == value->type && value_is_contiguous(source) && value_is_contiguous(value);
     return match_commit(builder, &mark, only_moves && match_recompute(builder, copy) && node_source(copy, 0))
                ? value_laid_over(value, source)
                : *value;

@@ -62,8 +62,8 @@ static bool take_scoring(struct builder *builder, struct router *router) {
 // Experts that pick for themselves need biased scores in memory. The router's matmul then computes them.
 static void take_scores(struct builder *builder, struct router *router) {
     const struct mark mark = match_mark(builder);
-    struct router scoring = *router;
     router->logits = router->scores;
+    struct router scoring = *router;
     if (match_commit(builder, &mark, take_scoring(builder, &scoring))) {
         *router = scoring;
     }
