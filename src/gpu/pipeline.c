@@ -144,7 +144,8 @@ static void compile_entry(void *context, size_t index) {
         log_line(LOG_INFO, "compiling kernels for %s; its driver keeps them for later runs",
                  cache->device->caps.name);
     }
-    struct entry *entry = backlog->entries[index];
+    // Large batches ask last, and their kernels take longest.
+    struct entry *entry = backlog->entries[backlog->count - 1 - index];
     entry->pipeline.uses_matrices = spirv_uses_matrices(entry->code);
     if (cache->device->instance->settings.ignores_crashes) {
         compile(&(struct compilation){cache, entry});

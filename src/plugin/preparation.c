@@ -1,5 +1,6 @@
 #include "plugin/preparation.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/log.h"
@@ -7,6 +8,7 @@
 #include "plugin/import.h"
 #include "plugin/plugin.h"
 #include "runtime/prepare.h"
+#include "select/tuning_cache.h"
 
 // Each size of a small batch has kernels of its own. Above that, both ends of each range that shares a
 // ranking are prepared.
@@ -109,13 +111,22 @@ static bool prepare_sizes(struct executor *executor, const struct sized_graph *b
     return ok;
 }
 
+// A device keeps its pipelines, so a later context of the same model finds them ready.
+static bool is_first_on_device(const struct target *target, uint64_t hash, int64_t tokens) {
+    char key[TUNING_KEY_BYTES];
+    (void)snprintf(key, sizeof key, "prepared:%p:%" PRIx64 ":%" PRId64, (void *)target->device, hash, tokens);
+    const bool is_first = !tuning_cache_find(target->caps, key, (char[TUNING_VALUE_BYTES]){0});
+    tuning_cache_remember(target->caps, key, "");
+    return is_first;
+}
+
 static bool add_sized(struct topology *topology, struct executor *executor, struct sized_graph *sized,
                       struct error *error) {
     struct sized_graph *known = &topology->smallest;
     const int64_t most = sized->tokens > known->tokens ? sized->tokens : known->tokens;
     bool ok = true;
     if (known->tokens && known->tokens != sized->tokens && most > topology->prepared_tokens) {
-        ok = prepare_sizes(executor, sized, known, topology->prepared_tokens, most, error);
+        ok = !is_first_on_device(&executor->target, topology->hash, most) || prepare_sizes(executor, sized, known, topology->prepared_tokens, most, error);
         topology->prepared_tokens = most;
     }
     if (!known->tokens || sized->tokens < known->tokens) {

@@ -37,11 +37,11 @@ static const struct variant variants[] = {
     GEMM("gemm_coopmat_direct_128x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 8}),
     GEMM("gemm_coopmat_direct_256x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 2, 8}),
     GEMM("gemm_coopmat_direct_128x64",      true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 4}),
-    GEMM("gemm_coopmat_direct_128x64_wide", true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 1, 4}),
+    GEMM("gemm_coopmat_direct_128x64_wide", true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 1, 4}, .is_spare = true),
     GEMM("gemm_coopmat_direct_128x32",      true,  GEMM_DIRECT,       .coopmat = {8, 1, 1, 2}),
     GEMM("gemm_coopmat_direct_64x32",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 2}),
     GEMM("gemm_coopmat_direct_64x16",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 1}),
-    GEMM("gemm_coopmat_windowed_128x32",    true,  GEMM_WINDOWED,     .coopmat = {8, 1, 1, 2}),
+    GEMM("gemm_coopmat_windowed_128x32",    true,  GEMM_WINDOWED,     .coopmat = {8, 1, 1, 2}, .is_spare = true),
     GEMM("gemm_coopmat_windowed_64x16",     true,  GEMM_WINDOWED,     .coopmat = {4, 1, 1, 1}),
     GEMM("gemm_portable_64x32",             false, GEMM_PORTABLE,     .portable = {128, 64, 32}),
     GEMM("gemm_portable_128x64",            true,  GEMM_PORTABLE,     .portable = {256, 128, 64}),
@@ -49,13 +49,13 @@ static const struct variant variants[] = {
     GEMM("gemm_dot_int8_64x64",             true,  GEMM_DOT_INT8,     .dot = {64, 64, 4, 8}),
     GEMM("gemm_dot_int8_128x128",           true,  GEMM_DOT_INT8,     .dot = {128, 128, 8, 8}, .has_two_buffers = true),
     GEMM("gemm_dot_int8_128x64",            true,  GEMM_DOT_INT8,     .dot = {128, 64, 8, 8}),
-    GEMM("gemm_dot_int8_128x64_wide",       true,  GEMM_DOT_INT8,     .dot = {128, 64, 4, 8}, .has_two_buffers = true),
+    GEMM("gemm_dot_int8_128x64_wide",       true,  GEMM_DOT_INT8,     .dot = {128, 64, 4, 8}, .has_two_buffers = true, .is_spare = true),
     GEMM("gemm_dot_int8_128x32",            true,  GEMM_DOT_INT8,     .dot = {128, 32, 4, 8}),
     GEMM("gemm_dot_int8_64x16",             true,  GEMM_DOT_INT8,     .dot = {64, 16, 4, 4}),
     GEMM("gemm_coopmat_int8_128x128",       true,  GEMM_COOPMAT_INT8, .coopmat = {4, 2, 2, 4}, .has_two_buffers = true),
-    GEMM("gemm_coopmat_int8_128x64",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 4}),
+    GEMM("gemm_coopmat_int8_128x64",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 4}, .is_spare = true),
     GEMM("gemm_coopmat_int8_64x64",         true,  GEMM_COOPMAT_INT8, .coopmat = {2, 2, 2, 2}),
-    GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}),
+    GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}, .is_spare = true),
     GEMM("gemm_coopmat_int8_64x16",         true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 1, 1}),
     {"gemv_rows1",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 1},          true},
     {"gemv_rows2",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 2},          true},
@@ -183,7 +183,7 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     const bool suits_tokens = config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
                               8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
     return !variant->needs_timing ||
-           ((!used || grouping_can_pay(tokens, used, matrices)) && (suits_tokens || key->is_exhaustive) &&
+           ((!used || grouping_can_pay(tokens, used, matrices)) && ((suits_tokens && !((const struct gemm_shape *)variant->parameters)->is_spare) || key->is_exhaustive) &&
             key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
 }
 
