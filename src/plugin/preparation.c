@@ -126,7 +126,8 @@ static bool add_sized(struct topology *topology, struct executor *executor, stru
     const int64_t most = sized->tokens > known->tokens ? sized->tokens : known->tokens;
     bool ok = true;
     if (known->tokens && known->tokens != sized->tokens && most > topology->prepared_tokens) {
-        ok = !is_first_on_device(&executor->target, topology->hash, most) || prepare_sizes(executor, sized, known, topology->prepared_tokens, most, error);
+        ok = !is_first_on_device(&executor->target, topology->hash, most) ||
+             prepare_sizes(executor, sized, known, topology->prepared_tokens, most, error);
         topology->prepared_tokens = most;
     }
     if (!known->tokens || sized->tokens < known->tokens) {

@@ -151,7 +151,10 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
     const uint64_t kept = divide_up(4 * runs, config->kernel.threads);
     // A workgroup with several columns or norms passes more barriers, while few others are there to fill the
     // gaps.
-    const uint64_t elements = workgroups * columns * k * (summed_slots(matmul) > 1 ? 4 : columns > 1 || matmul->prologue.norms > 1 ? 2 : 1);
+    const uint64_t elements = workgroups * columns * k *
+                              (summed_slots(matmul) > 1                    ? 4
+                               : columns > 1 || matmul->prologue.norms > 1 ? 2
+                                                                           : 1);
     // A column that all of a token's experts share is converted while the router picks them.
     const bool has_time = matmul->ids && matmul->input->ne[1] == 1;
     config->reads_input = true;

@@ -106,7 +106,7 @@ struct gemm_shape {
     } dot;
     bool has_two_buffers; // of an integer GEMM, if they fit
     bool replaces_direct; // it is offered only where the direct kernels cannot run
-    bool is_spare; // it is so like another that only an exhaustive search times it
+    bool is_spare;        // it is so like another that only an exhaustive search times it
     uint32_t split_k;
 };
 

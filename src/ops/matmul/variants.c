@@ -183,7 +183,9 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     const bool suits_tokens = config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
                               8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
     return !variant->needs_timing ||
-           ((!used || grouping_can_pay(tokens, used, matrices)) && ((suits_tokens && !((const struct gemm_shape *)variant->parameters)->is_spare) || key->is_exhaustive) &&
+           ((!used || grouping_can_pay(tokens, used, matrices)) &&
+            ((suits_tokens && !((const struct gemm_shape *)variant->parameters)->is_spare) ||
+             key->is_exhaustive) &&
             key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
 }
 
