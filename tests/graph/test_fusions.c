@@ -445,7 +445,8 @@ static void a_result_is_not_fused_over_its_input(void **state) {
             continue;
         }
         result->data = (char *)scene->inputs[0].tensor->data + 16;
-        judge(scene, &recipe, false);
+        // A dispatch of its own has applied the GLU before the matmul writes.
+        judge(scene, &recipe, pattern->build == glu_matmul || pattern->build == glu_matmul_add);
     }
 }
 
