@@ -44,13 +44,14 @@ def conversation(rig: Rig, scoria: Contender, options: argparse.Namespace) -> It
 
 
 def streams(rig: Rig, scoria: Contender, options: argparse.Namespace) -> Iterator[str]:
-    counts = [count for count in STREAMS if count <= options.streams]
+    """Each count runs twice, and the first run raises the GPU's clocks."""
+    counts = [count for count in STREAMS for _ in range(2) if count <= options.streams]
     command = [rig.llama_bin / "llama-batched-bench", "-m", write_model(rig, options, for_server=False)]
     sizes = ["-c", 512 * counts[-1], "-npp", 128, "-ntg", 32, "-npl", ",".join(map(str, counts))]
     flags = ["-dev", scoria.llama_device, "-fa", "on", "-t", 8, "--output-format", "jsonl"]
     with Program(rig, scoria, [*command, *sizes, *flags]) as program:
         lines = list(iter(program.read_line, ""))
-    for result in (json.loads(line) for line in lines if line.startswith("{")):
+    for result in [json.loads(line) for line in lines if line.startswith("{")][1::2]:
         yield f"{result['pl']} streams: decode {result['speed_tg']:.0f} tokens/s"
 
 
@@ -85,14 +86,14 @@ def mtp(rig: Rig, scoria: Contender, options: argparse.Namespace) -> Iterator[st
     drafting = ["--spec-type", "draft-mtp", "--spec-draft-n-max", DRAFTS, "--spec-draft-p-min", 0]
     plain = complete(rig, scoria, options, [])
     yield f"without MTP: {speed(plain)}"
+    fixed = complete(rig, scoria, options, [*drafting, "--spec-synth-len", ACCEPTED_LENGTH])
+    yield f"MTP with {DRAFTS} drafts, and {ACCEPTED_LENGTH:g} tokens a step: {speed(fixed)}"
     verified = complete(rig, scoria, options, drafting)
     if not verified["timings"].get("draft_n"):
         raise BenchError("llama-server made no drafts")
     if verified["tokens"] != plain["tokens"]:
         raise BenchError("MTP's greedy text is not that of plain decoding")
     yield f"MTP's greedy text equals plain decoding's, over {len(plain['tokens'])} tokens"
-    fixed = complete(rig, scoria, options, [*drafting, "--spec-synth-len", ACCEPTED_LENGTH])
-    yield f"MTP with {DRAFTS} drafts, and {ACCEPTED_LENGTH:g} tokens a step: {speed(fixed)}"
 
 
 Scenario = Callable[[Rig, Contender, argparse.Namespace], Iterator[str]]

@@ -36,11 +36,11 @@ class Scenarios(unittest.TestCase):
         self.assertEqual([line.split(":")[0] for line in lines], ["1 streams", "4 streams"])
 
     def test_the_served_model_drafts_with_its_own_layer(self):
-        self.assertIn("equals plain decoding's, over 8 tokens", self.lines_of(serving.mtp)[1])
+        self.assertIn("equals plain decoding's, over 8 tokens", self.lines_of(serving.mtp)[2])
 
     def test_another_text_with_drafts_is_an_error(self):
         timings = {"predicted_per_second": 1, "draft_n": 3}
-        answers = [{"timings": timings, "tokens": tokens} for tokens in ([1, 2], [1, 3])]
+        answers = [{"timings": timings, "tokens": tokens} for tokens in ([1, 2], [1, 2], [1, 3])]
         with (
             patch("serving.complete", side_effect=answers),
             self.assertRaisesRegex(BenchError, "greedy text"),
