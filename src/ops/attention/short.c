@@ -9,6 +9,7 @@
 #define MOST_TEAM_CELLS 4
 #define MOST_FETCHED_VEC8S 8 // for each lane
 #define OTHER_WORDS 44       // the registers that hold no vec8
+#define NEW_ROW_WORDS 4      // for each element: itself, its gain, its partner and its angle
 // Of many sequences, each row reading its keys and values for itself pays up to this many cells in all.
 #define MOST_ROW_CELLS 131072
 
@@ -88,6 +89,10 @@ const char *attention_configure_short(const struct builder *builder, const void 
     if (attention->new_rows.keys.cache) {
         if (!new_rows_fit(&caps->limits, &kernel, 8ULL * key_vec8s)) {
             return "the new keys and values do not fit in shared memory";
+        }
+        const uint64_t lane_floats = divide_up(8ULL * key_vec8s, caps->limits.subgroup_size);
+        if (caps->quirks & QUIRK_SPILLS_READILY && NEW_ROW_WORDS * lane_floats + OTHER_WORDS > registers) {
+            return "a new key does not fit a subgroup's registers";
         }
         set_new_row_constants(attention, kernel.constants);
     }
