@@ -33,7 +33,6 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
                                           {"describe", no_argument, NULL, 'd'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    // The leading - hands over the other words in their places, as option 1.
     for (int option = 0;
          !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
         switch (option) {
@@ -41,14 +40,7 @@ static bool read_options(int argc, char **argv, struct options *options, struct 
         case 't': option_read_number("tokens", 1, DESCRIBED_MAX_TOKENS, &options->tokens, error); break;
         case 'd': options->describe = true; break;
         case 'h': options->help = true; break;
-        case ':': return error_set(error, "%s needs a value", argv[optind - 1]);
-        case '?':
-            return error_set(error, "plan has no option '%s'; see scoria plan --help", argv[optind - 1]);
-        default:
-            if (options->model) {
-                return error_set(error, "plan takes one model, but also got '%s'", optarg);
-            }
-            options->model = optarg;
+        default: option_read_model("plan", argv, option, &options->model, error);
         }
     }
     return !error_is_set(error) &&
