@@ -12,7 +12,7 @@ from harness.models import compute_logits
 from harness.options import add_folder_options
 from harness.rig import Rig, scoria_in
 from harness.shapes import MODELS
-from harness.synth import ModelFile, files_to_write
+from harness.synth import ModelFile
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,8 +33,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             rig = Rig(build, [scoria], Path(scratch), sys.stderr)
             model = ModelFile(rig.llama_bin, arguments.models, arguments.model)
-            for file in files_to_write([model], arguments.models):
-                file.write()
+            model.write_unless_current()
             logits = compute_logits(rig, scoria, model, arguments.context, arguments.kv)
     except (BenchError, OSError) as error:
         print(f"depth: {error}", file=sys.stderr)

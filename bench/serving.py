@@ -14,7 +14,7 @@ from harness.options import add_folder_options, positive
 from harness.rig import Contender, Program, Rig, scoria_in
 from harness.server import serve
 from harness.shapes import MODELS
-from harness.synth import ModelFile, files_to_write
+from harness.synth import ModelFile
 
 CONVERSATIONS = ("first", "second", "third")
 STREAMS = (1, 4, 16, 64)
@@ -24,8 +24,7 @@ PROMPT = list(range(1, 65))
 
 def write_model(rig: Rig, options: argparse.Namespace, for_server: bool) -> Path:
     model = ModelFile(rig.llama_bin, options.models, options.model, options.layers, for_server)
-    for file in files_to_write([model], options.models):
-        file.write()
+    model.write_unless_current()
     return model.path
 
 

@@ -11,7 +11,7 @@ from harness import BenchError
 from harness.options import add_folder_options
 from harness.rig import Program, Rig, scoria_in
 from harness.shapes import MODELS
-from harness.synth import ModelFile, files_to_write
+from harness.synth import ModelFile
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,8 +29,7 @@ def main() -> int:
             scoria = scoria_in(build).with_caches_in(Path(caches))
             rig = Rig(build, [scoria], Path(caches), log)
             model = ModelFile(rig.llama_bin, arguments.models, arguments.model)
-            for file in files_to_write([model], arguments.models):
-                file.write()
+            model.write_unless_current()
             command = [rig.llama_bin / "llama-bench", "-m", model.path, "-dev", scoria.device, "-fa", 1]
             for run in ("first", "second"):
                 started = time.monotonic()

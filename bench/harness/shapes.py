@@ -463,7 +463,6 @@ def deepseek4(layers: int, size: DeepSeekSize) -> Description:
     return "deepseek4", metadata, tensors
 
 
-# name: (layers, description). A name that ends in -8l or -21l has only that many layers, which fit one disk.
 def with_mtp_layer(describe: Callable[[int], Description], layers: int) -> Description:
     """Qwen3.5's is a layer of attention after the others, which also takes their output."""
     architecture, metadata, tensors = describe(layers)
@@ -482,6 +481,7 @@ def with_skewed_routers(tensors: list[Tensor]) -> list[Tensor]:
     return [replace(tensor, skew=0.3) if ".ffn_gate_inp." in tensor.name else tensor for tensor in tensors]
 
 
+# name: (layers, description). A name that ends in -8l or -21l has only that many layers, which fit one disk.
 MODELS: dict[str, tuple[int, Callable[[int], Description]]] = {
     "llama-tiny": (4, lambda layers: llama(layers, 512, 256, 256)),  # for trying the benchmark itself
     "llama-8b": (32, lambda layers: llama(layers, 4096, 14336, 128256)),

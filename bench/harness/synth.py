@@ -157,6 +157,10 @@ class ModelFile(RandomFile):
             path, tensors = path.with_suffix(".served.gguf"), with_skewed_routers(tensors)
         super().__init__(llama_bin, path, metadata, tensors)
 
+    def write_unless_current(self) -> None:
+        if files_to_write([self], self.path.parent):
+            self.write()
+
 
 def model_metadata(architecture: str, settings: Metadata) -> Metadata:
     return {"general.architecture": architecture, "tokenizer.ggml.model": "no_vocab"} | {
