@@ -161,8 +161,8 @@ static bool take_readback(struct queue *queue, void *data, struct gpu_span sourc
 bool gpu_download(void *data, struct gpu_span source, uint64_t bytes) {
     struct queue *queue = source.buffer->device->queue;
     pthread_mutex_lock(&queue->lock);
-    for (uint64_t done = take_readback(queue, data, source, bytes) ? bytes : 0; done < bytes;
-         done += STAGING_BYTES) {
+    const bool is_read_back = take_readback(queue, data, source, bytes);
+    for (uint64_t done = 0; !is_read_back && done < bytes; done += STAGING_BYTES) {
         const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
         if (!gather(queue, piece)) {
             break;

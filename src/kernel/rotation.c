@@ -131,7 +131,7 @@ struct range rotation_emit_table(struct builder *builder, const struct rotation 
     return table;
 }
 
-bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm,
+bool rotated_heads_take(struct builder *builder, struct node *last, bool may_take_norm,
                         struct rotated_heads *heads) {
     const bool has_scale = last->op == OP_SCALE;
     struct node *node = has_scale ? match_take(builder, producer_of(node_source(last, 0), OP_ROPE)) : last;
@@ -141,7 +141,7 @@ bool rotated_heads_take(struct builder *builder, struct node *last, int64_t wide
     const struct value *source = node_source(node, 0);
     *heads = (struct rotated_heads){
         .norm.source = *source, .has_scale = has_scale, .scale = has_scale ? node_float(last, 0) : 1};
-    heads->has_norm = source->ne[0] <= widest_norm && rms_norm_take(builder, source, &heads->norm);
+    heads->has_norm = may_take_norm && rms_norm_take(builder, source, &heads->norm);
     return source->type == node->result->type && rotation_read(builder, node, &heads->rotation) &&
            (!has_scale || (node_float(last, 1) == 0 && source->type == GGML_TYPE_F32));
 }

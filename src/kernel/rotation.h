@@ -60,8 +60,8 @@ struct rotated_heads {
 };
 
 // For a fusion rule: reads the chain that ends in `last`, a ROPE or a SCALE, and takes the nodes before that
-// one. A norm is left alone if the heads are wider than `widest_norm`.
-bool rotated_heads_take(struct builder *builder, struct node *last, int64_t widest_norm,
+// one. The norm before the ROPE is taken only with `may_take_norm`.
+bool rotated_heads_take(struct builder *builder, struct node *last, bool may_take_norm,
                         struct rotated_heads *heads);
 #endif
 

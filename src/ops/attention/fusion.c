@@ -21,21 +21,19 @@ static bool views_rows(const struct value *view, const struct value *cache) {
            (view->offset - cache->offset) % stride == 0 && (view->ne[3] == 1 || view->nb[3] % stride == 0);
 }
 
-// Returns the rows that the SET_ROWS behind `view` writes, or NULL.
-static const struct value *take_write(struct builder *builder, const struct attention *attention,
-                                      const struct value *view, struct cache_write *write) {
+// Takes the SET_ROWS behind `view`, if it writes one row of the cache for each token.
+static bool take_write(struct builder *builder, const struct attention *attention, const struct value *view,
+                       struct cache_write *write) {
     struct node *node = match_take_result(builder, viewed_producer_of(view, OP_SET_ROWS));
     if (!node) {
-        return NULL;
+        return false;
     }
     const struct value *rows = node_source(node, 0), *indices = node_source(node, 1);
     node_source(node, 2); // the cache, of which the result is a view
     *write = (struct cache_write){*rows, node->result, indices};
-    const bool fits = views_rows(view, node->result) && value_is_matrix(rows) &&
-                      (uint64_t)rows->ne[1] == count_rows(attention) && value_is_vector(indices) &&
-                      value_is_contiguous(indices) &&
-                      (indices->type == GGML_TYPE_I32 || indices->type == GGML_TYPE_I64);
-    return fits ? rows : NULL;
+    return views_rows(view, node->result) && value_is_matrix(rows) &&
+           (uint64_t)rows->ne[1] == count_rows(attention) && value_is_vector(indices) &&
+           value_is_contiguous(indices) && (indices->type == GGML_TYPE_I32 || indices->type == GGML_TYPE_I64);
 }
 
 static bool have_one_place(const struct attention *attention) {
@@ -56,7 +54,7 @@ static bool take_heads(struct builder *builder, const struct value *value, int64
     return last && last->result->ne[0] == width && last->result->ne[3] == 1 &&
            value_is_contiguous(last->result) && value->offset == last->result->offset &&
            value_elements(value) == value_elements(last->result) &&
-           rotated_heads_take(builder, last, INT64_MAX, heads) && can_load_pairs(&heads->norm.source) &&
+           rotated_heads_take(builder, last, true, heads) && can_load_pairs(&heads->norm.source) &&
            (!heads->norm.gain || can_load_pairs(heads->norm.gain));
 }
 

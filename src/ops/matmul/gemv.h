@@ -24,7 +24,6 @@
 // Each subgroup, or each team that is smaller, leaves its sums in shared memory. Passes take turns with two
 // copies.
 #define GEMV_SUM_COPIES(passes) ((passes) > 1 ? 2 : 1)
-#define GEMV_MAX_ROWS 4
 
 SHARED_STRUCT(gemv_arguments) {
     matmul_arguments matmul;

@@ -75,7 +75,7 @@ static bool take_chain(struct builder *builder, struct node *last, struct rotate
     struct dispatch dispatch = {0};
     walk_pairs(builder, last->result, &dispatch);
     return element_is_float(last->result->type) &&
-           rotated_heads_take(builder, last, dispatch.grid[0] == 1 ? INT64_MAX : 0, heads);
+           rotated_heads_take(builder, last, dispatch.grid[0] == 1, heads);
 }
 
 // store = SET_ROWS(cache, the chain's result with each token's heads joined into one row, indices).
