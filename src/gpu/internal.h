@@ -92,8 +92,8 @@ struct readbacks {
         uint64_t bytes;
     } items[4];
     size_t count;
-    uint64_t
-        buffers_released; // by the device when they were noted; the spans are stale once it has released more
+    // The device's count when the items were noted. Their spans are stale once it has released more.
+    uint64_t buffers_released;
 };
 // After a run: queues the copies, and has the downloads that follow noted in `readbacks`.
 void readbacks_begin(struct queue *queue, struct readbacks *readbacks);

@@ -12,7 +12,7 @@ enum state {
     STATE_CLEARED, // of a kernel in some modes; one that fails goes on the denylist
     // Of a ranking. If it cannot be timed, graphs take the default variant, and each asks for it again.
     STATE_RANKED,
-    STATE_ABSENT, // from the cache, and not to be timed
+    STATE_ABSENT, // an exhaustive ranking that the cache lacks; only `scoria tune` times those
     STATE_UNTIMED,
     STATE_REOPENED,
 };

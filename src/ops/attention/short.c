@@ -27,7 +27,7 @@ static uint32_t choose_threads(const struct gpu_limits *limits, uint64_t value_w
     return subgroups * limits->subgroup_size;
 }
 
-// Whether one token's fit does not decide, since it would then be computed otherwise than in a batch.
+// Counts the largest batch's rows, so that one token and a batch get the same fusion and the same bits.
 static bool new_rows_fit(const struct gpu_limits *limits, const struct gpu_kernel *kernel, uint64_t width) {
     const uint64_t subgroups = kernel->threads / limits->subgroup_size;
     return 4 * (SHORT_CELLS + (subgroups + 1 + MAX_FIXED_TOKENS) * width + 2 * subgroups + 16) <=

@@ -19,8 +19,8 @@ struct delta_operands {
     bool has_norms; // of the queries and keys
     float norm_epsilon, norm_scale;
     uint32_t slots; // the snapshots that are written
-    struct value
-        snapshots; // [state, sequences, slots]: after the outputs or, if their copy is fused, in its target
+    // [state, sequences, slots]. They lie after the outputs or, if their copy is fused, in its target.
+    struct value snapshots;
     struct delta_convolution convolution;
 };
 

@@ -29,7 +29,7 @@ static const char *configure_tokens(const struct builder *builder, const void *o
     return NULL;
 }
 
-// First clears the rows that the snapshots will go to.
+// First moves aside any state that lies in a row which a snapshot will overwrite.
 static struct delta_net begin_net(struct builder *builder, const struct delta_operands *operands) {
     struct delta_net net = delta_net_of(operands);
     if (operands->rows) {
@@ -166,7 +166,7 @@ static uint32_t modes_of(const void *operands, const void *config) {
     return delta_net_of(operands).arguments.modes;
 }
 
-// Two heads, whose state lasts over two chunks and a part of a third. A fused convolution has one token.
+// Two heads, whose state lasts over two chunks and a part of a third. A fused convolution gets 3 tokens.
 static void self_test_case(struct variant_case *c, const void *problem, void *config, void *small_problem) {
     const struct delta_operands *operands = problem;
     const uint64_t tokens = operands->convolution.result ? 3 : 2 * CHUNK_TOKENS + 3;

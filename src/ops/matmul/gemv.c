@@ -22,6 +22,7 @@
 #define MAX_PROLOGUE_VEC4S 8 // for each thread
 // Up to this many rows get a team each.
 #define FEW_ROWS 512
+// So does each row of a matmul with up to this many weights, for one token.
 #define SMALL_WEIGHTS (1 << 22)
 // Every workgroup that picks its expert ranks them all, so few and large ones are best.
 #define PICKING_THREADS 512
@@ -208,7 +209,8 @@ static struct matmul_config configure_shape(const struct builder *builder, const
 }
 
 // A thread keeps the epilogue's operands throughout, and for each row its address, its piece and its sums.
-// With the prologue, the next piece is loaded while the last is still in use.
+// With the prologue, the next piece is loaded while the last is still in use, and each further token
+// costs about 14 registers.
 static bool fits_registers(const struct builder *builder, const struct matmul *matmul,
                            const struct matmul_config *config) {
     const uint32_t *constants = config->kernel.constants;

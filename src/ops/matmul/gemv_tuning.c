@@ -24,7 +24,7 @@ static uint64_t matrices_read(const struct tuning_key *key) {
                            : sizes[KEY_MATRICES];
 }
 
-// With the gate's.
+// A fused gate doubles the weights that are read for each row of the result.
 static uint64_t row_bytes(const struct tuning_key *key) {
     return (key->sizes[KEY_GEMV] & FORM_GATE ? 2 : 1) * ggml_row_size(key->type, (int64_t)key->sizes[KEY_K]);
 }
