@@ -38,6 +38,8 @@ static inline uint64_t power_of_two_at_least(uint64_t value) {
     return power;
 }
 
+// Where the result stands for its words, `hash` is 0 or an earlier result: a plain number could cancel
+// against `word`.
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
     return hash ^ (hash >> 29);

@@ -155,9 +155,17 @@ struct graph_copy *case_copy_graph(const struct seeded_case *c, struct error *er
 }
 
 bool case_compute_reference(struct seeded_case *c, struct error *error) {
-    graph_copy_destroy(c->reference);
+    case_drop_reference(c);
     c->reference = case_copy_graph(c, error);
-    return c->reference && graph_copy_compute(c->reference, NULL, error);
+    if (c->reference && !graph_copy_compute(c->reference, NULL, error)) {
+        case_drop_reference(c);
+    }
+    return c->reference != NULL;
+}
+
+void case_drop_reference(struct seeded_case *c) {
+    graph_copy_destroy(c->reference);
+    c->reference = NULL;
 }
 
 enum case_verdict case_judge(const struct seeded_case *c, int output, const void *actual,

@@ -92,6 +92,7 @@ struct graph_copy *case_copy_graph(const struct seeded_case *c, struct error *er
 // Computes every node in float64, and rounds its result to f32. Fails when out of memory, and for a node that
 // cases/float64.h does not cover.
 bool case_compute_reference(struct seeded_case *c, struct error *error);
+void case_drop_reference(struct seeded_case *c);
 
 enum case_verdict { VERDICT_RIGHT, VERDICT_WRONG, VERDICT_NO_MEMORY };
 

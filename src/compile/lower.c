@@ -81,7 +81,7 @@ bool pass_lower(struct plan *plan, const struct target *target, struct error *er
 
 // All that memory was assigned by, and that may not depend on the addresses.
 static uint64_t hash_shapes(const struct code *code) {
-    uint64_t hash = hash_mix(code->dispatch_count, code->temporaries_taken);
+    uint64_t hash = hash_mix(hash_mix(0, code->dispatch_count), code->temporaries_taken);
     for (size_t i = 0; i < code->dispatch_count; i++) {
         const struct bound_dispatch *dispatch = &code->dispatches[i];
         hash = gpu_kernel_hash(hash_mix(hash, (uintptr_t)dispatch->launch.kernel.shader),

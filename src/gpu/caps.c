@@ -89,7 +89,7 @@ static void describe(struct gpu_caps *caps, const struct properties *all, bool w
                        all->pci.pciDomain & 0xffff, all->pci.pciBus & 0xff, all->pci.pciDevice & 0xff,
                        all->pci.pciFunction & 0xf);
     }
-    uint64_t identity = hash_mix(hash_mix(core->vendorID, core->deviceID), core->driverVersion);
+    uint64_t identity = hash_mix(hash_mix(hash_mix(0, core->vendorID), core->deviceID), core->driverVersion);
     for (size_t i = 0; i < VK_UUID_SIZE; i++) {
         identity = hash_mix(identity, core->pipelineCacheUUID[i]);
     }

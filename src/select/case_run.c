@@ -14,9 +14,10 @@
 #define WAKING_SECONDS 0.4
 #define AWAKE_SECONDS 1.5
 
-// A run that has been given memory and recorded.
+// A run that has been given memory and recorded. The buffers are those of a struct case_memory.
 struct placed {
     struct gpu_buffer *memory;
+    uint64_t bytes; // that the run uses of it
     struct gpu_program *program;
     struct gpu_buffer *filler; // if set, each candidate follows a launch that reads it
 };
@@ -151,7 +152,8 @@ static size_t most_launches(const struct case_run *run) {
 
 // Returns the launch that empties the caches. If it lacks memory or its kernel, `filler` stays NULL, since
 // timings with warm caches are better than none.
-static struct gpu_launch prepare_eviction(struct placed *placed, const struct case_run *run) {
+static struct gpu_launch prepare_eviction(struct placed *placed, const struct case_run *run,
+                                          struct case_memory *memory) {
     struct gpu_device *device = target_of(run)->device;
     const uint32_t threads = builder_threads(&run->tensors.builder, EVICT_THREADS);
     const uint64_t bytes = gpu_uncached_bytes(gpu_device_caps(device));
@@ -159,28 +161,46 @@ static struct gpu_launch prepare_eviction(struct placed *placed, const struct ca
                                 .grid = {(uint32_t)(bytes / 16 / EVICT_THREAD_LOADS / threads), 1, 1},
                                 .argument_bytes = sizeof(evict_arguments),
                                 .bytes = bytes};
-    if (gpu_compile(device, &launch, 1, &(struct error){0}) == GPU_COMPILED) {
-        placed->filler = gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, &(struct error){0});
+    if (!memory->filler && gpu_compile(device, &launch, 1, &(struct error){0}) == GPU_COMPILED) {
+        memory->filler = gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, &(struct error){0});
     }
+    placed->filler = memory->filler;
     const evict_arguments arguments = {placed->filler ? gpu_buffer_range(placed->filler).address : 0};
     memcpy(launch.arguments, &arguments, sizeof arguments);
     return launch;
 }
 
-// Call placed_finish in either case.
-static bool place(struct placed *placed, struct case_run *run, bool timed, struct error *error) {
+void case_memory_release(struct case_memory *memory) {
+    gpu_buffer_destroy(memory->tensors);
+    gpu_buffer_destroy(memory->filler);
+    *memory = (struct case_memory){0};
+}
+
+// The filler goes too, since the tensors need the room more.
+static struct gpu_buffer *provide_tensors(struct case_memory *memory, struct gpu_device *device,
+                                          uint64_t bytes, struct error *error) {
+    if (!memory->tensors || gpu_buffer_range(memory->tensors).bytes < bytes) {
+        case_memory_release(memory);
+        memory->tensors = gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, error);
+    }
+    return memory->tensors;
+}
+
+// The caller destroys the program in either case.
+static bool place(struct placed *placed, struct case_run *run, struct case_memory *memory, bool timed,
+                  struct error *error) {
     struct gpu_device *device = target_of(run)->device;
     const struct seeded_case *seeded = &run->tensors.seeded;
     for (int i = 0; i < seeded->input_count; i++) {
         case_value(&run->tensors, seeded->inputs[i].storage);
     }
     const uint64_t bytes = emit_at(run, window_address(0), error);
-    *placed = (struct placed){bytes ? gpu_buffer_create(device, GPU_MEMORY_DEVICE, bytes, error) : NULL};
+    *placed = (struct placed){bytes ? provide_tensors(memory, device, bytes, error) : NULL, bytes};
     if (!placed->memory || !emit_at(run, gpu_buffer_range(placed->memory).address, error)) {
         return false;
     }
     const struct gpu_launch eviction =
-        run->tensors.is_cold ? prepare_eviction(placed, run) : (struct gpu_launch){0};
+        run->tensors.is_cold ? prepare_eviction(placed, run, memory) : (struct gpu_launch){0};
     struct gpu_launch *launches = malloc(most_launches(run) * sizeof *launches), *end = launches;
     if (!launches) {
         return error_set(error, "out of host memory");
@@ -196,12 +216,6 @@ static bool place(struct placed *placed, struct case_run *run, bool timed, struc
     return placed->program != NULL;
 }
 
-static void placed_finish(struct placed *placed) {
-    gpu_program_destroy(placed->program);
-    gpu_buffer_destroy(placed->memory);
-    gpu_buffer_destroy(placed->filler);
-}
-
 static struct gpu_span span_of(const struct placed *placed, struct case_run *run,
                                const struct ggml_tensor *tensor) {
     return (struct gpu_span){placed->memory, case_value(&run->tensors, tensor)->offset};
@@ -211,7 +225,7 @@ static struct gpu_span span_of(const struct placed *placed, struct case_run *run
 static bool fill_inputs(const struct placed *placed, struct case_run *run, bool only_integers,
                         struct error *error) {
     const struct seeded_case *seeded = &run->tensors.seeded;
-    gpu_fill((struct gpu_span){placed->memory, 0}, 0, gpu_buffer_range(placed->memory).bytes);
+    gpu_fill((struct gpu_span){placed->memory, 0}, 0, placed->bytes);
     for (int i = 0; i < seeded->input_count; i++) {
         const struct ggml_tensor *storage = seeded->inputs[i].storage;
         if (only_integers && storage->type != GGML_TYPE_I32) {
@@ -246,7 +260,8 @@ static bool check_once(const struct placed *placed, struct case_run *run, struct
     for (int i = 0; ok && i < seeded->output_count; i++) {
         gpu_fill(span_of(placed, run, seeded->outputs[i]), 0xff, ggml_nbytes(seeded->outputs[i])); // NaN
     }
-    ok = ok && gpu_program_run(placed->program, error) && case_compute_reference(seeded, error);
+    ok = ok && gpu_program_run(placed->program, error) &&
+         (seeded->reference || case_compute_reference(seeded, error));
     *fault = (struct error){0};
     for (int i = 0; ok && i < seeded->output_count; i++) {
         ok = judge_output(placed, run, i, fault, error);
@@ -260,12 +275,16 @@ bool case_run_check(struct case_run *run, struct error *fault, struct error *err
         return compilation == GPU_REFUSED || error_set(error, "%s", fault->text);
     }
     struct placed placed;
-    bool ok = place(&placed, run, false, error) && check_once(&placed, run, fault, error);
+    struct case_memory memory = {0};
+    bool ok = place(&placed, run, &memory, false, error) && check_once(&placed, run, fault, error);
     for (int retry = 1; ok && error_is_set(fault) && retry < SELF_TEST_SEEDS; retry++) {
         run->tensors.seeded.seed++;
+        case_drop_reference(&run->tensors.seeded);
         ok = check_once(&placed, run, fault, error);
     }
-    placed_finish(&placed);
+    gpu_program_destroy(placed.program);
+    case_memory_release(&memory);
+    case_drop_reference(&run->tensors.seeded);
     return ok;
 }
 
@@ -297,13 +316,14 @@ static void score_round(const struct placed *placed, struct case_run *run,
     }
 }
 
-bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error) {
+bool case_run_time(struct case_run *run, struct case_memory *memory, bool is_exhaustive,
+                   struct error *error) {
     struct gpu_launch_report *reports = calloc(most_launches(run), sizeof *reports);
     if (!reports) {
         return error_set(error, "out of host memory");
     }
     struct placed placed;
-    bool ok = place(&placed, run, true, error) && fill_inputs(&placed, run, true, error) &&
+    bool ok = place(&placed, run, memory, true, error) && fill_inputs(&placed, run, true, error) &&
               wake(target_of(run)->device, placed.program, error);
     const double started = os_seconds();
     const int factor = is_exhaustive ? EXHAUSTIVE_FACTOR : 1;
@@ -316,7 +336,7 @@ bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error
             score_round(&placed, run, reports);
         }
     }
-    placed_finish(&placed);
+    gpu_program_destroy(placed.program);
     free(reports);
     return ok;
 }

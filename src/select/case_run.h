@@ -20,6 +20,14 @@ struct case_run {
     struct code code;
 };
 
+// Device memory that one timing leaves to the next, since allocating it takes longer than most timings. The
+// zero value holds none.
+struct case_memory {
+    struct gpu_buffer *tensors, *filler;
+};
+
+void case_memory_release(struct case_memory *memory);
+
 // The target has a device and no selector, and outlives the run. NULL when out of memory.
 struct case_run *case_run_create(const struct target *target, const struct family *family,
                                  struct error *error);
@@ -39,4 +47,4 @@ enum gpu_compilation case_run_compile_candidate(const struct case_run *run, cons
 // Runs the one candidate. Sets `fault` if it does not compile, or if its results are not the reference's.
 bool case_run_check(struct case_run *run, struct error *fault, struct error *error);
 // Sets each candidate's `seconds`. Only one thread may time at once.
-bool case_run_time(struct case_run *run, bool is_exhaustive, struct error *error);
+bool case_run_time(struct case_run *run, struct case_memory *memory, bool is_exhaustive, struct error *error);

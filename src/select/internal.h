@@ -55,6 +55,7 @@ struct stream_selector {
     size_t self_test_count, self_test_capacity;
     struct ranking_request *rankings;
     size_t ranking_count, ranking_capacity;
+    struct case_memory timing_memory; // held only during a call
 };
 
 // A problem that variants are being tried on. A passing failure goes to the builder's reason.
@@ -99,6 +100,9 @@ bool choice_applies(struct choice *choice, const struct variant *variant);
 // Leaves the variant configured if it is.
 bool choice_is_usable(struct choice *choice, const struct variant *variant);
 void variant_tests_compile(const struct stream_selector *selector);
+// Computes the references of some open self-tests from `first` on, side by side, and returns the index after
+// the last. That is only for speed.
+size_t variant_tests_compute_references(const struct stream_selector *selector, size_t first);
 // A variant with a kernel that has failed by now is not run: its other kernels would get the blame.
 bool variant_test_run(struct stream_selector *selector, const struct self_test *test, struct error *error);
 // The kernels that have not passed become unknown again.

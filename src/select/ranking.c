@@ -9,7 +9,7 @@
 #include "select/tuning_cache.h"
 
 static uint64_t ranking_id(const struct family *family, const struct tuning_key *key) {
-    uint64_t id = hash_mix(hash_mix((uintptr_t)family, key->type), key->is_exhaustive);
+    uint64_t id = hash_mix(hash_mix(hash_mix(0, (uintptr_t)family), key->type), key->is_exhaustive);
     for (size_t i = 0; i < TUNING_KEY_SIZES; i++) {
         id = hash_mix(id, key->sizes[i]);
     }
@@ -153,7 +153,8 @@ static bool measure(struct stream_selector *selector, struct ranking_request *re
     char key[TUNING_KEY_BYTES], names[TUNING_VALUE_BYTES] = "";
     ranking_key(request->family, &request->key, key);
     if (!drop_uncompilable(run, key, &request->failure) ||
-        (run->candidate_count && !case_run_time(run, request->key.is_exhaustive, &request->failure))) {
+        (run->candidate_count &&
+         !case_run_time(run, &selector->timing_memory, request->key.is_exhaustive, &request->failure))) {
         return false;
     }
     qsort(run->candidates, run->candidate_count, sizeof *run->candidates, compare_candidates);
@@ -201,7 +202,8 @@ static bool run_self_tests(struct stream_selector *selector, struct ranking_requ
             find_candidates(selector, &requests[i]);
         }
         variant_tests_compile(selector);
-        for (size_t i = 0; ok && i < selector->self_test_count; i++) {
+        for (size_t i = 0, computed = 0; ok && i < selector->self_test_count; i++) {
+            computed = i < computed ? computed : variant_tests_compute_references(selector, i);
             const bool is_needed = is_first && i < needed;
             ok = variant_test_run(selector, &selector->self_tests[i], is_needed ? error : untested) ||
                  !is_needed;
@@ -242,6 +244,7 @@ bool selector_settle(struct selector *selector, bool *has_changed, struct error 
         entry->ranking = ranking;
         case_run_destroy(request->run);
     }
+    case_memory_release(&own->timing_memory);
     if (has_requests) {
         log_line(LOG_DEBUG, "self-tests took %.2f s, and %zu rankings %.2f s", tested - started,
                  own->ranking_count, os_seconds() - tested);
@@ -262,5 +265,6 @@ bool selector_rank(struct selector *selector, const struct family *family, const
         load_ranking(own, family, key, ranking) ||
         (run_self_tests(own, &request, 1, &untested, error) && rank(own, &request, &untested, ranking));
     case_run_destroy(request.run);
+    case_memory_release(&own->timing_memory);
     return ok || error_set(error, "%s", request.failure.text);
 }

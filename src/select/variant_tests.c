@@ -1,5 +1,9 @@
 // Requests and runs the self-tests of the kernels that a variant emits.
+#include "base/parallel.h"
 #include "select/internal.h"
+
+// A reference may take tens of MiB.
+#define MOST_REFERENCES 16
 
 static uint64_t modes_of(const struct choice *choice) {
     return choice->family->modes ? choice->family->modes(choice->problem, choice->config) : 0;
@@ -122,6 +126,16 @@ bool choice_is_usable(struct choice *choice, const struct variant *variant) {
            (!needed || (choice_applies(choice, needed) && !has_failed(choice, needed) &&
                         choice_applies(choice, variant))) &&
            !has_failed(choice, variant);
+}
+
+static void compute_reference(void *tests, size_t index) {
+    case_compute_reference(&((struct self_test *)tests)[index].run->tensors.seeded, &(struct error){0});
+}
+
+size_t variant_tests_compute_references(const struct stream_selector *selector, size_t first) {
+    const size_t count = min_u64(selector->self_test_count - first, MOST_REFERENCES);
+    parallel_for(count, compute_reference, selector->self_tests + first);
+    return first + count;
 }
 
 bool variant_test_run(struct stream_selector *selector, const struct self_test *test, struct error *error) {

@@ -10,7 +10,7 @@
 static const char passed[] = "passed";
 
 uint64_t verdict_id(const struct gpu_kernel *kernel, uint64_t modes) {
-    return hash_mix(gpu_kernel_hash((uintptr_t)kernel->shader, kernel), modes) | 1;
+    return hash_mix(gpu_kernel_hash(hash_mix(0, (uintptr_t)kernel->shader), kernel), modes) | 1;
 }
 
 static const char *kernel_key(const struct gpu_kernel *kernel, uint64_t modes, char key[TUNING_KEY_BYTES]) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "select/internal.h"
 #include "select/tuning_cache.h"
 #include "support/test.h"
 
@@ -96,7 +97,23 @@ static void damage_costs_only_a_measurement(void **state) {
     globfree(&found);
 }
 
+// A kernel that shared another's id would count as tested. Shaders lie in arrays, so their addresses differ
+// in the same bits as the sizes of workgroups.
+static void kernels_do_not_share_a_verdict(void **state) {
+    (void)state;
+    enum { SHADERS = 64, SIZES = 5 };
+    static const struct gpu_shader shaders[SHADERS];
+    uint64_t ids[SHADERS * SIZES];
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        ids[i] = verdict_id(&(struct gpu_kernel){&shaders[i / SIZES], 64U << i % SIZES}, 0);
+        for (size_t earlier = 0; earlier < i; earlier++) {
+            assert_int_not_equal(ids[i], ids[earlier]);
+        }
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(damage_costs_only_a_measurement)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(damage_costs_only_a_measurement),
+                                       cmocka_unit_test(kernels_do_not_share_a_verdict)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
