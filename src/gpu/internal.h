@@ -80,23 +80,31 @@ void tables_release(struct gpu_device *device);
 // queue.c
 struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
+#define MAX_SUBMITTED_COMMANDS 2
 // One submission, after any gathered transfers.
-gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands);
+gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *commands, size_t command_count);
 
 // transfers.c
+#define MAX_READBACKS 4
+// A larger download takes longer than its round trip.
+#define MAX_READBACK_BYTES (256 * KIB)
 // The small downloads that have followed a program's run, as when the CPU computes a layer's experts. Later
-// runs are followed by their copies at once, which saves a round trip for each. The zero value is empty.
+// runs have their copies in the same submission, which saves a round trip for each. The zero value is empty.
 struct readbacks {
     struct readback {
-        struct gpu_span source, staging;
+        struct gpu_span source;
         uint64_t bytes;
-    } items[4];
+    } items[MAX_READBACKS];
     size_t count;
+    VkCommandBuffer commands; // copy the first `recorded` items
+    size_t recorded;
     // The device's count when the items were noted. Their spans are stale once it has released more.
     uint64_t buffers_released;
 };
-// After a run: queues the copies, and has the downloads that follow noted in `readbacks`.
-void readbacks_begin(struct queue *queue, struct readbacks *readbacks);
+// Submits a program's last commands with the copies, and has the downloads that follow noted in `readbacks`.
+// The copies are recorded in the program's pool.
+gpu_timeline_value readbacks_submit(struct queue *queue, struct readbacks *readbacks, VkCommandPool pool,
+                                    VkCommandBuffer commands);
 // Before they are freed.
 void readbacks_end(struct queue *queue, const struct readbacks *readbacks);
 

@@ -236,10 +236,13 @@ void gpu_program_destroy(struct gpu_program *program) {
 }
 
 bool gpu_program_run(struct gpu_program *program, struct error *error) {
-    for (size_t i = 0; i < program->submission_count; i++) {
-        program->last_run = queue_submit(program->device->queue, program->submissions[i]);
+    struct queue *queue = program->device->queue;
+    const size_t last = program->submission_count - 1;
+    for (size_t i = 0; i < last; i++) {
+        queue_submit(queue, &program->submissions[i], 1);
     }
-    readbacks_begin(program->device->queue, &program->readbacks);
+    program->last_run =
+        readbacks_submit(queue, &program->readbacks, program->pool, program->submissions[last]);
     return gpu_check(program->device, error);
 }
 

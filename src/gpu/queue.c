@@ -52,9 +52,11 @@ static bool create_objects(struct queue *queue, struct error *error) {
         ok = commands_allocate(device, queue->pool, &queue->batches[i].commands, error);
     }
     queue->markers = ok ? markers_create(device, queue->pool, error) : NULL;
-    queue->staging = queue->markers
-                         ? gpu_buffer_create(device, GPU_MEMORY_HOST, BATCH_COUNT * STAGING_BYTES, error)
-                         : NULL;
+    queue->staging =
+        queue->markers
+            ? gpu_buffer_create(device, GPU_MEMORY_HOST,
+                                BATCH_COUNT * STAGING_BYTES + MAX_READBACKS * MAX_READBACK_BYTES, error)
+            : NULL;
     queue->index_report =
         queue->staging ? gpu_buffer_create(device, GPU_MEMORY_HOST, INDEX_REPORT_BYTES, error) : NULL;
     if (queue->index_report) {
@@ -98,9 +100,9 @@ void queue_destroy(struct queue *queue) {
     free(queue);
 }
 
-gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands) {
+gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *commands, size_t command_count) {
     const struct device_api *vk = &queue->device->vk;
-    VkCommandBuffer list[3];
+    VkCommandBuffer list[MAX_SUBMITTED_COMMANDS + 2];
     uint32_t count = 0;
     pthread_mutex_lock(&queue->lock);
     const gpu_timeline_value next = queue->submitted + 1;
@@ -112,8 +114,8 @@ gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands) {
         batch->timeline_value = next;
         queue->gathering = false;
     }
-    if (commands) {
-        list[count++] = commands;
+    for (size_t i = 0; i < command_count; i++) {
+        list[count++] = commands[i];
     }
     if (count) {
         gpu_wait(queue->device, next - min_u64(next, MARKER_SLOTS));
@@ -138,7 +140,7 @@ gpu_timeline_value queue_submit(struct queue *queue, VkCommandBuffer commands) {
 }
 
 gpu_timeline_value gpu_flush(struct gpu_device *device) {
-    return queue_submit(device->queue, VK_NULL_HANDLE);
+    return queue_submit(device->queue, NULL, 0);
 }
 
 static bool poll_until(struct queue *queue, gpu_timeline_value timeline_value) {

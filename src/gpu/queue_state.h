@@ -21,7 +21,7 @@ struct queue {
     VkQueue handle;
     VkSemaphore timeline;
     VkCommandPool pool;
-    struct gpu_buffer *staging; // BATCH_COUNT parts
+    struct gpu_buffer *staging; // BATCH_COUNT parts, and then the readbacks'
     struct gpu_buffer *index_report;
     struct markers *markers;
     atomic_uint_fast64_t completed;
@@ -39,7 +39,7 @@ struct queue {
     struct range unordered[2 * MAX_UNORDERED];
     size_t unordered_count;
     struct readbacks *readbacks;     // of the program that ran last, or NULL
-    gpu_timeline_value read_back_by; // the submission that copied them; 0 if none did
+    gpu_timeline_value read_back_by; // its last submission
 };
 
 // Latches and logs the first failure. Returns false.

@@ -5,13 +5,11 @@
 
 // Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
 #define MAX_INLINE_BYTES (16 * KIB)
-// A larger download takes longer than its round trip.
-#define MAX_READBACK_BYTES (256 * KIB)
 
 // Opens a batch that has this much staging memory left. The lock is held from here on.
 static bool gather(struct queue *queue, uint64_t staging_bytes) {
     if (queue->gathering && queue->staged_bytes + staging_bytes > STAGING_BYTES) {
-        queue_submit(queue, VK_NULL_HANDLE);
+        queue_submit(queue, NULL, 0);
     }
     if (queue->gathering || queue->failed) {
         return !queue->failed;
@@ -60,17 +58,23 @@ static VkCommandBuffer order_transfer(struct queue *queue, struct range target, 
     return commands;
 }
 
+static void record_copy(VkCommandBuffer commands, struct gpu_span target, struct gpu_span source,
+                        uint64_t bytes) {
+    const VkBufferCopy region = {.srcOffset = source.buffer->start + source.offset,
+                                 .dstOffset = target.buffer->start + target.offset,
+                                 .size = bytes};
+    target.buffer->device->vk.CmdCopyBuffer(commands, source.buffer->handle, target.buffer->handle, 1,
+                                            &region);
+}
+
 void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes) {
     struct queue *queue = target.buffer->device->queue;
     pthread_mutex_lock(&queue->lock);
     if (bytes && gather(queue, 0)) {
-        const VkBufferCopy region = {.srcOffset = source.buffer->start + source.offset,
-                                     .dstOffset = target.buffer->start + target.offset,
-                                     .size = bytes};
         VkCommandBuffer commands =
             order_transfer(queue, span_range(target, bytes), span_range(source, bytes));
         queue->only_uploads &= source.buffer == queue->staging;
-        queue->device->vk.CmdCopyBuffer(commands, source.buffer->handle, target.buffer->handle, 1, &region);
+        record_copy(commands, target, source, bytes);
     }
     pthread_mutex_unlock(&queue->lock);
 }
@@ -108,23 +112,48 @@ void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
 static void drop_stale_readbacks(const struct queue *queue, struct readbacks *readbacks) {
     const uint64_t released = queue->device->buffers_released;
     if (readbacks->buffers_released != released) {
-        *readbacks = (struct readbacks){.buffers_released = released};
+        *readbacks = (struct readbacks){.commands = readbacks->commands, .buffers_released = released};
     }
 }
 
-void readbacks_begin(struct queue *queue, struct readbacks *readbacks) {
+// All programs share these places, since only the last one's copies serve.
+static struct gpu_span readback_staging(const struct queue *queue, size_t index) {
+    return (struct gpu_span){queue->staging, BATCH_COUNT * STAGING_BYTES + index * MAX_READBACK_BYTES};
+}
+
+static bool record_readbacks(struct queue *queue, struct readbacks *readbacks, VkCommandPool pool,
+                             struct error *error) {
+    struct gpu_device *device = queue->device;
+    if (readbacks->commands) {
+        gpu_wait(device, queue->submitted); // they may still be running
+    }
+    if (!(readbacks->commands || commands_allocate(device, pool, &readbacks->commands, error)) ||
+        !commands_begin(device, readbacks->commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT, error)) {
+        return false;
+    }
+    for (size_t i = 0; i < readbacks->count; i++) {
+        record_copy(readbacks->commands, readback_staging(queue, i), readbacks->items[i].source,
+                    readbacks->items[i].bytes);
+    }
+    commands_full_barrier(device, readbacks->commands);
+    readbacks->recorded = readbacks->count;
+    return api_succeeded(device->vk.EndCommandBuffer(readbacks->commands), "recording transfers", error);
+}
+
+gpu_timeline_value readbacks_submit(struct queue *queue, struct readbacks *readbacks, VkCommandPool pool,
+                                    VkCommandBuffer commands) {
     pthread_mutex_lock(&queue->lock);
     drop_stale_readbacks(queue, readbacks);
-    queue->readbacks = readbacks;
-    queue->read_back_by = 0;
-    if (readbacks->count && gather(queue, COUNT_OF(readbacks->items) * MAX_READBACK_BYTES)) {
-        for (struct readback *item = readbacks->items; item < readbacks->items + readbacks->count; item++) {
-            item->staging = take_staging(queue, item->bytes);
-            gpu_copy(item->staging, item->source, item->bytes);
-        }
-        queue->read_back_by = gpu_flush(queue->device);
+    struct error cause;
+    if (readbacks->recorded < readbacks->count && !record_readbacks(queue, readbacks, pool, &cause)) {
+        queue_fail(queue, &cause);
     }
+    const gpu_timeline_value submitted =
+        queue_submit(queue, (VkCommandBuffer[]){commands, readbacks->commands}, readbacks->recorded ? 2 : 1);
+    queue->readbacks = readbacks;
+    queue->read_back_by = submitted;
     pthread_mutex_unlock(&queue->lock);
+    return submitted;
 }
 
 void readbacks_end(struct queue *queue, const struct readbacks *readbacks) {
@@ -141,19 +170,20 @@ static bool take_readback(struct queue *queue, void *data, struct gpu_span sourc
         return false;
     }
     drop_stale_readbacks(queue, readbacks);
-    for (const struct readback *item = readbacks->items; item < readbacks->items + readbacks->count; item++) {
+    for (size_t i = 0; i < readbacks->count; i++) {
+        const struct readback *item = &readbacks->items[i];
         if (item->source.buffer == source.buffer && item->source.offset == source.offset &&
             item->bytes == bytes) {
-            const bool is_current = item->staging.buffer && queue->read_back_by == queue->submitted &&
+            const bool is_current = i < readbacks->recorded && queue->read_back_by == queue->submitted &&
                                     !queue->gathering && gpu_wait(queue->device, queue->read_back_by);
             if (is_current) {
-                memcpy(data, span_mapping(item->staging), bytes);
+                memcpy(data, span_mapping(readback_staging(queue, i)), bytes);
             }
             return is_current;
         }
     }
     if (readbacks->count < COUNT_OF(readbacks->items)) {
-        readbacks->items[readbacks->count++] = (struct readback){source, .bytes = bytes};
+        readbacks->items[readbacks->count++] = (struct readback){source, bytes};
     }
     return false;
 }
