@@ -15,5 +15,5 @@ target_link_libraries(delta-model PRIVATE test-support-model)
 scoria_add_run(delta-model COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/model.sh")
 
 foreach(program delta-kernels delta-redo delta-model)
-    target_link_options(${program} PRIVATE LINKER:--wrap=builder_emit)
+    target_link_options(${program} PRIVATE LINKER:--wrap=builder_emit LINKER:--wrap=delta_emit_chunks)
 endforeach()

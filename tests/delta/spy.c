@@ -1,7 +1,7 @@
 #include "delta/spy.h"
 
 #include "kernel/match.h"
-#include "ops/delta/delta.h"
+#include "ops/delta/emit.h"
 #include "shaders.h"
 
 static bool drops_redo;
@@ -27,6 +27,15 @@ static bool has_fused_copy(const struct match *match) {
 
 // NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
 void __real_builder_emit(struct builder *builder, const struct dispatch *dispatch);
+void __real_delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
+                              struct delta_scan_shape shape, struct gpu_kernel scan);
+
+void __wrap_delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
+                              struct delta_scan_shape shape, struct gpu_kernel scan) {
+    struct delta_net watched = *net;
+    watched.skips_redo |= drops_redo;
+    __real_delta_emit_chunks(builder, &watched, end, shape, scan);
+}
 
 void __wrap_builder_emit(struct builder *builder, const struct dispatch *dispatch) {
     const delta_arguments *arguments = dispatch->arguments;
@@ -34,10 +43,6 @@ void __wrap_builder_emit(struct builder *builder, const struct dispatch *dispatc
     const bool is_redo = token_by_token && (arguments->modes & DELTA_REDO);
     const bool scans = dispatch->kernel.shader == &shader_delta_scan ||
                        dispatch->kernel.shader == &shader_delta_scan_compact;
-    if (is_redo && drops_redo) {
-        builder->binding_count = 0;
-        return;
-    }
     // A dry run has no code, and a self-test no selector.
     if (builder->code && builder->target->selector && !is_redo && (token_by_token || scans)) {
         counts.token_by_token += token_by_token;

@@ -131,7 +131,9 @@ static void a_row_outside_the_cache_gives_nan(void **state) {
 
 static void both_sides_of_every_edge(void **state) {
     (void)state;
-    const size_t edges[] = {8, 16, 32, 48, 64, DELTA_PIECE_TOKENS};
+    enum { TAIL = DELTA_TAIL_TOKENS };
+    const size_t edges[] = {8,         8 + TAIL,  16 + TAIL,          32 + TAIL,
+                            48 + TAIL, 64 + TAIL, DELTA_PIECE_TOKENS, DELTA_PIECE_TOKENS + TAIL};
     for (size_t i = 0; i < COUNT_OF(edges); i++) {
         for (size_t tokens = edges[i] - 1; tokens <= edges[i] + 1; tokens++) {
             check_both_gate_forms(
@@ -143,7 +145,7 @@ static void both_sides_of_every_edge(void **state) {
 static void snapshots(void **state) {
     (void)state;
     const size_t tokens_and_snapshots[][2] = {{3, 5},  {12, 12}, {18, 3},
-                                              {19, 3}, {40, 20}, {DELTA_PIECE_TOKENS + 2, 4}};
+                                              {19, 3}, {40, 20}, {DELTA_PIECE_TOKENS + 9, 4}};
     for (size_t i = 0; i < COUNT_OF(tokens_and_snapshots); i++) {
         check_both_gate_forms((struct sample_kind){{.head_size = 32,
                                                     .heads = 1,
@@ -244,6 +246,27 @@ static void a_token_has_the_same_bits_in_batches_of_one_to_eight(void **state) {
         (struct sample_kind){{.head_size = 128, .heads = 2, .tokens = 8, .per_channel = true}});
 }
 
+// Speculative decoding keeps a snapshot for each token that it may roll back.
+static void snapshots_change_no_bit_of_a_prompt(void **state) {
+    (void)state;
+    for (size_t snapshots = 2; snapshots <= MAX_FIXED_TOKENS; snapshots += 3) {
+        struct sample kept = sample_make(
+            (struct sample_kind){{.head_size = 32, .heads = 2, .tokens = 60, .snapshots = snapshots}});
+        struct sample plain = kept;
+        plain.sizes.snapshots = 1;
+        FOR_EACH_VARIANT(variant) {
+            float *with = run_sample(&kept, PACKED, variant->name),
+                  *without = run_sample(&plain, PACKED, variant->name);
+            assert_memory_equal(with, without,
+                                (delta_output_count(&plain.sizes) + delta_snapshot_count(&plain.sizes)) *
+                                    sizeof(float));
+            free(with);
+            free(without);
+        }
+        sample_free(&kept);
+    }
+}
+
 static void malformed_nodes_are_declined(void **state) {
     (void)state;
     struct sample sample = sample_make(
@@ -286,6 +309,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(strong_and_weak_gates_in_one_head),
         cmocka_unit_test(scaled_inputs),
         cmocka_unit_test(a_token_has_the_same_bits_in_batches_of_one_to_eight),
+        cmocka_unit_test(snapshots_change_no_bit_of_a_prompt),
         cmocka_unit_test(malformed_nodes_are_declined),
     };
     const struct CMUnitTest slow_tests[] = {cmocka_unit_test(every_head_size_in_a_prompt),

@@ -38,7 +38,13 @@ static void check_lines(const struct sample *sample, const float *result, size_t
 }
 
 // A token in the middle of the second chunk, and a column of the second workgroup.
-enum { ODD_SIZE = 32, ODD_TOKENS = 40, ODD_TOKEN = 25, ODD_COLUMN = 21 };
+enum {
+    ODD_SIZE = 32,
+    SCANNED = 40,
+    ODD_TOKENS = SCANNED + DELTA_TAIL_TOKENS,
+    ODD_TOKEN = 25,
+    ODD_COLUMN = 21
+};
 
 typedef void sample_change(struct sample *sample, float amount);
 
@@ -85,10 +91,11 @@ static void scale_values_and_state(struct sample *sample, float factor) {
 }
 
 static void scale_the_end_of_a_column(struct sample *sample, float factor) {
-    scale(sample->values + (size_t)(ODD_TOKENS - 2) * ODD_SIZE + ODD_COLUMN, ODD_SIZE, 2, factor);
+    scale(sample->values + (size_t)(SCANNED - 2) * ODD_SIZE + ODD_COLUMN, ODD_SIZE, 2 + DELTA_TAIL_TOKENS,
+          factor);
     const size_t width = sample->sizes.per_channel ? ODD_SIZE : 1;
     for (size_t i = 0; i < width; i++) {
-        sample->gates[(ODD_TOKENS - 2) * width + i] = -100;
+        sample->gates[(SCANNED - 2) * width + i] = -100;
     }
 }
 
@@ -177,16 +184,19 @@ static void a_non_finite_token_leaves_earlier_outputs_alone(void **state) {
     }
 }
 
-// Whether a chunked variant left these columns of one head with the bits of the token-by-token kernel.
+// Whether a chunked variant left this column of one head's outputs with the bits of the token-by-token
+// kernel.
 static bool was_redone(const struct sample *sample, const float *chunked, const float *exact, size_t head,
                        size_t column) {
     const struct delta_sizes *sizes = &sample->sizes;
-    const size_t first = delta_output_count(sizes) + (head * sizes->head_size + column) * sizes->head_size;
+    const size_t token_floats = sizes->heads * sizes->head_size;
+    const size_t first =
+        head / sizes->heads * sizes->tokens * token_floats + head % sizes->heads * sizes->head_size + column;
     size_t equal = 0;
-    for (size_t i = first; i < first + sizes->head_size; i++) {
-        equal += chunked[i] == exact[i];
+    for (size_t token = 0; token < sizes->tokens; token++) {
+        equal += chunked[first + token * token_floats] == exact[first + token * token_floats];
     }
-    return equal == sizes->head_size;
+    return equal == sizes->tokens;
 }
 
 // Heads count over both sequences. Only the last one is odd, and only in its last column.
@@ -196,7 +206,7 @@ static void only_the_columns_that_need_it_are_redone(void **state) {
     for (enum gate_kind gates = GATES_MILD; gates <= GATES_RAW; gates++) {
         struct sample sample = sample_make((struct sample_kind){
             {.head_size = size, .heads = heads / 2, .tokens = 50, .sequences = 2}, gates});
-        sample.values[delta_output_count(&sample.sizes) - 1] = 1e20F;
+        sample.values[delta_output_count(&sample.sizes) - DELTA_TAIL_TOKENS * heads / 2 * size - 1] = 1e20F;
         float *exact = run_sample(&sample, PACKED, "delta_tokens_1");
         FOR_EACH_VARIANT(variant) {
             float *chunked = run_sample(&sample, PACKED, variant->name);

@@ -19,6 +19,10 @@
 #define DELTA_ALIGNED_CONSTANT 5
 #define DELTA_COLUMNS_CONSTANT 6      // of the scan
 #define DELTA_TEAM_COLUMNS_CONSTANT 6 // of the token-by-token kernel
+// A small batch is all latency, so its kernel is built for its modes, and for one block of 1, 4 or 8 tokens.
+// For a prompt both are 0.
+#define DELTA_MODES_CONSTANT 7
+#define DELTA_BLOCK_CONSTANT 8
 
 // Bits of `modes`.
 #define DELTA_RAW_GATE 1U // g = gate_scale * softplus(g + gate_bias)
@@ -27,7 +31,11 @@
 #define DELTA_NORMS 8U    // queries and keys are RMS_NORM(row, norm_epsilon) * norm_scale
 // Queries, keys and values are the newest samples of a convolution; see convolution.glsl.
 #define DELTA_CONVOLVES 16U
-#define DELTA_REDO 32U // delta_tokens takes only the columns that the scan has flagged
+// delta_tokens follows a scan. It redoes the columns that are flagged, and takes the others on from where the
+// scan has stopped.
+#define DELTA_REDO 32U
+#define DELTA_SCANNED_SHIFT \
+    8 // with DELTA_REDO, the bits from here up count the tokens that the scan has taken
 
 // Value columns that share one of `redo_flags`.
 #define DELTA_FLAG_COLUMNS 16

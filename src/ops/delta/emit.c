@@ -68,12 +68,19 @@ static uint32_t team_lanes(const struct gpu_caps *caps, const struct delta_net *
 }
 
 struct gpu_kernel delta_tokens_kernel(const struct delta_net *net, uint32_t team_columns) {
+    const uint32_t tokens = net->arguments.sequence_tokens;
+    const uint32_t block = tokens > DELTA_BLOCK(net->head_size, net->per_channel) ? 0
+                           : tokens > 4                                           ? 8
+                           : tokens > 1                                           ? 4
+                                                                                  : 1;
     return (struct gpu_kernel){&shader_delta_tokens,
                                THREADS,
                                {[DELTA_HEAD_SIZE_CONSTANT] = net->head_size,
                                 [DELTA_PER_CHANNEL_CONSTANT] = net->per_channel,
                                 [DELTA_ALIGNED_CONSTANT] = net->aligned,
-                                [DELTA_TEAM_COLUMNS_CONSTANT] = team_columns}};
+                                [DELTA_TEAM_COLUMNS_CONSTANT] = team_columns,
+                                [DELTA_MODES_CONSTANT] = block ? net->arguments.modes : 0,
+                                [DELTA_BLOCK_CONSTANT] = block}};
 }
 
 // All three kernels take the same arguments, and each binds only what it uses of them.
@@ -128,11 +135,14 @@ void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uin
 _Static_assert(THREADS / DELTA_TEAM_LANES * DELTA_REDO_TEAM_COLUMNS == DELTA_FLAG_COLUMNS,
                "a workgroup redoes the columns of one flag");
 
-// Redoes the columns that the scan of this piece has flagged. Subgroups have at least DELTA_TEAM_LANES lanes.
-static void emit_redo(struct builder *builder, const struct delta_net *piece) {
-    struct delta_net redo = *piece;
-    redo.arguments.modes |= DELTA_REDO;
-    emit_piece(builder, &redo, delta_tokens_kernel(piece, DELTA_REDO_TEAM_COLUMNS));
+// Redoes the columns that the scan of `scanned` has flagged, and takes all of them on to the end of `piece`,
+// which starts at the same token. Subgroups have at least DELTA_TEAM_LANES lanes.
+static void emit_redo(struct builder *builder, struct delta_net piece, const struct delta_net *scanned) {
+    piece.arguments.modes |= DELTA_REDO | scanned->arguments.tokens << DELTA_SCANNED_SHIFT;
+    piece.arguments.redo_flags = scanned->redo_flags.address;
+    piece.redo_flags = scanned->redo_flags;
+    bind_range(builder, ACCESS_READ_OVERWRITTEN, piece.snapshots);
+    emit_piece(builder, &piece, delta_tokens_kernel(&piece, DELTA_REDO_TEAM_COLUMNS));
 }
 
 // The bytes that one chunk takes over all heads and sequences.
@@ -272,19 +282,23 @@ void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uin
     const uint64_t piece_chunks = divide_up(all_chunks, pieces);
     const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;
     struct range areas[2];
+    uint32_t done = 0;
     for (uint32_t index = 0, first = 0; first < end; index++, first += piece_tokens) {
         if (index < COUNT_OF(areas)) {
             areas[index] = builder_temporary(builder, area_bytes(net, piece_chunks));
         }
         const struct range chunks = {areas[index % COUNT_OF(areas)].address, piece_chunks * chunk_bytes(net)};
-        struct delta_net piece = piece_of(net, first, (uint32_t)min_u64(first + piece_tokens, end));
+        done = (uint32_t)min_u64(first + piece_tokens, end);
+        struct delta_net piece = piece_of(net, first, done);
         piece.arguments.chunks = chunks.address;
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(net)};
         piece.arguments.redo_flags = piece.redo_flags.address;
         emit_prepare(builder, &piece, chunks);
         emit_scan(builder, &piece, chunks, shape, scan);
         if (!net->skips_redo) {
-            emit_redo(builder, &piece);
+            done += done == end ? (uint32_t)min_u64(net->arguments.tokens - end, DELTA_TAIL_TOKENS) : 0;
+            emit_redo(builder, piece_of(net, first, done), &piece);
         }
     }
+    delta_emit_tokens(builder, net, done, delta_tokens_kernel(net, DELTA_REDO_TEAM_COLUMNS));
 }

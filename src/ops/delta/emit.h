@@ -33,6 +33,9 @@ struct gpu_kernel delta_tokens_kernel(const struct delta_net *net, uint32_t team
 // Emits the token-by-token kernel for tokens from `first` on.
 void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uint32_t first,
                        struct gpu_kernel kernel);
+// The last tokens of a prompt go one by one, after the chunks: those that leave a snapshot, and at least as
+// many as a small batch could roll back. So a prompt has the same bits with and without speculative decoding.
+#define DELTA_TAIL_TOKENS (MAX_FIXED_TOKENS - 1)
 // The TEAM_COLUMNS of the token-by-token kernel that follows the chunked ones.
 #define DELTA_REDO_TEAM_COLUMNS 1
 
@@ -50,6 +53,7 @@ struct gpu_kernel delta_scan_kernel(const struct gpu_caps *caps, const struct de
 // NULL, or why the chunked kernels cannot take the node.
 const char *delta_chunks_obstacle(const struct builder *builder, const struct delta_net *net,
                                   struct delta_scan_shape shape);
-// Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot.
+// Emits the chunked kernels for the tokens before `end`, of which only the last may have a snapshot, and the
+// token-by-token one for the rest.
 void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
                        struct delta_scan_shape shape, struct gpu_kernel scan);

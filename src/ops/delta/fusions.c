@@ -110,50 +110,15 @@ static bool take_copy(struct builder *builder, struct delta_operands *operands) 
                                  !ranges_overlap(value_range(target), value_range(states)));
 }
 
-// Whether each token of the vectors lies in the same token of the convolution's result.
-static bool keeps_to_tokens(const struct value *vectors, const struct node *silu, const struct value *fresh) {
-    const uint64_t token_bytes = sizeof(float) * (uint64_t)fresh->ne[1];
-    const uint64_t head_end = vectors->offset - silu->result->offset +
-                              (uint64_t)(vectors->ne[1] - 1) * vectors->nb[1] +
-                              sizeof(float) * (uint64_t)vectors->ne[0];
-    return viewed_producer_of(vectors, OP_UNARY) == silu && vectors->ne[2] == fresh->ne[0] &&
-           head_end <= token_bytes && vectors->ne[3] == fresh->ne[2] &&
-           (vectors->ne[2] == 1 || vectors->nb[2] == token_bytes) &&
-           (vectors->ne[3] == 1 || vectors->nb[3] == token_bytes * (uint64_t)fresh->ne[0]);
-}
-
-// The fresh samples are the transpose of packed tokens. Filters have four taps, and start at a multiple of 16
-// bytes.
-static bool convolution_fits(const struct delta_convolution *convolution) {
-    const struct value *history = convolution->history, *filters = convolution->filters;
-    struct value tokens = *convolution->fresh;
-    tokens.ne[0] = convolution->fresh->ne[1];
-    tokens.ne[1] = convolution->fresh->ne[0];
-    tokens.nb[0] = convolution->fresh->nb[1];
-    tokens.nb[1] = convolution->fresh->nb[0];
-    return delta_is_packed(&tokens, value_elements(convolution->result)) &&
-           delta_is_packed(history, 3 * tokens.ne[0] * tokens.ne[2]) && filters->ne[0] == 4 &&
-           delta_is_packed(filters, 4 * tokens.ne[0]) && value_rows_aligned(filters, 16);
-}
-
-// The queries, keys and values of a few tokens are views of SILU(SSM_CONV(CONCAT(history, fresh), filters)).
-// The convolution's own dispatch still runs, beside the delta net, since it keeps the history.
+// The queries, keys and values of a few tokens are views of a convolution, whose fresh samples are packed.
 static bool recompute_convolution(struct builder *builder, struct delta_operands *operands) {
-    struct node *silu = match_recompute(builder, viewed_producer_of(operands->values, OP_UNARY));
-    struct node *convolution =
-        silu ? match_recompute(builder, reshaped_producer_of(node_source(silu, 0), OP_SSM_CONV)) : NULL;
-    struct node *concat =
-        convolution ? match_recompute(builder, producer_of(node_source(convolution, 0), OP_CONCAT)) : NULL;
-    if (!concat || node_word(silu, 0) != ACTIVATION_SILU || node_word(concat, 0) != 0 ||
-        operands->values->ne[2] > DELTA_BLOCK(operands->values->ne[0], operands->per_channel)) {
-        return false;
-    }
-    const struct value *fresh = node_source(concat, 1);
-    operands->convolution =
-        (struct delta_convolution){silu->result, node_source(concat, 0), fresh, node_source(convolution, 1)};
-    return value_is_contiguous(silu->result) && convolution_fits(&operands->convolution) &&
-           keeps_to_tokens(operands->queries, silu, fresh) && keeps_to_tokens(operands->keys, silu, fresh) &&
-           keeps_to_tokens(operands->values, silu, fresh);
+    struct convolution *convolution = &operands->convolution;
+    return operands->values->ne[2] <= DELTA_BLOCK(operands->values->ne[0], operands->per_channel) &&
+           convolution_recompute(builder, operands->values, convolution) && !convolution->biases &&
+           convolution_token_stride(convolution) == sizeof(float) * (uint64_t)convolution->fresh->ne[1] &&
+           convolution_covers(convolution, operands->queries) &&
+           convolution_covers(convolution, operands->keys) &&
+           convolution_covers(convolution, operands->values);
 }
 
 bool fuse_delta_net(struct builder *builder, struct node *node) {

@@ -172,18 +172,21 @@ static bool is_aligned(const struct delta_operands *operands, const delta_argume
 }
 
 // The kernel finds a channel's fresh sample where it would have found the convolution's result.
-static void read_samples(const struct delta_convolution *convolution, struct delta_net *net) {
+static void read_samples(const struct delta_operands *operands, struct delta_net *net) {
+    const struct convolution *convolution = &operands->convolution;
     delta_arguments *arguments = &net->arguments;
     arguments->modes |= DELTA_CONVOLVES;
     arguments->samples = value_address(convolution->fresh);
     arguments->history = value_address(convolution->history);
     arguments->filters = value_address(convolution->filters);
-    const uint64_t distance = arguments->samples - value_address(convolution->result);
-    arguments->queries.address += distance;
-    arguments->keys.address += distance;
-    arguments->values.address += distance;
-    arguments->values.token_stride = (u32)(sizeof(float) * (uint64_t)convolution->fresh->ne[1]);
-    net->aligned &= distance % 16 == 0;
+    arguments->queries.address = convolution_sample_address(convolution, operands->queries);
+    arguments->keys.address = convolution_sample_address(convolution, operands->keys);
+    arguments->values.address = convolution_sample_address(convolution, operands->values);
+    arguments->values.token_stride = (u32)convolution_token_stride(convolution);
+    net->aligned &= (value_address(convolution->result) | arguments->samples | arguments->history |
+                     arguments->values.token_stride) %
+                        16 ==
+                    0;
     net->queries = net->keys = net->values = value_range(convolution->fresh);
     net->history = value_range(convolution->history);
     net->filters = value_range(convolution->filters);
@@ -210,7 +213,7 @@ struct delta_net delta_net_of(const struct delta_operands *operands) {
         .snapshots = value_range(&operands->snapshots),
     };
     if (operands->convolution.result) {
-        read_samples(&operands->convolution, &net);
+        read_samples(operands, &net);
     }
     return net;
 }

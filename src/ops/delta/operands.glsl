@@ -6,12 +6,16 @@
 layout(constant_id = DELTA_HEAD_SIZE_CONSTANT) const uint HEAD_SIZE = 128;
 layout(constant_id = DELTA_PER_CHANNEL_CONSTANT) const bool PER_CHANNEL = false; // a gate for each key channel (KDA)
 layout(constant_id = DELTA_ALIGNED_CONSTANT) const bool ALIGNED = true; // every row starts at a multiple of 16 bytes
+layout(constant_id = DELTA_MODES_CONSTANT) const uint FIXED_MODES = 0;
+layout(constant_id = DELTA_BLOCK_CONSTANT) const uint FIXED_BLOCK = 0;
+const bool IS_ONE_TOKEN = FIXED_BLOCK == 1;
 const uint VEC4S = HEAD_SIZE / 4;
 // A vector of decays leaves fewer registers, so where that would spill, operands are loaded just before their use.
 const bool LOADS_LATE = (QUIRKS & (PER_CHANNEL ? QUIRK_SPILLS_READILY : 0u)) != 0;
 
 #define HEAD GROUP.y
 #define SEQUENCE GROUP.z
+#define TOKENS (IS_ONE_TOKEN ? 1 : args.tokens)
 
 vec4 load_vec4(u64 address) {
     if (ALIGNED) {
@@ -31,7 +35,7 @@ void store_vec4(u64 address, vec4 value) {
 }
 
 bool has_mode(uint mode) {
-    return (args.modes & mode) != 0;
+    return ((FIXED_BLOCK > 0 ? FIXED_MODES : args.modes & ~DELTA_CONVOLVES) & mode) != 0;
 }
 
 u64 first_row_address(delta_vectors vectors, uint head, uint sequence) {

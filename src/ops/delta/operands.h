@@ -1,13 +1,9 @@
 // The tensors of a GATED_DELTA_NET node, which a fusion may swap for those of the nodes that it takes.
 #pragma once
 
+#include "kernel/convolution.h"
 #include "kernel/state_rows.h"
 #include "ops/delta/emit.h"
-
-// The operands of a convolution that the kernel recomputes, and the result that it would otherwise read.
-struct delta_convolution {
-    const struct value *result, *history, *fresh, *filters;
-};
 
 struct delta_operands {
     const struct value *queries, *keys, *values, *result;
@@ -21,7 +17,7 @@ struct delta_operands {
     uint32_t slots; // the snapshots that are written
     // [state, sequences, slots]. They lie after the outputs or, if their copy is fused, in its target.
     struct value snapshots;
-    struct delta_convolution convolution;
+    struct convolution convolution; // that the kernel recomputes
 };
 
 // Reads and checks a node in any of its forms, or declines.

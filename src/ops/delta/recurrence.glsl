@@ -8,9 +8,11 @@ const uint SUBGROUP_TEAMS = SUBGROUP_SIZE / TEAM_LANES;
 const uint TEAMS = THREADS / TEAM_LANES;
 const uint SLICE_VEC4S = VEC4S / TEAM_LANES;
 
-// Neighbouring lanes are in different teams and read the same key, which shared memory serves at once.
-#define TEAM (SUBGROUP * SUBGROUP_TEAMS + LANE % SUBGROUP_TEAMS)
-#define TEAM_LANE (LANE / SUBGROUP_TEAMS)
+// Neighbouring lanes are in different teams and read the same key, which shared memory serves at once. For one token
+// the state's loads and stores count for more, so there they take neighbouring bytes of it.
+const uint LANE_STRIDE = IS_ONE_TOKEN ? 1 : SUBGROUP_TEAMS;
+#define TEAM (SUBGROUP * SUBGROUP_TEAMS + (IS_ONE_TOKEN ? LANE / TEAM_LANES : LANE % SUBGROUP_TEAMS))
+#define TEAM_LANE (LANE / LANE_STRIDE % TEAM_LANES)
 
 const uint ROW_VEC4S = DELTA_ROW_PITCH(VEC4S);
 shared vec4 block_queries[BLOCK][ROW_VEC4S];
@@ -46,32 +48,38 @@ void fetch_gate_parameters() {
                                     : vec4(load_f32(args.gate_bias + 4 * HEAD));
 }
 
+// The token whose scalars a thread takes. In a small batch other subgroups have the vectors, and so run beside it.
+#define GATED_TOKEN (FIXED_BLOCK > 0 ? THREAD ^ THREADS / 2 : THREAD)
+
 // THREADS is a multiple of VEC4S, so a thread fetches the same channels of every token.
 void begin_fetching() {
     const uint key_head = HEAD % args.key_heads, key_sequence = SEQUENCE / args.sequences_per_key;
     first_query = first_row_address(args.queries, key_head, key_sequence) + 16 * (THREAD % VEC4S);
     first_key = first_row_address(args.keys, key_head, key_sequence) + 16 * (THREAD % VEC4S);
-    if (!LOADS_LATE && has_mode(DELTA_RAW_GATE)) {
+    if (!LOADS_LATE && has_mode(DELTA_RAW_GATE) && (PER_CHANNEL || GATED_TOKEN < BLOCK)) {
         fetch_gate_parameters();
     }
 }
 
+// A convolution computes the queries and the keys instead.
 void fetch_block(uint first) {
-    const uint count = min(BLOCK, args.tokens - first);
+    const uint count = min(BLOCK, TOKENS - first);
     [[unroll]] for (uint n = 0; n < FETCHED_VEC4S; n++) {
         const uint token = (n * THREADS + THREAD) / VEC4S;
         if (token < count) {
-            fetched.queries[n] = load_vec4(first_query + (first + token) * args.queries.token_stride);
-            fetched.keys[n] = load_vec4(first_key + (first + token) * args.keys.token_stride);
+            if (!has_mode(DELTA_CONVOLVES)) {
+                fetched.queries[n] = load_vec4(first_query + (first + token) * args.queries.token_stride);
+                fetched.keys[n] = load_vec4(first_key + (first + token) * args.keys.token_stride);
+            }
             if (PER_CHANNEL) {
                 fetched.gates[n] = load_vec4(args.gates + 16 * (packed_row(first + token) * VEC4S + THREAD % VEC4S));
             }
         }
     }
-    if (THREAD < count) {
-        fetched.beta = load_f32(args.betas + 4 * packed_row(first + THREAD));
+    if (GATED_TOKEN < count) {
+        fetched.beta = load_f32(args.betas + 4 * packed_row(first + GATED_TOKEN));
         if (!PER_CHANNEL) {
-            fetched.gate = load_f32(args.gates + 4 * packed_row(first + THREAD));
+            fetched.gate = load_f32(args.gates + 4 * packed_row(first + GATED_TOKEN));
         }
     }
 }
@@ -148,9 +156,9 @@ void stage_block(uint count) {
             }
         }
     }
-    if (THREAD < count) {
-        block_gates[THREAD] = vec2(has_mode(DELTA_RAW_BETA) ? sigmoid(fetched.beta) : fetched.beta,
-                                   PER_CHANNEL ? 1 : decay_of(fetched.gate, fetched.gate_bias.x, fetched.gate_scale));
+    if (GATED_TOKEN < count) {
+        block_gates[GATED_TOKEN] = vec2(has_mode(DELTA_RAW_BETA) ? sigmoid(fetched.beta) : fetched.beta,
+                                        PER_CHANNEL ? 1 : decay_of(fetched.gate, fetched.gate_bias.x, fetched.gate_scale));
     }
 }
 
@@ -186,7 +194,7 @@ float recalled[TEAM_COLUMNS];
 
 // The sums take each step together, so that the latencies of their shuffles overlap.
 void sum_over_team(bool with_recalled) {
-    [[unroll]] for (uint step = SUBGROUP_TEAMS; step < SUBGROUP_SIZE; step *= 2) {
+    [[unroll]] for (uint step = LANE_STRIDE; step < LANE_STRIDE * TEAM_LANES; step *= 2) {
         vec2 others[TEAM_COLUMNS];
         [[unroll]] for (uint c = 0; c < TEAM_COLUMNS; c++) {
             others[c].x = with_recalled ? subgroupShuffleXor(recalled[c], step) : 0;

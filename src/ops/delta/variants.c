@@ -15,9 +15,9 @@ struct delta_config {
     bool skips_redo;              // in a self-test, where the redo would cover up for a miscompiled scan
 };
 
-// Tokens that leave a snapshot go one by one, after the chunks.
 static uint32_t chunkable_tokens(const struct delta_operands *operands) {
-    return (uint32_t)operands->values->ne[2] - (operands->slots - 1);
+    const uint64_t tokens = (uint64_t)operands->values->ne[2];
+    return (uint32_t)(tokens - min_u64(tokens, max_u64(operands->slots - 1, DELTA_TAIL_TOKENS)));
 }
 
 static const char *configure_tokens(const struct builder *builder, const void *operands,
@@ -68,15 +68,13 @@ static void emit_chunks(struct builder *builder, const void *operands, const voi
     struct delta_net net = begin_net(builder, operands);
     net.skips_redo = config->skips_redo;
     delta_emit_chunks(builder, &net, chunkable_tokens(operands), config->scan, config->kernel);
-    delta_emit_tokens(builder, &net, chunkable_tokens(operands),
-                      delta_tokens_kernel(&net, DELTA_REDO_TEAM_COLUMNS));
 }
 
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
 
 // The queries, keys and values, as views of a convolution.
 static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_DIMS],
-                              struct ggml_tensor *vectors[3], struct delta_convolution *convolution) {
+                              struct ggml_tensor *vectors[3], struct convolution *convolution) {
     enum { TAPS = 4 };
     struct ggml_context *context = c->seeded.context;
     const int64_t channels = 3 * ne[0] * ne[1];
@@ -85,8 +83,8 @@ static void build_convolution(struct variant_case *c, const int64_t ne[GGML_MAX_
     struct ggml_tensor *filters = CASE_INPUT(&c->seeded, {TAPS, channels});
     struct ggml_tensor *result =
         ggml_silu(context, ggml_ssm_conv(context, ggml_concat(context, history, fresh, 0), filters));
-    *convolution = (struct delta_convolution){case_value(c, result), case_value(c, history),
-                                              case_value(c, fresh), case_value(c, filters)};
+    *convolution = (struct convolution){case_value(c, result), case_value(c, history), case_value(c, fresh),
+                                        case_value(c, filters)};
     for (int i = 0; i < 3; i++) {
         vectors[i] = ggml_view_4d(context, result, ne[0], ne[1], ne[2], ne[3], ne[0] * sizeof(float),
                                   result->nb[1], result->nb[2], i * ne[0] * ne[1] * sizeof(float));
@@ -106,7 +104,7 @@ static void build_case(struct variant_case *c, const struct tuning_key *key, uin
     struct seeded_case *seeded = &c->seeded;
     struct ggml_context *context = seeded->context;
     struct ggml_tensor *vectors[3];
-    struct delta_convolution convolution = {0};
+    struct convolution convolution = {0};
     if (modes & DELTA_CONVOLVES) {
         build_convolution(c, (int64_t[]){size, heads, tokens, sequences}, vectors, &convolution);
     }
@@ -166,10 +164,13 @@ static uint32_t modes_of(const void *operands, const void *config) {
     return delta_net_of(operands).arguments.modes;
 }
 
-// Two heads, whose state lasts over two chunks and a part of a third. A fused convolution gets 3 tokens.
+// Two heads, whose state lasts over two chunks and a part of a third, unless the kernel is built for a small
+// batch.
 static void self_test_case(struct variant_case *c, const void *problem, void *config, void *small_problem) {
     const struct delta_operands *operands = problem;
-    const uint64_t tokens = operands->convolution.result ? 3 : 2 * CHUNK_TOKENS + 3;
+    const struct gpu_kernel *kernel = config;
+    const uint32_t block = kernel->constants[DELTA_BLOCK_CONSTANT];
+    const uint64_t tokens = block ? max_u64(block - 1, 1) : 2 * CHUNK_TOKENS + 3 + DELTA_TAIL_TOKENS;
     const struct tuning_key sizes = {GGML_TYPE_F32,
                                      {operands->per_channel, operands->values->ne[0], 2, tokens}};
     ((struct delta_config *)config)->skips_redo = true;
@@ -205,7 +206,7 @@ bool delta_is_chunked(const struct variant *variant) {
 }
 
 // The numbers are the value columns of a workgroup of the scan, or of a team of lanes. The chunked kernels
-// leave the columns that they flag, and the tokens with a snapshot, to the token-by-token one.
+// leave the columns that they flag, and the last tokens, to the token-by-token one.
 static const struct variant variants[] = {
     {"delta_tokens_1", configure_tokens, emit_tokens, &(const uint32_t){DELTA_REDO_TEAM_COLUMNS}},
     {"delta_chunked_16", configure_chunks, emit_chunks, &(const struct delta_scan_shape){16, 4},

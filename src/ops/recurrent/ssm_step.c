@@ -1,9 +1,11 @@
 // The fusion rule of a Mamba-2 layer's few tokens. It is rooted at the ADD or at the GLU of
 //   y = SSM_SCAN(cache, x, [CONT of] steps + biases, A, B, C, rows);  CPY(y's snapshots, cache)
 //   [SWIGLU([CONT of] gates, ] y's outputs + x * D [)]
+// The convolution behind x, B and C is an optional part.
 #include "ops/recurrent/ssm_step.h"
 
 #include "kernel/activation.h"
+#include "kernel/convolution.h"
 #include "kernel/match.h"
 #include "kernel/snapshots.h"
 #include "kernel/state_rows.h"
@@ -18,6 +20,7 @@ struct ssm_step {
     const struct value *biases, *rates, *skips, *result;
     struct value snapshots;
     struct state_rows states;
+    struct convolution convolution; // that the kernel recomputes
 };
 
 static bool is_per_head(const struct value *value, int64_t heads) {
@@ -79,7 +82,7 @@ static bool kernel_fits(const struct ssm_step *step, uint64_t lanes, uint64_t la
     const struct value *values = step->values, *cache = step->states.cache, *rows = step->states.rows,
                        *snapshots = step->states.snapshots;
     const int64_t heads = values->ne[1];
-    return values->ne[2] <= MAX_FIXED_TOKENS && lane_vec4s <= MOST_LANE_VEC4S &&
+    return values->ne[2] <= SSM_STEP_MOST_TOKENS && lane_vec4s <= MOST_LANE_VEC4S &&
            (uint64_t)cache->ne[0] == 4 * lanes * lane_vec4s && snapshots->ne[0] < (1 << 29) &&
            is_per_head(step->biases, heads) && is_per_head(step->rates, heads) &&
            is_per_head(step->skips, heads) && token_stride(values, 2) && token_stride(step->steps, 1) &&
@@ -96,15 +99,40 @@ static ssm_tokens bind_tokens(struct builder *builder, const struct value *value
     return (ssm_tokens){bind_value(builder, ACCESS_READ, value), value ? token_stride(value, dim) : 0};
 }
 
+// x, B or C.
+static ssm_tokens bind_convolved(struct builder *builder, const struct ssm_step *step,
+                                 const struct value *value) {
+    const struct convolution *convolution = &step->convolution;
+    return convolution->result ? (ssm_tokens){convolution_sample_address(convolution, value),
+                                              convolution_token_stride(convolution)}
+                               : bind_tokens(builder, value, 2);
+}
+
+// The kernel takes B and C in vec4s, and stages them for all its tokens.
+static bool recompute_convolution(struct builder *builder, const struct ssm_step *step,
+                                  struct convolution *convolution) {
+    const uint64_t shared_bytes =
+        sizeof(float) * SSM_STEP_MOST_TOKENS * (2 * (uint64_t)step->keys->ne[0] + THREADS);
+    return convolution_recompute(builder, step->values, convolution) && convolution->biases &&
+           convolution_covers(convolution, step->values) && convolution_covers(convolution, step->keys) &&
+           convolution_covers(convolution, step->queries) &&
+           shared_bytes <= builder_caps(builder)->limits.shared_bytes && convolution->fresh->ne[1] % 4 == 0 &&
+           (value_address(convolution->result) | value_address(convolution->fresh) |
+            value_address(convolution->history) | convolution_token_stride(convolution)) %
+                   16 ==
+               0;
+}
+
 static void emit(struct builder *builder, const struct ssm_step *step, uint32_t lanes, uint32_t lane_vec4s) {
     const struct value *snapshots = step->states.snapshots;
+    const struct convolution *convolution = &step->convolution;
     const int64_t *ne = step->values->ne;
     const struct range rows = state_rows_emit(builder, &step->states);
     const ssm_step_arguments arguments = {
-        .values = bind_tokens(builder, step->values, 2),
+        .values = bind_convolved(builder, step, step->values),
         .gates = bind_tokens(builder, step->gates, 2),
-        .keys = bind_tokens(builder, step->keys, 2),
-        .queries = bind_tokens(builder, step->queries, 2),
+        .keys = bind_convolved(builder, step, step->keys),
+        .queries = bind_convolved(builder, step, step->queries),
         .steps = bind_tokens(builder, step->steps, 1),
         .biases = bind_value(builder, ACCESS_READ, step->biases),
         .rates = bind_value(builder, ACCESS_READ, step->rates),
@@ -115,6 +143,11 @@ static void emit(struct builder *builder, const struct ssm_step *step, uint32_t 
         .snapshot_stride = snapshots->nb[1],
         .slot_stride = snapshots->nb[2],
         .result = bind_value(builder, ACCESS_WRITE, step->result),
+        .samples = bind_value(builder, ACCESS_READ, convolution->fresh),
+        .history = bind_value(builder, ACCESS_READ, convolution->history),
+        .filters = bind_value(builder, ACCESS_READ, convolution->filters),
+        .sample_biases = bind_value(builder, ACCESS_READ, convolution->biases),
+        .sample_channels = convolution->result ? (u32)convolution->fresh->ne[1] : 0,
         .channels = (u32)ne[0],
         .heads = (u32)ne[1],
         .group_heads = (u32)(ne[1] / step->keys->ne[1]),
@@ -128,7 +161,8 @@ static void emit(struct builder *builder, const struct ssm_step *step, uint32_t 
                                                threads,
                                                {[SSM_STEP_LANES_CONSTANT] = lanes,
                                                 [SSM_STEP_VEC4S_CONSTANT] = lane_vec4s,
-                                                [SSM_STEP_GATED_CONSTANT] = step->gates != NULL}},
+                                                [SSM_STEP_GATED_CONSTANT] = step->gates != NULL,
+                                                [SSM_STEP_CONVOLVES_CONSTANT] = convolution->result != NULL}},
                                     .grid = {(uint32_t)divide_up(arguments.channels, threads / lanes),
                                              arguments.heads, (uint32_t)ne[3]},
                                     WITH_ARGUMENTS(arguments),
@@ -154,6 +188,10 @@ bool fuse_ssm_step(struct builder *builder, struct node *root) {
                                    builder_caps(builder)->limits.subgroup_size);
     if (!kernel_fits(&step, lanes, vec4s / lanes)) {
         return false;
+    }
+    const struct mark mark = match_mark(builder);
+    if (!match_commit(builder, &mark, recompute_convolution(builder, &step, &step.convolution))) {
+        step.convolution = (struct convolution){0};
     }
     emit(builder, &step, (uint32_t)lanes, (uint32_t)(vec4s / lanes));
     return true;
