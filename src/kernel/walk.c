@@ -2,7 +2,6 @@
 
 #define WALK_THREADS 256
 #define ROW_MOST_THREADS 1024
-#define ROW_MOST_HELD_VEC4S 4
 // Over three passes this stays below the 65,535 loop iterations at which some software drivers give up.
 #define ROW_MOST_VEC4S_PER_THREAD 4096
 
@@ -57,10 +56,10 @@ walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint
     return walk_of(extent, row_threads, threads, dispatch);
 }
 
-walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned,
+walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned, uint32_t held_vec4s,
                struct dispatch *dispatch) {
     const uint64_t vec4s = divide_up(extent[0], 4);
-    const uint64_t wanted = power_of_two_at_least(divide_up(vec4s, ROW_MOST_HELD_VEC4S));
+    const uint64_t wanted = power_of_two_at_least(divide_up(vec4s, held_vec4s));
     const uint32_t row_threads = builder_threads(builder, min_u64(wanted, ROW_MOST_THREADS));
     const bool by_subgroup = row_threads == builder_caps(builder)->limits.subgroup_size;
     const uint32_t threads = by_subgroup ? builder_threads(builder, WALK_THREADS / 2) : row_threads;

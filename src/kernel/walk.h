@@ -44,9 +44,10 @@ walk walk_shape(const uint64_t extent[4]);
 walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint32_t width,
                    struct dispatch *dispatch);
 // Each row gets a subgroup or a workgroup, for kernels on kernel/glsl/rows.glsl, whose constants this sets
-// too. `aligned` says that every operand has views_width 4. The order of a row's sums depends on its length
-// alone.
-walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned,
+// too. `aligned` says that every operand has views_width 4. Threads are added until each has `held_vec4s`,
+// which is at most ROW_MOST_HELD_VEC4S. The order of a row's sums depends on that and its length alone.
+#define ROW_MOST_HELD_VEC4S 4
+walk walk_rows(const struct builder *builder, const uint64_t extent[4], bool aligned, uint32_t held_vec4s,
                struct dispatch *dispatch);
 // Declines rows that walk_rows would give a thread too much of.
 bool builder_require_walkable_rows(struct builder *builder, uint64_t columns);

@@ -78,6 +78,18 @@ static uint32_t scale_span(enum ggml_type type) {
     }
 }
 
+static uint32_t run_distance(enum ggml_type type) {
+    switch (type) {
+    case GGML_TYPE_Q2_K:
+    case GGML_TYPE_Q3_K:
+    case GGML_TYPE_Q4_K:
+    case GGML_TYPE_Q5_K:
+    case GGML_TYPE_TQ2_0: return 2;
+    case GGML_TYPE_Q6_K: return 4;
+    default: return 1;
+    }
+}
+
 static bool blocks_are_aligned(const struct value *weights) {
     const size_t block_bytes = ggml_type_size(weights->type);
     const size_t alignment = min_u64(block_bytes & (~block_bytes + 1), 16);
@@ -99,8 +111,12 @@ bool weights_format(struct builder *builder, const struct value *weights, struct
     if (weights->ne[0] % ggml_blck_size(weights->type) != 0 || !blocks_are_aligned(weights)) {
         return builder_decline(builder, "a view of the weights cuts through their blocks");
     }
-    *format = (struct format){weights->type, (int)index, !has_blocks(weights->type),
-                              scale_span(weights->type), (uint32_t)grids[weights->type].bytes};
+    *format = (struct format){weights->type,
+                              (int)index,
+                              !has_blocks(weights->type),
+                              scale_span(weights->type),
+                              run_distance(weights->type),
+                              (uint32_t)grids[weights->type].bytes};
     return find_codebook(builder, format);
 }
 

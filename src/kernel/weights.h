@@ -8,7 +8,8 @@ struct format {
     enum ggml_type type;
     int index; // into the arrays of shaders that are built for each format
     bool is_float;
-    uint32_t scale_span; // of blocks: the neighbours that always share a scale and an offset, 16 or 32
+    uint32_t scale_span;   // of blocks: the neighbours that always share a scale and an offset, 16 or 32
+    uint32_t run_distance; // its RUN_DISTANCE
     uint32_t codebook_bytes;
     uint64_t codebook; // the address of its grid; 0 if it has none, and in a dry run
 };

@@ -100,8 +100,8 @@ static void one_token_does_not_wait_for_its_norm(void **state) {
     }
 }
 
-static float *results_of(const struct block *block) {
-    struct scene *scene = scene_create(&(struct recipe){build_block, block}, scoria_backend());
+static float *results_of(const struct recipe *recipe) {
+    struct scene *scene = scene_create(recipe, scoria_backend());
     scene_compute(scene);
     float *results = values_read(scene->outputs[0]);
     scene_destroy(scene);
@@ -113,13 +113,48 @@ static void a_token_has_the_same_bits_in_a_batch(void **state) {
     (void)state;
     for (int i = 0; i < 2 * (SIGMOID_GATE + 1); i++) {
         struct block block = {(enum source)(i / 2), i % 2 ? GGML_TYPE_Q8_0 : GGML_TYPE_F16, 1};
-        float *alone = results_of(&block);
+        float *alone = results_of(&(struct recipe){build_block, &block});
         for (block.tokens = 3; block.tokens <= 8; block.tokens += 5) {
-            float *batched = results_of(&block);
+            float *batched = results_of(&(struct recipe){build_block, &block});
             assert_memory_equal(alone, batched, M * sizeof(float));
             free(batched);
         }
         free(alone);
+    }
+}
+
+struct head {
+    int64_t width, tokens;
+    bool picks_rows;
+};
+
+static void build_head(struct scene *scene) {
+    const struct head *head = scene->parameters;
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *x = scene_input(scene, GGML_TYPE_F32, SHAPE(head->width, head->tokens));
+    struct ggml_tensor *gain = scene_input(scene, GGML_TYPE_F32, SHAPE(head->width));
+    struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_F32, SHAPE(head->width, M));
+    x = ggml_mul(context, ggml_rms_norm(context, x, 1e-6F), gain);
+    if (head->picks_rows) {
+        struct ggml_tensor *rows = ggml_arange(context, 0, (float)head->tokens, 1);
+        x = ggml_get_rows(context, x, ggml_cast(context, rows, GGML_TYPE_I32));
+    }
+    scene_output(scene, ggml_mul_mat(context, weights, x));
+}
+
+// With MTP, llama.cpp picks the output rows after the last norm instead of before it.
+static void a_written_norm_has_the_bits_of_a_recomputed_one(void **state) {
+    (void)state;
+    const struct head heads[] = {{576, 1}, {2048, 4}, {2880, 3}};
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        struct head head = heads[i];
+        float *recomputed = results_of(&(struct recipe){build_head, &head});
+        head.picks_rows = true;
+        float *written = results_of(&(struct recipe){build_head, &head});
+        assert_memory_equal(recomputed, written, head.tokens * M * sizeof(float));
+        assert_matches_cpu(&(struct recipe){build_head, &head, 1, ALLOCATE_REUSING}, HALF_ERROR);
+        free(recomputed);
+        free(written);
     }
 }
 
@@ -198,6 +233,7 @@ int main(void) {
         cmocka_unit_test(a_recomputed_norm_does_not_overflow),
         cmocka_unit_test(one_token_does_not_wait_for_its_norm),
         cmocka_unit_test(a_token_has_the_same_bits_in_a_batch),
+        cmocka_unit_test(a_written_norm_has_the_bits_of_a_recomputed_one),
         cmocka_unit_test(a_norm_is_not_repeated_after_its_tensors_change),
         cmocka_unit_test(a_result_may_lie_over_the_source_of_its_norm),
         cmocka_unit_test(so_may_a_result_that_is_computed_in_pieces),

@@ -85,6 +85,20 @@ static void the_gemv_kernel_takes_any_batch(void **state) {
                   "gemv");
 }
 
+// Experts get no token, a part of a tile, and several tiles. Some ids name no expert.
+static void the_grouped_gemv_takes_any_routing(void **state) {
+    (void)state;
+    static const float ids[] = {0, 1, 0, -1, 0, 3, 0, 0, 3, 0, -1, 0, 0, 3, 4, 0, 0, 3, 3, 4};
+    struct matmul_spec spec = {GGML_TYPE_Q4_K, 512,       .m = 70,   .tokens = 10,
+                               .matrices = 5,  .used = 2, .ids = ids};
+    assert_forced(&spec, "gemv_grouped");
+    spec.shares_input = true;
+    assert_forced(&spec, "gemv_grouped");
+    assert_forced(&(struct matmul_spec){GGML_TYPE_F16, 1040, .m = 9, .tokens = 19, .matrices = 7, .used = 3,
+                                        .has_residual = true},
+                  "gemv_grouped");
+}
+
 static void the_portable_gemm_keeps_an_input_in_f32(void **state) {
     (void)state;
     struct matmul_spec spec = {GGML_TYPE_Q4_0, 288, .m = 65, .tokens = 33, .input_precision = GGML_PREC_F32};
@@ -106,6 +120,7 @@ int main(int argc, char **argv) {
     read_extent(argc, argv);
     const struct CMUnitTest tests[] = {cmocka_unit_test(every_gemm_variant),
                                        cmocka_unit_test(the_gemv_kernel_takes_any_batch),
+                                       cmocka_unit_test(the_grouped_gemv_takes_any_routing),
                                        cmocka_unit_test(the_portable_gemm_keeps_an_input_in_f32)};
     const struct CMUnitTest long_tests[] = {cmocka_unit_test(every_gemm_variant_with_other_layouts)};
     return cmocka_run_group_tests(tests, NULL, NULL) +

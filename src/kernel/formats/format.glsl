@@ -34,11 +34,6 @@ uint run_of(uint unit, uint side) {
     return unit / RUN_DISTANCE * (2 * RUN_DISTANCE) + unit % RUN_DISTANCE + side * RUN_DISTANCE;
 }
 
-// The unit and the side of a run.
-uvec2 place_of_run(uint run) {
-    return uvec2(run / (2 * RUN_DISTANCE) * RUN_DISTANCE + run % RUN_DISTANCE, run / RUN_DISTANCE % 2);
-}
-
 #ifdef ELEMENT_BYTES
 #include "kernel/formats/floats.glsl"
 #else

@@ -14,12 +14,14 @@ uint shift_to_nearest_even(uint value, uint bits) {
     return (value + (1u << (bits - 1)) - 1u + ((value >> bits) & 1u)) >> bits;
 }
 
-// This works in integers: packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver, and lavapipe's
+// This rounds for itself: packHalf2x16 leaves the rounding, and whether subnormals survive, to the driver, and lavapipe's
 // roundEven misses ties on vectors wider than the CPU's.
 uint convert_to_f16(float value) {
     const uint bits = floatBitsToUint(value), magnitude = bits & 0x7fffffffu;
     const uint normal = min(shift_to_nearest_even(magnitude - (112u << 23), 13), 0x7c00u);
-    const uint subnormal = shift_to_nearest_even((magnitude & 0x7fffffu) | 0x800000u, 126 - clamp(magnitude >> 23, 95u, 112u));
+    // The last place of a float from 0.5 up is that of a subnormal f16.
+    precise const float shifted = uintBitsToFloat(magnitude) + 0.5;
+    const uint subnormal = floatBitsToUint(shifted) - floatBitsToUint(0.5);
     const uint rounded = magnitude < (113u << 23) ? subnormal : normal;
     return ((bits >> 16) & 0x8000u) | (magnitude > 0x7f800000u ? 0x7e00u : rounded);
 }

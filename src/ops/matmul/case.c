@@ -210,8 +210,8 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
     const bool activates = has_activation(&matmul->epilogue.chain) || matmul->epilogue.gate.weights;
     const uint64_t block_rows = c->is_for_helpers ? 1 : config->block_rows;
     const int64_t m = (int64_t)max_u64(block_rows, activates ? LEAST_ACTIVATED_ROWS : LEAST_ROWS) + 4;
-    const int64_t tokens =
-        c->is_for_helpers && config->is_gemm ? HELPER_TOKENS : config->block_tokens + config->is_gemm;
+    const bool has_tiles = config->is_gemm || config->is_grouped;
+    const int64_t tokens = c->is_for_helpers && has_tiles ? HELPER_TOKENS : config->block_tokens + has_tiles;
     const int64_t used =
         original->ids && (matmul->epilogue.slot_weights || c->is_for_helpers) ? original->ids->ne[0] : USED;
     const int64_t matrices = original->ids ? (int64_t)max_u64(used, EXPERTS) : 1;

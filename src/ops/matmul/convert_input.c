@@ -5,6 +5,8 @@
 #include "shaders.h"
 
 #define MAX_KEPT_VEC4S 16
+#define MOST_SUBGROUPS 32
+#define PART_THREADS 128 // of a workgroup that takes part of a column, with a vec4 each
 
 uint64_t input_padded_k(const struct matmul *matmul) {
     return round_up((uint64_t)matmul->input->ne[0], INPUT_PADDING);
@@ -49,15 +51,22 @@ static const struct gpu_shader *shader_for(enum input_type type) {
                                    : &shader_convert_input;
 }
 
-// A norm's sum and the peak behind a column's scale take one workgroup for the column.
+// A long norm's sum and the peak behind a column's scale take one workgroup for the column. The GEMV kernel's
+// columns are few, so that what counts is the time of one workgroup.
 static void shape_dispatch(const struct builder *builder, const struct matmul *matmul, enum input_type type,
                            struct dispatch *dispatch) {
+    const struct prologue *prologue = &matmul->prologue;
     const uint64_t vec4s = input_padded_k(matmul) / 4;
-    const bool whole = type == INPUT_F16 || type == INPUT_INT8_32 || matmul->prologue.norms > 0;
-    const uint32_t threads = builder_threads(builder, !whole         ? 128
-                                                      : vec4s > 1024 ? 512
-                                                      : vec4s > 256  ? 256
-                                                                     : 64);
+    const bool is_for_gemm = type == INPUT_F16 || type == INPUT_INT8_32;
+    const bool whole =
+        is_for_gemm || (prologue->norms && (prologue->norms > 1 || 4 * PART_THREADS % prologue->span != 0));
+    const uint64_t most_threads = (uint64_t)MOST_SUBGROUPS * builder_caps(builder)->limits.subgroup_size;
+    const uint32_t threads = builder_threads(
+        builder, !whole         ? PART_THREADS
+                 : !is_for_gemm ? min_u64(power_of_two_at_least(vec4s), max_u64(most_threads, 512))
+                 : vec4s > 1024 ? 512
+                 : vec4s > 256  ? 256
+                                : 64);
     const uint64_t kept =
         whole ? min_u64(power_of_two_at_least(divide_up(vec4s, threads)), MAX_KEPT_VEC4S) : 1;
     dispatch->kernel.shader = shader_for(type);
@@ -66,28 +75,47 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);
 }
 
-void input_convert(struct builder *builder, const struct matmul *matmul, enum input_type type, uint64_t first,
-                   uint64_t count, struct range target) {
+static void emit(struct builder *builder, const struct matmul *matmul, enum input_type type, uint64_t first,
+                 uint64_t count, struct range target, uint64_t padded_k, uint64_t column_bytes) {
     const struct value *values = &matmul->prologue.values, *gates = prologue_gates(&matmul->prologue);
     const convert_input_arguments arguments = {.values = value_strided(values),
                                                .gates = value_strided(gates),
                                                .prologue =
                                                    prologue_bind(builder, &matmul->prologue, first, count),
                                                .columns = bind_range(builder, ACCESS_WRITE, target),
-                                               .column_stride = input_column_bytes(matmul, type),
+                                               .column_stride = column_bytes,
                                                .k = (u32)values->ne[0],
-                                               .padded_k = (u32)input_padded_k(matmul),
+                                               .padded_k = (u32)padded_k,
                                                .extent = {(u32)values->ne[1], (u32)values->ne[2]},
                                                .first_column = (u32)first};
     struct dispatch dispatch = {
         .kernel.constants = {[CONVERT_SOURCE_TYPE_CONSTANT] = values->type,
                              [CONVERT_WIDE_CONSTANT] =
                                  can_read_vec4s(values) && (!gates || can_read_vec4s(gates)),
-                             [CONVERT_TO_INT8_CONSTANT] = type == INPUT_INT8},
+                             [CONVERT_RUN_DISTANCE_CONSTANT] =
+                                 type == INPUT_INT8 ? matmul->format.run_distance : 0},
         .grid = {1, (uint32_t)count},
         WITH_ARGUMENTS(arguments),
         .bytes =
             count * (arguments.column_stride + (gates ? 2 : 1) * ggml_row_size(values->type, values->ne[0]))};
     shape_dispatch(builder, matmul, type, &dispatch);
     builder_emit(builder, &dispatch);
+}
+
+void input_convert(struct builder *builder, const struct matmul *matmul, enum input_type type, uint64_t first,
+                   uint64_t count, struct range target) {
+    emit(builder, matmul, type, first, count, target, input_padded_k(matmul),
+         input_column_bytes(matmul, type));
+}
+
+bool matmul_emit_norm(struct builder *builder, const struct value *source, float epsilon,
+                      const struct value *gain, const struct value *result) {
+    struct matmul matmul = {.input = source};
+    if (!prologue_of_norm(source, epsilon, gain, &matmul.prologue) || !value_is_contiguous(result) ||
+        !value_rows_aligned(result, 16)) {
+        return false;
+    }
+    emit(builder, &matmul, INPUT_F32, 0, value_rows(result), value_range(result), (uint64_t)result->ne[0],
+         ggml_row_size(result->type, result->ne[0]));
+    return true;
 }

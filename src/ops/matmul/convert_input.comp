@@ -2,8 +2,9 @@
 // Converts columns of the input to INPUT_F32 or INPUT_INT8.
 // Built optimised.
 #include "ops/matmul/convert_input.glsl"
+#include "kernel/formats/runs.glsl"
 
-layout(constant_id = CONVERT_TO_INT8_CONSTANT) const bool TO_INT8 = true;
+layout(constant_id = CONVERT_RUN_DISTANCE_CONSTANT) const uint RUN_DISTANCE = 1;
 
 void store_vec4(u64 column, uint first, vec4 values) {
     int total = 0;
@@ -13,13 +14,14 @@ void store_vec4(u64 column, uint first, vec4 values) {
     if (first >= args.padded_k) {
         return;
     }
-    if (!TO_INT8) {
+    if (RUN_DISTANCE == 0) {
         store_f32x4(column + u64(first) * 4, values);
         return;
     }
-    store_u32(column + first, bytes);
+    const uvec2 place = place_of_run(first / 16, max(RUN_DISTANCE, 1));
+    store_u32(column + (place.y * (args.padded_k / 2) + place.x * 16 + first % 16), bytes);
     if (first % 16 == 0) {
-        store_f32x2(column + (args.padded_k + first / 2), scale_and_sum);
+        store_f32x2(column + (args.padded_k + place.x * 16 + place.y * 8), scale_and_sum);
     }
 }
 

@@ -28,9 +28,17 @@ struct work {
     struct range partial_sums;
 };
 
+static bool groups_pairs(const struct work *work) {
+    return work->matmul->ids && (work->config->is_gemm || work->config->is_grouped);
+}
+
 static uint64_t count_tiles(const struct work *work, uint64_t tokens) {
     return tokens * work->results_a_token / work->config->block_tokens +
            (uint64_t)work->matmul->weights->ne[2] + 1;
+}
+
+static uint32_t pairs_offset(const struct work *work, const struct piece *piece) {
+    return (uint32_t)(ROUTING_TILE_BYTES * count_tiles(work, piece->tokens));
 }
 
 static struct range result_of(const struct work *work, const struct piece *piece) {
@@ -93,8 +101,9 @@ static struct dispatch main_dispatch(const struct work *work, const struct piece
                                 .flops = 2 * results * rows * k};
     if (matmul->ids) {
         dispatch.grid[0] = row_blocks;
-        dispatch.grid[1] = (uint32_t)(config->is_gemm ? count_tiles(work, piece->tokens)
-                                                      : piece->tokens * work->stored_a_token);
+        dispatch.grid[1] =
+            (uint32_t)(groups_pairs(work) ? count_tiles(work, piece->tokens) : work->stored_a_token);
+        dispatch.grid[2] = groups_pairs(work) ? dispatch.grid[2] : (uint32_t)piece->tokens;
     }
     return dispatch;
 }
@@ -127,7 +136,10 @@ static void emit_gemv(const struct work *work, const struct piece *piece) {
         arguments.gate_distance =
             bind_value(work->builder, ACCESS_READ, matmul->epilogue.gate.weights) - arguments.matmul.weights;
     }
-    if (work->config->picks_experts) {
+    if (groups_pairs(work)) {
+        arguments.ids_or_scores = bind_range(work->builder, ACCESS_READ, work->routing);
+        arguments.id_stride[0] = pairs_offset(work, piece);
+    } else if (work->config->picks_experts) {
         arguments.ids_or_scores = bind_value(work->builder, ACCESS_READ, matmul->scores) +
                                   piece->first_token * matmul->scores->nb[1];
         arguments.id_stride[1] = (u32)matmul->scores->nb[1];
@@ -139,10 +151,6 @@ static void emit_gemv(const struct work *work, const struct piece *piece) {
         arguments.report_or_biases = builder_index_report(work->builder);
     }
     emit_main(work, piece, result, (struct dispatch){WITH_ARGUMENTS(arguments)});
-}
-
-static uint32_t pairs_offset(const struct work *work, const struct piece *piece) {
-    return (uint32_t)(ROUTING_TILE_BYTES * count_tiles(work, piece->tokens));
 }
 
 static void group_by_expert(const struct work *work, const struct piece *piece) {
@@ -189,9 +197,6 @@ static void emit_gemm(const struct work *work, const struct piece *piece) {
     const struct value *weights = work->matmul->weights;
     const bool is_split = work->config->split_k > 1;
     const struct range result = result_of(work, piece), written = is_split ? work->partial_sums : result;
-    if (work->matmul->ids) {
-        group_by_expert(work, piece);
-    }
     const gemm_arguments arguments = {.matmul = bind_matmul(work, piece, written),
                                       .split_stride = result.bytes,
                                       .tiles = bind_range(work->builder, ACCESS_READ, work->routing),
@@ -214,6 +219,9 @@ static void emit_piece(const struct work *work, const struct piece *piece) {
                       piece->first_token * work->inputs_a_token, piece->token_count * work->inputs_a_token,
                       work->converted);
     }
+    if (groups_pairs(work)) {
+        group_by_expert(work, piece);
+    }
     (work->config->is_gemm ? emit_gemm : emit_gemv)(work, piece);
 }
 
@@ -225,7 +233,7 @@ static void take_temporaries(struct work *work, const struct piece *largest) {
         work->converted = builder_temporary(
             work->builder, tokens * work->inputs_a_token * input_column_bytes(matmul, config->input_type));
     }
-    if (matmul->ids && config->is_gemm) {
+    if (groups_pairs(work)) {
         work->routing = builder_temporary(work->builder, ROUTING_TILE_BYTES * count_tiles(work, tokens) +
                                                              4 * tokens * work->results_a_token);
     }

@@ -18,7 +18,7 @@
 #define MAX_PROLOGUE_WEIGHTS (1 << 26)
 #define PROLOGUE_THREADS 512
 #define MAX_PROLOGUE_PASSES 8
-#define MAX_PROLOGUE_TOKENS 2
+#define MAX_TWO_TOKEN_K 2048 // more tokens or longer ones are converted once
 #define MAX_PROLOGUE_VEC4S 8 // for each thread
 // Up to this many rows get a team each.
 #define FEW_ROWS 512
@@ -27,6 +27,10 @@
 // Every workgroup that picks its expert ranks them all, so few and large ones are best.
 #define PICKING_THREADS 512
 #define MAX_PICKED_SCORES 16 // for each lane
+// Grouped by expert, a workgroup has a longer way to its first load, so it takes more rows.
+#define GROUPED_TOKENS 4
+#define GROUPED_PASSES 4
+#define GROUPED_SHORT_K 1024 // rows up to this long get twice as many
 // With the MoE combine a workgroup computes one input for each expert, so it needs more threads.
 #define COMBINE_THREADS 1024
 // More threads would leave too few registers for four rows, or for a compiler that spills readily.
@@ -61,23 +65,34 @@ static uint32_t summed_slots(const struct matmul *matmul) {
     return matmul->ids && matmul->epilogue.slot_weights ? (uint32_t)matmul->ids->ne[0] : 1;
 }
 
-static uint32_t count_block_tokens(const struct matmul *matmul) {
-    const uint64_t tokens = matmul->ids ? 1 : matmul_tokens(matmul);
-    return (uint32_t)min_u64(tokens, MAX_FIXED_TOKENS);
+// An odd batch takes the pipeline of the next size, which halves those that a model has to compile.
+static uint32_t count_block_tokens(const struct matmul *matmul, const struct gemv_shape *shape) {
+    const uint64_t tokens = shape->is_grouped ? GROUPED_TOKENS : matmul->ids ? 1 : matmul_tokens(matmul);
+    return (uint32_t)min_u64(tokens == 1 ? 1 : round_up(tokens, 2), MAX_FIXED_TOKENS);
 }
 
 // Two rows share the loads of a column. One is better where a thread's part of a row is a single piece of a
 // small matrix, which is all latency, and where the rows are so many that only the bandwidth counts.
-static uint32_t choose_rows(const struct builder *builder, const struct matmul *matmul) {
+// Several tokens are bound by those loads, so four rows share them once that leaves enough teams.
+static uint32_t choose_rows(const struct builder *builder, const struct matmul *matmul,
+                            const struct gemv_shape *shape) {
+    const uint32_t tokens = count_block_tokens(matmul, shape);
+    if (shape->is_grouped) {
+        return 4;
+    }
     const struct value *weights = matmul->weights;
     const uint64_t rows =
         (uint64_t)weights->ne[1] * (uint64_t)(matmul->ids ? matmul->ids->ne[0] : weights->ne[2]);
     const uint64_t row_threads = rows * choose_team(builder, matmul),
                    threads = WANTED_SUBGROUPS * counted_lanes(builder);
     const bool is_small = rows * (uint64_t)weights->ne[0] <= SMALL_WEIGHTS;
-    return rows <= FEW_ROWS || (count_block_tokens(matmul) == 1 && (is_small || row_threads > 8 * threads))
-               ? 1
-               : 2;
+    if (tokens == 1) {
+        return rows <= FEW_ROWS || is_small || row_threads > 8 * threads ? 1 : 2;
+    }
+    const uint64_t blocks = divide_up(matmul_tokens(matmul), tokens);
+    return rows * blocks <= FEW_ROWS                                                    ? 1
+           : tokens > 2 && rows * blocks * (uint64_t)weights->ne[0] > 4 * SMALL_WEIGHTS ? 4
+                                                                                        : 2;
 }
 
 static uint32_t workgroup_threads(const struct builder *builder, const struct gemv_shape *shape,
@@ -93,10 +108,16 @@ static uint32_t slot_threads(const struct builder *builder, uint32_t team, uint3
     return builder_threads(builder, max_u64(team, power_of_two_at_least(share + 1) / 2));
 }
 
+static bool needs_divisions(const struct matmul *matmul) {
+    const int64_t inputs = matmul->input->ne[1];
+    return matmul->ids ? inputs != 1 && inputs != matmul->ids->ne[0]
+                       : (uint64_t)value_rows(matmul->input) > matmul_tokens(matmul);
+}
+
 static struct matmul_config configure(const struct builder *builder, const struct matmul *matmul,
                                       const struct gemv_shape *shape, uint32_t wanted_threads,
                                       uint32_t passes) {
-    const uint32_t block_tokens = count_block_tokens(matmul), team = choose_team(builder, matmul);
+    const uint32_t block_tokens = count_block_tokens(matmul, shape), team = choose_team(builder, matmul);
     const uint32_t rows = shape->rows, slots = summed_slots(matmul);
     const struct gate *gate = &matmul->epilogue.gate;
     const uint32_t threads =
@@ -107,14 +128,17 @@ static struct matmul_config configure(const struct builder *builder, const struc
                    slots * threads,
                    {[ROUTED_CONSTANT] = matmul->ids != NULL,
                     [GEMV_GLU_CONSTANT] = gate->weights ? gate->glu.variant : NO_GLU,
+                    [GEMV_GROUPED_CONSTANT] = shape->is_grouped,
                     [GEMV_TEAM_CONSTANT] = team,
                     [GEMV_ROWS_CONSTANT] = rows,
                     [GEMV_TOKENS_CONSTANT] = block_tokens,
                     [GEMV_FLOAT_INPUT_CONSTANT] = floats,
                     [GEMV_PASSES_CONSTANT] = passes,
                     [GEMV_SLOTS_CONSTANT] = slots,
+                    [GEMV_DIVIDES_CONSTANT] = needs_divisions(matmul),
                     [WIDE_ROWS_CONSTANT] = weights_rows_are_wide(matmul->weights)}},
         .input_type = floats ? INPUT_F32 : INPUT_INT8,
+        .is_grouped = shape->is_grouped,
         .block_rows = threads / team * rows / matmul_sides(matmul) * passes,
         .block_tokens = block_tokens,
         .split_k = 1};
@@ -153,16 +177,17 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
     // A workgroup with several columns or norms passes more barriers, while few others are there to fill the
     // gaps.
     const uint64_t elements = workgroups * columns * k *
-                              (summed_slots(matmul) > 1                    ? 4
-                               : columns > 1 || matmul->prologue.norms > 1 ? 2
-                                                                           : 1);
+                              (summed_slots(matmul) > 1 || matmul->prologue.norms > 1 ? 4
+                               : columns > 1                                          ? 2
+                                                                                      : 1);
     // A column that all of a token's experts share is converted while the router picks them.
     const bool has_time = matmul->ids && matmul->input->ne[1] == 1;
     config->reads_input = true;
     config->kernel.constants[GEMV_K_CONSTANT] = (uint32_t)k;
     prologue_specialise(&matmul->prologue, kept, &config->kernel);
     share_codebook(matmul, config);
-    return !has_time && config->block_tokens <= MAX_PROLOGUE_TOKENS && elements <= MAX_PROLOGUE_ELEMENTS &&
+    return !has_time && (config->block_tokens == 1 || (config->block_tokens == 2 && k <= MAX_TWO_TOKEN_K)) &&
+           elements <= MAX_PROLOGUE_ELEMENTS &&
            (uint64_t)matmul->weights->ne[1] * k <= MAX_PROLOGUE_WEIGHTS && kept <= MAX_PROLOGUE_VEC4S &&
            shared_bytes(builder, matmul, config, runs) <= limits->shared_bytes;
 }
@@ -171,6 +196,12 @@ static bool fuse_prologue(const struct builder *builder, const struct matmul *ma
 static struct matmul_config configure_without_prologue(const struct builder *builder,
                                                        const struct matmul *matmul,
                                                        const struct gemv_shape *shape) {
+    if (shape->is_grouped) {
+        const uint32_t passes = GROUPED_PASSES * (matmul->weights->ne[0] <= GROUPED_SHORT_K ? 2 : 1);
+        struct matmul_config config = configure(builder, matmul, shape, PLAIN_THREADS, passes);
+        share_codebook(matmul, &config);
+        return config;
+    }
     const uint64_t scores =
         divide_up((uint64_t)matmul->weights->ne[2], builder_caps(builder)->limits.subgroup_size);
     if (!matmul->scores || matmul->input->ne[1] > 1 || scores > MAX_PICKED_SCORES) {
@@ -194,9 +225,12 @@ static struct matmul_config configure_shape(const struct builder *builder, const
         config.reads_input = true;
         return config;
     }
-    const uint32_t most_passes = shape->is_unfused               ? 0
-                                 : matmul->epilogue.slot_weights ? 1
-                                                                 : MAX_PROLOGUE_PASSES;
+    // Passes are slow, and beside the experts of many tokens a barrier is nothing.
+    const bool has_one_pass =
+        matmul->epilogue.slot_weights || (matmul->ids && !matmul_has_few_tokens(matmul));
+    const uint32_t most_passes = shape->is_unfused || shape->is_grouped ? 0
+                                 : has_one_pass                         ? 1
+                                                                        : MAX_PROLOGUE_PASSES;
     for (uint32_t passes = 1; passes <= most_passes; passes *= 2) {
         struct matmul_config fused =
             configure(builder, matmul, shape,
@@ -237,7 +271,10 @@ const char *gemv_configure(const struct builder *builder, const void *problem, c
     struct matmul_config *config = configured;
     struct gemv_shape shape = *named;
     const uint32_t sides = matmul_sides(matmul);
-    shape.rows = (uint32_t)max_u64(named->rows ? named->rows : choose_rows(builder, matmul), sides);
+    if (named->is_grouped && (!matmul->ids || matmul_has_few_tokens(matmul))) {
+        return "it is for experts that several tokens share";
+    }
+    shape.rows = (uint32_t)max_u64(named->rows ? named->rows : choose_rows(builder, matmul, named), sides);
     *config = configure_shape(builder, matmul, &shape);
     while (!fits_registers(builder, matmul, config) && (shape.rows > sides || !shape.is_unfused)) {
         if (named->rows) {

@@ -4,6 +4,7 @@
 // bits whatever ROWS and TOKENS are.
 // Built optimised.
 #include "ops/matmul/gemv.h"
+#include "ops/matmul/routing.h"
 #define ARGUMENTS gemv_arguments
 #include "ops/matmul/matmul.glsl"
 #define SHARED_CODEBOOK
@@ -18,6 +19,11 @@ layout(constant_id = GEMV_TOKENS_CONSTANT) const uint TOKENS = 1;
 layout(constant_id = GEMV_PASSES_CONSTANT) const uint PASSES = 1;
 // Above 1, a workgroup takes the same rows of all the experts that a token uses, and runs the MoE combine.
 layout(constant_id = GEMV_SLOTS_CONSTANT) const uint SLOTS = 1;
+// A workgroup takes a tile of up to TOKENS pairs that use one expert (routing.h), and decodes its weights once for all.
+layout(constant_id = GEMV_GROUPED_CONSTANT) const bool GROUPED = false;
+// Only several dense matrices, or inputs that some of a token's slots share, take divisions to find. The kernel's time is
+// mostly that of its instructions, and these would come before its first load.
+layout(constant_id = GEMV_DIVIDES_CONSTANT) const bool DIVIDES = false;
 // With a GLU, a team's rows come in pairs: one of the weights, and the same one of the gate's.
 layout(constant_id = GEMV_GLU_CONSTANT) const uint EPILOGUE_GLU = NO_GLU;
 
@@ -25,14 +31,28 @@ const uint SIDES = EPILOGUE_GLU == NO_GLU ? 1 : 2;
 const uint SLOT_THREADS = THREADS / SLOTS;
 #define SLOT (SLOTS > 1 ? THREAD / SLOT_THREADS : 0)
 #define SLOT_THREAD (SLOTS > 1 ? THREAD % SLOT_THREADS : THREAD)
+// Of a routed matmul that is not grouped.
+#define ROUTED_SLOT (SLOTS > 1 ? SLOT : GROUP.y)
+#define ROUTED_TOKEN GROUP.z
 const uint PASS_ROWS = SLOT_THREADS / TEAM * (ROWS / SIDES); // of the result
 
 const uint TOKEN_SLOTS = TOKENS > 4 ? 8 : TOKENS > 2 ? 4 : TOKENS;
 const uint SUMS = ROWS * TOKEN_SLOTS;
 
-uint first_column, column_count; // of the workgroup's results
+uint first_column, column_count; // of the workgroup's results or, if grouped, of its pairs
 u64 rows[ROWS];
 float sums[SUMS]; // [token][row]
+
+// Columns past the workgroup's last repeat it.
+uint result_column(uint column) {
+    const uint index = first_column + (TOKENS > 1 ? min(column, column_count - 1) : SLOTS > 1 ? column : 0);
+    return GROUPED ? load_u32(args.ids_or_scores + (args.id_stride[0] + index * 4)) : index;
+}
+
+// Most tiles are not full, and an odd batch lacks the last token.
+bool takes_token(uint token) {
+    return token < (GROUPED ? 1 : TOKENS > 2 ? TOKENS - 1 : TOKENS) || token < column_count;
+}
 
 // This rounds once, and the compiler may not regroup it.
 void add_product(uint sum, float a, float b) {
@@ -72,6 +92,9 @@ void accumulate(uint pieces) {
             load_pieces(piece);
         }
         add_pieces(piece);
+        if (FUSES_PROLOGUE && piece_count() <= TEAM) {
+            break; // which the compiler cannot tell
+        }
         if (LOADS_EARLY && piece + TEAM < pieces) {
             load_pieces(piece + TEAM);
         }
@@ -106,12 +129,12 @@ void add_across_lanes() {
 // Where the lane's i-th sum belongs.
 ChainPlace place_of_sum(uint i, uint expert, uint pass) {
     const uint index = FIRST_LANE_SUM + i;
-    return ChainPlace(1, MATMUL.m, first_column + index / ROWS, first_row_of(pass) + index % ROWS / SIDES, expert);
+    return ChainPlace(1, MATMUL.m, result_column(index / ROWS), first_row_of(pass) + index % ROWS / SIDES, expert);
 }
 
 // The first subgroup of a team stores its totals.
-bool stores_sum(ChainPlace place) {
-    return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && place.column - first_column < column_count &&
+bool stores_sum(uint i, ChainPlace place) {
+    return THREAD % TEAM < TEAM_LANES && LANE % LANES_A_SUM == 0 && (FIRST_LANE_SUM + i) / ROWS < column_count &&
            place.row < MATMUL.m;
 }
 
@@ -124,7 +147,7 @@ void load_operands(uint expert, uint pass) {
         [[unroll]] for (uint step = 0; step < epilogue_length; step++) {
             const uint kind = epilogue_step(step);
             const u64 operand = args.epilogue.operands[STEP_OPERAND(kind) + i % SIDES * EPILOGUE_GATE_OPERANDS];
-            own_operands[i][step] = stores_sum(place) ? load_step_operand(STEP_BROADCAST(kind), operand, place).x : 0;
+            own_operands[i][step] = stores_sum(i, place) ? load_step_operand(STEP_BROADCAST(kind), operand, place).x : 0;
         }
     }
 }
@@ -153,7 +176,7 @@ void add_and_store(uint pass) {
     }
     [[unroll]] for (uint i = 0; i < SUMS_A_LANE; i += SIDES) {
         const ChainPlace place = place_of_sum(i, NO_EXPERT, pass);
-        if (stores_sum(place)) {
+        if (stores_sum(i, place)) {
             vec2 sides;
             [[unroll]] for (uint side = 0; side < SIDES; side++) {
                 sides[side] = finish_sum(i + side, pass);
@@ -172,10 +195,9 @@ uint load_id(uint token, uint slot) {
 #include "ops/matmul/gemv_combine.glsl"
 
 // The whole workgroup calls it.
-uint find_expert(uint column) {
-    const uint token = column / MATMUL.used, slot = column % MATMUL.used;
+uint find_expert(uint token, uint slot) {
     if (LANE_SCORES == 0) {
-        const uint id = SLOTS > 1 ? load_id(COLUMN_BLOCK, SLOT) : load_id(token, slot);
+        const uint id = load_id(token, slot);
         if (id >= MATMUL.matrices && int(id) != -1) {
             report_index(args.report_or_biases, id, MATMUL.matrices);
         }
@@ -191,15 +213,24 @@ uint find_expert(uint column) {
 void main() {
     uint expert = NO_EXPERT;
     u64 matrix;
-    if (ROUTED) {
-        first_column = COLUMN_BLOCK * SLOTS;
+    if (GROUPED) {
+        const uvec4 tile = load_u32x4(args.ids_or_scores + COLUMN_BLOCK * ROUTING_TILE_BYTES);
+        first_column = tile.y;
+        column_count = tile.z;
+        if (column_count == 0) {
+            return;
+        }
+        expert = tile.x < MATMUL.matrices ? tile.x : NO_EXPERT;
+        matrix = matrix_of_expert(min(tile.x, MATMUL.matrices - 1));
+    } else if (ROUTED) {
+        first_column = SLOTS > 1 ? ROUTED_TOKEN * SLOTS : ROUTED_TOKEN * MATMUL.used + ROUTED_SLOT;
         column_count = SLOTS;
-        expert = find_expert(first_column);
+        expert = find_expert(ROUTED_TOKEN, ROUTED_SLOT);
         matrix = matrix_of_expert(expert == NO_EXPERT ? 0 : expert);
     } else {
-        first_column = GROUP.z * MATMUL.tokens + COLUMN_BLOCK * TOKENS;
+        first_column = (DIVIDES ? GROUP.z * MATMUL.tokens : 0) + COLUMN_BLOCK * TOKENS;
         column_count = TOKENS > 1 ? min(TOKENS, MATMUL.tokens - COLUMN_BLOCK * TOKENS) : 1;
-        matrix = matrix_of_group(GROUP.z);
+        matrix = DIVIDES ? matrix_of_group(GROUP.z) : MATMUL.weights;
     }
     open_columns();
     open_rows(matrix, 0);

@@ -49,6 +49,9 @@ void add_pieces(uint unit) {
         units[row] = decode_unit(raw[row], unit);
     }
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        if (!takes_token(token)) {
+            continue;
+        }
         const vec4 scales = FLOAT_INPUT ? vec4(0) : column_scales(token, unit);
         [[unroll]] for (uint side = 0; side < 2; side++) {
             if (FLOAT_INPUT) {

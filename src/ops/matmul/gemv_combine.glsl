@@ -12,18 +12,18 @@ uint stored_row(uint pass) {
 
 // The operands are loaded early, so that they arrive during the sums.
 void load_combine_operands(uint pass) {
-    own_weight = load_f32(args.epilogue.slot_weights + (COLUMN_BLOCK * SLOTS + SLOT) * 4);
+    own_weight = load_f32(args.epilogue.slot_weights + (ROUTED_TOKEN * SLOTS + SLOT) * 4);
     const uint row = stored_row(pass);
     const bool stores = THREAD < PASS_ROWS && row < MATMUL.m;
     [[unroll]] for (uint slot = 0; slot < (epilogue_head > 0 ? SLOTS : 0); slot++) {
-        const uint column = COLUMN_BLOCK * SLOTS + slot, id = load_id(COLUMN_BLOCK, slot);
+        const uint column = ROUTED_TOKEN * SLOTS + slot, id = load_id(ROUTED_TOKEN, slot);
         const ChainPlace place = ChainPlace(1, MATMUL.m, column, row, id < MATMUL.matrices ? id : NO_EXPERT);
         [[unroll]] for (uint step = 0; step < epilogue_head; step++) {
             head_operands[slot][step] = stores ? epilogue_load(step, place).x : 0;
         }
     }
     [[unroll]] for (uint step = epilogue_head; step < epilogue_length; step++) {
-        tail_operands[step] = stores ? epilogue_load(step, ChainPlace(1, MATMUL.m, COLUMN_BLOCK, row, NO_EXPERT)).x : 0;
+        tail_operands[step] = stores ? epilogue_load(step, ChainPlace(1, MATMUL.m, ROUTED_TOKEN, row, NO_EXPERT)).x : 0;
     }
 }
 
@@ -56,5 +56,5 @@ void combine_and_store(uint pass) {
     [[unroll]] for (uint step = epilogue_head; step < epilogue_length; step++) {
         total = epilogue_apply(step, total, tail_operands[step], gate);
     }
-    store_f32(result_address(COLUMN_BLOCK, stored_row(pass)), total);
+    store_f32(result_address(ROUTED_TOKEN, stored_row(pass)), total);
 }

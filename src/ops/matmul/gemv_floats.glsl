@@ -25,6 +25,9 @@ const bool HIDES_COUNTER = (QUIRKS & QUIRK_SPILLS_READILY) != 0 && FUSES_PROLOGU
 void add_pieces(uint piece) {
     const uint chunk = HIDES_COUNTER ? min(piece, piece_count() - 1) : piece;
     [[unroll]] for (uint token = 0; token < TOKENS; token++) {
+        if (!takes_token(token)) {
+            continue;
+        }
         [[unroll]] for (uint part = 0; part < WORD_ELEMENTS; part++) {
             const vec4 values = column_vec4(token, chunk * WORD_ELEMENTS + part);
             [[unroll]] for (uint row = 0; row < ROWS; row++) {

@@ -11,17 +11,22 @@ const uint OWN_COLUMNS = SLOTS * TOKENS;
 const uint OWN_RUNS = FUSES_PROLOGUE ? GEMV_COLUMN_RUNS(OWN_K, OWN_COLUMNS, SUBGROUP_SIZE / 4) : 2;
 #define INPUT_K (FUSES_PROLOGUE ? OWN_K : MATMUL.k)
 #define COLUMNS OWN_COLUMNS
+#define FILLS_THREADS (FUSES_PROLOGUE && OWN_K == 16 * OWN_RUNS && OWN_COLUMNS * OWN_K % (4 * THREADS) == 0)
 #define COLUMN_RUNS OWN_RUNS
+#include "kernel/formats/runs.glsl"
 #include "ops/matmul/prologue.glsl"
 
-// Floats lie in order. Bytes lie as [column][side][unit], and the scales and sums as a vec4 for each unit, so that
-// neighbouring lanes read neighbouring vec4s.
+// Floats lie in order. Bytes lie as [column][side][unit], and the scales and sums as a vec4 for each unit.
 const uint OWN_UNITS = OWN_RUNS / 2;
 shared uvec4 own_chunks[COLUMNS * OWN_RUNS * (FLOAT_INPUT ? 4 : 1)];
 shared vec4 own_scales[FLOAT_INPUT ? 1 : COLUMNS * OWN_UNITS];
 
 uint input_column(uint column) {
-    return input_column_of(first_column + min(column, column_count - 1));
+    if (GROUPED || (ROUTED && DIVIDES)) {
+        return input_column_of(result_column(column));
+    }
+    return ROUTED && SLOTS == 1 ? ROUTED_TOKEN * MATMUL.input_slots + min(ROUTED_SLOT, MATMUL.input_slots - 1)
+                                : result_column(column);
 }
 
 u64 column_address(uint column) {
@@ -29,11 +34,11 @@ u64 column_address(uint column) {
 }
 
 vec4 load_values(uint column, uint first) {
-    return load_f32x4(column_address(column) + min(first, INPUT_K - 4) * 4);
+    return load_f32x4(column_address(column) + readable(first) * 4);
 }
 
 vec4 load_gates(uint column, uint first) {
-    return load_f32x4(column_address(column) + args.gate_distance + min(first, INPUT_K - 4) * 4);
+    return load_f32x4(column_address(column) + args.gate_distance + readable(first) * 4);
 }
 
 void share_bytes(uint i) {
@@ -41,9 +46,9 @@ void share_bytes(uint i) {
     int total = 0;
     const uint word = quantise_vec4(kept[i], peak, total);
     const vec2 scale_and_sum = scale_and_sum_of_run(peak, total);
-    const uvec2 place = place_of_run(kept_place(i) / 16);
+    const uvec2 place = place_of_run(kept_place(i) / 16, RUN_DISTANCE);
     const uint unit = kept_column(i) * OWN_UNITS + place.x, chunk = unit + (kept_column(i) + place.y) * OWN_UNITS;
-    if (kept_place(i) < INPUT_K) {
+    if (is_inside(kept_place(i))) {
         own_chunks[chunk][THREAD % 4] = word;
         if (THREAD % 4 == 0) {
             own_scales[unit][2 * place.y] = scale_and_sum.x;
@@ -59,7 +64,7 @@ void run_prologue() {
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
             if (!FLOAT_INPUT) {
                 share_bytes(i);
-            } else if (kept_place(i) < INPUT_K) {
+            } else if (is_inside(kept_place(i))) {
                 own_chunks[4 * kept_column(i) * OWN_RUNS + kept_place(i) / 4] = floatBitsToUint(kept[i]);
             }
         }
@@ -81,14 +86,11 @@ vec4 column_vec4(uint token, uint index) {
 
 ivec4 column_bytes(uint token, uint unit, uint side) {
     return ivec4(FUSES_PROLOGUE ? own_chunks[(2 * (SLOT + token) + side) * OWN_UNITS + unit]
-                                : load_u32x4(columns[token] + run_of(unit, side) * 16));
+                                : load_u32x4(columns[token] + (side * (MATMUL.padded_k / 2) + unit * 16)));
 }
 
 // The scale and the sum of each of a unit's runs.
 vec4 column_scales(uint token, uint unit) {
-    if (FUSES_PROLOGUE) {
-        return own_scales[(SLOT + token) * OWN_UNITS + unit];
-    }
-    const u64 first = columns[token] + (MATMUL.padded_k + run_of(unit, 0) * 8);
-    return RUN_DISTANCE == 1 ? load_f32x4(first) : vec4(load_f32x2(first), load_f32x2(first + RUN_DISTANCE * 8));
+    return FUSES_PROLOGUE ? own_scales[(SLOT + token) * OWN_UNITS + unit]
+                          : load_f32x4(columns[token] + (MATMUL.padded_k + unit * 16));
 }

@@ -107,7 +107,8 @@ bool gemv_is_plausible(const struct builder *builder, const struct variant *vari
                        const struct matmul *matmul, const struct matmul_config *config) {
     struct matmul_config usual;
     gemv_configure(builder, matmul, &(struct gemv_shape){0}, &usual);
-    return !config->is_gemm && (!variant->needs_timing || !gpu_kernels_equal(&config->kernel, &usual.kernel));
+    return !config->is_gemm && !config->is_grouped &&
+           (!variant->needs_timing || !gpu_kernels_equal(&config->kernel, &usual.kernel));
 }
 
 void gemv_emit(struct builder *builder, const void *problem, const void *config) {

@@ -31,8 +31,9 @@ struct matmul_config {
     struct gpu_kernel kernel;
     enum input_type input_type;
     bool is_gemm;
-    bool reads_input;                  // where it is, through the prologue, and not a converted copy
-    bool picks_experts;                // from the scores, and does not read the ids
+    bool is_grouped;    // a GEMV that takes tiles of pairs (routing.h), as every routed GEMM does
+    bool reads_input;   // where it is, through the prologue, and not a converted copy
+    bool picks_experts; // from the scores, and does not read the ids
     uint32_t block_rows, block_tokens; // of results, for each workgroup
     uint32_t split_k;
     bool reduces_vec4s; // with split-K
@@ -63,6 +64,7 @@ struct gemv_shape {
     uint32_t rows;   // of a team
     bool is_small;   // workgroups are half as large
     bool is_unfused; // the prologue always has a dispatch of its own
+    bool is_grouped; // the tokens of an expert share its decoding
 };
 
 // The `configure` of a variant whose parameters are a struct gemv_shape.

@@ -44,5 +44,10 @@ bool matmul_take(struct builder *builder, const struct value *value, const struc
 // none.
 bool matmul_can_combine(const struct builder *builder, const struct matmul *matmul);
 
+// Writes RMS_NORM(source) * gain with the bits that a matmul gets by recomputing it. Returns false, having
+// emitted nothing, if no matmul could recompute it.
+bool matmul_emit_norm(struct builder *builder, const struct value *source, float epsilon,
+                      const struct value *gain, const struct value *result);
+
 // Chooses kernels and emits their dispatches.
 void matmul_lower(struct builder *builder, const struct matmul *matmul);

@@ -97,6 +97,26 @@ static struct value look_through_copy(struct builder *builder, const struct valu
                : *value;
 }
 
+static bool norm_fits(int64_t k, int64_t span, float epsilon) {
+    return norm_can_prescale(epsilon) && k <= MAX_NORMALISED_K && span % 16 == 0 &&
+           (span == k || (span <= PROLOGUE_SHORT_NORM && k % span == 0));
+}
+
+static bool gain_fits(const struct value *gain, int64_t span) {
+    return gain->type == GGML_TYPE_F32 && value_is_vector(gain) && gain->ne[0] == span &&
+           value_rows_aligned(gain, 16);
+}
+
+bool prologue_of_norm(const struct value *source, float epsilon, const struct value *gain,
+                      struct prologue *prologue) {
+    *prologue = prologue_plain(source);
+    prologue->norms = 1;
+    prologue->span = source->ne[0];
+    prologue->epsilon = epsilon;
+    prologue->gain = gain;
+    return norm_fits(prologue->span, prologue->span, epsilon) && gain_fits(gain, prologue->span);
+}
+
 // Makes the source of the RMS_NORM that computes `normalised` the prologue's values.
 static bool recompute_rms_norm(struct builder *builder, const struct value *normalised, float *epsilon,
                                struct prologue *prologue) {
@@ -108,9 +128,7 @@ static bool recompute_rms_norm(struct builder *builder, const struct value *norm
     const struct value source = look_through_copy(builder, node_source(norm, 0));
     *epsilon = node_float(norm, 0);
     return norm->result->type == GGML_TYPE_F32 && value_is_contiguous(normalised) &&
-           lay_out_like(&prologue->values, &source, &prologue->values) && norm_can_prescale(*epsilon) &&
-           k <= MAX_NORMALISED_K && span % 16 == 0 &&
-           (span == k || (span <= PROLOGUE_SHORT_NORM && k % span == 0));
+           lay_out_like(&prologue->values, &source, &prologue->values) && norm_fits(k, span, *epsilon);
 }
 
 // Removes the path's first step, and returns its other source.
@@ -129,8 +147,7 @@ static bool recompute_gain_and_gate(struct builder *builder, struct chain_path *
     const struct node *first = path->length > 0 ? path->nodes[path->length - 1] : NULL;
     const struct value *gain =
         first && first->op == OP_MUL ? first->sources[1 - path->slots[path->length - 1]] : NULL;
-    if (gain && gain->type == GGML_TYPE_F32 && value_is_vector(gain) && gain->ne[0] == prologue->span &&
-        value_rows_aligned(gain, 16) && first->result->ne[0] == prologue->span &&
+    if (gain && gain_fits(gain, prologue->span) && first->result->ne[0] == prologue->span &&
         glu_of_gates(gain) == NO_GLU) {
         prologue->gain = recompute_first_step(builder, path);
         if (!prologue->gain) {

@@ -20,6 +20,10 @@ layout(constant_id = PROLOGUE_KEPT_CONSTANT) const uint KEPT = 1;
 #define COLUMNS 1
 #define COLUMN_RUNS (KEPT * THREADS / 4)
 #endif
+// A kernel that knows that every thread's vec4s lie inside the columns says so, which saves the checks.
+#ifndef FILLS_THREADS
+#define FILLS_THREADS false
+#endif
 const uint ALL_VEC4S = 4 * COLUMNS * COLUMN_RUNS;
 
 // The kernel defines these. `column` counts within the workgroup. Past a column's end they may return anything.
@@ -30,6 +34,15 @@ uint input_column(uint column); // counting from the dispatch's first
 vec4 kept[KEPT > 0 ? KEPT : 1];
 float kept_squares[KEPT > 0 ? KEPT : 1];
 shared float run_squares[NORMS > 0 ? NORMS * COLUMNS * COLUMN_RUNS : 1];
+
+bool is_inside(uint first) {
+    return FILLS_THREADS || first < INPUT_K;
+}
+
+// A vec4 past the end repeats the last one.
+uint readable(uint first) {
+    return FILLS_THREADS ? first : min(first, INPUT_K - 4);
+}
 
 // Of a thread's i-th vec4: its run among all the workgroup's, its column, and its first element there.
 uint kept_run(uint i) {
@@ -61,12 +74,12 @@ float prescaled_squares(vec4 values) {
 
 // Branches would keep a thread's loads from overlapping, so elements past the end are computed and then zeroed.
 vec4 zero_past_end(vec4 values, uint first) {
-    return mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(INPUT_K)));
+    return FILLS_THREADS ? values : mix(vec4(0), values, lessThan(first + uvec4(0, 1, 2, 3), uvec4(INPUT_K)));
 }
 
 vec4 run_steps(uint begin, uint end, vec4 values, uint column, uint first) {
     return prologue_run(begin, end, values,
-                        ChainPlace(4, INPUT_K, input_column(column), min(first, INPUT_K - 4), NO_EXPERT));
+                        ChainPlace(4, INPUT_K, input_column(column), readable(first), NO_EXPERT));
 }
 
 // The head, the gain and the GLU. The outer norm's factor comes later, from `squares`.
@@ -108,7 +121,7 @@ float norm_factor(uint base, uint element, float epsilon) {
         }
     } else {
         [[unroll]] for (uint run = 0; run < RUNS; run += SUBGROUP_SIZE) {
-            sum += run + LANE < RUNS ? run_squares[base + run + LANE] : 0;
+            sum += run + SUBGROUP_SIZE <= RUNS || run + LANE < RUNS ? run_squares[base + run + LANE] : 0;
         }
         [[unroll]] for (uint distance = 1; distance < SUBGROUP_SIZE; distance *= 2) {
             sum += subgroupShuffleXor(sum, distance);
@@ -143,7 +156,7 @@ void normalise_kept(uint norm, float epsilon) {
                 factor = norm_factor(base + kept_column(i) * COLUMN_RUNS, kept_place(i), epsilon);
             }
             precise vec4 scaled = kept[i] * factor;
-            kept[i] = kept_place(i) < INPUT_K ? scaled : vec4(0);
+            kept[i] = is_inside(kept_place(i)) ? scaled : vec4(0);
         }
     }
 }

@@ -45,6 +45,9 @@ struct prologue {
 };
 
 struct prologue prologue_plain(const struct value *input);
+// RMS_NORM(source) * gain. Returns false if a prologue cannot compute it.
+bool prologue_of_norm(const struct value *source, float epsilon, const struct value *gain,
+                      struct prologue *prologue);
 // For a fusion rule: recomputes the norm that the input comes from, or else takes its GLU, each with the
 // elementwise nodes around it. Where nothing matches, the prologue is plain.
 struct prologue prologue_match(struct builder *builder, const struct value *input);

@@ -62,6 +62,7 @@ static const struct variant variants[] = {
     {"gemv_rows4",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 4},          true},
     {"gemv_small",   gemv_configure, gemv_emit, &(const struct gemv_shape){.is_small = true},   true},
     {"gemv_unfused", gemv_configure, gemv_emit, &(const struct gemv_shape){.is_unfused = true}, true},
+    {"gemv_grouped", gemv_configure, gemv_emit, &(const struct gemv_shape){.is_grouped = true}, true},
     {"gemv",         gemv_configure, gemv_emit, &(const struct gemv_shape){0}, .head_start = 0.05},
 };
 // clang-format on
@@ -167,9 +168,12 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     if (key->sizes[KEY_GEMV]) {
         return gemv_is_plausible(builder, variant, problem, config);
     }
+    if (config->is_grouped) {
+        return grouping_can_pay(tokens, used, matrices) && tokens_a_matrix <= 8;
+    }
     if (!config->is_gemm) {
         return !variant->needs_timing &&
-               (key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 4 : 64));
+               (key->sizes[KEY_M] <= 8ULL * FEW_ROWS || tokens_a_matrix <= (used ? 2 : 64));
     }
     const enum gemm_route route = route_of(variant);
     if (route == GEMM_DOT_INT8 && !builder_caps(builder)->int8_dot) {

@@ -3,8 +3,15 @@
 
 #include "kernel/activation.h"
 #include "kernel/match.h"
+#include "ops/matmul/matmul.h"
 #include "ops/table.h"
 #include "shaders.h"
+
+// A few long rows take as long as one workgroup does, so they get as many threads as they can use. That
+// changes the order of the sums, so the limits lie beyond any small batch: a head is shorter, and a token has
+// few rows this long.
+#define LONG_ROW (PROLOGUE_SHORT_NORM + 1)
+#define FEW_ROWS 64
 
 // result = normalised(source) * scale [* gain] [+ last, or * gate(last)]
 struct norm {
@@ -29,6 +36,13 @@ static bool emit(struct builder *builder, const struct norm *norm, const struct 
         !builder_require_walkable_rows(builder, result->ne[0])) {
         return false;
     }
+    const bool is_latency = result->ne[0] >= LONG_ROW && value_rows(result) <= FEW_ROWS;
+    // The output head recomputes the last norm, but with MTP it reads it. The logits must not tell which.
+    if (is_latency && norm->kind == NORM_RMS && norm->gain && !norm->last &&
+        same_shape(norm->source, result) &&
+        matmul_emit_norm(builder, norm->source, norm->epsilon, norm->gain, result)) {
+        return true;
+    }
     // An absent operand has the source's layout here, so that it does not restrict the width.
     const struct view views[] = {view_of(result), view_of(norm->source),
                                  view_of(norm->gain ? norm->gain : norm->source),
@@ -46,8 +60,8 @@ static bool emit(struct builder *builder, const struct norm *norm, const struct 
                                                [NORM_LAST_CONSTANT] = norm->last_use,
                                                [NORM_GATE_CONSTANT] = norm->gate}},
         WITH_ARGUMENTS(arguments)};
-    arguments.shape =
-        walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);
+    arguments.shape = walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4,
+                                is_latency ? 1 : ROW_MOST_HELD_VEC4S, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
 }

@@ -42,8 +42,8 @@ bool lower_soft_max(struct builder *builder, struct node *node) {
         .kernel = {&shader_soft_max, .constants = {[SOFT_MAX_HAS_MASK_CONSTANT] = mask != NULL,
                                                    [SOFT_MAX_MASK_TYPE_CONSTANT] = views[2].type}},
         WITH_ARGUMENTS(arguments)};
-    arguments.shape =
-        walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4, &dispatch);
+    arguments.shape = walk_rows(builder, views[0].extent, views_width(views, COUNT_OF(views)) == 4,
+                                ROW_MOST_HELD_VEC4S, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
 }

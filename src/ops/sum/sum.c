@@ -16,7 +16,8 @@ static bool emit(struct builder *builder, struct view result, struct view source
                                .divided_by = divided_by};
     struct dispatch dispatch = {.kernel = {result.type == GGML_TYPE_I32 ? &shader_argmax : &shader_sum_rows},
                                 WITH_ARGUMENTS(arguments)};
-    arguments.shape = walk_rows(builder, source.extent, views_width(&source, 1) == 4, &dispatch);
+    arguments.shape =
+        walk_rows(builder, source.extent, views_width(&source, 1) == 4, ROW_MOST_HELD_VEC4S, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
 }
