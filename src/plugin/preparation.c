@@ -10,12 +10,15 @@
 #include "runtime/prepare.h"
 #include "select/tuning_cache.h"
 
-// Each size of a small batch has kernels of its own. Above that, both ends of each range that shares a
+// The sizes of a small batch differ in their kernels. Above that, both ends of each range that shares a
 // ranking are prepared.
 static const int64_t token_counts[] = {1,  2,  3,  4,   5,   6,   7,   8,   9,    16,   17,  32,
                                        33, 64, 65, 128, 129, 256, 257, 512, 1024, 2048, 4096};
-// Attention takes other kernels once it has to split the cells.
-static const int64_t cell_limits[] = {256, 2048, INT64_MAX};
+// Attention takes other kernels once it has to split the cells. The depths in between are for its short
+// kernel, which is the same for all batches above one token.
+static const struct {
+    int64_t cells, most_tokens;
+} depths[] = {{256, INT64_MAX}, {1024, INT64_MAX}, {4096, 2}, {8192, 2}, {16384, 2}, {INT64_MAX, INT64_MAX}};
 
 struct topology {
     uint64_t hash;
@@ -92,14 +95,15 @@ static bool has_attention(const struct graph *graph) {
 // The sizes above `least` and up to `most`.
 static bool prepare_sizes(struct executor *executor, const struct sized_graph *base,
                           const struct sized_graph *other, int64_t least, int64_t most, struct error *error) {
-    struct graph graphs[(COUNT_OF(token_counts) + 1) * COUNT_OF(cell_limits)];
-    const size_t depths = has_attention(&base->graph) ? COUNT_OF(cell_limits) : 1;
+    struct graph graphs[(COUNT_OF(token_counts) + 1) * COUNT_OF(depths)];
+    const size_t depth_count = has_attention(&base->graph) ? COUNT_OF(depths) : 1;
     size_t count = 0;
     bool ok = true;
     for (size_t i = 0; i <= COUNT_OF(token_counts); i++) {
         const int64_t tokens = i < COUNT_OF(token_counts) && token_counts[i] < most ? token_counts[i] : most;
-        for (size_t depth = 0; ok && tokens > least && depth < depths; depth++) {
-            ok = graph_resize(&graphs[count++], base, other, tokens, cell_limits[depth]) ||
+        for (size_t depth = 0; ok && tokens > least && depth < depth_count; depth++) {
+            ok = tokens > depths[depth].most_tokens ||
+                 graph_resize(&graphs[count++], base, other, tokens, depths[depth].cells) ||
                  error_set(error, "out of host memory");
         }
         least = tokens > least ? tokens : least;

@@ -7,11 +7,11 @@
 #include "attention/reference.h"
 #include "attention/sample.h"
 #include "ops/attention/attention.h"
-#include "ops/attention/short.h"
 #include "support/compare.h"
 #include "support/values.h"
 #include "support/variants.h"
 
+#define PADDING_CELLS 256 // llama.cpp pads the cells to a multiple of this
 #define CHECK(...) check((struct sample){__VA_ARGS__})
 
 // NULL unless the run forces a variant.
@@ -88,6 +88,7 @@ static void cells_around_each_block_and_kv_split(void **state) {
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         CHECK(.cells = counts[i], .seed = i);
     }
+    CHECK(.heads = 64, .cells = 520);
     CHECK(.cells = 129, .mask = MASK_NONE);
     CHECK(.cells = 9, .spare_mask_columns = 7);
 }
@@ -124,6 +125,10 @@ static void broadcasts_and_strides(void **state) {
     (void)state;
     CHECK(.batches = 4, .mask_batches = 2, .mask_heads = 2);
     CHECK(.key_heads = 4, .value_heads = 1);
+    CHECK(.key_heads = 2, .value_heads = 1, .cells = 264);
+    CHECK(.mask_heads = 2, .cells = 264);
+    CHECK(.tokens = 1, .batches = 12, .mask_batches = 12, .heads = 6, .cells = 264, .max_bias = 4);
+    CHECK(.tokens = 1, .batches = 12, .mask_batches = 12, .heads = 6, .sinks = true);
     for (uint64_t seed = 0; seed < 12; seed++) {
         CHECK(.batches = 2, .cells = 264, .layout = LAYOUT_PACKED_ROWS, .seed = seed);
     }
@@ -213,6 +218,13 @@ static void equal_values_give_that_value(void **state) {
     }
 }
 
+static float *compute_node(struct scene *scene, struct ggml_tensor *node) {
+    struct ggml_cgraph *graph = ggml_new_graph_custom(scene->context, 8, false);
+    ggml_build_forward_expand(graph, node);
+    assert_int_equal(ggml_backend_graph_compute(scene->backend, graph), GGML_STATUS_SUCCESS);
+    return values_read(node);
+}
+
 // Computes tokens [first, first + count) of the scene's node as a node of their own, into the same bytes.
 static float *compute_tokens(struct scene *scene, int first, int count) {
     const struct ggml_tensor *whole = scene->outputs[0];
@@ -222,10 +234,7 @@ static float *compute_tokens(struct scene *scene, int first, int count) {
     node.ne[2] = queries.ne[1] = mask.ne[1] = count;
     queries.data = (char *)queries.data + first * queries.nb[1];
     mask.data = (char *)mask.data + first * mask.nb[1];
-    struct ggml_cgraph *graph = ggml_new_graph_custom(scene->context, 8, false);
-    ggml_build_forward_expand(graph, &node);
-    assert_int_equal(ggml_backend_graph_compute(scene->backend, graph), GGML_STATUS_SUCCESS);
-    return values_read(&node);
+    return compute_node(scene, &node);
 }
 
 // The scene has 8 tokens. Returns how many results are rightly NaN or infinite.
@@ -253,6 +262,41 @@ static void a_token_has_the_same_bits_in_any_small_batch(void **state) {
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
         struct scene *scene = sample_create(samples[i]);
         assert_int_equal(check_small_batches(scene), 0);
+        scene_destroy(scene);
+    }
+}
+
+// The scene's node over only its first cells, into the same bytes.
+static float *compute_cells(struct scene *scene, int cells) {
+    const struct ggml_tensor *whole = scene->outputs[0];
+    struct ggml_tensor node = *whole, keys = *whole->src[SLOT_KEYS], values = *whole->src[SLOT_VALUES],
+                       mask = *whole->src[SLOT_MASK];
+    node.src[SLOT_KEYS] = &keys;
+    node.src[SLOT_VALUES] = &values;
+    node.src[SLOT_MASK] = &mask;
+    keys.ne[1] = values.ne[1] = mask.ne[0] = cells;
+    return compute_node(scene, &node);
+}
+
+// In a batch, a token may come with more padding than alone.
+static void masked_cells_at_the_end_change_no_bit(void **state) {
+    (void)state;
+    enum { CELLS = 19 * PADDING_CELLS };
+    for (int seen = PADDING_CELLS; seen < CELLS; seen *= 4) {
+        struct scene *scene =
+            sample_create((struct sample){.heads = 6, .cells = CELLS, .sinks = true, .mask = MASK_RISING});
+        struct ggml_tensor *node = scene->outputs[0], *mask = node->src[SLOT_MASK];
+        float *biases = values_read(mask);
+        for (int64_t i = 0; i < ggml_nelements(mask); i++) {
+            biases[i] = i % mask->ne[0] < seen ? biases[i] : -INFINITY;
+        }
+        values_write(mask, biases);
+        float *padded = compute_cells(scene, CELLS), *exact = compute_cells(scene, seen);
+        assert_matches_reference(node, IN_F32);
+        assert_memory_equal(padded, exact, ggml_nbytes(node));
+        free(biases);
+        free(padded);
+        free(exact);
         scene_destroy(scene);
     }
 }
@@ -406,8 +450,8 @@ static void the_deepest_contexts_fit_their_scratch(void **state) {
 
 static void a_short_context_takes_one_dispatch(void **state) {
     (void)state;
-    const size_t dispatches = CHECK(.tokens = 4, .batches = 2, .cells = SHORT_CELLS);
-    assert_int_equal(dispatches, forced_variant ? 2 : 1);
+    assert_int_equal(CHECK(.tokens = 4, .batches = 2, .cells = PADDING_CELLS), 1);
+    assert_int_equal(CHECK(.tokens = 4, .batches = 2, .cells = 4 * PADDING_CELLS), 2);
 }
 
 static void a_cache_is_converted_in_rounds(void **state) {
@@ -467,7 +511,8 @@ int main(int count, char **arguments) {
                                        cmocka_unit_test(batches_and_tokens_go_in_parts)};
     const struct CMUnitTest fixed_bits[] = {
         cmocka_unit_test(a_token_keeps_its_bits_beside_non_finite_values)};
-    const struct CMUnitTest defaults[] = {cmocka_unit_test(a_prompt_takes_the_kernel_that_suits_the_device)};
+    const struct CMUnitTest defaults[] = {cmocka_unit_test(a_prompt_takes_the_kernel_that_suits_the_device),
+                                          cmocka_unit_test(masked_cells_at_the_end_change_no_bit)};
     const char *mode = count > 2 ? arguments[2] : "";
     if (count > 1) {
         char names[128];

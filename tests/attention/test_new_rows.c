@@ -1,6 +1,7 @@
 // Attention for a few tokens that also normalises, rotates and caches their keys and values.
 #include <math.h>
 
+#include "kernel/rotation.h"
 #include "support/compare.h"
 
 #define CACHE_CELLS 320 // of a stream
@@ -18,6 +19,7 @@ struct layer {
     bool scales_queries, has_sinks;
     float soft_cap;
     enum oddity oddity;
+    int turned_back;    // the last elements of each head of the result
     bool widens_caches; // to f32, since with f16 ones the CPU rounds the queries and the sums
 };
 
@@ -107,6 +109,12 @@ static void build_layer(struct scene *scene) {
     if (layer->has_sinks) {
         ggml_flash_attn_ext_add_sinks(result, scene_input(scene, GGML_TYPE_F32, SHAPE(layer->heads)));
     }
+    if (layer->turned_back) {
+        result = ggml_reshape_3d(context, result, layer->width, layer->heads, positions->ne[0]);
+        result = ggml_rope_ext_back(context, result, positions, NULL, layer->turned_back, layer->rope_mode, 0,
+                                    1e4F, 1, 0, 1, 0, 0);
+        result->op_params[ROTATION_OFFSET_WORD] = (int32_t)layer->width - layer->turned_back;
+    }
     scene_output(scene, result);
 }
 
@@ -133,6 +141,26 @@ static void each_kind_of_layer_is_fused(void **state) {
     check((struct layer){128, 4, 2, 2, 1, 256, NO_ROPE}, 3);
 }
 
+// New rows fall on both sides of a split's end, and heads share workgroups.
+static void several_kv_splits(void **state) {
+    (void)state;
+    check((struct layer){64, 6, 2, 8, 1, 320, GGML_ROPE_TYPE_NEOX, 64, NORM_WITH_GAIN, .has_sinks = true}, 9);
+    check((struct layer){128, 4, 1, 1, 3, 300, GGML_ROPE_TYPE_NORMAL, 128}, 5);
+}
+
+// The last ROPE_BACK keeps its own kernel, since its pairs are not neighbours.
+static void the_result_is_turned_back(void **state) {
+    (void)state;
+    check((struct layer){128, 4, 1, 1, 1, 256, GGML_ROPE_TYPE_NORMAL, 128, .has_sinks = true,
+                         .turned_back = 64},
+          6);
+    check((struct layer){96, 3, 3, 2, 3, 61, GGML_ROPE_TYPE_NORMAL, 96, .turned_back = 6}, 6);
+    check(
+        (struct layer){64, 6, 2, 3, 2, 300, GGML_ROPE_TYPE_NORMAL, 64, .has_sinks = true, .turned_back = 18},
+        6);
+    check((struct layer){64, 4, 2, 2, 1, 256, GGML_ROPE_TYPE_NEOX, 64, .turned_back = 64}, 5);
+}
+
 static void streams_keep_to_their_own_cells(void **state) {
     (void)state;
     check((struct layer){128, 4, 2, 1, 5, 256, GGML_ROPE_TYPE_NEOX, 128, NORM_WITH_GAIN}, 9);
@@ -152,6 +180,8 @@ static void other_rotations_keep_their_own_kernels(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(each_kind_of_layer_is_fused),
+                                       cmocka_unit_test(several_kv_splits),
+                                       cmocka_unit_test(the_result_is_turned_back),
                                        cmocka_unit_test(streams_keep_to_their_own_cells),
                                        cmocka_unit_test(a_row_outside_the_view_is_cached_all_the_same),
                                        cmocka_unit_test(other_rotations_keep_their_own_kernels)};

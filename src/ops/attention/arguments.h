@@ -127,8 +127,12 @@ SHARED_STRUCT(attention_convert_cache_arguments) {
     u32 last_cache_row;
 };
 
+// The result's rotation (attention.h), in the short kernel and in attention_combine.
+#define ATTENTION_RESULT_PAIRS_CONSTANT 20
+#define ATTENTION_RESULT_OFFSET_CONSTANT 21
+
 SHARED_STRUCT(attention_combine_arguments) {
-    u64 result, partials, sinks;
+    u64 result, partials, sinks, result_table;
     u32 rows, heads, value_width, splits;
     u32 sharers_log2; // threads that share the partial results of four columns
 };

@@ -27,8 +27,6 @@ struct new_rows {
     float epsilon, query_scale;
 };
 
-#define ONLY_SHORT_HAS_NEW_ROWS "only the short kernel writes to the cache"
-
 struct attention {
     const struct value *result, *queries, *keys, *values;
     const struct value *mask, *sinks, *cache_rows; // each may be NULL
@@ -38,7 +36,14 @@ struct attention {
     uint32_t sparse_cells; // the most cells that a token is said to see; 0 to walk all the cells
     float scale, max_bias, soft_cap;
     struct new_rows new_rows;
+    struct rotation result_rotation; // of neighbouring pairs, by a ROPE_BACK; of no pairs if there is none
 };
+
+#define ONLY_SHORT_IS_FUSED "only the short kernel computes other nodes"
+
+static inline bool attention_is_fused(const struct attention *attention) {
+    return attention->new_rows.keys.cache || attention->result_rotation.arguments.pairs;
+}
 
 // A variant's configuration.
 struct attention_config {
@@ -114,13 +119,17 @@ const char *attention_configure_tiled(const struct builder *builder, const void 
 const char *attention_configure_portable(const struct builder *builder, const void *described,
                                          const void *parameters, void *config);
 
-// short.c: emits a dispatch of the short kernel, given that of any other with its operands bound. `table` is
-// the new rows' rotation.
+// short.c: emits a dispatch of the short kernel, given that of any other with its operands bound. The tables
+// are those of the new rows' rotation and of the result's.
 void attention_emit_short(struct builder *builder, const struct attention *attention,
-                          struct dispatch dispatch, uint32_t batches, struct range table);
+                          struct dispatch dispatch, uint32_t batches, struct range table,
+                          struct range result_table);
 
 // emit.c
 // The most cells whose converted keys and values fit their scratch, as a multiple of ATTENTION_THREADS.
 uint32_t attention_longest_split(const struct builder *builder, const struct attention *attention);
+// Whether the partial results of MAX_FIXED_TOKENS tokens fit their scratch.
+bool attention_batch_is_one_part(const struct builder *builder, const struct attention *attention,
+                                 uint32_t splits);
 // The emitter of every variant.
 void attention_emit(struct builder *builder, const void *described, const void *config);

@@ -5,6 +5,7 @@
 #define ARGUMENTS attention_combine_arguments
 #include "kernel/glsl/kernel.glsl"
 
+#include "ops/attention/result_rotation.glsl"
 #include "ops/attention/result_row.glsl"
 #include "ops/attention/softmax.glsl"
 
@@ -34,7 +35,7 @@ Partial merge_splits(uint row, uint column, uint first, uint step) {
     for (uint split = first; split < args.splits; split += step * AT_ONCE) {
         Partial parts[AT_ONCE];
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
-            parts[i] = load_partial(row, min(split + i * step, args.splits - 1), column);
+            parts[i] = load_partial(row, split + i * step < args.splits ? split + i * step : split, column);
         }
         float running_max = total.running_max;
         [[unroll]] for (uint i = 0; i < AT_ONCE; i++) {
@@ -65,11 +66,17 @@ Partial merge_shares(uint step) {
 void main() {
     const uint items = THREADS >> args.sharers_log2, vec4s = divide_up(args.value_width, 4);
     const uint item = GROUP.x * items + (THREAD & (items - 1)), row = item / vec4s, column = item % vec4s * 4;
+    const uint token = min(row, args.rows - 1) / args.heads;
+    const vec2 turns[2] = {load_result_turn(token, column), load_result_turn(token, column + 2)};
     shares[THREAD] = merge_splits(min(row, args.rows - 1), column, THREAD >> findLSB(items), 1u << args.sharers_log2);
     barrier();
     if (THREAD < items && row < args.rows) {
         const Partial total = merge_shares(items);
-        store_columns(args.result + u64(row) * (args.value_width * 4), column,
-                      total.weighted * normaliser(row % args.heads, total.running_max, total.sum));
+        precise const vec4 unturned = total.weighted * normaliser(row % args.heads, total.running_max, total.sum);
+        vec4 result;
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            result[i] = rotate_result(column + i, unturned[i], unturned[i ^ 1], turns[i / 2]);
+        }
+        store_columns(args.result + u64(row) * (args.value_width * 4), column, result);
     }
 }

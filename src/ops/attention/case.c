@@ -3,6 +3,7 @@
 
 #include "cases/variant_case.h"
 #include "ops/attention/attention.h"
+#include "ops/attention/short.h"
 #include "shaders.h"
 
 #define LAST_POSITION 100 // f32 then holds the angles to far better than the tolerance
@@ -10,10 +11,9 @@
 
 enum { QUERIES_SLOT, KEYS_SLOT, VALUES_SLOT, MASK_SLOT, SINKS_SLOT, CACHE_ROWS_SLOT };
 
-void attention_describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
-                        struct attention *attention) {
+static void describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
+                     struct attention *attention) {
     const struct ggml_tensor *keys = node->src[KEYS_SLOT];
-    case_output(&c->seeded, node);
     *attention = (struct attention){.result = case_value(c, node),
                                     .queries = case_value(c, node->src[QUERIES_SLOT]),
                                     .keys = case_value(c, keys),
@@ -28,6 +28,12 @@ void attention_describe(struct variant_case *c, struct ggml_tensor *node, uint32
                                     .group = (uint32_t)(node->ne[1] / keys->ne[2]),
                                     .sparse_cells = sparse_cells,
                                     .scale = scale};
+}
+
+void attention_describe(struct variant_case *c, struct ggml_tensor *node, uint32_t sparse_cells, float scale,
+                        struct attention *attention) {
+    case_output(&c->seeded, node);
+    describe(c, node, sparse_cells, scale, attention);
 }
 
 uint32_t attention_modes(const void *described, const void *config) {
@@ -47,8 +53,9 @@ static struct ggml_tensor *cache_like(struct seeded_case *seeded, const struct v
                       is_misaligned ? LAYOUT_MISALIGNED : LAYOUT_CONTIGUOUS, .fill = fill);
 }
 
-// Applies a ROPE like that of `rotation` to each of two tensors, and describes it there.
-static void build_rotation(struct variant_case *c, struct ggml_tensor *heads[2], struct rotation *rotation) {
+// Applies a ROPE like that of `rotation` to each of the tensors, and describes it there.
+static void build_rotation(struct variant_case *c, struct ggml_tensor **heads, int count,
+                           struct rotation *rotation) {
     static const int modes[] = {[ROPE_ONE_POSITION] = GGML_ROPE_TYPE_NEOX,
                                 [ROPE_SECTIONS] = GGML_ROPE_TYPE_MROPE,
                                 [ROPE_SECTIONS_INTERLEAVED] = GGML_ROPE_TYPE_IMROPE};
@@ -62,7 +69,7 @@ static void build_rotation(struct variant_case *c, struct ggml_tensor *heads[2],
         rotation->factors ? CASE_INPUT(seeded, {angles.pairs}, .least = 0.5F, .most = 4) : NULL;
     int sections[GGML_MROPE_SECTIONS];
     memcpy(sections, angles.sections, sizeof sections);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < count; i++) {
         heads[i] =
             ggml_rope_multi(seeded->context, heads[i], positions, factors, 2 * (int)angles.pairs, sections,
                             mode, 4096, 10000, 0.5F, angles.extrapolation != 0 ? 1 : 0, 1, 32, 1);
@@ -121,7 +128,7 @@ static struct ggml_tensor *build_new_rows(struct variant_case *c, const int64_t 
         made[1] = build_norm(c, keys, rows->epsilon, &rows->key_gain);
     }
     if (rows->rotation.arguments.pairs) {
-        build_rotation(c, made, &rows->rotation);
+        build_rotation(c, made, 2, &rows->rotation);
     }
     operands[QUERIES_SLOT] =
         ggml_permute(seeded->context, ggml_scale(seeded->context, made[0], rows->query_scale), 0, 2, 1, 3);
@@ -149,10 +156,8 @@ void attention_self_test_case(struct variant_case *c, const void *described, voi
     const struct attention *attention = described;
     struct attention_config *shape = config;
     const bool is_short = shape->kernel.shader == &shader_attention_short;
-    const uint32_t cells = is_short            ? 2 * SPLIT_CELLS + 8
-                           : shape->splits > 1 ? SPLIT_CELLS + 8
-                                               : SPLIT_CELLS - 8;
-    shape->split_cells = is_short ? cells : SPLIT_CELLS;
+    shape->split_cells = is_short ? shape->kernel.constants[SHORT_SPLIT_CELLS_CONSTANT] : SPLIT_CELLS;
+    const uint32_t cells = shape->splits > 1 ? shape->split_cells + 8 : shape->split_cells - 8;
     shape->splits = (uint32_t)divide_up(cells, shape->split_cells);
 
     struct seeded_case *seeded = &c->seeded;
@@ -198,7 +203,13 @@ void attention_self_test_case(struct variant_case *c, const void *described, voi
                                                   .fill = FILL_CYCLE, .step = SHUFFLING_STEP);
     }
     struct attention *small = small_problem;
-    attention_describe(c, result, attention->sparse_cells ? cells : 0, scale, small);
+    describe(c, result, attention->sparse_cells ? cells : 0, scale, small);
+    small->result_rotation = attention->result_rotation;
+    if (small->result_rotation.arguments.pairs) { // the kernel sees the direction only in its table
+        build_rotation(c, &result, 1, &small->result_rotation);
+        small->result = case_value(c, result);
+    }
+    case_output(seeded, result);
     small->queries = case_value(c, queries);
     small->new_rows = new_rows;
     small->max_bias = max_bias;

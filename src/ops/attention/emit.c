@@ -5,6 +5,7 @@
 #define PART_BYTES (72 * MIB) // of partial results and sparse indices
 #define CONVERTED_BYTES (22 * MIB)
 #define MOST_SHARERS_LOG2 4
+#define SHORT_SHARERS_LOG2 2
 #define SPARSE_INDICES_THREADS 1024
 
 struct cache {
@@ -18,7 +19,7 @@ struct job {
     const struct attention *attention;
     struct attention_config shape;
     struct cache keys, values;
-    struct range partials, sparse_indices, rotation_table;
+    struct range partials, sparse_indices, rotation_table, result_table;
     uint64_t most_part_bytes, most_converted_bytes;
 };
 
@@ -52,6 +53,13 @@ static struct range result_range(const struct attention *attention, struct part 
     return (struct range){value_address(result) + part.first_batch * result->nb[3] +
                               part.first_token * result->nb[2],
                           count_rows(attention, part) * result->ne[0] * sizeof(float)};
+}
+
+static struct range result_table_range(const struct job *job, struct part part) {
+    const uint64_t token_bytes = 2 * sizeof(float) * job->attention->result_rotation.arguments.pairs;
+    const uint64_t first = (uint64_t)part.first_batch * job->attention->tokens + part.first_token;
+    return (struct range){job->result_table.address + first * token_bytes,
+                          token_bytes * part.batches * part.tokens};
 }
 
 static struct range target_range(const struct job *job, struct part part) {
@@ -170,7 +178,8 @@ static void emit_round(const struct job *job, struct round round) {
                  rows * widths * sizeof(float),
         .flops = 2 * rows * (widths + (job->shape.column_groups - 1ULL) * arguments.key_width) * round.cells};
     if (dispatch.kernel.shader == &shader_attention_short) {
-        attention_emit_short(builder, attention, dispatch, part.batches, job->rotation_table);
+        attention_emit_short(builder, attention, dispatch, part.batches, job->rotation_table,
+                             result_table_range(job, part));
     } else {
         builder_emit(builder, &dispatch);
     }
@@ -194,8 +203,12 @@ static void emit_sparse_indices(const struct job *job, struct part part) {
     builder_emit(job->builder, &dispatch);
 }
 
-// With few tokens there are few rows, so threads share a row's KV splits as well as its columns.
+// With few tokens there are few rows, so threads share a row's KV splits as well as its columns. They decide
+// the order of the sums, so for the short kernel their number does not follow the context's length.
 static uint32_t sharers_log2(const struct job *job) {
+    if (job->shape.kernel.shader == &shader_attention_short) {
+        return job->attention->batches <= MAX_FIXED_TOKENS ? SHORT_SHARERS_LOG2 : 0;
+    }
     uint32_t log2 = 0;
     while (job->attention->tokens <= MAX_FIXED_TOKENS && log2 < MOST_SHARERS_LOG2 &&
            4U << log2 < job->shape.splits) {
@@ -211,15 +224,20 @@ static void emit_combine(const struct job *job, struct part part) {
         .result = bind_range(job->builder, ACCESS_WRITE, result),
         .partials = bind_range(job->builder, ACCESS_READ, job->partials),
         .sinks = bind_value(job->builder, ACCESS_READ, attention->sinks),
+        .result_table = bind_range(job->builder, ACCESS_READ, result_table_range(job, part)),
         .rows = (uint32_t)count_rows(attention, part),
         .heads = attention->heads,
         .value_width = (uint32_t)attention->values->ne[0],
         .splits = job->shape.splits,
         .sharers_log2 = sharers_log2(job)};
     const uint64_t threads = arguments.rows * divide_up(arguments.value_width, 4) << arguments.sharers_log2;
-    const struct dispatch dispatch = {.kernel = {&shader_attention_combine, ATTENTION_THREADS},
-                                      .grid = {(uint32_t)divide_up(threads, ATTENTION_THREADS)},
-                                      WITH_ARGUMENTS(arguments)};
+    const struct dispatch dispatch = {
+        .kernel = {&shader_attention_combine,
+                   ATTENTION_THREADS,
+                   {[ATTENTION_RESULT_PAIRS_CONSTANT] = attention->result_rotation.arguments.pairs,
+                    [ATTENTION_RESULT_OFFSET_CONSTANT] = attention->result_rotation.arguments.offset}},
+        .grid = {(uint32_t)divide_up(threads, ATTENTION_THREADS)},
+        WITH_ARGUMENTS(arguments)};
     builder_emit(job->builder, &dispatch);
 }
 
@@ -257,6 +275,13 @@ uint32_t attention_longest_split(const struct builder *builder, const struct att
     const uint64_t blocks = builder_scaled(builder, CONVERTED_BYTES) /
                             max_u64(1, converted_cell_bytes(attention) * ATTENTION_THREADS);
     return (uint32_t)min_u64(ATTENTION_MAX_SPLIT_CELLS, max_u64(1, blocks) * ATTENTION_THREADS);
+}
+
+bool attention_batch_is_one_part(const struct builder *builder, const struct attention *attention,
+                                 uint32_t splits) {
+    const uint64_t partials = splits > 1 ? (uint64_t)MAX_FIXED_TOKENS * attention->heads * splits : 0;
+    return partials * PARTIAL_BYTES((uint64_t)attention->values->ne[0]) <=
+           builder_scaled(builder, PART_BYTES);
 }
 
 static uint32_t cells_in_a_round(const struct job *job, struct part part) {
@@ -297,6 +322,9 @@ void attention_emit(struct builder *builder, const void *described, const void *
     job.values.converted = builder_temporary(builder, round_cells * converted_bytes(attention->values));
     if (attention->new_rows.rotation.arguments.pairs) {
         job.rotation_table = rotation_emit_table(builder, &attention->new_rows.rotation);
+    }
+    if (attention->result_rotation.arguments.pairs) {
+        job.result_table = rotation_emit_table(builder, &attention->result_rotation);
     }
     for (uint32_t batch = 0; batch < attention->batches; batch += largest.batches) {
         for (uint32_t token = 0; token < attention->tokens; token += largest.tokens) {

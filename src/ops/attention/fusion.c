@@ -1,5 +1,5 @@
 // Attention for a few tokens together with their norms, their ROPE and their writes to the KV cache (struct
-// new_rows).
+// new_rows), and with the ROPE_BACK of its result.
 #include "kernel/match.h"
 #include "ops/attention/attention.h"
 #include "ops/table.h"
@@ -101,23 +101,50 @@ static bool take_rotations(struct builder *builder, struct attention *attention,
            (keys->ne[1] == 1 || keys->nb[1] == (uint64_t)width * sizeof(float));
 }
 
-bool fuse_attention(struct builder *builder, struct node *node) {
-    struct attention attention;
-    struct new_rows *rows = &attention.new_rows;
-    if (!attention_read(builder, node, &attention) || count_rows(&attention) > MAX_FIXED_TOKENS ||
-        attention.cache_rows || !take_write(builder, &attention, attention.keys, &rows->keys) ||
-        !take_write(builder, &attention, attention.values, &rows->values) || !have_one_place(&attention) ||
+// `queries` holds the queries' source, if their rotation is taken.
+static bool take_new_rows(struct builder *builder, struct attention *attention, struct value *queries) {
+    struct new_rows *rows = &attention->new_rows;
+    if (attention->cache_rows || !take_write(builder, attention, attention->keys, &rows->keys) ||
+        !take_write(builder, attention, attention->values, &rows->values) || !have_one_place(attention) ||
         !can_load_pairs(&rows->keys.source) || !can_load_pairs(&rows->values.source)) {
         return false;
     }
     rows->query_scale = 1;
     const struct mark mark = match_mark(builder);
-    struct attention rotated = attention;
-    struct value queries;
-    if (match_commit(builder, &mark, take_rotations(builder, &rotated, &queries))) {
-        attention = rotated;
-        attention.queries = &queries;
+    struct attention rotated = *attention;
+    if (match_commit(builder, &mark, take_rotations(builder, &rotated, queries))) {
+        *attention = rotated;
+        attention->queries = queries;
     }
-    return !match_holds(builder, rows->values.source.producer) &&
+    return !match_holds(builder, rows->values.source.producer);
+}
+
+// DeepSeek-V4's values are its rotated keys, so it turns the result back.
+static bool take_attention_of(struct builder *builder, struct node *rope, struct attention *attention) {
+    const struct value *source = node_source(rope, 0), *result = rope->result;
+    struct node *node = match_take(builder, reshaped_producer_of(source, OP_FLASH_ATTN_EXT));
+    struct rotation *rotation = &attention->result_rotation;
+    return node && attention_read(builder, node, attention) && rotation_read(builder, rope, rotation) &&
+           rotation->pairs_are_neighbours && rotation->arguments.pairs > 0 && result->type == GGML_TYPE_F32 &&
+           value_is_contiguous(source) && value_is_contiguous(result) && value_rows_aligned(result, 16) &&
+           result->ne[0] == node->result->ne[0] && result->ne[1] == node->result->ne[1] && result->ne[3] == 1;
+}
+
+// The root is the attention, or the ROPE_BACK of its result.
+bool fuse_attention(struct builder *builder, struct node *root) {
+    struct attention attention;
+    if (!(root->op == OP_ROPE_BACK ? take_attention_of : attention_read)(builder, root, &attention) ||
+        count_rows(&attention) > MAX_FIXED_TOKENS) {
+        return false;
+    }
+    const struct value result = value_laid_over(attention.result, root->result);
+    attention.result = &result;
+    const struct mark mark = match_mark(builder);
+    struct attention with_rows = attention;
+    struct value queries;
+    if (match_commit(builder, &mark, take_new_rows(builder, &with_rows, &queries))) {
+        attention = with_rows;
+    }
+    return attention_is_fused(&attention) &&
            variant_lower(builder, &attention_family, &attention, &(struct attention_config){0});
 }

@@ -20,8 +20,8 @@ _Static_assert(MAX_TILE_ROWS <= 64 &&
                "matrix_non_finite.glsl keeps two bits for each row in an f16x8 for each column");
 
 static const char *find_obstacle(const struct gpu_caps *caps, const struct attention *attention) {
-    if (attention->new_rows.keys.cache) {
-        return ONLY_SHORT_HAS_NEW_ROWS;
+    if (attention_is_fused(attention)) {
+        return ONLY_SHORT_IS_FUSED;
     }
     if (caps->tier != GPU_TIER_COOPMAT || caps->limits.subgroup_size < 8) {
         return "the device has no cooperative matrices on subgroups of 8 or more";

@@ -14,8 +14,8 @@ const char *attention_configure_portable(const struct builder *builder, const vo
                                          const void *parameters, void *config) {
     (void)parameters;
     const struct attention *attention = described;
-    if (attention->new_rows.keys.cache) {
-        return ONLY_SHORT_HAS_NEW_ROWS;
+    if (attention_is_fused(attention)) {
+        return ONLY_SHORT_IS_FUSED;
     }
     const struct gpu_kernel kernel = {&shader_attention_portable,
                                       ATTENTION_THREADS,
@@ -54,8 +54,8 @@ static uint64_t tiled_shared_bytes(struct tiled_memory memory, uint32_t rows) {
 
 static const char *find_tiled_obstacle(const struct gpu_caps *caps, const struct attention *attention,
                                        bool packed) {
-    if (attention->new_rows.keys.cache) {
-        return ONLY_SHORT_HAS_NEW_ROWS;
+    if (attention_is_fused(attention)) {
+        return ONLY_SHORT_IS_FUSED;
     }
     if (caps->limits.subgroup_size < 8) {
         return "the device has no subgroups of 8 or more";

@@ -4,8 +4,10 @@
 
 #include "ops/attention/arguments.h"
 
-#define SHORT_CELLS 1024 // at most; each has a word of shared memory
-
+#define SHORT_PLAIN_CONSTANT 0       // no soft cap, no ALiBi, and one mask for each batch or for all
+#define SHORT_LOADS_EARLY_CONSTANT 1 // the first cells, before their mask is known
+#define SHORT_SPLIT_CELLS_CONSTANT 2
+#define SHORT_SPLITS_CONSTANT 7 // whether there are several, which then leave partial results
 #define SHORT_KEY_VEC8S_CONSTANT 8
 #define SHORT_VALUE_VEC8S_CONSTANT 9
 #define SHORT_TEAM_CONSTANT 10
@@ -29,20 +31,20 @@ SHARED_STRUCT(short_operand) {
 
 SHARED_STRUCT(new_row_arguments) {
     u64 keys, values;
-    u64 key_rows, value_rows; // where each goes in its cache
+    u64 value_rows;           // where each goes in its cache
     u64 query_gain, key_gain; // may be 0
     u64 table;                // of rotation_emit_table
     u64 index_report;
-    u32 count;                 // of all batches
     u32 first_row, batch_rows; // where a batch's cells are in the caches
     f32 epsilon, query_scale;
-    u32 padding;
 };
 
 SHARED_STRUCT(attention_short_arguments) {
     short_operand queries, keys, values, mask; // the mask's address may be 0
-    u64 result, sinks, cache_rows;
+    u64 target, sinks, result_table;
+    u64 cache_rows; // those that are listed, or else where each new key goes
     u32 tokens, heads, cells, mask_batches;
+    u32 batches, first_split;
     u32 last_cache_row;
     f32 scale, max_bias, soft_cap;
     new_row_arguments new_rows;

@@ -1,4 +1,4 @@
-// The part of attention_short.comp that makes the query and the new keys and values (attention.h), in shared memory.
+// The part of attention_short.comp that makes the queries and the new keys and values (attention.h), in shared memory.
 // Every workgroup makes those that it attends to, and one writes each to the cache, so none reads what another writes.
 #include "kernel/glsl/index_report.glsl"
 #include "kernel/norm_prescale.h"
@@ -11,13 +11,13 @@ layout(constant_id = SHORT_NEIGHBOURS_CONSTANT) const bool PAIRS_ARE_NEIGHBOURS 
 layout(constant_id = SHORT_NORM_CONSTANT) const bool HAS_NORM = false;
 
 #define NEW args.new_rows
-#define NEW_COUNT (NEW_ROWS > 1 ? NEW.count : NEW_ROWS)
+#define NEW_COUNT (NEW_ROWS > 1 ? args.tokens * args.batches : NEW_ROWS)
 
 const uint WIDTH = 8 * KEY_VEC8S; // of the values too
 // A lane takes two pairs at a time, which lie in two vec2s.
 const uint LANE_QUADS = (WIDTH / 4 + SUBGROUP_SIZE - 1) / SUBGROUP_SIZE;
 
-shared vec4 made_query[NEW_ROWS > 0 ? WIDTH / 4 : 1];
+shared vec4 made_queries[NEW_ROWS > 0 ? ROWS * WIDTH / 4 : 1];
 shared uvec4 made_rows[NEW_ROWS > 0 ? 2 * NEW_ROWS * KEY_VEC8S : 1]; // f16, [row][key, value]
 
 uint load_new_index(u64 indices, uint row) {
@@ -54,16 +54,16 @@ vec4 rotate(vec4 quad, vec4 turns) {
     return PAIRS_ARE_NEIGHBOURS ? turned.xzyw : turned;
 }
 
-// One subgroup makes one head of a token. Task 0 is the query, and then each new row has its key and its value.
+// One subgroup makes one head of a token. The first tasks are the queries, and then each new row has its key and its value.
 void make_head(uint task) {
-    const bool is_query = task == 0, is_value = task > 0 && task % 2 == 0;
-    const uint own_row = BATCH * args.tokens + TOKEN, row = is_query ? own_row : (task - 1) / 2;
+    const bool is_query = task < ROWS, is_value = !is_query && (task - ROWS) % 2 == 1;
+    const uint own_row = BATCH * args.tokens + TOKEN, row = is_query ? own_row : (task - ROWS) / 2;
     const uint head = HEAD / KEY_RATIO;
-    const u64 source = is_query   ? address_in(args.queries, TOKEN, HEAD)
+    const u64 source = is_query   ? address_in(args.queries, TOKEN, head_of(task))
                        : is_value ? NEW.values + (row * args.values.extra + head * WIDTH * 4)
                                   : NEW.keys + (row * args.keys.extra + head * WIDTH * 4);
     const u64 gain = is_query ? NEW.query_gain : NEW.key_gain;
-    const uint index = is_query ? 0 : load_new_index(is_value ? NEW.value_rows : NEW.key_rows, row);
+    const uint index = is_query ? 0 : load_new_index(is_value ? NEW.value_rows : args.cache_rows, row);
     vec4 quads[LANE_QUADS], gains[LANE_QUADS], turns[LANE_QUADS];
     precise vec4 squares = vec4(0);
     FOR(i, LANE_QUADS) {
@@ -77,7 +77,8 @@ void make_head(uint task) {
     precise const float sum = HAS_NORM ? subgroupAdd((squares.x + squares.y) + (squares.z + squares.w)) : 0;
     const float factor = HAS_NORM ? inverse_rms(sum * (1.0 / WIDTH), NEW.epsilon) : 1;
 
-    const bool writes = !is_query && row == own_row && HEAD % KEY_RATIO == 0, fits = index <= args.last_cache_row;
+    const bool writes = !is_query && row == own_row && HEAD % KEY_RATIO == 0 && SPLIT == 0;
+    const bool fits = index <= args.last_cache_row;
     const u64 cache = is_value ? args.values.address : args.keys.address;
     const u64 target = cache + (u64(index) - NEW.first_row) * args.keys.row_stride + head * WIDTH * 2;
     FOR(i, LANE_QUADS) {
@@ -88,11 +89,11 @@ void make_head(uint task) {
             const uint column = columns_of(quad)[part];
             const vec2 pair = part == 0 ? made.xy : made.zw;
             if (quad < WIDTH / 4 && is_query) {
-                made_query[column / 4][column % 4] = pair.x * NEW.query_scale;
-                made_query[column / 4][column % 4 + 1] = pair.y * NEW.query_scale;
+                made_queries[(task * WIDTH + column) / 4][column % 4] = pair.x * NEW.query_scale;
+                made_queries[(task * WIDTH + column) / 4][column % 4 + 1] = pair.y * NEW.query_scale;
             } else if (quad < WIDTH / 4) {
                 const uint halves = convert_to_f16(pair.x) | convert_to_f16(pair.y) << 16;
-                made_rows[(task - 1) * KEY_VEC8S + column / 8][column % 8 / 2] = halves;
+                made_rows[(task - ROWS) * KEY_VEC8S + column / 8][column % 8 / 2] = halves;
                 if (writes && fits) {
                     store_u32(target + column * 2, halves);
                 }
@@ -106,7 +107,7 @@ void make_head(uint task) {
 
 // The last subgroups go first, since the first ones have the mask to read. A barrier must follow.
 void make_heads() {
-    [[dont_unroll]] for (uint task = SUBGROUPS - 1 - SUBGROUP; task <= 2 * NEW_COUNT; task += SUBGROUPS) {
+    [[dont_unroll]] for (uint task = SUBGROUPS - 1 - SUBGROUP; task < ROWS + 2 * NEW_COUNT; task += SUBGROUPS) {
         make_head(task);
     }
 }

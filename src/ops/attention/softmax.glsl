@@ -9,10 +9,20 @@ bool is_zero(float sum) {
     return floatBitsToUint(sum) << 1 == 0;
 }
 
-// What turns a row's weighted values into its result. A row with no cell gets 0.
+float add_sink(float sum, float sink, float running_max) {
+    precise const float total = sum + exp2(sink * LOG2_E - running_max);
+    return total;
+}
+
+// A row with no cell gets 0.
+float inverse_of_sum(float sum) {
+    return is_zero(sum) ? 0 : 1 / sum;
+}
+
+// What turns a row's weighted values into its result.
 float normaliser(uint head, float running_max, float sum) {
     if (args.sinks != 0) {
-        sum += exp2(load_f32(args.sinks + head * 4) * LOG2_E - running_max);
+        sum = add_sink(sum, load_f32(args.sinks + head * 4), running_max);
     }
-    return is_zero(sum) ? 0 : 1 / sum;
+    return inverse_of_sum(sum);
 }
