@@ -26,7 +26,13 @@ static bool is_written(const struct originals *group, const struct value *value)
     return found;
 }
 
-// Different views of one input get a storage each, so that each can shrink by itself.
+static bool lies_in(const struct value *value, const struct value *other) {
+    return ranges_equal(value_range(other), value_range(value)) ||
+           (value_is_contiguous(other) && range_contains(value_range(other), value_range(value)));
+}
+
+// Different views of one input get a storage each, so that each can shrink by itself. Parts of an earlier one
+// stay so.
 static void list_value(struct originals *group, const struct value *value) {
     const int index = group->value_count++;
     const bool is_shared = is_written(group, value);
@@ -35,7 +41,7 @@ static void list_value(struct originals *group, const struct value *value) {
     for (int i = index - 1; i >= 0; i--) {
         const struct value *other = group->values[i];
         if (other->storage == value->storage &&
-            (is_shared ? is_written(group, other) : ranges_equal(value_range(other), value_range(value)))) {
+            (is_shared ? is_written(group, other) : lies_in(value, other))) {
             group->first[index] = group->first[i];
         }
     }

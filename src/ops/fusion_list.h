@@ -16,8 +16,10 @@
     X(SET_ROWS, fuse_rope) \
     X(ROPE, fuse_rope) \
     X(FLASH_ATTN_EXT, fuse_attention) \
+    X(ROPE_BACK, fuse_attention) \
     X(GATED_DELTA_NET, fuse_delta_net) \
     X(UNARY, fuse_ssm_conv) \
+    X(ADD, fuse_hyper_head) \
     X(ADD, fuse_ssm_step) \
     X(GLU, fuse_ssm_step) \
     CHAIN_OPS(AT_STEP, X, fuse_moe_combine) \

@@ -9,13 +9,15 @@
 #define ROUNDS 20
 #define EPSILON 1e-6F
 #define FUSED_TOKENS 8
-// A site is the norm, the projection, four nodes of gates and PRE. A POST comes with its gates and COMB.
+// A site is the norm, the projection, four nodes of gates and PRE. A POST comes with its gates.
 #define SITE_NODES 7
-#define POST_NODES 6
+#define POST_NODES 5
+#define HEAD_NODES (SITE_NODES + 2 * STREAMS - 2)
 #define FUSED_NMSE 1e-9
-#define MATMUL_NMSE 5e-4 // test-backend-ops' for MUL_MAT
+#define HEAD_TOLERANCE 1e-5 // for each element
+#define MATMUL_NMSE 5e-4    // test-backend-ops' for MUL_MAT
 
-enum obstacle { NO_OBSTACLE, NORM_IS_OUTPUT, MATRIX_IS_OUTPUT };
+enum obstacle { NO_OBSTACLE, NORM_IS_OUTPUT, POST_GATES_ARE_OUTPUT, WEIGHTS_ARE_SWAPPED };
 
 struct sample {
     int64_t width, tokens;
@@ -53,13 +55,13 @@ static struct ggml_tensor *build_site(struct scene *scene, struct ggml_tensor *s
     struct ggml_tensor *mixes = ggml_mul_mat(context, inputs[PROJECTION], normed);
     struct ggml_tensor *matrix =
         ggml_dsv4_hc_comb(context, mixes, inputs[SCALES], inputs[BIASES], EPSILON, ROUNDS);
-    if (sample->obstacle != NO_OBSTACLE) {
-        ggml_set_output(sample->obstacle == NORM_IS_OUTPUT ? normed : matrix);
+    struct ggml_tensor *post_gates = build_gates(context, mixes, inputs, 1);
+    if (sample->obstacle == NORM_IS_OUTPUT || sample->obstacle == POST_GATES_ARE_OUTPUT) {
+        ggml_set_output(sample->obstacle == NORM_IS_OUTPUT ? normed : post_gates);
     }
     struct ggml_tensor *collapsed =
         ggml_dsv4_hc_pre(context, streams, build_gates(context, mixes, inputs, 0));
-    return ggml_dsv4_hc_post(context, ggml_neg(context, collapsed), streams,
-                             build_gates(context, mixes, inputs, 1), matrix);
+    return ggml_dsv4_hc_post(context, ggml_neg(context, collapsed), streams, post_gates, matrix);
 }
 
 static void build_chain(struct scene *scene) {
@@ -145,12 +147,56 @@ static void prompts_keep_the_tolerance_of_a_matmul(void **state) {
 static void other_sites_are_left_alone(void **state) {
     (void)state;
     static const struct sample samples[] = {
-        {260, 2, 1}, {256, 2, 1, .obstacle = NORM_IS_OUTPUT}, {256, 2, 1, .obstacle = MATRIX_IS_OUTPUT}};
+        {260, 2, 1}, {256, 2, 1, .obstacle = NORM_IS_OUTPUT}, {256, 2, 1, .obstacle = POST_GATES_ARE_OUTPUT}};
     for (const struct sample *sample = samples; sample < samples + COUNT_OF(samples); sample++) {
         struct scene *scene = checked_scene(sample, ALLOCATE_SCHEDULED, FUSED_NMSE);
         assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_site"),
-                         sample->obstacle == MATRIX_IS_OUTPUT ? SITE_NODES : 0);
+                         sample->obstacle == POST_GATES_ARE_OUTPUT ? SITE_NODES : 0);
         assert_int_equal(scene_uses_fusion(scene, "fuse_hyper_post"), sample->obstacle == NORM_IS_OUTPUT);
+        scene_destroy(scene);
+    }
+}
+
+// A site, and then DeepSeek-V4's head: four mixes, and a PRE that is spelt out.
+static void build_head(struct scene *scene) {
+    const struct sample *sample = scene->parameters;
+    struct ggml_context *context = scene->context;
+    const int64_t width = sample->width, tokens = sample->tokens;
+    struct ggml_tensor *streams =
+        build_site(scene, scene_input(scene, GGML_TYPE_F32, SHAPE(width, STREAMS, tokens)));
+    struct ggml_tensor *inputs[SITE_INPUTS];
+    inputs[PROJECTION] = scene_input(scene, GGML_TYPE_F32, SHAPE(STREAMS * width, STREAMS));
+    scene_set_range(scene, -0.05F, 0.05F);
+    inputs[SCALES] = scene_input(scene, GGML_TYPE_F32, SHAPE(1));
+    inputs[BIASES] = scene_input(scene, GGML_TYPE_F32, SHAPE(STREAMS));
+    struct ggml_tensor *normed =
+        ggml_rms_norm(context, ggml_reshape_2d(context, streams, STREAMS * width, tokens), EPSILON);
+    struct ggml_tensor *logits =
+        ggml_mul(context, ggml_mul_mat(context, inputs[PROJECTION], normed), inputs[SCALES]);
+    struct ggml_tensor *weights = ggml_scale_bias(
+        context, ggml_sigmoid(context, ggml_add(context, logits, inputs[BIASES])), 1, EPSILON);
+    struct ggml_tensor *sum = NULL;
+    for (size_t stream = 0; stream < STREAMS; stream++) {
+        const size_t weight = sample->obstacle == WEIGHTS_ARE_SWAPPED ? stream ^ 1 : stream;
+        struct ggml_tensor *term = ggml_mul(
+            context, ggml_view_2d(context, streams, width, tokens, streams->nb[2], stream * streams->nb[1]),
+            ggml_view_2d(context, weights, 1, tokens, weights->nb[1], weight * sizeof(float)));
+        sum = sum ? ggml_add(context, sum, term) : term;
+    }
+    scene_output(scene, ggml_neg(context, sum));
+}
+
+static void the_head_is_a_site_too(void **state) {
+    (void)state;
+    static const struct sample samples[] = {
+        {256, 1, 1}, {512, 3, 1}, {256, 2, 1, .obstacle = WEIGHTS_ARE_SWAPPED}};
+    for (const struct sample *sample = samples; sample < samples + COUNT_OF(samples); sample++) {
+        const struct recipe recipe = {build_head, sample, .allocation = ALLOCATE_SCHEDULED};
+        struct scene *scene = scene_create(&recipe, scoria_backend());
+        assert_int_equal(scene_fused_nodes(scene, "fuse_hyper_head"),
+                         sample->obstacle ? 0 : HEAD_NODES + POST_NODES);
+        scene_compute(scene);
+        assert_scene_matches_cpu(scene, &recipe, HEAD_TOLERANCE);
         scene_destroy(scene);
     }
 }
@@ -158,6 +204,7 @@ static void other_sites_are_left_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_site_takes_two_levels_at_decode),
                                        cmocka_unit_test(prompts_keep_the_tolerance_of_a_matmul),
-                                       cmocka_unit_test(other_sites_are_left_alone)};
+                                       cmocka_unit_test(other_sites_are_left_alone),
+                                       cmocka_unit_test(the_head_is_a_site_too)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,12 +30,12 @@ LIMITS: dict[str, tuple[Counts, Counts]] = {
     "qwen35moe-moe": ((53, 26), (40, 17)),
     "qwen3next-moe": ((56, 28), (43, 20)),
     "kimi-linear-moe": ((51, 26), (38, 19)),
-    "deepseek4-moe": ((278, 157), (147, 74)),
+    "deepseek4-moe": ((272, 154), (147, 69)),
     "llama-8b": ((33, 22), (21, 14)),
     "qwen35-35b-a3b": ((112, 55), (69, 28)),
     "gpt-oss-20b": ((42, 28), (29, 18)),
     "gemma3-12b-iq4": ((37, 21), (25, 13)),
-    "nemotron-30b-21l": ((99, 61), (50, 31)),
+    "nemotron-30b-21l": ((99, 61), (50, 28)),
 }
 # The first layers of the benchmark's models. The others are test-llama-archs' tiny ones.
 LAYERS = {"llama-8b": 2, "qwen35-35b-a3b": 4, "gpt-oss-20b": 2, "gemma3-12b-iq4": 2, "nemotron-30b-21l": 7}

@@ -199,6 +199,10 @@ static struct ggml_tensor *attention(struct builder *b, struct ggml_tensor *x) {
     struct ggml_tensor *mixed =
         ggml_flash_attn_ext(context, ggml_permute(context, queries, 0, 2, 1, 3), cached_heads(b, key_cache),
                             cached_heads(b, value_cache), mask, 0.125F, 0, 0);
+    if (one_in(b, 3)) {
+        mixed = ggml_rope_ext_back(context, step(b, mixed), positions, NULL, HEAD_SIZE, GGML_ROPE_TYPE_NORMAL,
+                                   0, 1e4F, 1, 0, 1, 0, 0);
+    }
     mixed = ggml_reshape_2d(context, step(b, mixed), WIDTH, b->tokens);
     expand(b, writes[0]);
     expand(b, writes[1]);
@@ -308,7 +312,7 @@ struct sequences {
 };
 
 static struct ggml_tensor *convolve(struct builder *b, struct ggml_tensor *x,
-                                    const struct sequences *sequences) {
+                                    const struct sequences *sequences, bool is_mostly_biased) {
     struct ggml_context *context = b->context;
     const int64_t channels = x->ne[0];
     struct ggml_tensor *histories = cache(b, F32, HISTORY * channels, STATE_SLOTS);
@@ -327,7 +331,7 @@ static struct ggml_tensor *convolve(struct builder *b, struct ggml_tensor *x,
         expand(b, write);
     }
     x = step(b, ggml_ssm_conv(context, samples, fixed(b, HISTORY + 1, channels, -1, 1)));
-    x = step(b, ggml_silu(context, one_in(b, 4) ? with_bias(b, x) : x));
+    x = step(b, ggml_silu(context, is_mostly_biased != one_in(b, 4) ? with_bias(b, x) : x));
     expand(b, write);
     return x;
 }
@@ -350,7 +354,7 @@ static struct ggml_tensor *delta_net(struct builder *b, struct ggml_tensor *x) {
     const struct sequences sequences = {count, b->tokens / count,
                                         indices(b, GGML_TYPE_I32, count, 1, STATE_SLOTS)};
     struct ggml_tensor *normed = norm(b, x);
-    struct ggml_tensor *channels = convolve(b, project(b, normed, 3 * (int64_t)WIDTH), &sequences);
+    struct ggml_tensor *channels = convolve(b, project(b, normed, 3 * (int64_t)WIDTH), &sequences, false);
     const bool by_l2_norm = one_in(b, 4);
     struct ggml_tensor *queries = unit_heads(b, state_heads(b, channels, 0), by_l2_norm);
     struct ggml_tensor *keys = unit_heads(b, state_heads(b, channels, 1), by_l2_norm);
@@ -386,7 +390,7 @@ static struct ggml_tensor *mamba2(struct builder *b, struct ggml_tensor *x) {
     const struct sequences sequences = {count, b->tokens / count,
                                         indices(b, GGML_TYPE_I32, count, 1, STATE_SLOTS)};
     struct ggml_tensor *normed = norm(b, x);
-    struct ggml_tensor *channels = convolve(b, project(b, normed, 3 * (int64_t)WIDTH), &sequences);
+    struct ggml_tensor *channels = convolve(b, project(b, normed, 3 * (int64_t)WIDTH), &sequences, true);
     struct ggml_tensor *values = state_heads(b, channels, 0), *states = cache(b, F32, floats, STATE_SLOTS);
     struct ggml_tensor *steps =
         ggml_reshape_3d(context, project(b, normed, STATE_HEADS), STATE_HEADS, sequences.tokens, count);
@@ -420,6 +424,27 @@ static struct ggml_tensor *stream_gates(struct builder *b, struct ggml_tensor *m
     return step(b, ggml_scale_bias(context, step(b, ggml_sigmoid(context, logits)), part ? 2 : 1, 1e-6F));
 }
 
+// DeepSeek-V4's head, whose PRE is spelt out.
+static struct ggml_tensor *hyper_head(struct builder *b, struct ggml_tensor *streams) {
+    struct ggml_context *context = b->context;
+    struct ggml_tensor *rows = ggml_reshape_2d(context, streams, (int64_t)STREAMS * WIDTH, b->tokens);
+    struct ggml_tensor *weights =
+        step(b, ggml_mul(context, project_f32(b, rms_norm(b, rows), STREAMS), fixed(b, 1, 1, 0.5F, 1)));
+    weights =
+        step(b, ggml_sigmoid(context, step(b, ggml_add(context, weights, fixed(b, STREAMS, 1, -1, 1)))));
+    weights = step(b, ggml_scale_bias(context, weights, 1, 1e-6F));
+    struct ggml_tensor *sum = NULL;
+    for (size_t i = 0; i < STREAMS; i++) {
+        struct ggml_tensor *stream =
+            ggml_view_2d(context, streams, WIDTH, b->tokens, streams->nb[2], i * streams->nb[1]);
+        struct ggml_tensor *weight =
+            ggml_view_2d(context, weights, 1, b->tokens, weights->nb[1], i * sizeof(float));
+        struct ggml_tensor *term = step(b, ggml_mul(context, stream, weight));
+        sum = sum ? step(b, ggml_add(context, sum, term)) : term;
+    }
+    return sum;
+}
+
 static struct ggml_tensor *hyper_connections(struct builder *b, struct ggml_tensor *x) {
     struct ggml_context *context = b->context;
     struct ggml_tensor *streams = ggml_reshape_3d(context, x, WIDTH, 1, b->tokens);
@@ -434,6 +459,9 @@ static struct ggml_tensor *hyper_connections(struct builder *b, struct ggml_tens
         struct ggml_tensor *scales = fixed(b, 3, 1, 0.5F, 1), *biases = fixed(b, MIXES, 1, -1, 1);
         struct ggml_tensor *mixing = step(b, ggml_dsv4_hc_comb(context, mixes, scales, biases, 1e-6F, 4));
         streams = step(b, ggml_dsv4_hc_post(context, update, streams, gates, mixing));
+    }
+    if (!one_in(b, 4)) {
+        return hyper_head(b, streams);
     }
     const size_t offset = choice(b, STREAMS) * streams->nb[1];
     return step(b,
@@ -545,6 +573,7 @@ void model_build(const struct model *model, int64_t tokens, struct model_graph *
                                     tangle,
                                     permuted_projection,
                                     visit_cpu,
+                                    mamba2,
                                     mamba2};
     static const int disturbed_percents[] = {0, 3, 10, 25};
     const size_t bytes =

@@ -19,8 +19,8 @@ static const struct part {
     {fuse_norm, {"RMS_NORM", "NORM", "MUL", "ADD", "SCALE", "SILU"}},
     {fuse_rope, {"RMS_NORM", "MUL", "SCALE", "SET_ROWS"}},
     {fuse_ssm_conv, {"CONCAT", "CPY", "ADD"}},
-    {fuse_attention, {"SET_ROWS", "ROPE", "RMS_NORM", "MUL", "SCALE"}},
-    {fuse_ssm_step, {"CONT", "SWIGLU"}},
+    {fuse_attention, {"SET_ROWS", "ROPE", "RMS_NORM", "MUL", "SCALE", "ROPE_BACK"}},
+    {fuse_ssm_step, {"CONT", "SWIGLU", "(SSM_CONV)"}},
     {fuse_gated_matmul, {"MUL_MAT", "MUL_MAT_ID", "ADD_ID", "(RMS_NORM)", "(ARGSORT)"}},
     {fuse_delta_net, {"RMS_NORM", "SOFTPLUS", "CPY", "GET_ROWS", "(SSM_CONV)"}},
     {fuse_matmul, {"(RMS_NORM)", "(MUL)", "(SILU)", "(ADD)", "(ARGSORT)", "(SOFT_MAX)"}},
@@ -28,6 +28,7 @@ static const struct part {
     {fuse_moe_combine, {"MUL_MAT_ID", "SWIGLU", "SIGMOID", "ADD_ID"}},
     {fuse_router, {"SOFT_MAX", "SIGMOID", "SQRT", "ADD", "DIV", "CLAMP", "SCALE"}},
     {fuse_hyper_site, {"DSV4_HC_POST"}},
+    {fuse_hyper_head, {"DSV4_HC_POST"}},
     {fuse_gather, {"SCALE"}},
     {fuse_compressor, {"CONCAT"}},
 };

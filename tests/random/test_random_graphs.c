@@ -25,7 +25,7 @@ struct suite {
 };
 
 static const struct suite suites[] = {
-    {"quick", 32, LIST(few_types), LIST(few_tokens), "models_*"},
+    {"quick", 64, LIST(few_types), LIST(few_tokens), "models_*"},
     {"short", 6, LIST(few_types), LIST(few_tokens), "models_match_the_cpu"},
     {"small-memory", 12, LIST(few_types), LIST(long_prompts), "*_the_cpu*"},
     {"full", 24, LIST(many_types), LIST(many_tokens), "models_match_the_cpu", true},

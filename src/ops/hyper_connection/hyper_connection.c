@@ -10,7 +10,7 @@
 #define MOST_ROUNDS 4096
 #define MOST_STREAMS 128
 
-bool balancing_check(struct builder *builder, struct node *comb) {
+static bool balancing_check(struct builder *builder, struct node *comb) {
     const struct value *mixes = node_source(comb, 0), *scales = node_source(comb, 1),
                        *biases = node_source(comb, 2);
     const int32_t rounds = node_word(comb, 1);
@@ -30,7 +30,7 @@ bool balancing_check(struct builder *builder, struct node *comb) {
     return true;
 }
 
-balancing bind_balancing(struct builder *builder, struct node *comb) {
+static balancing bind_balancing(struct builder *builder, struct node *comb) {
     const strided mixes = bind_strided(builder, ACCESS_READ, node_source(comb, 0)),
                   scales = bind_strided(builder, ACCESS_READ, node_source(comb, 1)),
                   biases = bind_strided(builder, ACCESS_READ, node_source(comb, 2));

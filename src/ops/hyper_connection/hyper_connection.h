@@ -53,11 +53,4 @@ SHARED_STRUCT(hc_post_arguments) {
     strided mixing;          // [to, from, tokens]
 };
 
-#ifndef VULKAN
-// Reads the whole of a DSV4_HC_COMB node, and declines what the kernels cannot balance.
-bool balancing_check(struct builder *builder, struct node *comb);
-// Makes the sources of a checked node operands of the next dispatch.
-balancing bind_balancing(struct builder *builder, struct node *comb);
-#endif
-
 #endif

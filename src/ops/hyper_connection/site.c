@@ -1,8 +1,9 @@
 // The fusions of a hyper-connection site. With gates(m) = SCALE(SIGMOID(ADD(MUL(m, scale), biases))):
-//   streams   = DSV4_HC_POST(update, old streams, gates(old mixes), DSV4_HC_COMB(old mixes))
+//   streams   = DSV4_HC_POST(update, old streams, gates(old mixes), mixing)
 //   mixes     = MUL_MAT(projection, RMS_NORM(streams as one row))
 //   collapsed = DSV4_HC_PRE(streams, gates(the first four mixes))
-// All three are written: the next site needs the streams and the mixes.
+// All three are written: the next site needs the streams and the mixes. A model's head has only four mixes,
+// and spells its PRE out as a sum of products.
 #include "ops/hyper_connection/site.h"
 
 #include "kernel/activation.h"
@@ -12,7 +13,7 @@
 #include "ops/table.h"
 #include "shaders.h"
 
-// Beyond this, reading the projection for each token and balancing in each workgroup would cost too much.
+// Beyond this, reading the projection for each token would cost too much.
 #define MOST_TOKENS 8
 #define MOST_WIDTH 16384
 #define MOST_MIX_READERS 4
@@ -24,9 +25,8 @@ struct gates {
 };
 
 struct post {
-    const struct value *update, *old_streams;
+    const struct value *update, *old_streams, *mixing;
     struct gates gates;
-    struct node *comb;
 };
 
 struct pre {
@@ -73,12 +73,12 @@ static bool take_gates(struct builder *builder, const struct value *value, struc
            value_is_vector(gates->biases) && gates->biases->ne[0] == HYPER_STREAMS;
 }
 
-// Reads a POST node, and takes its gates and its COMB.
+// Reads a POST node, and takes its gates. Its COMB is a long serial chain, which is better off as a dispatch
+// of its own beside the block that computes the update.
 static bool read_post(struct builder *builder, struct node *node, struct post *post) {
-    *post = (struct post){.update = node_source(node, 0),
-                          .old_streams = node_source(node, 1),
-                          .comb = match_take(builder, producer_of(node_source(node, 3), OP_DSV4_HC_COMB))};
-    return post->comb && balancing_check(builder, post->comb) &&
+    *post = (struct post){node_source(node, 0), node_source(node, 1), node_source(node, 3)};
+    return post->mixing && is_packed(post->mixing) &&
+           value_elements(post->mixing) == (int64_t)HYPER_STREAMS * HYPER_STREAMS * node->result->ne[2] &&
            take_gates(builder, node_source(node, 2), &post->gates) && is_packed(post->update) &&
            is_packed(post->old_streams);
 }
@@ -137,18 +137,18 @@ static void emit_project(struct builder *builder, const struct value *streams, c
                                 .sums = bind_range(builder, ACCESS_WRITE, sums),
                                 .width = streams->ne[0]};
     // With no projection, any format's shader will do.
-    struct dispatch dispatch = {
-        .kernel = {&shader_site_project[matmul ? matmul->format.index : 0],
-                   SITE_THREADS,
-                   {[SITE_PROJECT_POSTS_CONSTANT] = post != NULL,
-                    [SITE_PROJECT_PROJECTS_CONSTANT] = matmul != NULL}},
-        .grid = {streams->ne[0] / SITE_SLICE, matmul ? HYPER_MIXES / SITE_ROWS : 1, streams->ne[2]},
-        WITH_ARGUMENTS(arguments)};
+    struct dispatch dispatch = {.kernel = {&shader_site_project[matmul ? matmul->format.index : 0],
+                                           SITE_THREADS,
+                                           {[SITE_PROJECT_POSTS_CONSTANT] = post != NULL,
+                                            [SITE_PROJECT_PROJECTS_CONSTANT] = matmul != NULL}},
+                                .grid = {streams->ne[0] / SITE_SLICE,
+                                         matmul ? matmul->weights->ne[1] / SITE_ROWS : 1, streams->ne[2]},
+                                WITH_ARGUMENTS(arguments)};
     if (post) {
         arguments.gates = bind_gates(builder, &post->gates);
         arguments.gates.token_stride = post->gates.mixes->nb[1];
         arguments.gates.mixes = bind_value(builder, ACCESS_READ, post->gates.mixes);
-        arguments.mixing = bind_balancing(builder, post->comb);
+        arguments.mixing = bind_value(builder, ACCESS_READ, post->mixing);
         arguments.update = bind_value(builder, ACCESS_READ, post->update);
         arguments.old_streams = bind_value(builder, ACCESS_READ, post->old_streams);
     }
@@ -175,19 +175,18 @@ static void emit_collapse(struct builder *builder, const struct pre *pre, const 
     builder_emit(builder,
                  &(struct dispatch){.kernel = {&shader_site_collapse,
                                                SITE_THREADS,
-                                               {[SITE_COLLAPSE_SLICES_CONSTANT] = shape[0] / SITE_SLICE}},
+                                               {[SITE_COLLAPSE_SLICES_CONSTANT] = shape[0] / SITE_SLICE,
+                                                [SITE_COLLAPSE_MIXES_CONSTANT] = mixes->ne[0]}},
                                     .grid = {divide_up(shape[0], 4ULL * SITE_THREADS), 1, shape[2]},
                                     WITH_ARGUMENTS(arguments)});
 }
 
-// The root is the projection. A model's first site has no POST before it.
-bool fuse_hyper_site(struct builder *builder, struct node *root) {
-    struct pre pre;
+// A model's first site has no POST before it.
+static bool lower_site(struct builder *builder, struct node *projection, struct pre pre) {
     struct matmul matmul;
     struct rms_norm norm;
-    if (root->result->ne[0] != HYPER_MIXES || !take_pre(builder, root, &pre) || !kernels_fit(pre.streams) ||
-        !matmul_read(builder, root, &matmul) || !rms_norm_take(builder, node_source(root, 1), &norm) ||
-        !is_norm_of(&norm, pre.streams)) {
+    if (!kernels_fit(pre.streams) || !matmul_read(builder, projection, &matmul) ||
+        !rms_norm_take(builder, node_source(projection, 1), &norm) || !is_norm_of(&norm, pre.streams)) {
         return false;
     }
     const struct mark mark = match_mark(builder);
@@ -202,8 +201,64 @@ bool fuse_hyper_site(struct builder *builder, struct node *root) {
     const struct range sums =
         builder_temporary(builder, sizeof(float) * (shape[0] / SITE_SLICE) * SITE_SUMS * shape[2]);
     emit_project(builder, pre.streams, has_post ? &post : NULL, &matmul, sums);
-    emit_collapse(builder, &pre, root->result, norm.epsilon, sums);
+    emit_collapse(builder, &pre, projection->result, norm.epsilon, sums);
     return true;
+}
+
+// The root is the projection.
+bool fuse_hyper_site(struct builder *builder, struct node *root) {
+    struct pre pre;
+    return root->result->ne[0] == HYPER_MIXES && take_pre(builder, root, &pre) &&
+           lower_site(builder, root, pre);
+}
+
+// Whether the view is number `index` of the four parts into which `whole`, packed f32 [4 x extent, tokens],
+// is cut.
+static bool is_part(const struct value *view, const struct value *whole, int64_t index) {
+    struct value part = *whole;
+    part.ne[0] /= HYPER_STREAMS;
+    part.offset += sizeof(float) * (uint64_t)(index * part.ne[0]);
+    return same_value(view, &part);
+}
+
+// Takes ((x0 w0 + x1 w1) + x2 w2) + x3 w3 from its last ADD, and lists the MULs.
+static bool take_terms(struct builder *builder, struct node *add, struct node *terms[HYPER_STREAMS]) {
+    for (int stream = HYPER_STREAMS - 1; stream >= 0; stream--) {
+        terms[stream] = add ? match_take(builder, producer_of(node_source(add, stream > 0), OP_MUL)) : NULL;
+        if (!terms[stream]) {
+            return false;
+        }
+        add = stream > 1 ? match_take(builder, producer_of(node_source(add, 0), OP_ADD)) : add;
+    }
+    return true;
+}
+
+// The root is the last ADD of the head's PRE.
+bool fuse_hyper_head(struct builder *builder, struct node *root) {
+    struct node *terms[HYPER_STREAMS];
+    const struct node *gates =
+        take_terms(builder, root, terms) ? viewed_producer_of(terms[0]->sources[1], OP_SCALE) : NULL;
+    if (!gates) {
+        return false;
+    }
+    const int64_t width = root->result->ne[0], tokens = value_rows(root->result);
+    const struct value packed_rows = value_packed(GGML_TYPE_F32,
+                                                  (int64_t[GGML_MAX_DIMS]){HYPER_STREAMS * width, tokens}, 0),
+                       packed_streams = value_packed(
+                           GGML_TYPE_F32, (int64_t[GGML_MAX_DIMS]){width, HYPER_STREAMS, tokens}, 0);
+    const struct value rows = value_laid_over(&packed_rows, terms[0]->sources[0]),
+                       streams = value_laid_over(&packed_streams, terms[0]->sources[0]);
+    struct pre pre = {&streams, root->result, .scale = 1};
+    bool matches = gates->result->ne[1] == tokens && is_packed(pre.collapsed);
+    for (int stream = 0; stream < HYPER_STREAMS; stream++) {
+        matches &= is_part(node_source(terms[stream], 0), &rows, stream) &&
+                   is_part(node_source(terms[stream], 1), gates->result, stream);
+    }
+    if (!matches || !take_gates(builder, gates->result, &pre.gates)) {
+        return false;
+    }
+    struct node *projection = match_take_result(builder, producer_of(pre.gates.mixes, OP_MUL_MAT));
+    return projection && projection->result->ne[0] == HYPER_STREAMS && lower_site(builder, projection, pre);
 }
 
 // A model's last POST has no site after it.

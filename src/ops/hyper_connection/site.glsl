@@ -2,7 +2,6 @@
 #include "ops/hyper_connection/site.h"
 #define ARGUMENTS site_arguments
 #include "kernel/glsl/kernel.glsl"
-#include "ops/hyper_connection/sinkhorn.glsl"
 #include "kernel/norm_prescale.h"
 
 #define TOKEN GROUP.z
@@ -25,7 +24,11 @@ u64 sum_address(uint row, uint slice) {
     return args.sums + ((TOKEN * SITE_SUMS + row) * (args.width / SITE_SLICE) + slice) * 4;
 }
 
+vec4 load_four(u64 address) {
+    return vec4(load_f32(address), load_f32(address + 4), load_f32(address + 8), load_f32(address + 12));
+}
+
 vec4 gates_of(vec4 mixes) {
-    const vec4 logits = fma(mixes, vec4(load_f32(args.gates.scale)), load_four(stepped(args.gates.biases, 4), 0));
+    const vec4 logits = fma(mixes, vec4(load_f32(args.gates.scale)), load_four(args.gates.biases));
     return args.gates.factor / (1 + exp(-logits)) + args.gates.offset;
 }

@@ -1,5 +1,5 @@
 // A whole hyper-connection site for a few tokens, in two dispatches. The first finishes the previous site
-// (its gates, COMB and POST) and multiplies the new streams by the projection, a slice of the width to each
+// (its gates and POST) and multiplies the new streams by the projection, a slice of the width to each
 // workgroup. The second adds up the slices, applies the norm, and collapses the streams.
 #ifndef SCORIA_OPS_HYPER_SITE_H
 #define SCORIA_OPS_HYPER_SITE_H
@@ -17,6 +17,7 @@
 #define SITE_PROJECT_PROJECTS_CONSTANT 1
 
 #define SITE_COLLAPSE_SLICES_CONSTANT 0
+#define SITE_COLLAPSE_MIXES_CONSTANT 1
 
 // A token's four gates: sigmoid(mixes * scale + biases) * factor + offset.
 SHARED_STRUCT(gating) {
@@ -32,7 +33,7 @@ SHARED_STRUCT(site_arguments) {
     gating gates;
     // The first dispatch's.
     u64 old_streams, update;
-    balancing mixing;
+    u64 mixing; // [to, from, tokens]
     u64 projection, projection_stride, codebook;
     // The second's.
     u64 mixes, collapsed;

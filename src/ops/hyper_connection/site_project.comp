@@ -17,8 +17,12 @@ shared float unit_sums[SITE_ROWS + 1][UNITS + 1];
 mat4 post(uint column) {
     const mat4 old = load_streams(args.old_streams, column);
     const vec4 update = load_f32x4(column_address(args.update, 1, 0, column));
-    const vec4 gates = gates_of(load_four(stepped(args.gates.mixes + TOKEN * args.gates.token_stride, 4), 0));
-    const mat4 streams = outerProduct(update, gates) + old * transpose(balanced_matrix(args.mixing, TOKEN));
+    const vec4 gates = gates_of(load_four(args.gates.mixes + TOKEN * args.gates.token_stride));
+    mat4 mixing; // [from][to]
+    [[unroll]] for (uint from = 0; from < HYPER_STREAMS; from++) {
+        mixing[from] = load_f32x4(args.mixing + (TOKEN * HYPER_STREAMS + from) * 16);
+    }
+    const mat4 streams = outerProduct(update, gates) + old * transpose(mixing);
     if (GROUP.y == 0) {
         [[unroll]] for (uint stream = 0; stream < HYPER_STREAMS; stream++) {
             store_f32x4(column_address(args.streams, HYPER_STREAMS, stream, column), streams[stream]);
