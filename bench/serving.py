@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -91,7 +92,8 @@ def mtp(rig: Rig, scoria: Contender, options: argparse.Namespace) -> Iterator[st
     if not verified["timings"].get("draft_n"):
         raise BenchError("llama-server made no drafts")
     if verified["tokens"] != plain["tokens"]:
-        raise BenchError("MTP's greedy text is not that of plain decoding")
+        same = len(os.path.commonprefix([verified["tokens"], plain["tokens"]]))
+        raise BenchError(f"MTP's greedy text leaves that of plain decoding after {same} tokens")
     yield f"MTP's greedy text equals plain decoding's, over {len(plain['tokens'])} tokens"
 
 

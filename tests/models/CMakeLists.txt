@@ -2,6 +2,8 @@
 add_executable(models-decoding test_decoding.c)
 target_link_libraries(models-decoding PRIVATE test-support-model)
 scoria_add_run(models-repeat COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" repeat)
+scoria_add_run(models-drafts COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" drafts
+    ENVIRONMENT SCORIA_VARIANT=delta_chunked_16)
 scoria_add_run(models-memory COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/decoding.sh" memory LABELS full)
 
 foreach(part verify check logits)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# decoding.sh repeat|memory: runs test_decoding.c on the default model, or for many tokens on a tiny one.
+# decoding.sh repeat|drafts|memory: runs test_decoding.c on the default model, or on a tiny hybrid one.
 source "$(dirname "$0")/../host/common.sh"
 
 if [[ $1 == repeat ]]; then
