@@ -13,7 +13,7 @@
 
 layout(constant_id = ATTENTION_ROWS_CONSTANT) const uint ROWS = 1; // they share their keys, values and mask
 layout(constant_id = SHORT_PLAIN_CONSTANT) const bool IS_PLAIN = false;
-layout(constant_id = SHORT_LOADS_EARLY_CONSTANT) const bool LOADS_EARLY = false;
+layout(constant_id = SHORT_LOADING_CONSTANT) const uint LOADING = SHORT_LOADS_TOGETHER;
 layout(constant_id = SHORT_SPLIT_CELLS_CONSTANT) const uint SPLIT_CELLS = 256;
 layout(constant_id = SHORT_SPLITS_CONSTANT) const bool HAS_SPLITS = false;
 layout(constant_id = ATTENTION_KEY_TYPE_CONSTANT) const uint KEY_TYPE = 1;
@@ -106,40 +106,50 @@ bool describe_team_cells(uint first) {
     return subgroupAny(any_live);
 }
 
-// Branches would keep the loads from overlapping. So this also reads the cells that are masked, and those that another
-// workgroup is writing, and mend_cells drops what it got.
-void fetch_cells(uint first) {
+u64 cell_address(short_operand operand, uint listed_bit, uint cell_in_split, uint head) {
+    const uint cell = min(FIRST_CELL + cell_in_split, args.cells - 1);
+    return address_in(operand, (LISTED & listed_bit) != 0 ? min(listed_row(cell), args.last_cache_row) : cell, head);
+}
+
+// Branches would keep the loads from overlapping. So these two also read the cells that are masked, and those that
+// another workgroup is writing, and the next two drop what they got.
+void fetch_keys(uint first) {
     FOR(i, TEAM_CELLS) {
-        const uint cell = min(FIRST_CELL + first + i, args.cells - 1);
-        const uint listed = (LISTED & (LISTED_KEYS | LISTED_VALUES)) != 0 ? min(listed_row(cell), args.last_cache_row) : 0;
-        const u64 key = address_in(args.keys, (LISTED & LISTED_KEYS) != 0 ? listed : cell, HEAD / KEY_RATIO);
-        const u64 value = address_in(args.values, (LISTED & LISTED_VALUES) != 0 ? listed : cell, HEAD / VALUE_RATIO);
+        const u64 key = cell_address(args.keys, LISTED_KEYS, first + i, HEAD / KEY_RATIO);
         FOR(held, LANE_KEYS) {
             keys[i][held] = fetch_vec8(KEY_TYPE, key, readable_vec8(held, KEY_VEC8S), 0);
         }
+    }
+}
+
+void fetch_values(uint first) {
+    FOR(i, TEAM_CELLS) {
+        const u64 value = cell_address(args.values, LISTED_VALUES, first + i, HEAD / VALUE_RATIO);
         FOR(held, LANE_VALUES) {
             values[i][held] = fetch_vec8(VALUE_TYPE, value, readable_vec8(held, VALUE_VEC8S), 0);
         }
     }
 }
 
-// Puts in the new rows, and zeros for the values that are masked and for what lies past a key's end.
-void mend_cells() {
-    FOR(i, TEAM_CELLS) {
-        const uint new_key = descriptions[i] >> 16 & 0xffu, new_value = descriptions[i] >> 24;
-        FOR(held, LANE_KEYS) {
-            const uint vec = readable_vec8(held, KEY_VEC8S);
-            if (NEW_ROWS > 0 && new_key != 0) {
-                keys[i][held] = made_rows[(NEW_ROWS > 1 ? 2 * new_key - 2 : 0) * KEY_VEC8S + vec];
-            }
-            keys[i][held] = KEY_VEC8S % TEAM == 0 || vec8_of_lane(held) < KEY_VEC8S ? keys[i][held] : uvec4(0);
+// Puts in the new keys, and zeros past a key's end.
+void mend_keys() {
+    FOR(i, TEAM_CELLS) FOR(held, LANE_KEYS) {
+        const uint new_key = descriptions[i] >> 16 & 0xffu;
+        if (NEW_ROWS > 0 && new_key != 0) {
+            keys[i][held] = made_rows[(NEW_ROWS > 1 ? 2 * new_key - 2 : 0) * KEY_VEC8S + readable_vec8(held, KEY_VEC8S)];
         }
-        FOR(held, LANE_VALUES) {
-            if (NEW_ROWS > 0 && new_value != 0) {
-                values[i][held] = made_rows[(NEW_ROWS > 1 ? 2 * new_value - 1 : 1) * KEY_VEC8S + readable_vec8(held, VALUE_VEC8S)];
-            }
-            values[i][held] = is_live(i) ? values[i][held] : uvec4(0);
+        keys[i][held] = KEY_VEC8S % TEAM == 0 || vec8_of_lane(held) < KEY_VEC8S ? keys[i][held] : uvec4(0);
+    }
+}
+
+// Puts in the new values, and zeros for those that are masked.
+void mend_values() {
+    FOR(i, TEAM_CELLS) FOR(held, LANE_VALUES) {
+        const uint new_value = descriptions[i] >> 24;
+        if (NEW_ROWS > 0 && new_value != 0) {
+            values[i][held] = made_rows[(NEW_ROWS > 1 ? 2 * new_value - 1 : 1) * KEY_VEC8S + readable_vec8(held, VALUE_VEC8S)];
         }
+        values[i][held] = is_live(i) ? values[i][held] : uvec4(0);
     }
 }
 
@@ -175,9 +185,9 @@ void multiply_key(uvec4 key[LANE_KEYS], out float products[ROWS]) {
     }
 }
 
-void add_cells() {
+void add_cells(uint first) {
     const bool is_capped = !IS_PLAIN && args.soft_cap != 0;
-    float scores[TEAM_CELLS][ROWS];
+    float scores[TEAM_CELLS][ROWS], decays[ROWS];
     FOR(i, TEAM_CELLS) {
         multiply_key(keys[i], scores[i]);
     }
@@ -201,15 +211,17 @@ void add_cells() {
             new_sum += scores[i][row];
         }
         sum[row] = new_sum;
-        FOR(held, LANE_VALUES) {
-            precise const mat2x4 decayed = weighted[row][held] * decay;
-            weighted[row][held] = decayed;
-        }
+        decays[row] = decay;
     }
+    if (LOADING == SHORT_LOADS_VALUES_LATE) {
+        fetch_values(first);
+    }
+    mend_values();
     FOR(held, LANE_VALUES) FOR(i, TEAM_CELLS) {
         const mat2x4 value = vec8_values(VALUE_TYPE, values[i][held], vec8_of_lane(held));
         FOR(row, ROWS) FOR(part, 2) {
-            precise const vec4 sums = fma(vec4(scores[i][row]), value[part], weighted[row][held][part]);
+            precise const vec4 earlier = weighted[row][held][part] * (i == 0 ? decays[row] : 1);
+            precise const vec4 sums = fma(vec4(scores[i][row]), value[part], earlier);
             weighted[row][held][part] = sums;
         }
     }
@@ -285,8 +297,9 @@ void main() {
     // The first row's sink is loaded early. With splits, attention_combine takes the sinks.
     const float first_sink = HAS_SPLITS ? 0 : load_sink(HEAD);
     const uint team_first = THREAD / TEAM * TEAM_CELLS;
-    if (LOADS_EARLY) {
-        fetch_cells(team_first);
+    if (LOADING == SHORT_LOADS_EARLY) {
+        fetch_keys(team_first);
+        fetch_values(team_first);
     }
     if (NEW_ROWS > 0) {
         make_heads();
@@ -310,11 +323,14 @@ void main() {
     }
     [[dont_unroll]] for (uint first = 0; first < SPLIT_CELLS; first += TEAMS * TEAM_CELLS) {
         if (describe_team_cells(first + team_first)) {
-            if (!LOADS_EARLY || first > 0) {
-                fetch_cells(first + team_first);
+            if (LOADING != SHORT_LOADS_EARLY || first > 0) {
+                fetch_keys(first + team_first);
+                if (LOADING != SHORT_LOADS_VALUES_LATE) {
+                    fetch_values(first + team_first);
+                }
             }
-            mend_cells();
-            add_cells();
+            mend_keys();
+            add_cells(first + team_first);
         }
     }
     FOR(row, ROWS) {

@@ -137,8 +137,12 @@ const char *attention_configure_short(const struct builder *builder, const void 
     }
     const uint32_t splits = (uint32_t)divide_up(attention->cells, split_cells(attention));
     const uint64_t lane_floats = divide_up(8ULL * key_vec8s, caps->limits.subgroup_size);
-    kernel.constants[SHORT_LOADS_EARLY_CONSTANT] =
-        NEW_ROW_WORDS * lane_floats + 4 * cells * lane_vec8s + OTHER_WORDS <= registers;
+    const bool is_tight = caps->quirks & QUIRK_SPILLS_READILY &&
+                          (rows > 1 || lane_vec8s * (8 + 5 * cells) + OTHER_WORDS > registers);
+    const bool has_room = NEW_ROW_WORDS * lane_floats + 4 * cells * lane_vec8s + OTHER_WORDS <= registers;
+    kernel.constants[SHORT_LOADING_CONSTANT] = is_tight   ? SHORT_LOADS_VALUES_LATE
+                                               : has_room ? SHORT_LOADS_EARLY
+                                                          : SHORT_LOADS_TOGETHER;
     if (attention->new_rows.keys.cache) {
         if (shared_bytes(attention, subgroups, rows) > caps->limits.shared_bytes) {
             return "the new keys and values do not fit in shared memory";

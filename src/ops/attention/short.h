@@ -4,8 +4,8 @@
 
 #include "ops/attention/arguments.h"
 
-#define SHORT_PLAIN_CONSTANT 0       // no soft cap, no ALiBi, and one mask for each batch or for all
-#define SHORT_LOADS_EARLY_CONSTANT 1 // the first cells, before their mask is known
+#define SHORT_PLAIN_CONSTANT 0 // no soft cap, no ALiBi, and one mask for each batch or for all
+#define SHORT_LOADING_CONSTANT 1
 #define SHORT_SPLIT_CELLS_CONSTANT 2
 #define SHORT_SPLITS_CONSTANT 7 // whether there are several, which then leave partial results
 #define SHORT_KEY_VEC8S_CONSTANT 8
@@ -21,6 +21,11 @@
 #define SHORT_PAIR_OFFSET_CONSTANT 17
 #define SHORT_NEIGHBOURS_CONSTANT 18
 #define SHORT_NORM_CONSTANT 19
+
+// When cells are loaded. The sooner, the more registers that takes.
+#define SHORT_LOADS_TOGETHER 0
+#define SHORT_LOADS_EARLY 1       // the first cells, before their mask is known
+#define SHORT_LOADS_VALUES_LATE 2 // after the scores
 
 // Strides are in bytes, from one token or cell, head and batch to the next.
 SHARED_STRUCT(short_operand) {
