@@ -145,6 +145,7 @@ gpu_timeline_value readbacks_submit(struct queue *queue, struct readbacks *readb
     pthread_mutex_lock(&queue->lock);
     drop_stale_readbacks(queue, readbacks);
     struct error cause;
+    cause.text[0] = '\0';
     if (readbacks->recorded < readbacks->count && !record_readbacks(queue, readbacks, pool, &cause)) {
         queue_fail(queue, &cause);
     }

@@ -34,8 +34,8 @@
 // delta_tokens follows a scan. It redoes the columns that are flagged, and takes the others on from where the
 // scan has stopped.
 #define DELTA_REDO 32U
-#define DELTA_SCANNED_SHIFT \
-    8 // with DELTA_REDO, the bits from here up count the tokens that the scan has taken
+// With DELTA_REDO, the bits from here up count the tokens that the scan has taken.
+#define DELTA_SCANNED_SHIFT 8
 
 // Value columns that share one of `redo_flags`.
 #define DELTA_FLAG_COLUMNS 16

@@ -183,10 +183,9 @@ static void read_samples(const struct delta_operands *operands, struct delta_net
     arguments->keys.address = convolution_sample_address(convolution, operands->keys);
     arguments->values.address = convolution_sample_address(convolution, operands->values);
     arguments->values.token_stride = (u32)convolution_token_stride(convolution);
-    net->aligned &= (value_address(convolution->result) | arguments->samples | arguments->history |
-                     arguments->values.token_stride) %
-                        16 ==
-                    0;
+    const uint64_t places = value_address(convolution->result) | arguments->samples | arguments->history |
+                            arguments->values.token_stride;
+    net->aligned &= places % 16 == 0;
     net->queries = net->keys = net->values = value_range(convolution->fresh);
     net->history = value_range(convolution->history);
     net->filters = value_range(convolution->filters);

@@ -113,14 +113,15 @@ static bool recompute_convolution(struct builder *builder, const struct ssm_step
                                   struct convolution *convolution) {
     const uint64_t shared_bytes =
         sizeof(float) * SSM_STEP_MOST_TOKENS * (2 * (uint64_t)step->keys->ne[0] + THREADS);
-    return convolution_recompute(builder, step->values, convolution) && convolution->biases &&
-           convolution_covers(convolution, step->values) && convolution_covers(convolution, step->keys) &&
-           convolution_covers(convolution, step->queries) &&
+    if (!convolution_recompute(builder, step->values, convolution)) {
+        return false;
+    }
+    const uint64_t places = value_address(convolution->result) | value_address(convolution->fresh) |
+                            value_address(convolution->history) | convolution_token_stride(convolution);
+    return convolution->biases && convolution_covers(convolution, step->values) &&
+           convolution_covers(convolution, step->keys) && convolution_covers(convolution, step->queries) &&
            shared_bytes <= builder_caps(builder)->limits.shared_bytes && convolution->fresh->ne[1] % 4 == 0 &&
-           (value_address(convolution->result) | value_address(convolution->fresh) |
-            value_address(convolution->history) | convolution_token_stride(convolution)) %
-                   16 ==
-               0;
+           places % 16 == 0;
 }
 
 static void emit(struct builder *builder, const struct ssm_step *step, uint32_t lanes, uint32_t lane_vec4s) {
