@@ -20,9 +20,9 @@ scoria plan "$model" >"$scratch/own.txt"
 succeeds scoria plan "$model" --for "$scratch/own.caps"
 cmp "$output" "$scratch/own.txt" || fail "the plans differ"
 
-echo "the token's plan is the one that runs"
+echo "the token's plan is the one that runs after such a prompt"
 totals=$(sed -nE 's/^plan of .*: ([0-9]+ dispatches, [0-9]+) levels.*/\1/p' "$output" | tail -n 1)
-SCORIA_PROFILE=1 succeeds scoria run llama-bench -m "$model" -fa on -p 0 -n 1 -r 1 --no-warmup
+SCORIA_PROFILE=1 succeeds scoria run llama-bench -m "$model" -fa on -d 512 -p 0 -n 1 -r 1 --no-warmup
 prints ": $totals (barriers|levels)"
 
 # refuses SED_SCRIPT REGEX: the H100's description is refused after that edit.
