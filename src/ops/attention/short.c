@@ -11,8 +11,9 @@
 #define MOST_ROWS 4
 #define MANY_HEADS 64
 #define MANY_WORKGROUPS 256
-#define OTHER_WORDS 44  // the registers that hold no vec8
-#define NEW_ROW_WORDS 4 // for each element: itself, its gain, its partner and its angle
+#define OTHER_WORDS 44   // the registers that hold no vec8
+#define NEW_ROW_WORDS 4  // for each element: itself, its gain, its partner and its angle
+#define DELAYED_WORDS 20 // that a compiler saves by delaying loads
 // Workgroups read the keys and values for themselves, and multiply without matrices. That pays up to these
 // numbers of cells, or of products for one token, whichever reaches further; and of products for many
 // sequences together.
@@ -34,7 +35,7 @@ static uint32_t split_cells(const struct attention *attention) {
 static uint32_t choose_threads(const struct gpu_limits *limits, uint64_t value_width) {
     uint32_t subgroups = (uint32_t)min_u64(min_u64(MOST_SUBGROUPS, limits->subgroup_size),
                                            min_u64(MOST_THREADS, limits->threads) / limits->subgroup_size);
-    while (subgroups > 1 && 4 * value_width * subgroups > limits->shared_bytes / 3 * 2) {
+    while (subgroups > 1 && 4 * value_width * subgroups > limits->shared_bytes / 3 * 2ULL) {
         subgroups /= 2;
     }
     return subgroups * limits->subgroup_size;
@@ -84,6 +85,11 @@ static void set_new_row_constants(const struct attention *attention, uint32_t *c
     constants[SHORT_NORM_CONSTANT] = rows->has_norm;
 }
 
+// A lane's registers, for `rows` queries with their sums and for `cells` fetched cells.
+static uint64_t held_words(uint64_t lane_vec8s, uint64_t rows, uint64_t cells) {
+    return lane_vec8s * (8 * rows + 5 * cells) + OTHER_WORDS;
+}
+
 const char *attention_configure_short(const struct builder *builder, const void *described,
                                       const void *parameters, void *config) {
     (void)parameters;
@@ -119,27 +125,28 @@ const char *attention_configure_short(const struct builder *builder, const void 
          [SHORT_KEY_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->keys->ne[2]),
          [SHORT_VALUE_RATIO_CONSTANT] = (uint32_t)(attention->heads / attention->values->ne[2])}};
     const uint64_t registers = gpu_kernel_registers(caps, &kernel);
+    if (held_words(lane_vec8s, 1, 0) > registers) {
+        return "a query and its sums do not fit a subgroup's registers";
+    }
     uint32_t cells = MOST_TEAM_CELLS;
-    while (cells > 1 && (cells * lane_vec8s > MOST_FETCHED_VEC8S ||
-                         lane_vec8s * (8 + 5 * cells) + OTHER_WORDS > registers)) {
+    while (cells > 1 &&
+           (cells * lane_vec8s > MOST_FETCHED_VEC8S || held_words(lane_vec8s, 1, cells) > registers)) {
         cells /= 2;
     }
     kernel.constants[SHORT_TEAM_CELLS_CONSTANT] = cells;
-    if (lane_vec8s * 8 + OTHER_WORDS > registers) {
-        return "a query and its sums do not fit a subgroup's registers";
-    }
+    const bool spills_readily = caps->quirks & QUIRK_SPILLS_READILY;
     const uint64_t subgroups = kernel.threads / caps->limits.subgroup_size;
     uint32_t rows = most_rows(attention);
-    while (rows > 1 && (lane_vec8s * (8 * rows + 5 * cells) + OTHER_WORDS >
-                            registers + (caps->quirks & QUIRK_SPILLS_READILY ? 0 : 20) ||
-                        shared_bytes(attention, subgroups, rows) > caps->limits.shared_bytes)) {
+    while (rows > 1 &&
+           (held_words(lane_vec8s, rows, cells) > registers + (spills_readily ? 0 : DELAYED_WORDS) ||
+            shared_bytes(attention, subgroups, rows) > caps->limits.shared_bytes)) {
         rows /= 2;
     }
     const uint32_t splits = (uint32_t)divide_up(attention->cells, split_cells(attention));
-    const uint64_t lane_floats = divide_up(8ULL * key_vec8s, caps->limits.subgroup_size);
-    const bool is_tight = caps->quirks & QUIRK_SPILLS_READILY &&
-                          (rows > 1 || lane_vec8s * (8 + 5 * cells) + OTHER_WORDS > registers);
-    const bool has_room = NEW_ROW_WORDS * lane_floats + 4 * cells * lane_vec8s + OTHER_WORDS <= registers;
+    const uint64_t new_row_words =
+        NEW_ROW_WORDS * divide_up(8ULL * key_vec8s, caps->limits.subgroup_size) + OTHER_WORDS;
+    const bool is_tight = spills_readily && (rows > 1 || held_words(lane_vec8s, 1, cells) > registers);
+    const bool has_room = new_row_words + 4 * lane_vec8s * cells <= registers;
     kernel.constants[SHORT_LOADING_CONSTANT] = is_tight   ? SHORT_LOADS_VALUES_LATE
                                                : has_room ? SHORT_LOADS_EARLY
                                                           : SHORT_LOADS_TOGETHER;
@@ -150,7 +157,7 @@ const char *attention_configure_short(const struct builder *builder, const void 
         if (!attention_batch_is_one_part(builder, attention, splits)) {
             return "the partial results do not fit their scratch";
         }
-        if (caps->quirks & QUIRK_SPILLS_READILY && NEW_ROW_WORDS * lane_floats + OTHER_WORDS > registers) {
+        if (spills_readily && new_row_words > registers) {
             return "a new key does not fit a subgroup's registers";
         }
         set_new_row_constants(attention, kernel.constants);

@@ -59,7 +59,7 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
     const uint64_t vec4s = input_padded_k(matmul) / 4;
     const bool is_for_gemm = type == INPUT_F16 || type == INPUT_INT8_32;
     const bool whole =
-        is_for_gemm || (prologue->norms && (prologue->norms > 1 || 4 * PART_THREADS % prologue->span != 0));
+        is_for_gemm || (prologue->norms && (prologue->norms > 1 || 4LL * PART_THREADS % prologue->span != 0));
     const uint64_t most_threads = (uint64_t)MOST_SUBGROUPS * builder_caps(builder)->limits.subgroup_size;
     const uint32_t threads = builder_threads(
         builder, !whole         ? PART_THREADS

@@ -90,9 +90,9 @@ static uint32_t choose_rows(const struct builder *builder, const struct matmul *
         return rows <= FEW_ROWS || is_small || row_threads > 8 * threads ? 1 : 2;
     }
     const uint64_t blocks = divide_up(matmul_tokens(matmul), tokens);
-    return rows * blocks <= FEW_ROWS                                                    ? 1
-           : tokens > 2 && rows * blocks * (uint64_t)weights->ne[0] > 4 * SMALL_WEIGHTS ? 4
-                                                                                        : 2;
+    return rows * blocks <= FEW_ROWS                                                       ? 1
+           : tokens > 2 && rows * blocks * (uint64_t)weights->ne[0] > 4ULL * SMALL_WEIGHTS ? 4
+                                                                                           : 2;
 }
 
 static uint32_t workgroup_threads(const struct builder *builder, const struct gemv_shape *shape,
