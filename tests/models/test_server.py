@@ -155,7 +155,7 @@ class HybridModel(ServerTest):
     def test_experts_are_not_uploaded_without_offloading(self):
         profiled = replace(SCORIA, settings={"SCORIA_PROFILE": "1"})
         self.assert_changes_nothing("--cpu-moe", "--no-op-offload", contender=profiled)
-        self.assertRegex(self.log(), r"matvec_f32 +MUL_MAT f32")
+        self.assertRegex(self.log(), r"gemv +MUL_MAT f32")
         self.assertNotRegex(self.log(), "MUL_MAT_ID f32")
 
     def test_some_layers_stay_on_the_cpu(self):
