@@ -36,6 +36,10 @@
 #define ATTENTION_STAGED_VALUE_STRIDE(columns) (ATTENTION_STAGED_BAND(columns) / 8 + 1)
 #define ATTENTION_STAGED_FLOAT_STRIDE (64 / 4 + 1)
 
+// The direct kernel. Its rows of keys and values are padded to whole tiles.
+#define ATTENTION_DIRECT_STRIDE(width) (((width) + 15) / 16 * 2 + 1)
+#define ATTENTION_DIRECT_AREA_STRIDE (32 / 8 + 1)
+
 // The tiled kernel. A vec8 of its keys, weights and values lies in one plane as f16, or in two as f32.
 #define ATTENTION_TILED_VEC8S 4 // of each query and key at a time
 #define ATTENTION_TILED_QUERY_STRIDE (2 * ATTENTION_TILED_VEC8S + 1)
@@ -81,6 +85,7 @@
 #define ATTENTION_AREA_CONSTANT 12
 #define ATTENTION_COLUMNS_CONSTANT 13
 #define ATTENTION_BAND_CONSTANT 14
+#define ATTENTION_CAPS_CONSTANT 15
 
 #define ATTENTION_ALIGNED_CONSTANT 8
 

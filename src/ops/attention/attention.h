@@ -106,8 +106,13 @@ uint32_t attention_columns(const struct attention *attention, uint32_t sum_words
 void attention_set_columns(const struct attention *attention, uint32_t columns,
                            struct attention_config *shape);
 
-// matrix.c, portable.c and short.c: the variants' `configure`. The tiled one's parameter is a bool: whether
-// it is packed.
+// matrix.c: NULL, or why no kernel on cooperative matrices applies.
+const char *attention_matrix_obstacle(const struct gpu_caps *caps, const struct attention *attention);
+
+// direct.c, matrix.c, portable.c and short.c: the variants' `configure`. The tiled one's parameter is a bool:
+// whether it is packed.
+const char *attention_configure_direct(const struct builder *builder, const void *described,
+                                       const void *parameters, void *config);
 const char *attention_configure_matrix(const struct builder *builder, const void *described,
                                        const void *parameters, void *config);
 const char *attention_configure_staged(const struct builder *builder, const void *described,

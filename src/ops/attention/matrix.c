@@ -19,7 +19,7 @@ _Static_assert(MAX_TILE_ROWS <= 64 &&
                    ATTENTION_MAX_VALUE_WIDTH <= 1LL * ATTENTION_SUBGROUPS * ATTENTION_PIECE_F16X8S,
                "matrix_non_finite.glsl keeps two bits for each row in an f16x8 for each column");
 
-static const char *find_obstacle(const struct gpu_caps *caps, const struct attention *attention) {
+const char *attention_matrix_obstacle(const struct gpu_caps *caps, const struct attention *attention) {
     if (attention_is_fused(attention)) {
         return ONLY_SHORT_IS_FUSED;
     }
@@ -107,7 +107,7 @@ const char *attention_configure_matrix(const struct builder *builder, const void
     (void)parameters;
     const struct attention *attention = described;
     const struct gpu_caps *caps = builder_caps(builder);
-    const char *obstacle = find_obstacle(caps, attention);
+    const char *obstacle = attention_matrix_obstacle(caps, attention);
     if (obstacle) {
         return obstacle;
     }
@@ -144,7 +144,7 @@ const char *attention_configure_staged(const struct builder *builder, const void
     const struct attention *attention = described;
     const struct attention_staging *staging = parameters;
     const struct gpu_caps *caps = builder_caps(builder);
-    const char *obstacle = find_obstacle(caps, attention);
+    const char *obstacle = attention_matrix_obstacle(caps, attention);
     if (obstacle) {
         return obstacle;
     }

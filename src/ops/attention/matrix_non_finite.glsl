@@ -2,11 +2,15 @@
 // kernels multiply zeros in their place, which gives every row the bits that it would have alone. Then the NaN and
 // infinities go back into the columns of just the rows that see them.
 
-// A bit for each of a tile's rows, of which there are at most 64.
+// The rows that are marked at a time.
+const uint MARKED_ROWS = 64;
+uint first_marked_row = 0;
+
+// A bit for each of them.
 uvec2 rows_that_see(uint cell) {
     uvec2 seeing = uvec2(0);
-    [[dont_unroll]] for (uint row = 0; row < tile.rows; row++) {
-        const uint bit = load_mask(token_of(row), cell) != MASKED_PAIR >> 16 ? 1u << row % 32 : 0;
+    [[dont_unroll]] for (uint row = 0; row < min(tile.rows - first_marked_row, MARKED_ROWS); row++) {
+        const uint bit = load_mask(token_of(first_marked_row + row), cell) != MASKED_PAIR >> 16 ? 1u << row % 32 : 0;
         seeing |= row < 32 ? uvec2(bit, 0) : uvec2(0, bit);
     }
     return seeing;
@@ -37,7 +41,7 @@ void mark_columns_of(uint cell) {
 
 void restore_result(uint row, uint column) {
     const uvec4 marks = areas[column];
-    const uvec2 signs = (row < 32 ? marks.xz : marks.yw) >> (row % 32) & 1;
+    const uvec2 signs = (row % MARKED_ROWS < 32 ? marks.xz : marks.yw) >> (row % 32) & 1;
     if (signs != uvec2(0)) {
         const float value = signs.y == 0 ? INFINITY : signs.x == 0 ? -INFINITY : NOT_A_NUMBER;
         store_f32(target_address(row) + column * 4, value * multipliers[row]);

@@ -21,6 +21,10 @@ struct Tile {
 
 // A bit for each cell of the KV split: whether any row of the tile attends to it. Sparse indices have only their mask.
 shared uint live_cells[ATTENTION_LIVE_WORDS];
+#ifdef FINDS_BIASED_CELLS
+// A word for each 32 cells, which is 0 if their mask is +0 in every row of the tile.
+shared uint biased_cells[ATTENTION_LIVE_WORDS];
+#endif
 
 // Here a tile has the rows of one token, and its KV split is a part of that token's sparse indices.
 void follow_sparse_indices(uint index) {
@@ -137,16 +141,24 @@ void find_live_cells(uint block) {
     const uint cells = SPARSE ? 0 : divide_up(tile.cells, block) * block;
     for (uint first = 0; first < cells; first += THREADS * 8) {
         const uint cell = first + THREAD * 8;
-        uvec4 unmasked = uvec4(0);
+        uvec4 unmasked = uvec4(0), biases = uvec4(0);
         for (uint token = first_token; token <= last_token; token += AT_ONCE) {
             UNROLL for (uint i = 0; i < AT_ONCE; i++) {
-                unmasked |= load_mask_f16x8(min(token + i, last_token), cell) ^ MASKED_PAIR;
+                const uvec4 pairs = load_mask_f16x8(min(token + i, last_token), cell);
+                unmasked |= pairs ^ MASKED_PAIR;
+                biases |= pairs;
             }
         }
         const uint bits = live_word(unmasked);
         if (LANE % 4 == 0 && cell < cells) {
             live_cells[cell / 32] = bits;
         }
+#ifdef FINDS_BIASED_CELLS
+        const uint biased = live_word(biases);
+        if (LANE % 4 == 0 && cell < cells) {
+            biased_cells[cell / 32] = biased;
+        }
+#endif
     }
 }
 

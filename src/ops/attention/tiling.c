@@ -8,6 +8,8 @@
 #define BALANCED_WORKGROUPS 1024
 // but into no fewer cells each than pay for a partial result.
 #define BALANCED_SPLIT_CELLS 1024
+// Both are for tiles of up to this many rows. A larger tile takes the place of several.
+#define BALANCED_ROWS 64
 // Walking this many cells costs less than the barrier before attention_combine.
 #define UNSPLIT_CELLS 256
 // The most 32-bit registers that the lanes of a subgroup take together.
@@ -37,8 +39,9 @@ static uint64_t wanted_split_cells(const struct attention *attention, struct att
     }
     const uint64_t work =
         cells * count_tiles(attention, attention->tokens, tiling.most_rows) * attention->batches;
-    return max_u64(divide_up(work, BALANCED_WORKGROUPS),
-                   min_u64(BALANCED_SPLIT_CELLS, work / BUSY_WORKGROUPS));
+    const uint64_t places = divide_up(tiling.most_rows, BALANCED_ROWS);
+    return max_u64(divide_up(work * places, BALANCED_WORKGROUPS),
+                   min_u64(places * places * BALANCED_SPLIT_CELLS, work / BUSY_WORKGROUPS));
 }
 
 // The largest tile reads the cache least often, but is of no use while most of the device is idle.

@@ -64,6 +64,7 @@ static const struct variant variants[] = {
      &(const struct attention_staging){2}, .needs_timing = true},
     {"attention_coopmat_staged_32_subgroup64", attention_configure_staged, attention_emit,
      &(const struct attention_staging){1, 64}, .needs_timing = true},
+    {"attention_coopmat_direct", attention_configure_direct, attention_emit, .needs_timing = true},
     {"attention_tiled_f16", attention_configure_tiled, attention_emit, &(const bool){true},
      .needs_timing = true},
     {"attention_tiled", attention_configure_tiled, attention_emit, &(const bool){false},
@@ -95,6 +96,7 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     (void)key, (void)config;
     return variant->configure == attention_configure_matrix ||
            variant->configure == attention_configure_staged ||
+           variant->configure == attention_configure_direct ||
            builder_caps(builder)->tier == GPU_TIER_PORTABLE || !attention_in_f16x8s(attention) ||
            variant == first_tiled(builder, attention);
 }
