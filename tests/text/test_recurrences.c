@@ -41,9 +41,17 @@ static void build_scan(struct scene *scene) {
 static void scans_carry_their_state(void **state) {
     (void)state;
     static const struct sizes sizes[] = {
-        {128, 6, 4, 2, 9, 2, 3},       {128, 6, 4, 2, 2, 3, 4}, // more snapshots than tokens
-        {16, 1, 40, 1, 7, 2, 1, true}, {21, 3, 3, 3, 5, 1, 1, true},
+        {128, 6, 4, 2, 9, 2, 3},
+        {128, 6, 4, 2, 2, 3, 4}, // more snapshots than tokens
+        {16, 1, 40, 1, 7, 2, 1, true},
+        {21, 3, 3, 3, 5, 1, 1, true},
         {16, 2, 2, 1, 1026, 2, 4}, // snapshots in two pieces
+        // Prompts that go in chunks, unless the seed misaligns them: whole ones, a part of one, and snapshots
+        // in both.
+        {128, 64, 4, 2, 16, 1, 1},
+        {128, 80, 2, 1, 21, 2, 7},
+        {256, 16, 2, 2, 9, 1, 12},
+        {32, 64, 1, 1, 1029, 2, 7},
     };
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         assert_seeds_match_cpu(build_scan, &sizes[i], 2, RECURRENCE_ROUNDING);

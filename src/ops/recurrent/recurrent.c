@@ -10,6 +10,8 @@
 #define MOST_LANE_VEC4S 16
 // Where a thread has at most this many registers, a channel's state is spread over twice as many lanes.
 #define FEW_REGISTERS 128
+// Of each channel, for a thread of ssm_chunks.comp.
+#define CHUNKS_VEC4S 2
 // Bounds the time of one workgroup.
 #define PIECE_TOKENS 1024
 
@@ -45,6 +47,31 @@ static void bind_operands(struct builder *builder, const struct recurrence *recu
     arguments->result = bind_value(builder, resumes ? ACCESS_READ_WRITE : ACCESS_WRITE, recurrence->result);
     for (int i = 0; i < 3; i++) {
         arguments->operands[i] = bind_value(builder, ACCESS_READ, recurrence->operands[i]);
+    }
+}
+
+// Gives a prompt's dispatch the kernel and the grid of ssm_chunks.comp, where that applies.
+static void prefer_chunks(const struct builder *builder, const struct recurrence *recurrence,
+                          struct dispatch *dispatch) {
+    const uint64_t *extent = recurrence->values.extent, size = recurrence->keys.extent[0];
+    const uint64_t lanes = max_u64(size / 4 / CHUNKS_VEC4S, SSM_CHUNK_TOKENS), vec4s = size / 4 / lanes;
+    if (recurrence->rule != RULE_SSM || extent[2] <= MAX_FIXED_TOKENS || size != 4 * lanes * vec4s ||
+        !is_wide(recurrence) || views_width(&recurrence->values, 1) != 4) {
+        return;
+    }
+    const struct gpu_limits *limits = &builder_caps(builder)->limits;
+    for (uint64_t teams = THREADS / lanes; teams > 0 && teams * lanes % limits->subgroup_size == 0;
+         teams /= 2) {
+        if (extent[0] % (4 * teams) == 0 && SSM_CHUNK_BYTES(size, teams, lanes) <= limits->shared_bytes) {
+            dispatch->kernel =
+                (struct gpu_kernel){&shader_ssm_chunks,
+                                    teams * lanes,
+                                    {[RECURRENT_LANES_CONSTANT] = lanes, [RECURRENT_VEC4S_CONSTANT] = vec4s}};
+            dispatch->grid[0] = extent[0] / (4 * teams);
+            dispatch->grid[1] = extent[1];
+            dispatch->grid[2] = extent[3];
+            return;
+        }
     }
 }
 
@@ -85,6 +112,7 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
                                             [RECURRENT_WIDE_CONSTANT] = is_wide(recurrence)}},
                                 .grid = {divide_up(channels, threads / lanes), sequences},
                                 WITH_ARGUMENTS(arguments)};
+    prefer_chunks(builder, recurrence, &dispatch);
     for (; arguments.first_token < tokens; arguments.first_token = arguments.end_token) {
         arguments.end_token = min_u64(arguments.first_token + builder_scaled(builder, PIECE_TOKENS), tokens);
         const uint64_t outputs = channels * sequences * (arguments.end_token - arguments.first_token);

@@ -16,6 +16,11 @@
 #define RECURRENT_VEC4S_CONSTANT 2
 #define RECURRENT_WIDE_CONSTANT 3
 
+// Of ssm_chunks.comp, whose lanes and vec4s are a team's threads and a thread's vec4s of a channel.
+#define SSM_CHUNK_TOKENS 8
+#define SSM_CHUNK_BYTES(size, teams, lanes) \
+    (SSM_CHUNK_TOKENS * (8 * (size) + 16 * (teams) * ((lanes) + 2) + 4))
+
 SHARED_STRUCT(recurrent_arguments) {
     strided keys, queries; // [size, groups, tokens, sequences]
     strided values;        // [channels, heads, tokens, sequences]
