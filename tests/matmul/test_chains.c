@@ -271,14 +271,14 @@ static void steps_round_as_their_nodes_do(void **state) {
     }
 }
 
-// In a prompt: the conversions of two inputs, the grouping by expert, three matmuls and the combine.
+// In a prompt: the conversions of two inputs, the grouping by expert, two matmuls and the combine.
 static void biases_of_experts_have_no_dispatch_in_a_prompt(void **state) {
     (void)state;
     const struct run run = {&(struct chain_case)CHAIN(experts_with_biases), MAX_TOKENS};
     struct scene *scene = scene_create(&(struct recipe){build_run, &run}, scoria_backend());
     const bool is_tiled =
         gpu_device_caps(scoria_gpu())->kind == GPU_SOFTWARE; // a GPU gives so small a matmul to GEMV
-    assert_int_equal(scene_dispatch_count(scene), is_tiled ? 7 : 6);
+    assert_int_equal(scene_dispatch_count(scene), is_tiled ? 6 : 5);
     scene_destroy(scene);
 }
 

@@ -59,6 +59,12 @@ static uint64_t bind_ids(const struct work *work, const struct piece *piece) {
     return bind_value(work->builder, ACCESS_READ, ids) + piece->first_token * ids->nb[1];
 }
 
+// Returns the distance from the weights to the gate's, if there is one.
+static uint64_t bind_gate(const struct work *work) {
+    const struct value *gate = work->matmul->epilogue.gate.weights;
+    return gate ? bind_value(work->builder, ACCESS_READ, gate) - value_address(work->matmul->weights) : 0;
+}
+
 static matmul_arguments bind_matmul(const struct work *work, const struct piece *piece,
                                     struct range written) {
     const struct matmul *matmul = work->matmul;
@@ -133,8 +139,7 @@ static void emit_gemv(const struct work *work, const struct piece *piece) {
             prologue_gates(prologue) ? value_address(&prologue->gates) - value_address(&prologue->values) : 0;
     }
     if (matmul->epilogue.gate.weights) {
-        arguments.gate_distance =
-            bind_value(work->builder, ACCESS_READ, matmul->epilogue.gate.weights) - arguments.matmul.weights;
+        arguments.gate_distance = bind_gate(work);
     }
     if (groups_pairs(work)) {
         arguments.ids_or_scores = bind_range(work->builder, ACCESS_READ, work->routing);
@@ -177,19 +182,17 @@ static void reduce_split_k(const struct work *work, const struct piece *piece) {
     const struct range result = result_of(work, piece);
     const split_k_reduce_arguments arguments = {
         .partial_sums = bind_range(work->builder, ACCESS_READ, work->partial_sums),
-        .split_stride = result.bytes,
+        .split_stride = matmul_sides(work->matmul) * result.bytes,
         .result = bind_range(work->builder, ACCESS_WRITE, result),
-        .m = (u32)work->matmul->weights->ne[1],
+        .m = matmul_sides(work->matmul) * (u32)work->matmul->weights->ne[1],
         .split_k = work->config->split_k,
         .epilogue = bind_epilogue(work, piece)};
-    const bool is_wide = work->config->reduces_vec4s;
     const uint32_t threads = builder_threads(work->builder, 256);
     struct dispatch dispatch = {
-        .kernel = {&shader_split_k_reduce, threads, {[GEMM_WIDE_RESULT_CONSTANT] = is_wide}},
-        .grid = {(uint32_t)divide_up(is_wide ? arguments.m / 4 : arguments.m, threads),
-                 (uint32_t)piece->token_count},
+        .kernel = {&shader_split_k_reduce, threads},
+        .grid = {(uint32_t)divide_up(arguments.m, 4ULL * threads), (uint32_t)piece->token_count},
         WITH_ARGUMENTS(arguments)};
-    epilogue_specialise(&work->matmul->epilogue, &dispatch.kernel);
+    gemm_specialise_store(&work->matmul->epilogue, work->config->reduces_vec4s, &dispatch.kernel);
     builder_emit(work->builder, &dispatch);
 }
 
@@ -197,16 +200,17 @@ static void emit_gemm(const struct work *work, const struct piece *piece) {
     const struct value *weights = work->matmul->weights;
     const bool is_split = work->config->split_k > 1;
     const struct range result = result_of(work, piece), written = is_split ? work->partial_sums : result;
-    const gemm_arguments arguments = {.matmul = bind_matmul(work, piece, written),
-                                      .split_stride = result.bytes,
-                                      .tiles = bind_range(work->builder, ACCESS_READ, work->routing),
-                                      .pairs_offset = pairs_offset(work, piece),
-                                      .split_k = work->config->split_k,
-                                      .row_bytes = (u32)ggml_row_size(weights->type, weights->ne[0]),
-                                      .f16x2_of_1152 = 0x64806480,
-                                      .sum_bias = INT8_SUM_BIAS,
-                                      .epilogue =
-                                          is_split ? (epilogue_arguments){0} : bind_epilogue(work, piece)};
+    gemm_arguments arguments = {.matmul = bind_matmul(work, piece, written),
+                                .split_stride = matmul_sides(work->matmul) * result.bytes,
+                                .gate_distance = bind_gate(work),
+                                .tiles = bind_range(work->builder, ACCESS_READ, work->routing),
+                                .pairs_offset = pairs_offset(work, piece),
+                                .split_k = work->config->split_k,
+                                .row_bytes = (u32)ggml_row_size(weights->type, weights->ne[0]),
+                                .f16x2_of_1152 = 0x64806480,
+                                .sum_bias = INT8_SUM_BIAS,
+                                .epilogue = is_split ? (epilogue_arguments){0} : bind_epilogue(work, piece)};
+    arguments.matmul.m *= matmul_sides(work->matmul);
     emit_main(work, piece, written, (struct dispatch){WITH_ARGUMENTS(arguments)});
     if (is_split) {
         reduce_split_k(work, piece);
@@ -238,7 +242,7 @@ static void take_temporaries(struct work *work, const struct piece *largest) {
                                                              4 * tokens * work->results_a_token);
     }
     if (config->split_k > 1) {
-        work->partial_sums = builder_temporary(work->builder, config->split_k * value_bytes(matmul->result));
+        work->partial_sums = builder_temporary(work->builder, partial_sum_bytes(matmul, config->split_k));
     }
 }
 

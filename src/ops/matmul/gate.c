@@ -1,8 +1,9 @@
-// A GLU whose two sources come from one input, as the epilogue of one GEMV kernel:
+// A GLU whose two sources come from one input, as the epilogue of one matmul:
 //
 //   GLU(chain(gate x input), chain(up x input))   or, from one matrix,   GLU(halves of (gate_up x input))
 //
-// Each GLU is then computed once, and not in every workgroup of the matmul after it.
+// For a few tokens, each GLU is then computed once, and not in every workgroup of the matmul after it. For a
+// prompt, half as much is stored and read back.
 #include "ops/matmul/kernels.h"
 #include "ops/table.h"
 
@@ -59,11 +60,7 @@ bool glu_suits_epilogue(const struct node *glu) {
         are_twins(matmul_behind(glu->sources[0]), matmul_behind(glu->sources[1]))) {
         node = matmul_behind(glu->sources[1]);
     }
-    return node && glu->result->type == GGML_TYPE_F32 && value_is_contiguous(glu->result) &&
-           matmul_has_few_tokens(
-               &(struct matmul){.weights = node->sources[0],
-                                .input = node->sources[1],
-                                .ids = node->op == OP_MUL_MAT_ID ? node->sources[2] : NULL});
+    return node && glu->result->type == GGML_TYPE_F32 && value_is_contiguous(glu->result);
 }
 
 // The kernel runs one program on both sides, and keeps its parameters for the GLU.

@@ -57,6 +57,9 @@ static const char *configure_tiles(const struct builder *builder, const struct m
     if (windowed && !window_slots(matmul)) {
         return "the weights are floats, or their rows are too long for a window";
     }
+    if (windowed && matmul->epilogue.gate.weights) {
+        return "a window has the rows of one matrix";
+    }
     const uint32_t units = staged ? 2 : windowed ? 8 : layout.parts;
     const uint32_t subgroups = shape->down * shape->across;
     const uint32_t threads =
@@ -163,6 +166,7 @@ static const char *configure_route(const struct builder *builder, const struct m
     case GEMM_PORTABLE: return configure_portable(builder, matmul, &shape->portable, config);
     case GEMM_DOT_INT8: return gemm_configure_dot_int8(builder_caps(builder), matmul, shape, config);
     case GEMM_COOPMAT_INT8: return gemm_configure_coopmat_int8(builder_caps(builder), matmul, shape, config);
+    case GEMM_REQUANTISED: return gemm_configure_requantised(builder_caps(builder), matmul, shape, config);
     default: return configure_coopmat(builder, matmul, shape, config);
     }
 }
@@ -172,17 +176,23 @@ static bool can_store_vec4s(const struct matmul *matmul, const struct epilogue *
            chain_is_aligned(&epilogue->chain);
 }
 
+void gemm_specialise_store(const struct epilogue *epilogue, bool is_wide, struct gpu_kernel *kernel) {
+    epilogue_specialise(epilogue, kernel);
+    kernel->constants[GEMM_GLU_CONSTANT] = epilogue->gate.weights ? epilogue->gate.glu.variant : NO_GLU;
+    kernel->constants[GEMM_WIDE_RESULT_CONSTANT] = is_wide;
+}
+
 const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured) {
     const struct matmul *matmul = problem;
     const struct gemm_shape *shape = parameters;
     struct matmul_config *config = configured;
     const uint32_t split_k = shape->split_k;
-    if (matmul->epilogue.slot_weights || matmul->epilogue.gate.weights) {
-        return "only the GEMV kernel has the MoE combine and the gate";
+    if (matmul->epilogue.slot_weights) {
+        return "only the GEMV kernel has the MoE combine";
     }
     if (split_k > 1 &&
-        (matmul->ids || split_k * value_bytes(matmul->result) > builder_scaled(builder, MAX_SPLIT_K_BYTES))) {
+        (matmul->ids || partial_sum_bytes(matmul, split_k) > builder_scaled(builder, MAX_SPLIT_K_BYTES))) {
         return "split-K needs a dense matmul with a small result";
     }
     const char *obstacle = configure_route(builder, matmul, shape, config);
@@ -194,9 +204,9 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
     // With split-K, the kernel stores partial sums to a temporary, and the reduction runs the epilogue.
     const struct epilogue empty = {0};
     const struct epilogue *epilogue = split_k > 1 ? &empty : &matmul->epilogue;
-    epilogue_specialise(epilogue, &config->kernel);
-    config->kernel.constants[GEMM_WIDE_RESULT_CONSTANT] =
-        shape->route != GEMM_PORTABLE && can_store_vec4s(matmul, epilogue);
+    gemm_specialise_store(epilogue, can_store_vec4s(matmul, epilogue), &config->kernel);
+    config->kernel.constants[GEMM_HAS_GATE_CONSTANT] = matmul->epilogue.gate.weights != NULL;
+    config->block_rows /= matmul_sides(matmul);
     config->reduces_vec4s = split_k > 1 && can_store_vec4s(matmul, &matmul->epilogue);
     config->is_gemm = true;
     config->split_k = split_k;

@@ -3,11 +3,12 @@
 #include "ops/matmul/routing.h"
 #define ARGUMENTS gemm_arguments
 #include "ops/matmul/matmul.glsl"
+#include "ops/matmul/gemm_store.glsl"
 
 layout(constant_id = GEMM_BLOCK_ROWS_CONSTANT) const uint BLOCK_ROWS = 64;
 layout(constant_id = GEMM_BLOCK_TOKENS_CONSTANT) const uint BLOCK_TOKENS = 32;
 layout(constant_id = GEMM_STEP_UNITS_CONSTANT) const uint STEP_UNITS = 1; // of each row, in one step over K
-layout(constant_id = GEMM_WIDE_RESULT_CONSTANT) const bool WIDE_RESULT = false;
+layout(constant_id = GEMM_HAS_GATE_CONSTANT) const bool HAS_GATE = false;
 
 // These run `statement` for each i below `count`, a constant from 1 to 4, or to 8. For large bodies that index
 // registers: drivers ignore [[unroll]] past some size, and the registers then become memory.
@@ -55,6 +56,13 @@ Block locate_block() {
     return block;
 }
 
+u64 weights_row(u64 matrix, uint row) {
+    if (!HAS_GATE) {
+        return row_of(matrix, row);
+    }
+    return matrix + (row % 2 == 0 ? 0 : args.gate_distance) + min(row, MATMUL.m - 1) / 2 * MATMUL.row_stride;
+}
+
 // Tokens past the block's count repeat its last one.
 uint result_column_of(Block block, uint token) {
     const uint place = block.first + min(token, block.count - 1);
@@ -66,23 +74,7 @@ uint column_offset_of(uint result_column) {
     return input_column_of(result_column) * MATMUL.input_stride;
 }
 
-// Runs the epilogue on `count` neighbours in a column, 1 or 4, and stores them. With split-K the epilogue is
-// empty, and the partial sums go to a temporary.
-void store_results(Block block, uint count, uint column, uint row, vec4 sums) {
-    if (row < MATMUL.m) {
-        const vec4 values = run_epilogue(sums, ChainPlace(count, MATMUL.m, column, row, block.expert));
-        const u64 address = result_address(column, row) + block.split * args.split_stride;
-        if (count == 4) {
-            store_f32x4(address, values);
-        } else {
-            store_f32(address, values.x);
-        }
-    }
-}
-
-// `row` is a multiple of 4.
+// `row` is a multiple of 4. With split-K the epilogue is empty, and the partial sums go to a temporary.
 void store_vec4(Block block, uint column, uint row, vec4 sums) {
-    [[unroll]] for (uint i = 0; i < (WIDE_RESULT ? 1 : 4); i++) {
-        store_results(block, WIDE_RESULT ? 4 : 1, column, row + i, WIDE_RESULT ? sums : vec4(sums[i]));
-    }
+    store_sums_at(MATMUL.result + block.split * args.split_stride, MATMUL.m, column, row, block.expert, sums);
 }

@@ -4,12 +4,18 @@
 
 #include "ops/matmul/arguments.h"
 #include "ops/matmul/epilogue.h"
+#include "ops/matmul/prologue.h"
 
 #define GEMM_BLOCK_ROWS_CONSTANT 4
 #define GEMM_BLOCK_TOKENS_CONSTANT 5
 #define GEMM_STEP_UNITS_CONSTANT 6
 // The columns of the result, and of the epilogue's operands, start at multiples of 16 bytes.
 #define GEMM_WIDE_RESULT_CONSTANT 14
+// With a gate, the kernel sees one matrix of twice as many rows: each of the weights' is followed by the
+// gate's.
+#define GEMM_HAS_GATE_CONSTANT 18
+// The gate's GLU, in the kernel that runs the epilogue; else NO_GLU.
+#define GEMM_GLU_CONSTANT 29
 
 // Of both kernels on cooperative matrices.
 #define GEMM_ROW_TILES_CONSTANT 7
@@ -45,9 +51,10 @@
 
 SHARED_STRUCT(gemm_arguments) {
     matmul_arguments matmul;
-    u64 split_stride; // between the partial sums of split-K
-    u64 tiles;        // if routed; see routing.h
-    u32 pairs_offset; // from the tiles
+    u64 split_stride;  // between the partial sums of split-K
+    u64 tiles;         // if routed; see routing.h
+    u64 gate_distance; // from the weights to the gate's
+    u32 pairs_offset;  // from the tiles
     u32 split_k;
     u32 row_bytes;
     u32 f16x2_of_1152; // see dequantise_f16.glsl
@@ -59,7 +66,7 @@ SHARED_STRUCT(gemm_arguments) {
 SHARED_STRUCT(split_k_reduce_arguments) {
     u64 partial_sums, split_stride;
     u64 result;
-    u32 m, split_k;
+    u32 m, split_k; // m counts the gate's rows too
     epilogue_arguments epilogue;
 };
 

@@ -156,7 +156,7 @@ void store_sums() {
 void set_up() {
     start_dequantising();
     [[unroll]] for (uint i = 0; i < ROW_LOADS; i++) {
-        rows[i] = row_of(block.matrix, block.first_row + loaded_row(i));
+        rows[i] = weights_row(block.matrix, block.first_row + loaded_row(i));
         factors[i] = USUAL_FACTOR;
         peaks[i] = 0;
     }

@@ -1,5 +1,5 @@
 #version 460
-// GEMM in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours'.
+// GEMM in f32 on any device. A thread holds THREAD_ROWS x 4 results, interleaved with its neighbours' in vec4s of rows.
 #include "ops/matmul/gemm.glsl"
 #include "kernel/formats/format.glsl"
 
@@ -14,6 +14,12 @@ shared vec4 weights[BLOCK_ROWS][PORTABLE_LINE];
 shared vec4 values[BLOCK_TOKENS][PORTABLE_LINE];
 
 vec4 sums[THREAD_ROWS];
+
+// The row of the block that has this line of `weights`. Neighbouring threads read neighbouring lines.
+uint row_of_line(uint line) {
+    const uint own = line / THREADS_DOWN;
+    return 4 * (own / 4 * THREADS_DOWN + line % THREADS_DOWN) + own % 4;
+}
 
 void stage_weights(u64 row, uint step) {
     const Unit unit = decode_unit(load_unit(row, step, MATMUL.k), step);
@@ -43,7 +49,7 @@ void main() {
     if (block.count == 0) {
         return;
     }
-    const u64 row = row_of(block.matrix, block.first_row + THREAD);
+    const u64 row = weights_row(block.matrix, block.first_row + row_of_line(THREAD));
     const uint part = THREAD % 8;
     uint column_offsets[COLUMN_LOADS];
     [[unroll]] for (uint i = 0; i < COLUMN_LOADS; i++) {
@@ -70,8 +76,9 @@ void main() {
         const uint token = THREAD / THREADS_DOWN + i * THREADS_ACROSS;
         if (token < block.count) {
             const uint column = result_column_of(block, token);
-            [[unroll]] for (uint j = 0; j < THREAD_ROWS; j++) {
-                store_results(block, 1, column, block.first_row + THREAD % THREADS_DOWN + j * THREADS_DOWN, vec4(sums[j][i]));
+            [[unroll]] for (uint j = 0; j < THREAD_ROWS; j += 4) {
+                store_vec4(block, column, block.first_row + row_of_line(THREAD % THREADS_DOWN + j * THREADS_DOWN),
+                           vec4(sums[j][i], sums[j + 1][i], sums[j + 2][i], sums[j + 3][i]));
             }
         }
     }

@@ -12,8 +12,8 @@ static inline bool grouping_can_pay(uint64_t tokens, uint64_t used, uint64_t exp
     return 2 * tokens * used > experts;
 }
 
-// Whether so few tokens share each matrix that the GEMV kernel may be the only choice, as the MoE combine and
-// a gate make it.
+// Whether so few tokens share each matrix that the GEMV kernel may be the only choice, as the MoE combine
+// makes it.
 bool matmul_has_few_tokens(const struct matmul *matmul);
 
 // The matrices that a result comes from: two with a gate.
@@ -89,7 +89,8 @@ enum gemm_route {
     GEMM_WINDOWED,
     GEMM_PORTABLE,
     GEMM_DOT_INT8,
-    GEMM_COOPMAT_INT8
+    GEMM_COOPMAT_INT8,
+    GEMM_REQUANTISED
 };
 
 struct gemm_shape {
@@ -116,12 +117,26 @@ struct gemm_shape {
 const char *gemm_configure(const struct builder *builder, const void *problem, const void *parameters,
                            void *configured);
 
-// gemm_int8.c: the parts of gemm_configure for its two routes. Where registers are few, a thread gets fewer
+// Sets the constants of gemm_store.glsl.
+void gemm_specialise_store(const struct epilogue *epilogue, bool is_wide, struct gpu_kernel *kernel);
+
+static inline uint64_t partial_sum_bytes(const struct matmul *matmul, uint64_t split_k) {
+    return split_k * matmul_sides(matmul) * value_bytes(matmul->result);
+}
+
+// To q8_0, requantising would add as much error as the format has.
+static inline bool can_requantise(enum ggml_type type) {
+    return ggml_is_quantized(type) && type != GGML_TYPE_Q8_0;
+}
+
+// gemm_int8.c: the parts of gemm_configure for its three routes. Where registers are few, a thread gets fewer
 // rows.
 const char *gemm_configure_dot_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                     const struct gemm_shape *shape, struct matmul_config *config);
 const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                         const struct gemm_shape *shape, struct matmul_config *config);
+const char *gemm_configure_requantised(const struct gpu_caps *caps, const struct matmul *matmul,
+                                       const struct gemm_shape *shape, struct matmul_config *config);
 
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.

@@ -57,6 +57,12 @@ static const struct variant variants[] = {
     GEMM("gemm_coopmat_int8_64x64",         true,  GEMM_COOPMAT_INT8, .coopmat = {2, 2, 2, 2}),
     GEMM("gemm_coopmat_int8_128x32",        true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 2, 2}, .is_spare = true),
     GEMM("gemm_coopmat_int8_64x16",         true,  GEMM_COOPMAT_INT8, .coopmat = {4, 1, 1, 1}),
+    GEMM("gemm_coopmat_requantised_64x256", true,  GEMM_REQUANTISED,  .coopmat = {1, 8, 4, 2}),
+    GEMM("gemm_coopmat_requantised_64x128", true,  GEMM_REQUANTISED,  .coopmat = {2, 2, 2, 4}),
+    GEMM("gemm_coopmat_requantised_64x96",  true,  GEMM_REQUANTISED,  .coopmat = {2, 2, 2, 3}),
+    GEMM("gemm_coopmat_requantised_64x64",  true,  GEMM_REQUANTISED,  .coopmat = {2, 2, 2, 2}, .is_spare = true),
+    GEMM("gemm_coopmat_requantised_64x32",  true,  GEMM_REQUANTISED,  .coopmat = {4, 1, 1, 2}),
+    GEMM("gemm_coopmat_requantised_64x16",  true,  GEMM_REQUANTISED,  .coopmat = {4, 1, 1, 1}, .is_spare = true),
     {"gemv_rows1",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 1},          true},
     {"gemv_rows2",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 2},          true},
     {"gemv_rows4",   gemv_configure, gemv_emit, &(const struct gemv_shape){.rows = 4},          true},
@@ -80,7 +86,8 @@ static bool is_worth_tuning(const struct builder *builder, const struct matmul *
 
 static bool needs_gemv(const struct builder *builder, const struct matmul *matmul) {
     const bool is_tiny = value_elements(matmul->result) <= MAX_TINY_MULTIPLICATIONS / matmul->weights->ne[0];
-    return has_fixed_arithmetic(matmul) || matmul->epilogue.slot_weights || matmul->epilogue.gate.weights ||
+    return has_fixed_arithmetic(matmul) || matmul->epilogue.slot_weights ||
+           (matmul->epilogue.gate.weights && matmul_has_few_tokens(matmul)) ||
            (is_tiny && is_worth_tuning(builder, matmul));
 }
 
@@ -138,6 +145,7 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
     if (needs_gemv(builder, matmul)) {
         return gemv_tuning_key(builder, matmul, key);
     }
+    m *= matmul_sides(matmul); // a GEMM takes a gate's rows as more of the same
     const uint64_t most_m =
         min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
                 MAX_TIMED_RESULTS / max_u64(power_of_two_at_least(tokens) * (used ? used : matrices), 1));
