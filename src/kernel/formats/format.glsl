@@ -16,7 +16,6 @@
 //   Unit decode_raw(Raw raw, uint unit)
 //   RUN_DISTANCE   from a unit's first run to its second: 1 (the default), 2, 4 or 8
 //   CODE_ZERO      if its codes have a fixed bias; HAS_OFFSETS if it fills in Unit.offset
-//   CODE_PEAK      the largest magnitude of code - CODE_ZERO, unless that is CODE_ZERO
 //
 // The kernel defines CODEBOOK as the address of the format's grid (`codebook` in kernel/weights.h).
 //
@@ -41,9 +40,6 @@ uint run_of(uint unit, uint side) {
 
 #ifndef CODE_ZERO
 #define CODE_ZERO 0
-#endif
-#ifndef CODE_PEAK
-#define CODE_PEAK CODE_ZERO
 #endif
 
 Raw load_unit(u64 row, uint unit, uint k) {

@@ -1,7 +1,6 @@
 // An f16 factor, the low bytes of 32 grid indices, 32 bytes of signs, the high 2 bits of each index, and a 4-bit
 // scale for each run.
 #define BLOCK_BYTES 82
-#define CODE_PEAK 43
 
 #include "kernel/formats/signed_grid.glsl"
 

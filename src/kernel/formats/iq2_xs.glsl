@@ -1,6 +1,5 @@
 // An f16 factor, 16 bits for each eight weights (a 9-bit grid index and 7 signs), and a 4-bit scale for each run.
 #define BLOCK_BYTES 74
-#define CODE_PEAK 43
 
 #include "kernel/formats/signed_grid.glsl"
 

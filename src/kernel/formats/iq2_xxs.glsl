@@ -1,6 +1,5 @@
 // An f16 factor, then 8 bytes for each unit: four grid indices, four fields of 7 signs, and a 4-bit scale.
 #define BLOCK_BYTES 66
-#define CODE_PEAK 43
 
 #include "kernel/formats/signed_grid.glsl"
 

@@ -1,6 +1,5 @@
 // An f16 factor, the low bytes of 64 grid indices, their ninth bits, 32 bytes of signs, and a 4-bit scale for each unit.
 #define BLOCK_BYTES 110
-#define CODE_PEAK 15
 
 #include "kernel/formats/signed_grid.glsl"
 

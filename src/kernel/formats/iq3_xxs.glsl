@@ -1,6 +1,5 @@
 // An f16 factor, 64 grid indices, then a word for each unit: four fields of 7 signs, and a 4-bit scale.
 #define BLOCK_BYTES 98
-#define CODE_PEAK 62
 
 #include "kernel/formats/signed_grid.glsl"
 

@@ -2,7 +2,6 @@
 #define BLOCK_UNITS 1
 #define BLOCK_BYTES 18
 #define CODE_ZERO 0
-#define CODE_PEAK 127
 #define NIBBLE_TABLE kvalues_iq4nl
 
 #include "kernel/formats/nibble_table.glsl"

@@ -2,7 +2,6 @@
 #define BLOCK_UNITS 8
 #define BLOCK_BYTES 136
 #define CODE_ZERO 0
-#define CODE_PEAK 127
 #define NIBBLE_TABLE kvalues_iq4nl
 
 #include "kernel/formats/nibble_table.glsl"

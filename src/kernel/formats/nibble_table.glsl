@@ -11,6 +11,12 @@ uvec4 pick_bits(uint mask, uvec4 where_clear, uvec4 where_set) {
     return (where_clear & ~mask) | (where_set & mask);
 }
 
+// The same in one instruction, which NVIDIA's compiler gives only if it cannot see the mask, nor fold it into
+// the Boolean operations. The word is always 0.
+uvec4 merge_bits(uint mask, uvec4 where_clear, uvec4 where_set) {
+    return where_clear ^ ((where_clear ^ where_set) & (mask + push.first_group.w));
+}
+
 // Trades the bits of each `low` outside the mask for those of its `high` inside it.
 void trade_bits(inout uvec2 low, inout uvec2 high, uint distance, uint mask) {
     const uvec4 traded = merge_bits(mask, uvec4(high << distance, high), uvec4(low, low >> distance));

@@ -2,7 +2,6 @@
 #define BLOCK_UNITS 2
 #define BLOCK_BYTES 18
 #define CODE_ZERO 1
-#define CODE_PEAK 2
 
 struct Raw {
     uint scale;

@@ -1,7 +1,6 @@
 // A byte for each run (low nibble: scale, high: offset), the bit pairs, and f16 factors for scales and offsets.
 #define BLOCK_BYTES 84
 #define HAS_OFFSETS
-#define CODE_PEAK 3
 
 #include "kernel/formats/bit_pairs.glsl"
 

@@ -2,7 +2,6 @@
 #define BLOCK_UNITS 1
 #define BLOCK_BYTES 20
 #define HAS_OFFSETS
-#define CODE_PEAK 15
 
 struct Raw {
     uint factors;

@@ -2,7 +2,6 @@
 #define BLOCK_UNITS 1
 #define BLOCK_BYTES 24
 #define HAS_OFFSETS
-#define CODE_PEAK 31
 
 #include "kernel/formats/fifth_bits.glsl"
 

@@ -3,7 +3,6 @@
 #define BLOCK_BYTES 176
 #define RUN_DISTANCE 2
 #define HAS_OFFSETS
-#define CODE_PEAK 31
 
 #include "kernel/formats/k_scales.glsl"
 

@@ -1,7 +1,6 @@
 // An f16 scale, then 32 signed bytes.
 #define BLOCK_UNITS 1
 #define BLOCK_BYTES 34
-#define CODE_PEAK 128
 
 struct Raw {
     uint scale;

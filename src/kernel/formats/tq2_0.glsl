@@ -1,7 +1,6 @@
 // The bit pairs, then an f16 scale.
 #define BLOCK_BYTES 66
 #define CODE_ZERO 1
-#define CODE_PEAK 2
 
 #include "kernel/formats/bit_pairs.glsl"
 

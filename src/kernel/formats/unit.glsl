@@ -91,12 +91,6 @@ uvec4 bytes_of(uint word) {
     return (uvec4(word) >> uvec4(0, 8, 16, 24)) & 0xffu;
 }
 
-// Selects bits by a mask in one instruction, which NVIDIA's compiler gives only if it cannot see the mask, nor fold it
-// into other Boolean operations. The word is always 0.
-uvec4 merge_bits(uint mask, uvec4 where_clear, uvec4 where_set) {
-    return where_clear ^ ((where_clear ^ where_set) & (mask + push.first_group.w));
-}
-
 // The low nibbles of 16 bytes as one run, and the high ones as the other.
 uvec4[2] split_nibbles(uvec4 bytes) {
     return uvec4[](bytes & LOW_NIBBLES, (bytes >> 4) & LOW_NIBBLES);

@@ -12,15 +12,10 @@ uint64_t input_padded_k(const struct matmul *matmul) {
     return round_up((uint64_t)matmul->input->ne[0], INPUT_PADDING);
 }
 
-// The scales of f16 and of INPUT_INT8_128 get whole cache lines, so that every column starts on one.
+// f16 columns get a whole cache line for their scale, so that every column starts on one.
 uint64_t input_column_bytes(const struct matmul *matmul, enum input_type type) {
     const uint64_t k = input_padded_k(matmul);
-    switch (type) {
-    case INPUT_F32: return 4 * k;
-    case INPUT_F16: return 2 * k + 128;
-    case INPUT_INT8_128: return k + round_up(sizeof(float) * k / INT8_128_GROUP, 128);
-    default: return k + k / 2;
-    }
+    return type == INPUT_F32 ? 4 * k : type == INPUT_F16 ? 2 * k + 128 : k + k / 2;
 }
 
 // 0 unless the columns are aligned runs of f32, evenly spaced.
@@ -51,12 +46,9 @@ static bool can_read_vec4s(const struct value *value) {
 }
 
 static const struct gpu_shader *shader_for(enum input_type type) {
-    switch (type) {
-    case INPUT_F16: return &shader_convert_input_f16;
-    case INPUT_INT8_32: return &shader_convert_input_int8;
-    case INPUT_INT8_128: return &shader_convert_input_int8_128;
-    default: return &shader_convert_input;
-    }
+    return type == INPUT_F16       ? &shader_convert_input_f16
+           : type == INPUT_INT8_32 ? &shader_convert_input_int8
+                                   : &shader_convert_input;
 }
 
 // A long norm's sum and the peak behind a column's scale take one workgroup for the column. The GEMV kernel's
@@ -65,10 +57,9 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
                            struct dispatch *dispatch) {
     const struct prologue *prologue = &matmul->prologue;
     const uint64_t vec4s = input_padded_k(matmul) / 4;
-    const bool has_column_scale = type == INPUT_F16 || type == INPUT_INT8_32;
-    const bool is_for_gemm = has_column_scale || type == INPUT_INT8_128;
-    const bool whole = has_column_scale ||
-                       (prologue->norms && (prologue->norms > 1 || 4LL * PART_THREADS % prologue->span != 0));
+    const bool is_for_gemm = type == INPUT_F16 || type == INPUT_INT8_32;
+    const bool whole =
+        is_for_gemm || (prologue->norms && (prologue->norms > 1 || 4LL * PART_THREADS % prologue->span != 0));
     const uint64_t most_threads = (uint64_t)MOST_SUBGROUPS * builder_caps(builder)->limits.subgroup_size;
     const uint32_t threads = builder_threads(
         builder, !whole         ? PART_THREADS

@@ -5,7 +5,6 @@
 //                  neighbouring lanes read neighbouring bytes
 //   INPUT_INT8_32  i8[padded_k], then for each 32 four f32: their scale, the sum of each run of 16, and the
 //                  column's scale
-//   INPUT_INT8_128 i8[padded_k], then for each 128 their scale over INT8_128_HEADROOM, as an f32
 //   INPUT_F16      f16[padded_k], each four in the order 0, 2, 1, 3, then the column's scale as an f32
 #ifndef SCORIA_MATMUL_CONVERT_INPUT_H
 #define SCORIA_MATMUL_CONVERT_INPUT_H
@@ -15,11 +14,6 @@
 #define CONVERT_SOURCE_TYPE_CONSTANT 0
 #define CONVERT_WIDE_CONSTANT 1
 #define CONVERT_RUN_DISTANCE_CONSTANT 2 // of the weights; 0 for INPUT_F32
-
-#define INT8_128_GROUP 128
-// It keeps a scale's product with INT8_SUM_BIAS finite. In return, activations under about 1e-30 lose their
-// precision.
-#define INT8_128_HEADROOM 131072.0F
 
 SHARED_STRUCT(convert_input_arguments) {
     strided values, gates;

@@ -166,7 +166,6 @@ static const char *configure_route(const struct builder *builder, const struct m
     case GEMM_PORTABLE: return configure_portable(builder, matmul, &shape->portable, config);
     case GEMM_DOT_INT8: return gemm_configure_dot_int8(builder_caps(builder), matmul, shape, config);
     case GEMM_COOPMAT_INT8: return gemm_configure_coopmat_int8(builder_caps(builder), matmul, shape, config);
-    case GEMM_REQUANTISED: return gemm_configure_requantised(builder_caps(builder), matmul, shape, config);
     default: return configure_coopmat(builder, matmul, shape, config);
     }
 }

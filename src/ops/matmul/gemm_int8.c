@@ -11,8 +11,6 @@
 // and their operands.
 #define LOAD_REGISTERS 14
 #define OTHER_REGISTERS 40
-#define SHORT_ROWS 1024
-#define SHORT_ROW_PASSES 4
 
 static uint32_t group_runs(const struct matmul *matmul) {
     return matmul->format.scale_span / 16;
@@ -105,33 +103,15 @@ static uint32_t coopmat_threads(const struct gpu_caps *caps, struct coopmat_shap
     return shape.down * shape.across * caps->limits.subgroup_size;
 }
 
-static const char *find_matrix_obstacle(const struct gpu_caps *caps, const struct matmul *matmul) {
-    return caps->tier == GPU_TIER_COOPMAT && caps->int8_matrix.m
-               ? find_obstacle(caps, matmul)
-               : "the device has no int8 cooperative matrices";
-}
-
-// All but the constants of the kernel's own loop.
-static struct matmul_config config_of_tiles(const struct gpu_caps *caps, const struct gpu_shader *shader,
-                                            struct coopmat_shape tiles) {
-    const struct gpu_matrix_shape tile = caps->int8_matrix;
-    return (struct matmul_config){.kernel = {shader,
-                                             coopmat_threads(caps, tiles),
-                                             {[COOPMAT_M_CONSTANT] = tile.m,
-                                              [COOPMAT_N_CONSTANT] = tile.n,
-                                              [COOPMAT_K_CONSTANT] = tile.k,
-                                              [GEMM_ROW_TILES_CONSTANT] = tiles.row_tiles,
-                                              [GEMM_TOKEN_TILES_CONSTANT] = tiles.token_tiles}},
-                                  .block_rows = tiles.down * tiles.row_tiles * tile.m,
-                                  .block_tokens = tiles.across * tiles.token_tiles * tile.n};
-}
-
 const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                         const struct gemm_shape *shape, struct matmul_config *config) {
     const struct gpu_matrix_shape tile = caps->int8_matrix;
-    const char *obstacle = find_matrix_obstacle(caps, matmul);
+    const char *obstacle = find_obstacle(caps, matmul);
     if (obstacle) {
         return obstacle;
+    }
+    if (caps->tier != GPU_TIER_COOPMAT || !tile.m) {
+        return "the device has no int8 cooperative matrices";
     }
     if (tile.k > matmul->format.scale_span) {
         return "the format has two scales within one tile's K";
@@ -142,73 +122,18 @@ const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struc
         tiles.row_tiles /= 2;
         tiles.down *= 2;
     }
-    *config = config_of_tiles(caps, &shader_gemm_coopmat_int8[matmul->format.index], tiles);
+    *config = (struct matmul_config){.kernel = {&shader_gemm_coopmat_int8[matmul->format.index],
+                                                coopmat_threads(caps, tiles),
+                                                {[COOPMAT_M_CONSTANT] = tile.m,
+                                                 [COOPMAT_N_CONSTANT] = tile.n,
+                                                 [COOPMAT_K_CONSTANT] = tile.k,
+                                                 [GEMM_ROW_TILES_CONSTANT] = tiles.row_tiles,
+                                                 [GEMM_TOKEN_TILES_CONSTANT] = tiles.token_tiles}},
+                                     .block_rows = tiles.down * tiles.row_tiles * tile.m,
+                                     .block_tokens = tiles.across * tiles.token_tiles * tile.n};
     const struct footprint footprint = {
         coopmat_registers(caps, tiles),
         (config->block_rows + config->block_tokens) * TILED_LINE(STEP_UNITS, tile.k),
         COOPMAT_RESULT_SLOTS(tiles.down * tiles.across, tile.n, tiles.row_tiles * tile.m)};
     return configure_steps(caps, matmul, shape, footprint, config);
-}
-
-// A subgroup keeps its sums, and for each row tile a step's codes, their scales and a product. Some devices
-// hold the codes twice.
-static uint32_t requantised_registers(const struct gpu_caps *caps, struct coopmat_shape shape) {
-    const struct gpu_matrix_shape tile = caps->int8_matrix;
-    const uint32_t lanes = caps->limits.subgroup_size;
-    const uint32_t copies = gpu_left_tile_registers(caps) * 2 * lanes / (caps->matrix.m * caps->matrix.k);
-    const uint32_t tiles = shape.row_tiles * (shape.token_tiles + 2) + 1;
-    return (tiles * tile.m * tile.n + copies * shape.row_tiles * tile.m * INT8_128_GROUP / 4) / lanes;
-}
-
-static uint32_t requantised_load_registers(const struct matmul *matmul, const struct matmul_config *config) {
-    const uint64_t threads = config->kernel.threads, units = INT8_128_GROUP / 32;
-    return (uint32_t)(divide_up(units * config->block_rows, threads) *
-                          (weights_unit_registers(&matmul->format) + 2) +
-                      divide_up(2 * units * config->block_tokens, threads) * 5);
-}
-
-static bool suffices(const struct gpu_caps *caps, struct coopmat_shape tiles, uint32_t load_registers) {
-    return registers_suffice(caps, &(struct gpu_kernel){.threads = coopmat_threads(caps, tiles)},
-                             requantised_registers(caps, tiles) + load_registers + OTHER_REGISTERS);
-}
-
-const char *gemm_configure_requantised(const struct gpu_caps *caps, const struct matmul *matmul,
-                                       const struct gemm_shape *shape, struct matmul_config *config) {
-    const struct gpu_matrix_shape tile = caps->int8_matrix;
-    const char *obstacle = find_matrix_obstacle(caps, matmul);
-    if (obstacle) {
-        return obstacle;
-    }
-    if (!can_requantise(matmul->format.type)) {
-        return "the format is too fine to requantise";
-    }
-    struct coopmat_shape tiles = shape->coopmat;
-    while (tiles.row_tiles > 1 && !suffices(caps, tiles, LOAD_REGISTERS)) {
-        tiles.row_tiles /= 2;
-        tiles.down *= 2;
-    }
-    *config = config_of_tiles(caps, &shader_gemm_requantised[matmul->format.index], tiles);
-    const uint32_t rows = config->block_rows, tokens = config->block_tokens;
-    // An expert's short rows take less time than finding its tokens does.
-    const bool repeats =
-        matmul->ids && matmul->weights->ne[0] <= SHORT_ROWS && matmul->weights->ne[1] >= 8LL * rows;
-    uint32_t *constants = config->kernel.constants;
-    constants[GEMM_BLOCK_ROWS_CONSTANT] = rows;
-    constants[GEMM_BLOCK_TOKENS_CONSTANT] = tokens;
-    constants[GEMM_STEP_UNITS_CONSTANT] = INT8_128_GROUP / 32;
-    constants[REQUANTISED_PASSES_CONSTANT] = repeats ? SHORT_ROW_PASSES : 1;
-    constants[INT8_PREFETCHES_CONSTANT] = suffices(caps, tiles, requantised_load_registers(matmul, config));
-    constants[CODEBOOK_WORDS_CONSTANT] = matmul->format.codebook_bytes / 4;
-    config->input_type = INPUT_INT8_128;
-    config->block_rows *= constants[REQUANTISED_PASSES_CONSTANT];
-    if (!suffices(caps, tiles, LOAD_REGISTERS)) {
-        return "it takes too many registers";
-    }
-    const uint64_t slots =
-        max_u64(REQUANTISED_SLOTS(rows + tokens, tile.k),
-                COOPMAT_RESULT_SLOTS(tiles.down * tiles.across, tile.n, tiles.row_tiles * tile.m));
-    return 16 * slots + sizeof(uint32_t) * (tokens + 4) + matmul->format.codebook_bytes <=
-                   caps->limits.shared_bytes
-               ? NULL
-               : "it takes too much shared memory";
 }

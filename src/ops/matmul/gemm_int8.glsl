@@ -48,6 +48,13 @@ Raw raw[ROW_LOADS];
 uint column_offsets[TOKEN_LOADS];
 Activations activations[TOKEN_LOADS];
 
+// The token's scale has room for the product with INT8_SUM_BIAS, so the bias cancels exactly.
+float add_group(float sum, int biased, float row_scale, float token_scale) {
+    precise float product = fma(intBitsToFloat(biased), token_scale, -INT8_SUM_BIAS * token_scale);
+    precise float total = fma(product, row_scale, sum);
+    return total;
+}
+
 // What a result column's sums are still to be multiplied by.
 float column_scale_of(uint column) {
     return load_f32(MATMUL.input_columns + (column_offset_of(column) + MATMUL.padded_k + 12));

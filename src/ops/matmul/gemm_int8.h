@@ -2,7 +2,6 @@
 #ifndef SCORIA_MATMUL_GEMM_INT8_H
 #define SCORIA_MATMUL_GEMM_INT8_H
 
-#include "ops/matmul/convert_input.h"
 #include "ops/matmul/gemm.h"
 
 // The runs of weights that share a scale, 1 or 2. They are a group, and are summed as integers.
@@ -30,19 +29,5 @@
 // A tile is loaded from the start of a slot, so where its K is 8, a run takes two.
 #define TILED_RUN_SLOTS(tile_k) ((tile_k) < 16 ? 2 : 1)
 #define TILED_LINE(units, tile_k) GEMM_LINE(2 * (units) * TILED_RUN_SLOTS(tile_k))
-
-// Of gemm_requantised.comp: the blocks of rows that a workgroup takes in turn; and a line and a scale for
-// each row and token.
-#define REQUANTISED_PASSES_CONSTANT 9
-#define REQUANTISED_SLOTS(lines, tile_k) ((lines) * TILED_LINE(INT8_128_GROUP / 32, tile_k) + (lines) / 4)
-
-#ifdef VULKAN
-// A token's scale has its two lowest bits clear, so the bias cancels exactly.
-float add_group(float sum, int biased, float row_scale, float token_scale) {
-    precise float product = fma(intBitsToFloat(biased), token_scale, -INT8_SUM_BIAS * token_scale);
-    precise float total = fma(product, row_scale, sum);
-    return total;
-}
-#endif
 
 #endif

@@ -89,8 +89,7 @@ enum gemm_route {
     GEMM_WINDOWED,
     GEMM_PORTABLE,
     GEMM_DOT_INT8,
-    GEMM_COOPMAT_INT8,
-    GEMM_REQUANTISED
+    GEMM_COOPMAT_INT8
 };
 
 struct gemm_shape {
@@ -124,19 +123,12 @@ static inline uint64_t partial_sum_bytes(const struct matmul *matmul, uint64_t s
     return split_k * matmul_sides(matmul) * value_bytes(matmul->result);
 }
 
-// To q8_0, requantising would add as much error as the format has.
-static inline bool can_requantise(enum ggml_type type) {
-    return ggml_is_quantized(type) && type != GGML_TYPE_Q8_0;
-}
-
-// gemm_int8.c: the parts of gemm_configure for its three routes. Where registers are few, a thread gets fewer
+// gemm_int8.c: the parts of gemm_configure for its two routes. Where registers are few, a thread gets fewer
 // rows.
 const char *gemm_configure_dot_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                     const struct gemm_shape *shape, struct matmul_config *config);
 const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                         const struct gemm_shape *shape, struct matmul_config *config);
-const char *gemm_configure_requantised(const struct gpu_caps *caps, const struct matmul *matmul,
-                                       const struct gemm_shape *shape, struct matmul_config *config);
 
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.

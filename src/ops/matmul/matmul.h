@@ -11,7 +11,7 @@
 #include "ops/matmul/prologue.h"
 
 // The types that kernels take their input in; convert_input.h has their layouts.
-enum input_type { INPUT_F32, INPUT_F16, INPUT_INT8, INPUT_INT8_32, INPUT_INT8_128 };
+enum input_type { INPUT_F32, INPUT_F16, INPUT_INT8, INPUT_INT8_32 };
 
 struct matmul {
     struct format format;
