@@ -12,6 +12,7 @@ struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
     struct gpu_device *gpu;
     struct stream stream;
+    uint64_t first_arena_bytes;     // its share of the device's arena_bytes
     struct preparation preparation; // until the first graph is computed
     bool has_computed;
     bool awaits_download;   // into pinned memory, where its caller will read it unasked
@@ -41,6 +42,7 @@ static void free_backend(ggml_backend_t self) {
     gpu_settle(backend_of(self)->gpu);
     preparation_clear(&backend_of(self)->preparation);
     stream_finish(&backend_of(self)->stream);
+    device_of(self->device)->arena_bytes -= backend_of(self)->first_arena_bytes;
     free(self);
 }
 
@@ -196,6 +198,9 @@ ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters)
         *backend =
             (struct backend){.ggml = {.guid = &guid, .iface = stream_calls, .device = device}, .gpu = gpu};
         if (stream_init(&backend->stream, gpu, &error)) {
+            const struct gpu_buffer *arena = backend->stream.executor.arena;
+            backend->first_arena_bytes = arena ? gpu_buffer_range(arena).bytes : 0;
+            device_of(device)->arena_bytes += backend->first_arena_bytes;
             return &backend->ggml;
         }
         stream_finish(&backend->stream);

@@ -32,8 +32,10 @@ static void get_memory(ggml_backend_dev_t device, size_t *free_bytes, size_t *to
     uint64_t available = 0;
     uint64_t total = 0;
     gpu_device_memory(device_of(device)->gpu, &available, &total);
-    // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's.
-    const uint64_t kept_back = ARENA_BYTES + SELF_TEST_ROOM_BYTES + caps_of(device)->packing.stranded_bytes;
+    // llama.cpp's --fit counts its own buffers, and knows nothing of a stream's. It asks while a context for
+    // measuring is alive, whose arena the real one will take over.
+    const uint64_t arena_to_come = ARENA_BYTES - min_u64(device_of(device)->arena_bytes, ARENA_BYTES);
+    const uint64_t kept_back = arena_to_come + SELF_TEST_ROOM_BYTES + caps_of(device)->packing.stranded_bytes;
     *free_bytes = available - min_u64(available, kept_back);
     *total_bytes = total;
 }

@@ -16,6 +16,7 @@ struct device {
     // The graph that is being allocated only updates state, as a K-shift does. If its buffer does not fit,
     // llama.cpp carries on without the update.
     atomic_bool allocates_state_update;
+    _Atomic uint64_t arena_bytes; // that its live streams took when they were created
 };
 
 static inline struct device *device_of(ggml_backend_dev_t device) {

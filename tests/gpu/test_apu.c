@@ -87,6 +87,13 @@ static void weights_fill_the_memory_that_is_reported_free(void **state) {
     assert_int_equal(total_bytes, TOTAL_BYTES);
     assert_true(free_bytes >= TOTAL_BYTES / 5 * 4);
 
+    // --fit asks while a stream is alive, and must be told as much as without one.
+    size_t free_without_stream = 0;
+    ggml_backend_free(rig.backend);
+    ggml_backend_dev_memory(&rig.device.ggml, &free_without_stream, &total_bytes);
+    assert_uint_in_range(free_without_stream - free_bytes, 0, 2 * GPU_BUFFER_ALIGNMENT); // the arena's slack
+    rig.backend = ggml_backend_dev_init(&rig.device.ggml, NULL);
+
     // llama.cpp counts those that stay on the CPU against the system's RAM alone.
     ggml_backend_buffer_t on_cpu =
         load_weights(ggml_backend_dev_host_buffer_type(&rig.device.ggml), TOTAL_BYTES / 4);
