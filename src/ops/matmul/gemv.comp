@@ -67,8 +67,18 @@ void add_product(uint sum, float a, float b) {
 #include "ops/matmul/gemv_blocks.glsl"
 #endif
 
-// Weights may be asked for a step early, so that they arrive during the prologue or the last pass's sums.
-const bool LOADS_EARLY = FUSES_PROLOGUE ? true : PASSES > 1;
+// Weights may be asked for a piece early, so that they arrive during the prologue, the last pass's sums or the piece
+// before. Loads that outlast a turn of the loop take registers, and so leave room for fewer workgroups. Where a thread
+// has few pieces, only its first is therefore early, and not even that one if there are several and they are large.
+const uint FEW_PIECES = 4;
+
+bool has_few_pieces() {
+    return FUSES_PROLOGUE && piece_count() <= FEW_PIECES * TEAM;
+}
+
+bool loads_first_piece_early() {
+    return has_few_pieces() ? piece_count() <= TEAM || !PIECES_ARE_LARGE : FUSES_PROLOGUE || PASSES > 1;
+}
 
 uint first_row_of(uint pass) {
     return (ROW_BLOCK * PASSES + pass) * PASS_ROWS + SLOT_THREAD / TEAM * (ROWS / SIDES);
@@ -78,7 +88,7 @@ void open_rows(u64 matrix, uint pass) {
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
         rows[row] = row_of(matrix, first_row_of(pass) + row / SIDES) + row % SIDES * args.gate_distance;
     }
-    if (LOADS_EARLY) {
+    if (loads_first_piece_early()) {
         load_pieces(min(THREAD % TEAM, piece_count() - 1));
     }
 }
@@ -87,15 +97,23 @@ void accumulate(uint pieces) {
     [[unroll]] for (uint i = 0; i < SUMS; i++) {
         sums[i] = 0;
     }
-    for (uint piece = THREAD % TEAM; piece < pieces; piece += TEAM) {
-        if (!LOADS_EARLY) {
+    uint piece = THREAD % TEAM;
+    if (has_few_pieces() && loads_first_piece_early()) {
+        if (piece < pieces) {
+            add_pieces(piece);
+        }
+        if (piece_count() <= TEAM) {
+            return;
+        }
+        piece += TEAM;
+    }
+    const bool loads_ahead = !has_few_pieces() && loads_first_piece_early();
+    for (; piece < pieces; piece += TEAM) {
+        if (!loads_ahead) {
             load_pieces(piece);
         }
         add_pieces(piece);
-        if (FUSES_PROLOGUE && piece_count() <= TEAM) {
-            break; // which the compiler cannot tell
-        }
-        if (LOADS_EARLY && piece + TEAM < pieces) {
+        if (loads_ahead && piece + TEAM < pieces) {
             load_pieces(piece + TEAM);
         }
     }

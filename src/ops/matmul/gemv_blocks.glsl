@@ -1,6 +1,8 @@
 // The inner loop of gemv.comp for quantised weights. A piece is one unit of a row.
 #extension GL_EXT_integer_dot_product : require
 
+const bool PIECES_ARE_LARGE = BLOCK_BYTES > 24 * BLOCK_UNITS;
+
 Raw raw[ROWS];
 
 void add_float_run(Unit units[ROWS], uint side, uint token, uint run) {

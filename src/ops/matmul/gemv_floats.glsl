@@ -1,5 +1,7 @@
 // The inner loop of gemv.comp for float weights and f32 columns. A piece is one 16-byte chunk of a row.
 
+const bool PIECES_ARE_LARGE = false;
+
 uvec4 raw[ROWS];
 
 void add_products(uint sum, vec4 weights, vec4 values) {

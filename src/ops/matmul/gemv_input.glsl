@@ -11,7 +11,8 @@ const uint OWN_COLUMNS = SLOTS * TOKENS;
 const uint OWN_RUNS = FUSES_PROLOGUE ? GEMV_COLUMN_RUNS(OWN_K, OWN_COLUMNS, SUBGROUP_SIZE / 4) : 2;
 #define INPUT_K (FUSES_PROLOGUE ? OWN_K : MATMUL.k)
 #define COLUMNS OWN_COLUMNS
-#define FILLS_THREADS (FUSES_PROLOGUE && OWN_K == 16 * OWN_RUNS && OWN_COLUMNS * OWN_K % (4 * THREADS) == 0)
+// With several vec4s for each thread, doing without the checks takes NVIDIA's compiler more registers.
+#define FILLS_THREADS (FUSES_PROLOGUE && OWN_K == 16 * OWN_RUNS && OWN_COLUMNS * OWN_K == 4 * THREADS)
 #define COLUMN_RUNS OWN_RUNS
 #include "kernel/formats/runs.glsl"
 #include "ops/matmul/prologue.glsl"
