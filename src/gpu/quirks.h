@@ -17,5 +17,8 @@
 // Short of registers, the compiler spills sooner than it delays a load. So a kernel must fit as it is
 // written.
 #define QUIRK_SPILLS_READILY 16U
+// With a branch around a cooperative matrix's update, the compiler copies it back and forth. That costs more
+// than the branch saves.
+#define QUIRK_COPIES_TILES 32U
 
 #endif

@@ -22,7 +22,13 @@ GPUS = {
 }
 MODELS = ("qwen35-35b-a3b", "deepseek4-flash-8l", "gpt-oss-20b", "llama-8b")
 # Only the selector launches the first two, and the others are for lavapipe.
-UNREACHED = {"evict", "probe_layout", "attention_matrix_rolled", "attention_staged_rolled"}
+UNREACHED = {
+    "evict",
+    "probe_layout",
+    "attention_direct_rolled",
+    "attention_matrix_rolled",
+    "attention_staged_rolled",
+}
 
 
 def kernels_on(gpu, *options):

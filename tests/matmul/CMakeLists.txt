@@ -1,7 +1,7 @@
 add_library(matmul-support OBJECT force.c spec.c)
 target_link_libraries(matmul-support PUBLIC test-support)
 
-foreach(subject formats shapes variants plans int8 gemv experts)
+foreach(subject formats shapes variants plans int8 gemv experts gates)
     scoria_add_test(matmul-${subject} SOURCES test_${subject}.c)
     target_link_libraries(matmul-${subject} PRIVATE matmul-support)
 endforeach()

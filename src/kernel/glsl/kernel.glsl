@@ -34,7 +34,8 @@ const float INFINITY = uintBitsToFloat(0x7f800000u);
 // A compiler may merge read-only loads, repeat them, and move them past any store or barrier. Mesa allows itself
 // that even without `restrict`. It is harmless where the store that replaces an element needs it, and no later one does,
 // as in an elementwise op in place. Any other kernel that stores to bytes which it loads defines LOADS_WHAT_IT_STORES.
-#ifdef LOADS_WHAT_IT_STORES
+// One that loads ahead of a barrier, and would have the loads moved down to their use, defines LOADS_STAY_IN_PLACE.
+#if defined(LOADS_WHAT_IT_STORES) || defined(LOADS_STAY_IN_PLACE)
 #define SOURCE_BUFFER buffer
 #else
 #define SOURCE_BUFFER readonly buffer

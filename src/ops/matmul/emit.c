@@ -110,6 +110,10 @@ static struct dispatch main_dispatch(const struct work *work, const struct piece
         dispatch.grid[1] =
             (uint32_t)(groups_pairs(work) ? count_tiles(work, piece->tokens) : work->stored_a_token);
         dispatch.grid[2] = groups_pairs(work) ? dispatch.grid[2] : (uint32_t)piece->tokens;
+    } else if (config->is_gemm) {
+        const uint32_t band_blocks = GEMM_BAND_BLOCKS(config->block_tokens);
+        dispatch.grid[1] *= (uint32_t)divide_up(dispatch.grid[0], band_blocks);
+        dispatch.grid[0] = (uint32_t)min_u64(dispatch.grid[0], band_blocks);
     }
     return dispatch;
 }

@@ -33,10 +33,10 @@ struct Block {
 // A count of 0 means that there is nothing to do. Without steps, the result is zero.
 Block locate_block() {
     Block block;
-    block.first_row = ROW_BLOCK * BLOCK_ROWS;
     const uint steps = divide_up(MATMUL.k, 32 * STEP_UNITS);
     if (ROUTED) {
         const uvec4 tile = load_u32x4(args.tiles + u64(COLUMN_BLOCK) * ROUTING_TILE_BYTES);
+        block.first_row = ROW_BLOCK * BLOCK_ROWS;
         block.matrix = matrix_of_expert(tile.x);
         block.expert = tile.x < MATMUL.matrices ? tile.x : NO_EXPERT;
         block.first = tile.y;
@@ -45,10 +45,13 @@ Block locate_block() {
         block.end_step = tile.x < MATMUL.matrices ? steps : 0;
     } else {
         const uint group = GROUP.z / args.split_k, steps_a_split = divide_up(steps, args.split_k);
+        const uint row_blocks = divide_up(MATMUL.m, BLOCK_ROWS);
+        const uint first_token = (ROW_BLOCK / row_blocks * GEMM_BAND_BLOCKS(BLOCK_TOKENS) + COLUMN_BLOCK) * BLOCK_TOKENS;
+        block.first_row = ROW_BLOCK % row_blocks * BLOCK_ROWS;
         block.matrix = matrix_of_group(group);
         block.expert = NO_EXPERT;
-        block.first = group * MATMUL.tokens + COLUMN_BLOCK * BLOCK_TOKENS;
-        block.count = min(BLOCK_TOKENS, MATMUL.tokens - COLUMN_BLOCK * BLOCK_TOKENS);
+        block.first = group * MATMUL.tokens + first_token;
+        block.count = min(BLOCK_TOKENS, MATMUL.tokens - min(first_token, MATMUL.tokens));
         block.split = GROUP.z % args.split_k;
         block.first_step = block.split * steps_a_split;
         block.end_step = min(block.first_step + steps_a_split, steps);

@@ -49,6 +49,12 @@
 #define WINDOW_ROW_SLOTS(step_bytes, alignment) (((step_bytes) + 16 - (alignment) + 15) / 16)
 #define WINDOW_SLOTS(rows, row_slots) ((rows) * (row_slots) + 1)
 
+// A dense GEMM goes through all the rows for a band of about this many tokens before the next, so that their
+// columns stay in a cache. The grid's x counts a band's blocks of tokens, and its y the blocks of rows of
+// each band in turn.
+#define GEMM_BAND_TOKENS 1024
+#define GEMM_BAND_BLOCKS(block_tokens) (GEMM_BAND_TOKENS / (block_tokens))
+
 SHARED_STRUCT(gemm_arguments) {
     matmul_arguments matmul;
     u64 split_stride;  // between the partial sums of split-K

@@ -4,8 +4,11 @@
 //   TOKEN_SLOTS     how many slots of a token's activations are loaded at a time
 // and after this file, the functions that are only declared here.
 
+#include "kernel/glsl/quirks.glsl"
+
 uint loaded_row(uint load);
-void start_loads();                        // of the first step
+void start_loads();                       // of the first step
+void start_steps();                       // once the codebook can be read
 void multiply_step(uint step, uint next); // and start the next one's loads
 
 const uint SUBGROUP_ROWS = ROW_TILES * TILE_M;
@@ -28,7 +31,7 @@ Block block;
 u64 rows[ROW_LOADS];
 float factors[ROW_LOADS], peaks[ROW_LOADS];
 Raw raw[ROW_LOADS];
-uint column_offsets[TOKEN_LOADS];
+uint column_offsets[TOKEN_LOADS], last_offset;
 uvec4 activations[TOKEN_LOADS];
 SumTile sums[ROW_TILES][TOKEN_TILES];
 
@@ -42,11 +45,13 @@ bool loads_token(uint load) {
                   : BLOCK_TOKENS % TOKENS_AT_ONCE == 0 || loaded_token(load) < BLOCK_TOKENS;
 }
 
+// A dense block's columns are evenly spaced, so with many loads their offsets need no registers.
 void load_activations(uint run, uint half_of_run) {
     const uint offset = run * 32 + half_of_run * 16;
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
-            activations[i] = load_u32x4(MATMUL.input_columns + (column_offsets[i] + offset));
+            const uint spaced = min(column_offsets[0] + offset + i * TOKENS_AT_ONCE * MATMUL.input_stride, last_offset + offset);
+            activations[i] = load_u32x4(MATMUL.input_columns + (ROUTED || TOKEN_LOADS <= 8 ? column_offsets[i] + offset : spaced));
         }
     }
 }
@@ -64,14 +69,22 @@ uint first_row_of_subgroup() {
     return SUBGROUP % SUBGROUPS_DOWN * SUBGROUP_ROWS;
 }
 
+// Subgroups that are neighbours across take neighbouring tiles, so that a routed block's few tokens are shared out.
+const uint TOKENS_APART = BLOCK_TOKENS / TOKEN_TILES;
+
 uint first_token_of_tile(uint tile) {
-    return (SUBGROUP / SUBGROUPS_DOWN * TOKEN_TILES + tile) * TILE_N;
+    return SUBGROUP / SUBGROUPS_DOWN * TILE_N + tile * TOKENS_APART;
+}
+
+bool uses_tile(uint tile) {
+    return !ROUTED || TOKEN_TILES <= 2 || (QUIRKS & QUIRK_COPIES_TILES) != 0 || tile == 0 ||
+           first_token_of_tile(tile) < block.count;
 }
 
 // Adds one tile's K. The first token's activations are at `slot`, and the others' `line` apart.
 void multiply_tiles(LeftTile weights[ROW_TILES], uint slot, uint line) {
     [[unroll]] for (uint across = 0; across < TOKEN_TILES; across++) {
-        if (!ROUTED || TOKEN_TILES <= 2 || across == 0 || first_token_of_tile(across) < block.count) {
+        if (uses_tile(across)) {
             RightTile tokens;
             coopMatLoad(tokens, slots, slot + first_token_of_tile(across) * line, line, COLUMN_MAJOR);
             [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
@@ -125,32 +138,34 @@ vec4 inverse_factors(uint row) {
     return inverses;
 }
 
-// Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
-// take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
-void store_tiles(uint across) {
-    const uint VEC4S = SUBGROUP_ROWS / 4;
-    const uint LINE_LANES = VEC4S < SUBGROUP_SIZE ? VEC4S : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / LINE_LANES;
-    const uint base = SUBGROUP * TILE_N * RESULT_LINE;
+void stage_sums(uint across) {
     [[unroll]] for (uint down = 0; down < ROW_TILES; down++) {
-        coopMatStore(sums[down][across], slots, base + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
+        coopMatStore(sums[down][across], slots, SUBGROUP * TILE_N * RESULT_LINE + down * TILE_M / 4, RESULT_LINE, COLUMN_MAJOR);
     }
-    subgroupBarrier();
-    [[unroll]] for (uint first_vec4 = 0; first_vec4 < VEC4S; first_vec4 += LINE_LANES) {
-        const uint place = first_vec4 + LANE % LINE_LANES, row = first_row_of_subgroup() + 4 * place;
-        const vec4 inverses = inverse_factors(row);
-        [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
-            const uint line = first_line + LANE / LINE_LANES, token = first_token_of_tile(across) + line;
-            if (line < TILE_N && token < block.count) {
-                precise vec4 values = uintBitsToFloat(slots[base + line * RESULT_LINE + place]) * inverses;
-                store_vec4(block, result_columns[token], block.first_row + row, values * column_scales[token]);
-            }
-        }
-    }
-    subgroupBarrier();
 }
 
+// Through shared memory, since only there is it known which row and token an element belongs to. Idle subgroups
+// take part too: lavapipe needs every subgroup to reach the same subgroup barriers.
+// The epilogue may be large, so it is compiled once for all the tiles across.
 void store_sums() {
-    EACH_OF_8(across, TOKEN_TILES, store_tiles(across))
+    const uint VEC4S = SUBGROUP_ROWS / 4;
+    const uint LINE_LANES = VEC4S < SUBGROUP_SIZE ? VEC4S : SUBGROUP_SIZE, LINES_AT_ONCE = SUBGROUP_SIZE / LINE_LANES;
+    [[dont_unroll]] for (uint across = 0; across * TOKENS_APART < block.count; across++) {
+        EACH_OF_8(tile, TOKEN_TILES, if (tile == across) { stage_sums(tile); })
+        subgroupBarrier();
+        [[unroll]] for (uint first_vec4 = 0; first_vec4 < VEC4S; first_vec4 += LINE_LANES) {
+            const uint place = first_vec4 + LANE % LINE_LANES, row = first_row_of_subgroup() + 4 * place;
+            const vec4 inverses = inverse_factors(row);
+            [[unroll]] for (uint first_line = 0; first_line < TILE_N; first_line += LINES_AT_ONCE) {
+                const uint line = first_line + LANE / LINE_LANES, token = first_token_of_tile(across) + line;
+                if (line < TILE_N && token < block.count) {
+                    precise vec4 values = uintBitsToFloat(slots[(SUBGROUP * TILE_N + line) * RESULT_LINE + place]) * inverses;
+                    store_vec4(block, result_columns[token], block.first_row + row, values * column_scales[token]);
+                }
+            }
+        }
+        subgroupBarrier();
+    }
 }
 
 void set_up() {
@@ -163,6 +178,7 @@ void set_up() {
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         column_offsets[i] = column_offset_of(result_column_of(block, loaded_token(i)));
     }
+    last_offset = column_offset_of(block.first + block.count - 1);
     for (uint row = THREAD; row < BLOCK_ROWS; row += THREADS) {
         row_peaks[row] = 0;
     }
@@ -195,6 +211,9 @@ void main() {
         if (CODEBOOK_WORDS > 0) {
             share_codebook();
             barrier();
+        }
+        if (block.first_step < block.end_step) {
+            start_steps();
         }
         [[dont_unroll]] for (uint step = block.first_step; step < block.end_step; step++) {
             multiply_step(step, min(step + 1, block.end_step - 1));

@@ -140,6 +140,8 @@ void start_loads() {
     load_stage(block.first_step, 0);
 }
 
+void start_steps() {}
+
 void multiply_side(uint step, uint next, uint pass, uint side) {
     const uint index = 2 * pass + side;
     const uint buffer_start = SIDE_BY_SIDE ? side * BUFFER_SLOTS : 0;

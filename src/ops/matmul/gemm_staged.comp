@@ -3,6 +3,9 @@
 // memory, beside the matching activations; the next step's loads are in flight while the subgroups multiply.
 // Where registers are few, nothing is loaded ahead, and the sums are updated in place.
 // Built again as gemm_staged_compact, with COMPACT defined.
+#ifndef COMPACT
+#define LOADS_STAY_IN_PLACE
+#endif
 #include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/gemm.glsl"
 #define SHARED_CODEBOOK
@@ -90,23 +93,37 @@ void multiply_staged() {
     }
 }
 
-void start_loads() {
-#ifndef COMPACT
-    load_step(block.first_step);
-#endif
-}
+#ifdef COMPACT
+void start_loads() {}
+void start_steps() {}
 
 void multiply_step(uint step, uint next) {
-#ifdef COMPACT
     load_step(step);
     stage_tokens();
     stage_rows(step);
-#else
-    stage_rows(step);
-    stage_tokens();
-    load_step(next);
-#endif
     barrier();
     multiply_staged();
     barrier();
 }
+#else
+void start_loads() {
+    load_step(block.first_step);
+}
+
+void start_steps() {
+    stage_tokens();
+    stage_rows(block.first_step);
+}
+
+// A step is loaded and staged within one turn of the loop. NVIDIA's compiler would copy what a turn leaves to the next.
+void multiply_step(uint step, uint next) {
+    barrier();
+    load_step(next);
+    multiply_staged();
+    barrier();
+    if (next != step) {
+        stage_tokens();
+        stage_rows(next);
+    }
+}
+#endif

@@ -108,6 +108,7 @@ struct gemm_shape {
     } dot;
     bool has_two_buffers; // of an integer GEMM, if they fit
     bool replaces_direct; // it is offered only where the direct kernels cannot run
+    bool has_headroom;    // its tokens are a little over a power of two, as many experts' are
     bool is_spare;        // it is so like another that only an exhaustive search times it
     uint32_t split_k;
 };

@@ -30,14 +30,17 @@ static void emit(struct builder *builder, const void *problem, const void *confi
 static const struct variant variants[] = {
     GEMM("gemm_coopmat_staged_64x64",       false, GEMM_STAGED,       .coopmat = {2, 2, 2, 2, .compiles_quickly = true}),
     GEMM("gemm_coopmat_staged_128x128",     true,  GEMM_STAGED,       .coopmat = {2, 2, 4, 4}),
+    GEMM("gemm_coopmat_staged_64x256",      true,  GEMM_STAGED,       .coopmat = {1, 4, 4, 4}),
     GEMM("gemm_coopmat_staged_128x32",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 2}),
     GEMM("gemm_coopmat_staged_128x64",      true,  GEMM_STAGED,       .coopmat = {4, 1, 2, 4}, .replaces_direct = true),
     GEMM("gemm_coopmat_staged_64x16",       true,  GEMM_STAGED,       .coopmat = {2, 1, 2, 1}, .replaces_direct = true),
     GEMM("gemm_coopmat_staged_128x128_subgroup64", true, GEMM_STAGED, .coopmat = {2, 2, 4, 4, 64}),
     GEMM("gemm_coopmat_direct_128x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 8}),
-    GEMM("gemm_coopmat_direct_256x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 2, 8}),
+    GEMM("gemm_coopmat_direct_256x128",     true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 2, 8}, .is_spare = true),
+    GEMM("gemm_coopmat_direct_128x80",      true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 5}, .has_headroom = true),
     GEMM("gemm_coopmat_direct_128x64",      true,  GEMM_SIDE_BY_SIDE, .coopmat = {4, 1, 2, 4}),
     GEMM("gemm_coopmat_direct_128x64_wide", true,  GEMM_SIDE_BY_SIDE, .coopmat = {8, 1, 1, 4}, .is_spare = true),
+    GEMM("gemm_coopmat_direct_128x48",      true,  GEMM_DIRECT,       .coopmat = {8, 1, 1, 3}, .has_headroom = true),
     GEMM("gemm_coopmat_direct_128x32",      true,  GEMM_DIRECT,       .coopmat = {8, 1, 1, 2}),
     GEMM("gemm_coopmat_direct_64x32",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 2}),
     GEMM("gemm_coopmat_direct_64x16",       true,  GEMM_DIRECT,       .coopmat = {4, 1, 1, 1}),
@@ -186,13 +189,15 @@ static bool is_plausible(const struct builder *builder, const struct tuning_key 
     if (has_matrices && (route == GEMM_PORTABLE || route == GEMM_DOT_INT8)) {
         return variant == first_of_route(route);
     }
-    const bool suits_tokens = config->block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
-                              8 * (uint64_t)config->block_tokens >= min_u64(tokens_a_matrix, 512);
-    return !variant->needs_timing ||
-           ((!used || grouping_can_pay(tokens, used, matrices)) &&
-            ((suits_tokens && !((const struct gemm_shape *)variant->parameters)->is_spare) ||
-             key->is_exhaustive) &&
-            key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
+    const struct gemm_shape *shape = variant->parameters;
+    const uint64_t block_tokens = config->block_tokens;
+    const bool suits_tokens =
+        shape->has_headroom ? used && tokens_a_matrix < block_tokens && block_tokens < 2 * tokens_a_matrix
+                            : block_tokens <= max_u64((used ? 4 : 2) * tokens_a_matrix, 32) &&
+                                  8 * block_tokens >= min_u64(tokens_a_matrix, 512);
+    return !variant->needs_timing || ((!used || grouping_can_pay(tokens, used, matrices)) &&
+                                      ((suits_tokens && !shape->is_spare) || key->is_exhaustive) &&
+                                      key->sizes[KEY_K] >= 128ULL * (config->split_k - 1));
 }
 
 const struct family matmul_family = {.name = "matmul",
