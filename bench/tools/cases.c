@@ -133,6 +133,28 @@ static struct ggml_tensor *gated_delta_net(struct op_case *op) {
     return ggml_gated_delta_net(op->seeded.context, q, k, v, gate, beta, state, 1);
 }
 
+// Mamba-2, which has one decay rate for each head.
+static struct ggml_tensor *ssm_scan(struct op_case *op) {
+    struct spec *spec = &op->spec;
+    int64_t heads = size_of(spec, "heads", 64);
+    int64_t groups = size_of(spec, "groups", 8);
+    int64_t size = size_of(spec, "size", 64);
+    int64_t state_size = size_of(spec, "state_size", 128);
+    int64_t tokens = size_of(spec, "tokens", 512);
+    require(spec, heads % groups == 0, "heads must be a multiple of groups");
+
+    struct ggml_tensor *state = activation(op, FILL_UNIT_ROWS, state_size, size, heads, 1);
+    struct ggml_tensor *x = activation(op, FILL_NORMAL, size, heads, tokens, 1);
+    struct ggml_tensor *steps = activation(op, FILL_NORMAL, heads, tokens, 1, 1);
+    struct ggml_tensor *rates = activation(op, FILL_LOG_DECAYS, 1, heads, 1, 1);
+    struct ggml_tensor *b = activation(op, FILL_UNIT_ROWS, state_size, groups, tokens, 1);
+    struct ggml_tensor *c = activation(op, FILL_UNIT_ROWS, state_size, groups, tokens, 1);
+    struct ggml_tensor *ids = CASE_INPUT(&op->seeded, {1}, GGML_TYPE_I32, .fill = FILL_DISTINCT);
+    // A decay and two multiply-adds for each state element and token.
+    op->flops = 5.0 * (double)ggml_nelements(state) * (double)tokens;
+    return ggml_ssm_scan(op->seeded.context, state, x, steps, rates, b, c, ids, 1);
+}
+
 static struct ggml_tensor *flash_attn_ext(struct op_case *op) {
     struct spec *spec = &op->spec;
     int64_t size = size_of(spec, "size", 128);
@@ -211,6 +233,7 @@ static const struct {
     {"gated_delta_net", gated_delta_net},
     {"mul_mat", mul_mat},
     {"mul_mat_id", mul_mat_id},
+    {"ssm_scan", ssm_scan},
 };
 
 void op_case_build(struct op_case *op, const char *text) {

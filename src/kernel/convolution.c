@@ -5,10 +5,6 @@
 
 #define TAPS 4
 
-static bool is_packed(const struct value *value, int64_t count) {
-    return value->type == GGML_TYPE_F32 && value_is_contiguous(value) && value_elements(value) == count;
-}
-
 uint64_t convolution_token_stride(const struct convolution *convolution) {
     const struct value *fresh = convolution->fresh;
     return fresh->ne[0] > 1   ? fresh->nb[0]
@@ -27,10 +23,11 @@ static bool kernels_fit(const struct convolution *convolution) {
     return fresh->type == GGML_TYPE_F32 && fresh->nb[1] == sizeof(float) &&
            value_bytes(fresh) <= UINT32_MAX / TAPS &&
            (sequences == 1 || fresh->nb[2] == (uint64_t)tokens * convolution_token_stride(convolution)) &&
-           is_packed(convolution->result, tokens * channels * sequences) &&
-           is_packed(convolution->history, (TAPS - 1) * channels * sequences) && filters->ne[0] == TAPS &&
-           is_packed(filters, TAPS * channels) && value_rows_aligned(filters, 16) &&
-           (!biases || (is_packed(biases, channels) && value_is_vector(biases)));
+           value_is_f32_array(convolution->result, tokens * channels * sequences) &&
+           value_is_f32_array(convolution->history, (TAPS - 1) * channels * sequences) &&
+           filters->ne[0] == TAPS && value_is_f32_array(filters, TAPS * channels) &&
+           value_rows_aligned(filters, 16) &&
+           (!biases || (value_is_f32_array(biases, channels) && value_is_vector(biases)));
 }
 
 bool convolution_recompute(struct builder *builder, const struct value *view,

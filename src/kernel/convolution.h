@@ -6,12 +6,11 @@
 
 #include "kernel/builder.h"
 
-// All are f32, and all but the fresh samples are packed.
+// All are f32, and all but the fresh samples are packed. Those have packed channels and evenly spaced tokens.
 struct convolution {
     const struct value *result;  // [channels, tokens, sequences]; NULL if there is no convolution
     const struct value *history; // [3, channels, sequences]
-    const struct value
-        *fresh; // [tokens, channels, sequences], with the channels packed and the tokens evenly spaced
+    const struct value *fresh;   // [tokens, channels, sequences]
     const struct value *filters; // [4, channels], at a multiple of 16 bytes
     const struct value *biases;  // [channels]; may be NULL
 };

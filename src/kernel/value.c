@@ -50,6 +50,11 @@ bool value_is_contiguous(const struct value *value) {
     return true;
 }
 
+bool value_is_f32_array(const struct value *value, int64_t count) {
+    return value && value->type == GGML_TYPE_F32 && value_is_contiguous(value) &&
+           value_elements(value) == count;
+}
+
 bool value_rows_aligned(const struct value *value, uint64_t bytes) {
     uint64_t offsets = value_address(value);
     for (int dim = 1; dim < GGML_MAX_DIMS; dim++) {

@@ -49,6 +49,8 @@ struct value value_packed(enum ggml_type type, const int64_t ne[GGML_MAX_DIMS], 
 // From the first byte to the last, gaps included.
 uint64_t value_bytes(const struct value *value);
 bool value_is_contiguous(const struct value *value);
+// Whether `value`, which may be NULL, is `count` contiguous floats, in any shape.
+bool value_is_f32_array(const struct value *value, int64_t count);
 // Whether rows are packed and each starts at a multiple of `bytes`. This may choose between kernels, but
 // never decline: supports_op has no address.
 bool value_rows_aligned(const struct value *value, uint64_t bytes);

@@ -25,6 +25,7 @@ SMALL_CASES = [
     "mul_mat:type=q4_K,m=16,k=256,n=3",
     "mul_mat_id:type=q8_0,m=8,k=32,experts=8,used=2,tokens=5,routing=skewed,projection=down",
     "gated_delta_net:heads=2,qk_heads=1,size=16,tokens=9,sequences=2,kda=1",
+    "ssm_scan:heads=2,groups=1,size=16,state_size=16,tokens=9",
     "flash_attn_ext:size=32,heads=2,kv_heads=1,tokens=3,cells=32,type=q8_0",
     "acc:ne0=8",
     "dsv4_hc_pre:width=32,tokens=2",

@@ -19,7 +19,6 @@
 // sequences together.
 #define MOST_CELLS 1024
 #define MOST_PRODUCTS (1ULL << 26)
-#define MOST_BATCHED_PRODUCTS (1ULL << 26)
 
 static bool has_short_strides(const struct value *value) {
     return !value || value_bytes(value) <= UINT32_MAX;
@@ -54,7 +53,7 @@ static bool is_short(const struct attention *attention) {
     const uint64_t products = (uint64_t)attention->heads * attention->cells *
                               (uint64_t)(attention->keys->ne[0] + attention->values->ne[0]);
     if (rows > MAX_FIXED_TOKENS) {
-        return attention->tokens == 1 && rows * products <= MOST_BATCHED_PRODUCTS;
+        return attention->tokens == 1 && rows * products <= MOST_PRODUCTS;
     }
     return attention->cells <= MOST_CELLS || products <= MOST_PRODUCTS;
 }

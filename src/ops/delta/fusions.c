@@ -17,7 +17,7 @@ static const struct value *take_unary(struct builder *builder, const struct valu
         return NULL;
     }
     const struct value *input = node_source(node, 0);
-    return delta_is_packed(input, value_elements(value)) ? input : NULL;
+    return value_is_f32_array(input, value_elements(value)) ? input : NULL;
 }
 
 // Whether, broadcast over the packed `whole`, each of the `count` parameters meets `run` elements in turn.
@@ -31,7 +31,7 @@ static bool repeats_in_runs(const struct value *parameters, const struct value *
         }
         inner *= whole->ne[dim];
     }
-    return delta_is_packed(parameters, count);
+    return value_is_f32_array(parameters, count);
 }
 
 // Takes `op`(input, parameters), which computes `value`, and returns the input, or NULL.
@@ -43,7 +43,7 @@ static const struct value *take_broadcast(struct builder *builder, const struct 
     }
     const struct value *input = node_source(node, 0);
     *parameters = node_source(node, 1);
-    return delta_is_packed(input, value_elements(value)) && repeats_in_runs(*parameters, input, run, count)
+    return value_is_f32_array(input, value_elements(value)) && repeats_in_runs(*parameters, input, run, count)
                ? input
                : NULL;
 }
@@ -95,7 +95,7 @@ static bool take_gather(struct builder *builder, struct delta_operands *operands
     }
     const struct value *cache = operands->states = node_source(gather, 0), *rows = node_source(gather, 1);
     operands->rows = rows;
-    return cache->ne[0] == floats && delta_is_packed(cache, floats * cache->ne[1]) &&
+    return cache->ne[0] == floats && value_is_f32_array(cache, floats * cache->ne[1]) &&
            rows->type == GGML_TYPE_I32 && value_is_contiguous(rows) &&
            state_rows_allow(&(struct state_rows){cache, rows, &operands->snapshots});
 }

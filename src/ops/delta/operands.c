@@ -7,11 +7,6 @@
 enum { QUERIES, KEYS, VALUES, GATES, BETAS, STATES, ROWS, GATE_BIAS, GATE_SCALE };
 enum { SNAPSHOT_COUNT, RAW_GATES };
 
-bool delta_is_packed(const struct value *value, int64_t count) {
-    return value && value->type == GGML_TYPE_F32 && value_is_contiguous(value) &&
-           value_elements(value) == count;
-}
-
 uint64_t delta_output_bytes(const struct delta_operands *operands) {
     return sizeof(float) * (uint64_t)value_elements(operands->values);
 }
@@ -22,7 +17,7 @@ static int64_t state_floats(const struct value *values) {
 
 static bool require_packed(struct builder *builder, const struct value *value, int64_t count,
                            const char *role) {
-    return delta_is_packed(value, count) ||
+    return value_is_f32_array(value, count) ||
            builder_decline(builder, "%s must be %lld contiguous f32 values", role, (long long)count);
 }
 
@@ -93,7 +88,7 @@ static bool read_states(struct builder *builder, struct node *node, struct delta
     if (rows->type != GGML_TYPE_I32 || !value_is_contiguous(rows) || value_elements(rows) != v->ne[3]) {
         return builder_decline(builder, "the state rows must be one contiguous i32 for each sequence");
     }
-    if (!states || value_is_empty(states) || !delta_is_packed(states, state_floats(v) * states->ne[1]) ||
+    if (!states || value_is_empty(states) || !value_is_f32_array(states, state_floats(v) * states->ne[1]) ||
         states->ne[0] != state_floats(v)) {
         return builder_decline(builder, "the cache must be contiguous f32, with one state in each row");
     }

@@ -26,8 +26,6 @@ struct delta_net delta_net_of(const struct delta_operands *operands);
 // variants.c
 bool delta_lower_operands(struct builder *builder, const struct delta_operands *operands);
 
-// Whether the tensor is `count` packed floats.
-bool delta_is_packed(const struct value *value, int64_t count);
 // The snapshots as they lie after the outputs.
 struct value delta_own_snapshots(const struct delta_operands *operands);
 // The bytes at the start of the result that hold outputs; the snapshots follow.

@@ -15,6 +15,8 @@
 #define THREADS 128
 #define MOST_LANE_VEC4S 4
 
+_Static_assert(SSM_STEP_MOST_TOKENS == MAX_FIXED_TOKENS, "a token has the same bits in every small batch");
+
 struct ssm_step {
     const struct value *values, *gates, *keys, *queries, *steps;
     const struct value *biases, *rates, *skips, *result;
@@ -22,10 +24,6 @@ struct ssm_step {
     struct state_rows states;
     struct convolution convolution; // that the kernel recomputes
 };
-
-static bool is_per_head(const struct value *value, int64_t heads) {
-    return value->type == GGML_TYPE_F32 && value_is_contiguous(value) && value_elements(value) == heads;
-}
 
 // The stride from token to token of an operand whose tokens are dimension `dim`, or 0 unless it is
 // `ssm_tokens`.
@@ -84,9 +82,9 @@ static bool kernel_fits(const struct ssm_step *step, uint64_t lanes, uint64_t la
     const int64_t heads = values->ne[1];
     return values->ne[2] <= SSM_STEP_MOST_TOKENS && lane_vec4s <= MOST_LANE_VEC4S &&
            (uint64_t)cache->ne[0] == 4 * lanes * lane_vec4s && snapshots->ne[0] < (1 << 29) &&
-           is_per_head(step->biases, heads) && is_per_head(step->rates, heads) &&
-           is_per_head(step->skips, heads) && token_stride(values, 2) && token_stride(step->steps, 1) &&
-           token_stride(step->keys, 2) && token_stride(step->queries, 2) &&
+           value_is_f32_array(step->biases, heads) && value_is_f32_array(step->rates, heads) &&
+           value_is_f32_array(step->skips, heads) && token_stride(values, 2) &&
+           token_stride(step->steps, 1) && token_stride(step->keys, 2) && token_stride(step->queries, 2) &&
            (!step->gates || token_stride(step->gates, 2)) && heads % step->keys->ne[1] == 0 &&
            value_rows_aligned(step->keys, 16) && value_rows_aligned(step->queries, 16) &&
            cache->type == GGML_TYPE_F32 && value_is_contiguous(cache) && value_rows_aligned(cache, 16) &&
