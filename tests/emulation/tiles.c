@@ -436,6 +436,16 @@ static void declare_tile(struct emulation *e, const uint32_t *type) {
           spirv_constant(&e->module, length_type, tile.length));
 }
 
+// lavapipe makes the whole workgroup wait at any barrier, so subgroups could not take different branches to
+// their own. The lanes of one run in step.
+static void translate_barrier(struct emulation *e, const uint32_t *barrier) {
+    if (spirv_constant_value(&e->module, barrier[1]) == SCOPE_SUBGROUP) {
+        WRITE(SPIRV_MEMORY_BARRIER, barrier[2], barrier[3]);
+    } else {
+        spirv_write(&e->module, SPIRV_CONTROL_BARRIER, barrier + 1, LENGTH_OF(barrier) - 1);
+    }
+}
+
 // Indexing, copying and passing a tile mean the same for an array.
 static void translate(struct emulation *e, const uint32_t *instruction) {
     const enum spirv_op op = OP_OF(instruction);
@@ -450,6 +460,7 @@ static void translate(struct emulation *e, const uint32_t *instruction) {
     case SPIRV_CAPABILITY:
         WRITE(op, instruction[1] == CAPABILITY_MATRIX ? CAPABILITY_SHUFFLE : instruction[1]);
         break;
+    case SPIRV_CONTROL_BARRIER: translate_barrier(e, instruction); break;
     case SPIRV_TYPE_MATRIX: declare_tile(e, instruction); break;
     case SPIRV_MATRIX_LOAD: load_tile(e, instruction); break;
     case SPIRV_MATRIX_STORE: store_tile(e, instruction); break;
