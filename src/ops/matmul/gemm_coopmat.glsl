@@ -223,5 +223,10 @@ void main() {
         }
     }
     barrier();
+#ifdef COMPACT
+    if (ROUTED) {
+        block = locate_block(); // so that the expert takes no register during the loop
+    }
+#endif
     store_sums();
 }
