@@ -91,6 +91,14 @@ class Models(OnGpu):
                 self.assertGreater(len(kernels), 20)
                 self.assert_none([kernel for kernel in kernels if kernel["spills"]])
 
+    def test_mamba_prompts_are_staged_only_where_that_does_not_spill(self):
+        name = "nemotron-30b-21l"
+        with tempfile.TemporaryDirectory() as folder:
+            kernels = self.compile(name, "--model", sparse_model(name, folder), "--default-only")
+        scans = [kernel for kernel in kernels if kernel["shader"] in ("recurrent", "ssm_chunks")]
+        self.assertTrue(scans)
+        self.assert_none([scan for scan in scans if scan["shader"] == "ssm_chunks" and scan["spills"]])
+
 
 class Coverage(unittest.TestCase):
     @classmethod

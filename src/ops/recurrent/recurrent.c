@@ -8,7 +8,8 @@
 #define THREADS 128
 #define LEAST_LANES 4
 #define MOST_LANE_VEC4S 16
-// Where a thread has at most this many registers, a channel's state is spread over twice as many lanes.
+// Where a thread has at most this many registers, a channel's state is spread over twice as many lanes, and
+// ssm_chunks.comp would spill.
 #define FEW_REGISTERS 128
 // Of each channel, for a thread of ssm_chunks.comp.
 #define CHUNKS_VEC4S 2
@@ -80,8 +81,10 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
     const uint64_t channels = extent[0] * extent[1], tokens = extent[2], sequences = extent[3];
     const uint64_t vec4s = divide_up(size, 4), subgroup_size = builder_caps(builder)->limits.subgroup_size;
     const uint32_t threads = builder_threads(builder, THREADS);
-    if (gpu_kernel_registers(builder_caps(builder), &(struct gpu_kernel){.threads = threads}) <=
-        FEW_REGISTERS) {
+    const bool has_few_registers =
+        gpu_kernel_registers(builder_caps(builder), &(struct gpu_kernel){.threads = threads}) <=
+        FEW_REGISTERS;
+    if (has_few_registers) {
         wanted_lane_vec4s /= 2;
     }
     const uint32_t lanes = min_u64(
@@ -112,7 +115,9 @@ static bool emit(struct builder *builder, const struct recurrence *recurrence, u
                                             [RECURRENT_WIDE_CONSTANT] = is_wide(recurrence)}},
                                 .grid = {divide_up(channels, threads / lanes), sequences},
                                 WITH_ARGUMENTS(arguments)};
-    prefer_chunks(builder, recurrence, &dispatch);
+    if (!has_few_registers) {
+        prefer_chunks(builder, recurrence, &dispatch);
+    }
     for (; arguments.first_token < tokens; arguments.first_token = arguments.end_token) {
         arguments.end_token = min_u64(arguments.first_token + builder_scaled(builder, PIECE_TOKENS), tokens);
         const uint64_t outputs = channels * sequences * (arguments.end_token - arguments.first_token);
