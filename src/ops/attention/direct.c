@@ -85,7 +85,7 @@ const char *attention_configure_direct(const struct builder *builder, const void
          [ATTENTION_MASK_IN_F16X8_CONSTANT] = attention_mask_in_f16x8(attention),
          [ATTENTION_KEY_WIDTH_CONSTANT] = (uint32_t)attention->keys->ne[0],
          [ATTENTION_VALUE_WIDTH_CONSTANT] = (uint32_t)attention->values->ne[0],
-         [ATTENTION_BAND_CONSTANT] = shape->cells, [ATTENTION_CAPS_CONSTANT] = attention->soft_cap != 0}};
+         [ATTENTION_BAND_CONSTANT] = shape->cells, [ATTENTION_SOFT_CAP_CONSTANT] = attention->soft_cap != 0}};
     attention_set_constants(attention, chosen);
     return NULL;
 }

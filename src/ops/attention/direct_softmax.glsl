@@ -3,7 +3,7 @@
 // Vulkan does not say which row an element of a tile belongs to, so nothing is reduced along rows in the usual course.
 // A row's terms are loaded as tiles with a stride of 0, and its max is looked for only once a score has passed it by far.
 
-layout(constant_id = ATTENTION_CAPS_CONSTANT) const bool CAPS = false; // there is a soft cap
+layout(constant_id = ATTENTION_SOFT_CAP_CONSTANT) const bool HAS_SOFT_CAP = false;
 
 #define HalfTile coopmat<float16_t, gl_ScopeSubgroup, TILE_M, TILE_N, gl_MatrixUseAccumulator>
 
@@ -17,7 +17,7 @@ void scale_products() {
         LOAD_ROW_TERMS(scales, product_scales, row_tile);
         FOR(i, CELL_TILES) FOR(j, scales.length()) {
             precise const float product = scores[row_tile][i][j], scaled = product * scales[j];
-            scores[row_tile][i][j] = CAPS ? soft_capped(product, scales[j]) * (args.soft_cap * LOG2_E) : scaled;
+            scores[row_tile][i][j] = HAS_SOFT_CAP ? soft_capped(product, scales[j]) * (args.soft_cap * LOG2_E) : scaled;
         }
     }
 }
