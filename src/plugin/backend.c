@@ -1,12 +1,12 @@
 // ggml's stream interface. All streams of a GPU share its one ordered queue.
 #include "base/log.h"
 #include "ggml-impl.h"
+#include "plugin/alloc_deps.h"
 #include "plugin/import.h"
 #include "plugin/modes.h"
 #include "plugin/plugin.h"
 #include "plugin/preparation.h"
 #include "plugin/stream.h"
-#include "plugin/tensor_map.h"
 
 struct backend {
     struct ggml_backend ggml; // first, so that ggml's pointer is ours
@@ -114,30 +114,6 @@ static bool only_updates_state(const struct ggml_cgraph *split) {
            !has_output(&split->visited_hash_set);
 }
 
-// A split's inputs and results cannot leave their homes, so a fusion is lost if ggml lays a result over an
-// input. This keeps the inputs allocated to the split's end, except the scheduler's copies of weights, which
-// are large. It goes by topology alone: a list that varied with the shapes would make llama.cpp reallocate.
-static void keep_inputs(const struct ggml_cgraph *split,
-                        const struct ggml_backend_graph_optimize_params *parameters) {
-    struct tensor_map seen;
-    const bool has_room = tensor_map_init(&seen, split);
-    for (int i = 0; has_room && i < split->n_nodes; i++) {
-        const struct ggml_tensor *node = split->nodes[i];
-        const enum op op = tensor_op(node);
-        tensor_map_entry(&seen, node)->is_node = true;
-        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
-            struct ggml_tensor *source = node->src[slot];
-            struct tensor_entry *entry = source && !source->data ? tensor_map_entry(&seen, source) : NULL;
-            const bool may_be_weights = entry && slot == 0 && (op == OP_MUL_MAT || op == OP_MUL_MAT_ID) &&
-                                        !(source->flags & GGML_TENSOR_FLAG_INPUT);
-            if (entry && !entry->is_node && !may_be_weights && entry->use_count++ == 0) {
-                parameters->add_alloc_dep(parameters->user_data, source, split->nodes[split->n_nodes - 1]);
-            }
-        }
-    }
-    tensor_map_finish(&seen);
-}
-
 // A software device compiles so slowly that it is better off with only the kernels that it runs.
 static bool prepares(const struct gpu_device *gpu) {
     const struct settings *settings = gpu_device_settings(gpu);
@@ -148,9 +124,7 @@ static bool prepares(const struct gpu_device *gpu) {
 // The scheduler calls this for each split, and then allocates the whole graph.
 static void graph_optimize(ggml_backend_t self, struct ggml_cgraph *split,
                            struct ggml_backend_graph_optimize_params *parameters) {
-    if (parameters) {
-        keep_inputs(split, parameters);
-    }
+    alloc_deps_add(split, parameters);
     struct backend *backend = backend_of(self);
     if (!backend->has_computed && prepares(backend->gpu)) {
         preparation_add(&backend->preparation, &backend->stream.executor, split);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "debug/dump.h"
 #include "ggml-backend-impl.h"
+#include "plugin/alloc_deps.h"
 #include "plugin/import.h"
 #include "runtime/prepare.h"
 
@@ -116,6 +117,12 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
     return ok ? GGML_STATUS_SUCCESS : GGML_STATUS_FAILED;
 }
 
+static void graph_optimize(ggml_backend_t backend, struct ggml_cgraph *split,
+                           struct ggml_backend_graph_optimize_params *parameters) {
+    (void)backend;
+    alloc_deps_add(split, parameters);
+}
+
 static void free_backend(ggml_backend_t backend) {
     free(backend);
 }
@@ -126,10 +133,12 @@ static ggml_backend_t init_backend(ggml_backend_dev_t device, const char *parame
     (void)parameters;
     ggml_backend_t backend = malloc(sizeof *backend);
     if (backend) {
-        *backend = (struct ggml_backend){
-            .guid = &guid,
-            .iface = {.get_name = backend_name, .free = free_backend, .graph_compute = graph_compute},
-            .device = device};
+        *backend = (struct ggml_backend){.guid = &guid,
+                                         .iface = {.get_name = backend_name,
+                                                   .free = free_backend,
+                                                   .graph_compute = graph_compute,
+                                                   .graph_optimize = graph_optimize},
+                                         .device = device};
     }
     return backend;
 }

@@ -17,6 +17,9 @@
 //   RUN_DISTANCE   from a unit's first run to its second: 1 (the default), 2, 4 or 8
 //   CODE_ZERO      if its codes have a fixed bias; HAS_OFFSETS if it fills in Unit.offset
 //
+// A kernel that computes in f16 defines ACCEPTS_FLOAT_CODES. A format may then define FLOAT_CODE_UNIT, and leave each
+// code as the high byte of an f16 that counts in such units. unit_vec4 is then of no use.
+//
 // The kernel defines CODEBOOK as the address of the format's grid (`codebook` in kernel/weights.h).
 //
 // A format of single floats defines ELEMENT_BYTES and `float decode_float(uint word, uint index)`.

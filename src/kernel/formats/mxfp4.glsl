@@ -1,10 +1,8 @@
-// An exponent byte, then E2M1 floats laid out as the nibbles of q4_0. The table has their values doubled.
+// An exponent byte, then E2M1 floats laid out as the nibbles of q4_0.
 #define BLOCK_UNITS 1
 #define BLOCK_BYTES 17
-#define CODE_ZERO 12 // leaves three bits of every code clear, which then cost nothing
-#define NIBBLE_TABLE kvalues_fp4
 
-#include "kernel/formats/nibble_table.glsl"
+#include "kernel/formats/fp4.glsl"
 
 #define Raw Loose16
 
@@ -15,5 +13,5 @@ Raw load_raw(u64 block, uint unit) {
 Unit decode_raw(Raw raw, uint unit) {
     const uint exponent = head_of(raw) & 0xffu;
     const uint scale = exponent < 2 ? 0x00200000u << exponent : (exponent - 1) << 23; // 2^(exponent - 128)
-    return Unit(look_up_nibbles(tighten_after(raw, 1)), vec2(uintBitsToFloat(scale)), vec2(0));
+    return Unit(decode_fp4(tighten_after(raw, 1)), vec2(uintBitsToFloat(scale)), vec2(0));
 }

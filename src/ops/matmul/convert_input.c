@@ -75,19 +75,25 @@ static void shape_dispatch(const struct builder *builder, const struct matmul *m
     prologue_specialise(&matmul->prologue, kept, &dispatch->kernel);
 }
 
+static strided columns_of(const struct value *value, uint64_t stride) {
+    return value && stride ? (strided){value_address(value), {value->nb[0], stride}} : value_strided(value);
+}
+
 static void emit(struct builder *builder, const struct matmul *matmul, enum input_type type, uint64_t first,
                  uint64_t count, struct range target, uint64_t padded_k, uint64_t column_bytes) {
     const struct value *values = &matmul->prologue.values, *gates = prologue_gates(&matmul->prologue);
-    const convert_input_arguments arguments = {.values = value_strided(values),
-                                               .gates = value_strided(gates),
-                                               .prologue =
-                                                   prologue_bind(builder, &matmul->prologue, first, count),
-                                               .columns = bind_range(builder, ACCESS_WRITE, target),
-                                               .column_stride = column_bytes,
-                                               .k = (u32)values->ne[0],
-                                               .padded_k = (u32)padded_k,
-                                               .extent = {(u32)values->ne[1], (u32)values->ne[2]},
-                                               .first_column = (u32)first};
+    // Evenly spaced columns count as one dimension, so that a reshaped input shares its conversion.
+    const uint64_t stride = input_even_stride(&matmul->prologue);
+    const convert_input_arguments arguments = {
+        .values = columns_of(values, stride),
+        .gates = columns_of(gates, stride),
+        .prologue = prologue_bind(builder, &matmul->prologue, first, count),
+        .columns = bind_range(builder, ACCESS_WRITE, target),
+        .column_stride = column_bytes,
+        .k = (u32)values->ne[0],
+        .padded_k = (u32)padded_k,
+        .extent = {(u32)(stride ? value_rows(values) : values->ne[1]), stride ? 1 : (u32)values->ne[2]},
+        .first_column = (u32)first};
     struct dispatch dispatch = {
         .kernel.constants = {[CONVERT_SOURCE_TYPE_CONSTANT] = values->type,
                              [CONVERT_WIDE_CONSTANT] =

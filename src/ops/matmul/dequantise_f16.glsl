@@ -54,7 +54,11 @@ uvec4 dequantise_f16x8(Unit unit, uint eighth, float factor, inout float peak) {
 
 // Bytes 0 and 2 of `codes`. A signed byte with its top bit flipped, under the exponent of 1024, is 1152 + code.
 uint dequantise_f16x2(uint codes, f16vec2 scale, f16vec2 offset) {
+#ifdef FLOAT_CODE_UNIT
+    precise f16vec2 centred = unpackFloat2x16((codes << 8) & 0xff00ff00u) * f16vec2(FLOAT_CODE_UNIT);
+#else
     precise f16vec2 centred = unpackFloat2x16((codes & 0x00ff00ffu) ^ f16x2_of_1152) - f16vec2(1152 + CODE_ZERO);
+#endif
 #ifdef HAS_OFFSETS
     return packFloat2x16(fma(centred, scale, -offset));
 #else

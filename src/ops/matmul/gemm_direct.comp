@@ -8,6 +8,7 @@
 layout(constant_id = GEMM_WINDOWED_CONSTANT) const bool WINDOWED = false; // see window.glsl; a step is then 8 units
 #define WEIGHTS_ARE_SHARED WINDOWED
 #define SHARED_CODEBOOK
+#define ACCEPTS_FLOAT_CODES
 #include "kernel/formats/format.glsl"
 #include "ops/matmul/dequantise_f16.glsl"
 

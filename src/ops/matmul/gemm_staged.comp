@@ -9,6 +9,7 @@
 #include "kernel/glsl/coopmat.glsl"
 #include "ops/matmul/gemm.glsl"
 #define SHARED_CODEBOOK
+#define ACCEPTS_FLOAT_CODES
 #include "kernel/formats/format.glsl"
 #include "ops/matmul/dequantise_f16.glsl"
 

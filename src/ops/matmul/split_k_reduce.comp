@@ -24,9 +24,9 @@ void main() {
     if (row >= args.m) {
         return;
     }
-    vec4 sums = vec4(0);
-    // K is split an even number of ways, so two loads can be in flight.
-    for (uint split = 0; split < args.split_k; split += 2) {
+    vec4 sums = args.split_k % 2 == 0 ? vec4(0) : load_partial_sums(column, row, 0);
+    // Two loads are in flight.
+    for (uint split = args.split_k % 2; split < args.split_k; split += 2) {
         sums += load_partial_sums(column, row, split) + load_partial_sums(column, row, split + 1);
     }
     store_sums_at(args.result, args.m, column, row, NO_EXPERT, sums);

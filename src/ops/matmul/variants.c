@@ -21,10 +21,11 @@ static void emit(struct builder *builder, const void *problem, const void *confi
 // clang-format off
 #define GEMM_SPLIT(name, split, ...) \
     {name "_splitk" #split, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = (split)}, true}
-// Four variants: the whole of K in a workgroup, and K split 2, 4 and 8 ways.
+// The whole of K in a workgroup, and K split several ways. One of those comes close to filling the device evenly.
 #define GEMM(name, needs_timing, ...) \
     {name, gemm_configure, emit, &(const struct gemm_shape){__VA_ARGS__, .split_k = 1}, needs_timing}, \
-    GEMM_SPLIT(name, 2, __VA_ARGS__), GEMM_SPLIT(name, 4, __VA_ARGS__), GEMM_SPLIT(name, 8, __VA_ARGS__)
+    GEMM_SPLIT(name, 2, __VA_ARGS__), GEMM_SPLIT(name, 3, __VA_ARGS__), GEMM_SPLIT(name, 4, __VA_ARGS__), \
+    GEMM_SPLIT(name, 8, __VA_ARGS__)
 
 // A name gives a workgroup's rows and tokens. With tiles smaller than 16x16 they may be fewer.
 static const struct variant variants[] = {
