@@ -5,6 +5,7 @@
 #include "shaders.h"
 
 static bool drops_redo;
+static _Thread_local bool follows_scan;
 static struct spy_counts counts;
 
 void spy_drop_redo(bool drops) {
@@ -42,9 +43,13 @@ void __wrap_builder_emit(struct builder *builder, const struct dispatch *dispatc
     const bool token_by_token = dispatch->kernel.shader == &shader_delta_tokens;
     const bool is_redo = token_by_token && (arguments->modes & DELTA_REDO);
     const bool scans = dispatch->kernel.shader == &shader_delta_scan ||
-                       dispatch->kernel.shader == &shader_delta_scan_compact;
+                       dispatch->kernel.shader == &shader_delta_scan_compact ||
+                       dispatch->kernel.shader == &shader_delta_scan_f32;
+    // After a scan, the token-by-token kernel takes the prompt's last tokens.
+    const bool is_tail = token_by_token && follows_scan;
+    follows_scan = scans;
     // A dry run has no code, and a self-test no selector.
-    if (builder->code && builder->target->selector && !is_redo && (token_by_token || scans)) {
+    if (builder->code && builder->target->selector && !is_redo && !is_tail && (token_by_token || scans)) {
         counts.token_by_token += token_by_token;
         counts.chunked += !token_by_token;
         counts.with_raw_gates += (arguments->modes & DELTA_RAW_GATE) != 0;

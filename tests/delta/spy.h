@@ -6,7 +6,8 @@
 // Later plans leave out the dispatch that redoes flagged columns, whose final state then stays unwritten.
 void spy_drop_redo(bool drops);
 
-// Counts of the dispatches that carry a state, since the last call to spy_take_counts. A redo is not counted.
+// Counts of the dispatches that carry a state, since the last call to spy_take_counts. A redo is not counted,
+// nor are the last tokens after a scan.
 struct spy_counts {
     int token_by_token, chunked;
     int with_raw_gates, with_rows;

@@ -211,10 +211,10 @@ static void only_the_columns_that_need_it_are_redone(void **state) {
         FOR_EACH_VARIANT(variant) {
             float *chunked = run_sample(&sample, PACKED, variant->name);
             const struct delta_scan_shape *scan = variant->parameters;
-            const uint32_t columns = spy_take_counts().chunked ? scan->columns : 0;
+            const size_t columns = !spy_take_counts().chunked ? heads * size : scan ? scan->columns : 0;
             for (size_t i = 0; i < heads * size; i++) {
                 assert_int_equal(was_redone(&sample, chunked, exact, i / size, i % size),
-                                 columns == 0 || i >= heads * size - columns);
+                                 i >= heads * size - columns);
             }
             free(chunked);
         }

@@ -6,6 +6,8 @@
 
 // Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
 #define DELTA_PIECE_TOKENS 1024
+// Chunked pieces take turns with two such areas of scratch, so one is prepared while the other is scanned.
+#define DELTA_PIECE_BYTES (32 * MIB)
 
 struct delta_net {
     delta_arguments arguments; // for all of the tokens
@@ -29,16 +31,30 @@ static inline uint64_t delta_flops(const struct delta_net *net) {
     return 2 * delta_state_bytes(net) * net->sequences * net->arguments.tokens;
 }
 
+// emit.c
+// Returns tokens [first, end) on their own. Pieces that run in order hand the state on through a snapshot
+// slot.
+struct delta_net delta_piece_of(const struct delta_net *whole, uint32_t first, uint32_t end);
+// How many lanes share a value column in recurrence.glsl.
+uint32_t delta_team_lanes(const struct gpu_caps *caps, const struct delta_net *net);
+// All the kernels take the same arguments, and each binds only what it uses of them.
+void delta_bind_keys_and_gates(struct builder *builder, const struct delta_net *piece);
+void delta_bind_values_and_results(struct builder *builder, const struct delta_net *piece);
+
 struct gpu_kernel delta_tokens_kernel(const struct delta_net *net, uint32_t team_columns);
 // Emits the token-by-token kernel for tokens from `first` on.
 void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uint32_t first,
                        struct gpu_kernel kernel);
+// Redoes the columns that the scan of `scanned` has flagged, and takes all of them on to the end of `piece`,
+// which starts at the same token. Subgroups have at least DELTA_TEAM_LANES lanes.
+void delta_emit_redo(struct builder *builder, struct delta_net piece, const struct delta_net *scanned);
 // The last tokens of a prompt go one by one, after the chunks: those that leave a snapshot, and at least as
 // many as a small batch could roll back. So a prompt has the same bits with and without speculative decoding.
 #define DELTA_TAIL_TOKENS (MAX_FIXED_TOKENS - 1)
 // The TEAM_COLUMNS of the token-by-token kernel that follows the chunked ones.
 #define DELTA_REDO_TEAM_COLUMNS 1
 
+// matrix_chunks.c
 // A workgroup of the scan takes `columns` value columns, and deals their key channels to `bands` subgroups.
 struct delta_scan_shape {
     uint32_t columns, bands;
@@ -57,3 +73,9 @@ const char *delta_chunks_obstacle(const struct builder *builder, const struct de
 // token-by-token one for the rest.
 void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
                        struct delta_scan_shape shape, struct gpu_kernel scan);
+
+// f32_chunks.c: the same three for the chunked form in f32.
+struct gpu_kernel delta_f32_scan_kernel(const struct delta_net *net);
+const char *delta_f32_chunks_obstacle(const struct builder *builder, const struct delta_net *net);
+void delta_emit_f32_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
+                           struct gpu_kernel scan);

@@ -1,4 +1,4 @@
-// Where the delta net's operands are. A workgroup serves one head of one sequence.
+// Where the delta net's operands are, and the arithmetic of their fused parts. A workgroup serves one head of one sequence.
 
 #include "kernel/glsl/activation.glsl"
 #include "kernel/glsl/quirks.glsl"
@@ -36,6 +36,21 @@ void store_vec4(u64 address, vec4 value) {
 
 bool has_mode(uint mode) {
     return ((FIXED_BLOCK > 0 ? FIXED_MODES : args.modes & ~DELTA_CONVOLVES) & mode) != 0;
+}
+
+// A device's exp may lean to one side by an ulp or two, which thousands of weak gates would add up.
+float decay_of(float gate, float bias, float scale) {
+    precise float g = has_mode(DELTA_RAW_GATE) ? scale * softplus(gate + bias) : gate;
+    precise float series = fma(g, fma(g, fma(g, fma(g, 1.0 / 24, 1.0 / 6), 0.5), 1.0), 1.0);
+    return abs(g) < 1.0 / 32 ? series : exp(g);
+}
+
+// Dividing before the sum keeps it finite whenever each square is, as on ggml's CPU, which sums in double.
+// fusions.c sees to it that the epsilon swamps whatever underflows.
+float share_of_mean_square(vec4 values) {
+    precise vec4 shares = values * (1.0 / HEAD_SIZE);
+    precise float sum = fma(shares.x, values.x, fma(shares.y, values.y, fma(shares.z, values.z, shares.w * values.w)));
+    return sum;
 }
 
 u64 first_row_address(delta_vectors vectors, uint head, uint sequence) {

@@ -35,13 +35,6 @@ uint slice_vec4(uint n) {
     return n * TEAM_LANES + TEAM_LANE;
 }
 
-// A device's exp may lean to one side by an ulp or two, which thousands of weak gates would add up.
-float decay_of(float gate, float bias, float scale) {
-    precise float g = has_mode(DELTA_RAW_GATE) ? scale * softplus(gate + bias) : gate;
-    precise float series = fma(g, fma(g, fma(g, fma(g, 1.0 / 24, 1.0 / 6), 0.5), 1.0), 1.0);
-    return abs(g) < 1.0 / 32 ? series : exp(g);
-}
-
 void fetch_gate_parameters() {
     fetched.gate_scale = load_f32(args.gate_scale + 4 * HEAD);
     fetched.gate_bias = PER_CHANNEL ? load_vec4(args.gate_bias + 16 * u64(HEAD * VEC4S + THREAD % VEC4S))
@@ -96,14 +89,6 @@ shared vec2 part_squares[ROW_PARTS > 1 ? FETCHED_VEC4S * SUBGROUPS : 1];
 
 uint part_index(uint n, uint subgroup) {
     return ROW_PARTS > 1 ? n * SUBGROUPS + subgroup : 0;
-}
-
-// Dividing before the sum keeps it finite whenever each square is, as on ggml's CPU, which sums in double.
-// fusions.c sees to it that the epsilon swamps whatever underflows.
-float share_of_mean_square(vec4 values) {
-    precise vec4 shares = values * (1.0 / HEAD_SIZE);
-    precise float sum = fma(shares.x, values.x, fma(shares.y, values.y, fma(shares.z, values.z, shares.w * values.w)));
-    return sum;
 }
 
 void normalise_fetched() {

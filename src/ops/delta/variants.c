@@ -70,6 +70,21 @@ static void emit_chunks(struct builder *builder, const void *operands, const voi
     delta_emit_chunks(builder, &net, chunkable_tokens(operands), config->scan, config->kernel);
 }
 
+static const char *configure_f32_chunks(const struct builder *builder, const void *operands,
+                                        const void *parameters, void *config) {
+    (void)parameters;
+    const struct delta_net net = delta_net_of(operands);
+    *(struct delta_config *)config = (struct delta_config){delta_f32_scan_kernel(&net)};
+    return chunkable_tokens(operands) <= MAX_FIXED_TOKENS ? "a small batch goes token by token"
+                                                          : delta_f32_chunks_obstacle(builder, &net);
+}
+
+static void emit_f32_chunks(struct builder *builder, const void *operands, const void *configured) {
+    const struct delta_config *config = configured;
+    const struct delta_net net = begin_net(builder, operands);
+    delta_emit_f32_chunks(builder, &net, chunkable_tokens(operands), config->kernel);
+}
+
 enum { PER_CHANNEL, HEAD_SIZE, HEADS, TOKENS };
 
 // The queries, keys and values, as views of a convolution.
@@ -202,7 +217,7 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
 }
 
 bool delta_is_chunked(const struct variant *variant) {
-    return variant->configure == configure_chunks;
+    return variant->configure != configure_tokens;
 }
 
 // The numbers are the value columns of a workgroup of the scan, or of a team of lanes. The chunked kernels
@@ -213,6 +228,7 @@ static const struct variant variants[] = {
      .needs_timing = true, .needs = &variants[0]},
     {"delta_chunked_32", configure_chunks, emit_chunks, &(const struct delta_scan_shape){32, 4},
      .needs_timing = true, .needs = &variants[0]},
+    {"delta_chunked_f32", configure_f32_chunks, emit_f32_chunks, .needs_timing = true, .needs = &variants[0]},
     {"delta_tokens_2", configure_tokens, emit_tokens, &(const uint32_t){2}},
 };
 
