@@ -20,5 +20,8 @@
 // With a branch around a cooperative matrix's update, the compiler copies it back and forth. That costs more
 // than the branch saves.
 #define QUIRK_COPIES_TILES 32U
+// Neighbouring words are loaded one by one, unless they are known to start at a multiple of their size
+// together.
+#define QUIRK_SPLITS_LOADS 64U
 
 #endif

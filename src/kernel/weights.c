@@ -125,7 +125,7 @@ uint32_t weights_unit_registers(const struct format *format) {
     static const uint8_t words[GGML_TYPE_COUNT] = {[GGML_TYPE_Q3_K] = 18,
                                                    [GGML_TYPE_Q5_K] = 12,
                                                    [GGML_TYPE_Q6_K] = 15,
-                                                   [GGML_TYPE_Q8_0] = 13,
+                                                   [GGML_TYPE_Q8_0] = 11,
                                                    [GGML_TYPE_TQ1_0] = 13};
     return (uint32_t)(format->is_float ? ggml_row_size(format->type, 32) / 4
                                        : max_u64(words[format->type], USUAL_RAW_WORDS));

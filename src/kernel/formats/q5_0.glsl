@@ -15,7 +15,8 @@ Raw load_raw(u64 block, uint unit) {
 }
 
 Unit decode_raw(Raw raw, uint unit) {
-    const uint fifth_bits = funnel_shift(raw.first_word, raw.rest.words.x, raw.rest.shift + 16);
-    return Unit(with_fifth_bits(tighten_after(raw.rest, 2), fifth_bits),
-                vec2(half_to_float(raw.first_word >> raw.rest.shift)), vec2(0));
+    const Loose16 rest = from_first_word(raw.rest);
+    const uint fifth_bits = funnel_shift(raw.first_word, rest.words.x, rest.shift + 16);
+    return Unit(with_fifth_bits(tighten_after(rest, 2), fifth_bits),
+                vec2(half_to_float(raw.first_word >> rest.shift)), vec2(0));
 }

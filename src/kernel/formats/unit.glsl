@@ -24,7 +24,12 @@ u64 word_start(u64 address) {
     return AVOIDS_PACKING ? address - (uint(address) & 3u) : address & ~3ul;
 }
 
-// 4, 8 or 16 bytes at any address, fetched as the aligned words around them. Buffers have slack for the last word.
+// A kernel may define VECTOR_BYTES as a constant of 8 or 16. Loose16 then takes fewer, wider loads, and some selections.
+#ifndef VECTOR_BYTES
+#define VECTOR_BYTES 4u
+#endif
+
+// 4, 8 or 16 bytes at any address, fetched as the aligned words or vectors around them. Buffers have slack for the last.
 struct Loose4 {
     uvec2 words;
     uint shift; // in bits
@@ -34,8 +39,7 @@ struct Loose8 {
     uint shift;
 };
 struct Loose16 {
-    uvec4 words;
-    uint last;
+    uvec4 words, more;
     uint shift;
 };
 
@@ -49,9 +53,38 @@ Loose8 load_loose8(u64 address) {
     return Loose8(uvec3(first.words, weights_u32(word_start(address) + 8)), first.shift);
 }
 
+// From `skip` bytes past the address, a multiple of 16. Neighbouring calls then share the loads that overlap.
+Loose16 load_loose16(u64 address, uint skip) {
+    const uint skew = uint(address) & (VECTOR_BYTES - 1), shift = 8 * skew;
+    const u64 start = VECTOR_BYTES == 4 ? word_start(address) : address - skew;
+    if (VECTOR_BYTES == 16) {
+        return Loose16(weights_u32x4(start + skip), weights_u32x4(start + (skip + 16)), shift);
+    }
+    if (VECTOR_BYTES == 8) {
+        return Loose16(uvec4(weights_u32x2(start + skip), weights_u32x2(start + (skip + 8))),
+                       uvec4(weights_u32x2(start + (skip + 16)), 0, 0), shift);
+    }
+    return Loose16(load_words(start + skip), uvec4(weights_u32(start + (skip + 16)), 0, 0, 0), shift);
+}
+
 Loose16 load_loose16(u64 address) {
-    const u64 start = word_start(address);
-    return Loose16(load_words(start), weights_u32(start + 16), (uint(address) & 3u) * 8);
+    return load_loose16(address, 0);
+}
+
+// Drops the whole words before the bytes.
+Loose16 from_first_word(Loose16 loose) {
+    if (VECTOR_BYTES == 16) {
+        const bool skips = (loose.shift & 64) != 0;
+        loose.words = mix(loose.words, uvec4(loose.words.zw, loose.more.xy), bvec4(skips));
+        loose.more.xy = mix(loose.more.xy, loose.more.zw, bvec2(skips));
+    }
+    if (VECTOR_BYTES >= 8) {
+        const bool skips = (loose.shift & 32) != 0;
+        loose.words = mix(loose.words, uvec4(loose.words.yzw, loose.more.x), bvec4(skips));
+        loose.more.x = skips ? loose.more.y : loose.more.x;
+        loose.shift &= 31;
+    }
+    return loose;
 }
 
 // By 0 to 32 bits.
@@ -68,18 +101,24 @@ uint tighten(Loose4 loose) {
     return funnel_shift(loose.words.x, loose.words.y, loose.shift);
 }
 
-uvec2 tighten(Loose8 loose) {
-    return uvec2(tighten(Loose4(loose.words.xy, loose.shift)), tighten(Loose4(loose.words.yz, loose.shift)));
+uvec2 funnel_shift(uvec3 words, uint bits) {
+    return uvec2(funnel_shift(words.x, words.y, bits), funnel_shift(words.y, words.z, bits));
 }
 
-// The five words also hold 17 bytes, or 18 from an even address: a head of 1 or 2 bytes, and the 16 returned here.
+uvec2 tighten(Loose8 loose) {
+    return funnel_shift(loose.words, loose.shift);
+}
+
+// Five words also hold 17 bytes, or 18 from an even address: a head of 1 or 2 bytes, and the 16 returned here.
 uvec4 tighten_after(Loose16 loose, uint head_bytes) {
+    loose = from_first_word(loose);
     const uint shift = loose.shift + 8 * head_bytes;
-    return uvec4(tighten(Loose8(loose.words.xyz, shift)), tighten(Loose8(uvec3(loose.words.zw, loose.last), shift)));
+    return uvec4(funnel_shift(loose.words.xyz, shift), funnel_shift(uvec3(loose.words.zw, loose.more.x), shift));
 }
 
 // In the low bits.
 uint head_of(Loose16 loose) {
+    loose = from_first_word(loose);
     return loose.words.x >> loose.shift;
 }
 

@@ -3,6 +3,9 @@
 #include "ops/matmul/kernels.h"
 #include "shaders.h"
 
+#define MOST_WIDELY_LOADED_WORDS 12 // of a unit
+#define FEW_TOKENS 32
+
 // Of one row, as window.glsl has it. 0 where there can be no window.
 static uint32_t window_slots(const struct matmul *matmul) {
     const enum ggml_type type = matmul->format.type;
@@ -86,7 +89,7 @@ static const char *configure_tiles(const struct builder *builder, const struct m
     const uint32_t token_slots =
         staged ? STAGED_TOKEN_SLOTS(units) : DIRECT_TOKEN_SLOTS(by_sides, layout.parts, units);
     const uint32_t operand_slots = staged ? STAGED_OPERAND_SLOTS(rows, tokens, token_slots)
-                                          : DIRECT_OPERAND_SLOTS(by_sides, tokens, token_slots);
+                                          : DIRECT_OPERAND_SLOTS(by_sides, layout.parts, tokens, token_slots);
     const uint32_t result_slots =
         COOPMAT_RESULT_SLOTS(subgroups, caps->matrix.n, shape->row_tiles * caps->matrix.m);
     const uint64_t slots = max_u64(operand_slots, result_slots) +
@@ -170,6 +173,19 @@ static const char *configure_route(const struct builder *builder, const struct m
     }
 }
 
+// Neighbouring lanes read different rows, so a load takes the cache a turn for each row, however wide it is.
+// Wider ones cost registers and selections, which a large unit and a block of few tokens can spare least.
+static uint32_t vector_bytes(const struct gpu_caps *caps, const struct matmul *matmul, enum gemm_route route,
+                             uint32_t block_tokens) {
+    if (!(caps->quirks & QUIRK_SPLITS_LOADS) || route == GEMM_WINDOWED) {
+        return 4;
+    }
+    if (weights_unit_registers(&matmul->format) > MOST_WIDELY_LOADED_WORDS) {
+        return 8;
+    }
+    return block_tokens <= FEW_TOKENS ? 4 : matmul->ids ? 8 : 16;
+}
+
 static bool can_store_vec4s(const struct matmul *matmul, const struct epilogue *epilogue) {
     return matmul->weights->ne[1] % 4 == 0 && value_address(matmul->result) % 16 == 0 &&
            chain_is_aligned(&epilogue->chain);
@@ -200,6 +216,8 @@ const char *gemm_configure(const struct builder *builder, const void *problem, c
     }
     config->kernel.constants[ROUTED_CONSTANT] = matmul->ids != NULL;
     config->kernel.constants[WIDE_ROWS_CONSTANT] = weights_rows_are_wide(matmul->weights);
+    config->kernel.constants[GEMM_VECTOR_BYTES_CONSTANT] =
+        vector_bytes(builder_caps(builder), matmul, shape->route, config->block_tokens);
     // With split-K, the kernel stores partial sums to a temporary, and the reduction runs the epilogue.
     const struct epilogue empty = {0};
     const struct epilogue *epilogue = split_k > 1 ? &empty : &matmul->epilogue;

@@ -9,6 +9,8 @@ layout(constant_id = GEMM_BLOCK_ROWS_CONSTANT) const uint BLOCK_ROWS = 64;
 layout(constant_id = GEMM_BLOCK_TOKENS_CONSTANT) const uint BLOCK_TOKENS = 32;
 layout(constant_id = GEMM_STEP_UNITS_CONSTANT) const uint STEP_UNITS = 1; // of each row, in one step over K
 layout(constant_id = GEMM_HAS_GATE_CONSTANT) const bool HAS_GATE = false;
+layout(constant_id = GEMM_VECTOR_BYTES_CONSTANT) const uint GEMM_VECTOR_BYTES = 4;
+#define VECTOR_BYTES GEMM_VECTOR_BYTES
 
 // These run `statement` for each i below `count`, a constant from 1 to 4, or to 8. For large bodies that index
 // registers: drivers ignore [[unroll]] past some size, and the registers then become memory.

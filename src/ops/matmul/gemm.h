@@ -16,6 +16,8 @@
 #define GEMM_HAS_GATE_CONSTANT 18
 // The gate's GLU, in the kernel that runs the epilogue; else NO_GLU.
 #define GEMM_GLU_CONSTANT 29
+// The width of the loads of blocks that are not aligned; see formats/unit.glsl.
+#define GEMM_VECTOR_BYTES_CONSTANT 30
 
 // Of both kernels on cooperative matrices.
 #define GEMM_ROW_TILES_CONSTANT 7
@@ -37,8 +39,13 @@
 #define STAGED_TOKEN_SLOTS(step_units) (4 * (step_units))
 #define STAGED_OPERAND_SLOTS(rows, tokens, token_slots) (((rows) + (tokens)) * GEMM_LINE(token_slots))
 #define DIRECT_TOKEN_SLOTS(side_by_side, parts, step_units) ((side_by_side) ? 2 * (parts) : 4 * (step_units))
-#define DIRECT_OPERAND_SLOTS(side_by_side, tokens, token_slots) \
-    (((side_by_side) ? 2 : 1) * (tokens) * GEMM_LINE(token_slots))
+// The direct kernel stores single words, for several sides at once. A gap after each keeps those in different
+// banks.
+#define DIRECT_SIDE_GAP 2
+#define DIRECT_LINE(parts, token_slots) \
+    GEMM_LINE((token_slots) + ((token_slots) / (2 * (parts)) - 1) * DIRECT_SIDE_GAP)
+#define DIRECT_OPERAND_SLOTS(side_by_side, parts, tokens, token_slots) \
+    (((side_by_side) ? 2 : 1) * (tokens) * DIRECT_LINE(parts, token_slots))
 // The results pass through the same slots as the operands.
 #define COOPMAT_RESULT_SLOTS(subgroups, tile_n, subgroup_rows) \
     ((subgroups) * (tile_n) * GEMM_LINE((subgroup_rows) / 4))

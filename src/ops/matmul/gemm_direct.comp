@@ -27,11 +27,11 @@ layout(constant_id = GEMM_SIDE_BY_SIDE_CONSTANT) const bool SIDE_BY_SIDE = false
 
 const uint STEP_SIDES = 2 * STEP_UNITS / PARTS;
 const uint STAGE_SIDES = SIDE_BY_SIDE ? 1 : STEP_SIDES;
-const uint SIDE_SLOTS = 2 * PARTS;
+const uint SIDE_SLOTS = 2 * PARTS, SIDE_PITCH = SIDE_SLOTS + DIRECT_SIDE_GAP;
 const uint TOKEN_SLOTS = DIRECT_TOKEN_SLOTS(SIDE_BY_SIDE, PARTS, STEP_UNITS); // STAGE_SIDES * SIDE_SLOTS
-const uint LINE = GEMM_LINE(TOKEN_SLOTS);
+const uint LINE = DIRECT_LINE(PARTS, TOKEN_SLOTS);
 const uint BUFFER_SLOTS = BLOCK_TOKENS * LINE;
-const uint OPERAND_SLOTS = DIRECT_OPERAND_SLOTS(SIDE_BY_SIDE, BLOCK_TOKENS, TOKEN_SLOTS);
+const uint OPERAND_SLOTS = DIRECT_OPERAND_SLOTS(SIDE_BY_SIDE, PARTS, BLOCK_TOKENS, TOKEN_SLOTS);
 
 const uint ROWS_A_TILE = TILE_M / ROW_LANES; // for one lane
 const uint ROW_LOADS = ROW_TILES * ROWS_A_TILE;
@@ -94,7 +94,7 @@ void load_stage(uint step, uint first_side) {
 
 // A word's place is split into the thread's share and a constant, which do not carry into each other.
 void stage_activations(uint buffer_start) {
-    const uint own = loaded_side() * 4 * SIDE_SLOTS + THREAD % 2 * 4 * PARTS + loaded_part() * CLUSTER_WORDS;
+    const uint own = loaded_side() * 4 * SIDE_PITCH + THREAD % 2 * 4 * PARTS + loaded_part() * CLUSTER_WORDS;
     const uint own_slot = loaded_token(0) * LINE + own / 4;
     [[unroll]] for (uint i = 0; i < TOKEN_LOADS; i++) {
         if (loads_token(i)) {
@@ -158,7 +158,7 @@ void multiply_side(uint step, uint next, uint pass, uint side) {
         decode_weights(step, pass);
     }
     EACH_OF_4(tile, 8 / WORDS_A_TILE,
-              multiply_words(side, tile * WORDS_A_TILE, buffer_start + index % STAGE_SIDES * SIDE_SLOTS))
+              multiply_words(side, tile * WORDS_A_TILE, buffer_start + index % STAGE_SIDES * SIDE_PITCH))
 }
 
 void multiply_step(uint step, uint next) {

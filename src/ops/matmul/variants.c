@@ -117,6 +117,24 @@ static uint64_t round_tokens(uint64_t tokens) {
     return tokens <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
+// Dense matmuls that share an input run in one level, and fill the device together. So they are ranked as
+// one, and a small one needs no split-K. 0 unless the matmul is a plain one of a graph.
+static uint64_t rows_of_level(const struct matmul *matmul) {
+    const struct storage *storage = matmul->input->storage;
+    if (!storage || matmul->ids || !value_is_matrix(matmul->weights)) {
+        return 0;
+    }
+    uint64_t rows = 0;
+    for (int i = storage->write_count; i < storage->use_count; i++) {
+        const struct node *reader = storage->uses[i].node;
+        if (reader->op == OP_MUL_MAT && same_value(reader->sources[1], matmul->input) &&
+            value_is_matrix(reader->sources[0])) {
+            rows += (uint64_t)reader->sources[0]->ne[1];
+        }
+    }
+    return rows;
+}
+
 static bool tuning_key(const struct builder *builder, const void *problem, struct tuning_key *key) {
     const struct matmul *matmul = problem;
     if (!is_worth_tuning(builder, matmul)) {
@@ -143,7 +161,7 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
     if (needs_gemv(builder, matmul)) {
         return gemv_tuning_key(builder, matmul, key);
     }
-    m *= matmul_sides(matmul); // a GEMM takes a gate's rows as more of the same
+    m = max_u64(m * matmul_sides(matmul), rows_of_level(matmul)); // a gate's rows are more of the same
     const uint64_t most_m =
         min_u64(MAX_TIMED_WEIGHT_BYTES / (matrices * ggml_row_size(weights->type, (int64_t)k)),
                 MAX_TIMED_RESULTS / max_u64(power_of_two_at_least(tokens) * (used ? used : matrices), 1));
