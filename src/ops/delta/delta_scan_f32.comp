@@ -148,9 +148,8 @@ void main() {
     u64 output_at = output_address(OWN_TOKEN, OWN_COLUMN);
     const uint chunk_stride = args.heads * (4 * HEAD_SIZE * F32_CHUNK_TOKENS);
     for (uint first = 0, turn = 0; first < args.tokens; first += F32_BLOCK_TOKENS, turn ^= 1) {
-        // The barrier keeps a compiler from moving the loads down to their use.
-        fetch_block(first + F32_BLOCK_TOKENS < args.tokens ? first + F32_BLOCK_TOKENS : first);
         barrier();
+        fetch_block(first + F32_BLOCK_TOKENS < args.tokens ? first + F32_BLOCK_TOKENS : first);
         float outputs[BLOCK_CHUNKS];
         EACH(chunk, BLOCK_CHUNKS) {
             outputs[chunk] = run_chunk(turn * F32_BLOCK_TOKENS + chunk * F32_CHUNK_TOKENS, values[chunk]);

@@ -177,13 +177,10 @@ static const char *configure_route(const struct builder *builder, const struct m
 // Wider ones cost registers and selections, which a large unit and a block of few tokens can spare least.
 static uint32_t vector_bytes(const struct gpu_caps *caps, const struct matmul *matmul, enum gemm_route route,
                              uint32_t block_tokens) {
-    if (!(caps->quirks & QUIRK_SPLITS_LOADS) || route == GEMM_WINDOWED) {
+    if (!(caps->quirks & QUIRK_SPLITS_LOADS) || route == GEMM_WINDOWED || block_tokens <= FEW_TOKENS) {
         return 4;
     }
-    if (weights_unit_registers(&matmul->format) > MOST_WIDELY_LOADED_WORDS) {
-        return 8;
-    }
-    return block_tokens <= FEW_TOKENS ? 4 : matmul->ids ? 8 : 16;
+    return matmul->ids || weights_unit_registers(&matmul->format) > MOST_WIDELY_LOADED_WORDS ? 8 : 16;
 }
 
 static bool can_store_vec4s(const struct matmul *matmul, const struct epilogue *epilogue) {
