@@ -90,11 +90,14 @@ const char *delta_chunks_obstacle(const struct builder *builder, const struct de
     return shared_bytes <= limits->shared_bytes ? NULL : "it takes too much shared memory";
 }
 
-static void emit_prepare(struct builder *builder, const struct delta_net *piece, struct range chunks) {
+// A scan is a serial chain that leaves most of the device idle, so the next piece is best prepared in its level. Binding
+// the chunks that it reads, and the flags that the redo before it reads, keeps the preparation from going earlier.
+static void emit_prepare(struct builder *builder, const struct delta_net *piece, struct range chunks, struct range chunks_before) {
     const delta_arguments *arguments = &piece->arguments;
     const struct gpu_caps *caps = builder_caps(builder);
     delta_bind_keys_and_gates(builder, piece);
-    bind_range(builder, ACCESS_WRITE, chunks);
+    bind_range(builder, ACCESS_WRITE, (struct range){chunks.address, chunks.bytes + piece->redo_flags.bytes});
+    bind_range(builder, ACCESS_READ, chunks_before);
     builder_emit(builder, &(struct dispatch){
                               .kernel = {&shader_delta_prepare,
                                          builder_threads(builder, (uint64_t)CHUNK_TOKENS *
@@ -144,7 +147,7 @@ void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uin
     const uint64_t pieces = divide_up(all_chunks, most_chunks);
     const uint64_t piece_chunks = divide_up(all_chunks, pieces);
     const uint32_t piece_tokens = (uint32_t)piece_chunks * CHUNK_TOKENS;
-    struct range areas[2];
+    struct range areas[2], chunks_before = {0};
     uint32_t done = 0;
     for (uint32_t index = 0, first = 0; first < end; index++, first += piece_tokens) {
         if (index < COUNT_OF(areas)) {
@@ -156,7 +159,8 @@ void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uin
         piece.arguments.chunks = chunks.address;
         piece.redo_flags = (struct range){chunks.address + chunks.bytes, redo_flag_bytes(net)};
         piece.arguments.redo_flags = piece.redo_flags.address;
-        emit_prepare(builder, &piece, chunks);
+        emit_prepare(builder, &piece, chunks, chunks_before);
+        chunks_before = chunks;
         emit_scan(builder, &piece, chunks, shape, scan);
         if (!net->skips_redo) {
             done += done == end ? (uint32_t)min_u64(net->arguments.tokens - end, DELTA_TAIL_TOKENS) : 0;
