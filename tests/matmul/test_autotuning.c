@@ -6,6 +6,7 @@
 #include "select/case_run.h"
 #include "select/selector.h"
 #include "select/tuning_cache.h"
+#include "support/compare.h"
 #include "support/variants.h"
 
 // A batch of 40 is rounded up to 64 tokens, or by an exhaustive search to 48.
@@ -60,6 +61,29 @@ static void an_exhaustive_ranking_goes_before_a_coarse_one(void **state) {
                         "gemm_portable_64x32");
     assert_string_equal(run_on_a_new_backend(&(struct matmul_spec){GGML_TYPE_Q4_0, 2048, 256, 50}),
                         "gemm_portable_128x16");
+}
+
+static void build_siblings(struct scene *scene) {
+    struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(2048, 40));
+    for (int64_t rows = 256; rows <= 384; rows += 128) {
+        struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_Q4_0, SHAPE(2048, rows));
+        scene_output(scene, ggml_mul_mat(scene->context, weights, input));
+    }
+}
+
+static void matmuls_of_one_input_share_the_ranking_of_all_their_rows(void **state) {
+    (void)state;
+    tuning_cache_store(gpu_device_caps(scoria_gpu()),
+                       "matmul:q4_0:k=2048:m=640:matrices=1:tokens=64:used=0:input=2:gemv=0",
+                       "gemm_portable_128x64_splitk3,");
+    const struct recipe recipe = {build_siblings};
+    ggml_backend_t backend = backend_forcing("");
+    struct scene *scene = scene_create(&recipe, backend);
+    scene_compute(scene);
+    assert_scene_matches_cpu(scene, &recipe, 5e-4);
+    assert_string_equal(scene_variant_kernel(scene, "gem").variant, "gemm_portable_128x64_splitk3");
+    scene_destroy(scene);
+    ggml_backend_free(backend);
 }
 
 // The names in its ranking, which all have to be the GEMV kernel's.
@@ -138,6 +162,7 @@ int main(void) {
         cmocka_unit_test(the_fastest_variant_is_ranked_first_and_taken),
         cmocka_unit_test(a_small_batch_is_timed_among_the_gemv_variants),
         cmocka_unit_test(an_exhaustive_ranking_goes_before_a_coarse_one),
+        cmocka_unit_test(matmuls_of_one_input_share_the_ranking_of_all_their_rows),
         cmocka_unit_test(only_an_exhaustive_search_times_the_gemv_of_several_tokens),
         cmocka_unit_test(a_timed_gemv_reads_no_weights_twice),
         cmocka_unit_test(a_small_matrix_is_never_timed_for_a_small_batch)};

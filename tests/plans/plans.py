@@ -19,6 +19,7 @@ from harness.synth import ModelFile
 
 HERE = Path(__file__).parent
 PROMPT_TOKENS = 64
+LARGE_PROMPT_TOKENS = 8192  # its tensors do not fit in the arena
 
 Counts = tuple[int, int]  # dispatches, levels
 
@@ -65,8 +66,8 @@ def write_model(name: str, folder: Path) -> Path:
     return path
 
 
-def make_plans(model: Path) -> list[list[Dispatch]]:
-    command = ["scoria", "plan", str(model), "--for", str(HERE / "h100.caps"), "--tokens", str(PROMPT_TOKENS)]
+def make_plans(model: Path, tokens: int = PROMPT_TOKENS) -> list[list[Dispatch]]:
+    command = ["scoria", "plan", str(model), "--for", str(HERE / "h100.caps"), "--tokens", str(tokens)]
     _, *plans = re.split(r"^plan of ", subprocess.check_output(command, text=True), flags=re.MULTILINE)
     if len(plans) != len(GRAPHS):
         sys.exit(f"{model.name} has {len(plans)} graphs, so part of it fell back to the CPU")
@@ -125,6 +126,12 @@ def check(name: str, plans: list[list[Dispatch]], update: bool, allow_growth: bo
     return problems
 
 
+def lost_fusions(model: Path, prompt: list[Dispatch]) -> list[str]:
+    large = make_plans(model, LARGE_PROMPT_TOKENS)[0]
+    lost = {each.ops for each in prompt} - {each.ops for each in large}
+    return [f"a large prompt does not fuse {ops}" for ops in sorted(lost)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update", action="store_true", help="store the plans that have not grown")
@@ -135,9 +142,10 @@ def main() -> None:
         for name in LIMITS:
             model = write_model(name, Path(folder))
             plans = make_plans(model)
+            found = lost_fusions(model, plans[0]) if name in LAYERS else []
             model.unlink()
             print(f"{name}:", "; ".join("{} dispatches, {} levels".format(*count(plan)) for plan in plans))
-            found = check(name, plans, arguments.update, arguments.allow_growth)
+            found += check(name, plans, arguments.update, arguments.allow_growth)
             problems += [f"{name}: {problem}" for problem in found]
     sys.exit("\n".join(problems) or None)
 

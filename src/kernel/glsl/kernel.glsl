@@ -29,6 +29,12 @@ layout(push_constant, scalar) uniform Push {
 #define LANE gl_SubgroupInvocationID
 #define THREAD (gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)
 
+// A loop over registers. A kernel whose loops are to stay rolled defines UNROLL first.
+#ifndef UNROLL
+#define UNROLL [[unroll]]
+#endif
+#define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
+
 const float INFINITY = uintBitsToFloat(0x7f800000u);
 
 // A compiler may merge read-only loads, repeat them, and move them past any store or barrier. Mesa allows itself

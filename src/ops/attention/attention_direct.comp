@@ -5,8 +5,6 @@
 // Built optimised.
 #ifdef ROLLED
 #define UNROLL [[dont_unroll]]
-#else
-#define UNROLL [[unroll]]
 #endif
 #include "ops/attention/arguments.h"
 #define ARGUMENTS attention_arguments

@@ -1,5 +1,4 @@
 #version 460
 // Every loop over registers is unrolled, so that they stay registers.
 
-#define UNROLL [[unroll]]
 #include "ops/attention/matrix.glsl"

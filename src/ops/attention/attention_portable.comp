@@ -4,9 +4,9 @@
 
 #include "ops/attention/arguments.h"
 #define ARGUMENTS attention_arguments
+#define UNROLL
 #include "kernel/glsl/kernel.glsl"
 
-#define UNROLL
 #include "ops/attention/cache_vec8.glsl"
 #include "ops/attention/tile.glsl"
 

@@ -27,7 +27,6 @@ layout(constant_id = SHORT_TEAM_CELLS_CONSTANT) const uint TEAM_CELLS = 4; // th
 layout(constant_id = SHORT_KEY_RATIO_CONSTANT) const uint KEY_RATIO = 1;
 layout(constant_id = SHORT_VALUE_RATIO_CONSTANT) const uint VALUE_RATIO = 1;
 
-#define FOR(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
 #define HEAD head_of(0)
 #define TOKEN (HAS_SPLITS ? GROUP.y % args.tokens : GROUP.y)
 #define SPLIT (HAS_SPLITS ? args.first_split + GROUP.y / args.tokens : 0)

@@ -7,8 +7,6 @@
 
 #ifdef ROLLED
 #define UNROLL [[dont_unroll]]
-#else
-#define UNROLL [[unroll]]
 #endif
 
 #include "ops/attention/arguments.h"

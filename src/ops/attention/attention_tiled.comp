@@ -16,7 +16,6 @@ const uint PLANES = 2;
 #define ARGUMENTS attention_arguments
 #include "kernel/glsl/kernel.glsl"
 
-#define UNROLL [[unroll]]
 #include "ops/attention/cache_vec8.glsl"
 #include "ops/attention/tile.glsl"
 #include "ops/attention/block.glsl"

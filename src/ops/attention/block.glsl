@@ -4,8 +4,6 @@
 layout(constant_id = ATTENTION_KEY_WIDTH_CONSTANT) const uint KEY_WIDTH = 128; // widths are multiples of 8
 layout(constant_id = ATTENTION_VALUE_WIDTH_CONSTANT) const uint VALUE_WIDTH = 128;
 
-#define FOR(index, count) UNROLL for (uint index = 0; index < (count); index++)
-
 const uint BLOCK = ATTENTION_BLOCK;
 const uint PASSES = ROWS * 8 / THREADS;
 

@@ -9,9 +9,6 @@
 
 #include "ops/delta/f32_chunk.glsl"
 
-#define EACH_TOKEN(t) [[unroll]] for (uint t = 0; t < F32_CHUNK_TOKENS; t++)
-#define EACH_VEC4(n) [[unroll]] for (uint n = 0; n < SLICE_VEC4S; n++)
-
 vec4 queries[F32_CHUNK_TOKENS][SLICE_VEC4S], keys[F32_CHUNK_TOKENS][SLICE_VEC4S];
 // By token.
 vec4 betas, steps; // a step is one token's decay
@@ -26,7 +23,7 @@ float team_sum(float value) {
 
 float team_dot(vec4 a[SLICE_VEC4S], vec4 b[SLICE_VEC4S]) {
     float sum = 0;
-    EACH_VEC4(n) {
+    FOR(n, SLICE_VEC4S) {
         sum += dot(a[n], b[n]);
     }
     return team_sum(sum);
@@ -37,7 +34,7 @@ float norm_factor(vec4 row[SLICE_VEC4S]) {
         return 1;
     }
     float share = 0;
-    EACH_VEC4(n) {
+    FOR(n, SLICE_VEC4S) {
         share += share_of_mean_square(row[n]);
     }
     return args.norm_scale * inversesqrt(team_sum(share) + args.norm_epsilon);
@@ -46,7 +43,7 @@ float norm_factor(vec4 row[SLICE_VEC4S]) {
 // Of the largest magnitude, as its bits have it.
 uint exponent_of(vec4 row[SLICE_VEC4S]) {
     uvec4 bits = uvec4(0);
-    EACH_VEC4(n) {
+    FOR(n, SLICE_VEC4S) {
         bits = max(bits, floatBitsToUint(abs(row[n])));
     }
     uint largest = max(max(bits.x, bits.y), max(bits.z, bits.w));
@@ -58,7 +55,7 @@ uint exponent_of(vec4 row[SLICE_VEC4S]) {
 
 // A token past the end neither decays the state nor writes to it.
 void load_chunk(uint first) {
-    EACH_TOKEN(t) EACH_VEC4(n) {
+    FOR(t, F32_CHUNK_TOKENS) FOR(n, SLICE_VEC4S) {
         queries[t][n] = HAS_CHANNELS ? load_f32x4(row_address(args.queries, first + t) + 16 * slice_vec4(n)) : vec4(0);
         keys[t][n] = HAS_CHANNELS ? load_f32x4(row_address(args.keys, first + t) + 16 * slice_vec4(n)) : vec4(0);
     }
@@ -67,7 +64,7 @@ void load_chunk(uint first) {
     const float beta = load_f32(args.betas + offset);
     const float step = decay_of(load_f32(args.gates + offset), load_f32(args.gate_bias + 4 * HEAD), load_f32(args.gate_scale + 4 * HEAD));
     const vec2 own = exists ? vec2(has_mode(DELTA_RAW_BETA) ? sigmoid(beta) : beta, step) : vec2(0, 1);
-    EACH_TOKEN(t) {
+    FOR(t, F32_CHUNK_TOKENS) {
         const vec2 other = subgroupShuffle(own, LANE - OWN_TOKEN + t);
         betas[t] = other.x;
         steps[t] = other.y;
@@ -76,12 +73,12 @@ void load_chunk(uint first) {
 
 // A query is brought just under 2^-8, where its product with a key cannot underflow nor that with the state overflow.
 void scale_rows() {
-    EACH_TOKEN(t) {
+    FOR(t, F32_CHUNK_TOKENS) {
         const uint exponent = min(exponent_of(queries[t]) + 9, 253);
         query_factors[t] = uintBitsToFloat((254 - exponent) << 23);
         key_factors[t] = norm_factor(keys[t]);
         units[t] = uintBitsToFloat(exponent << 23) * inversesqrt(float(HEAD_SIZE)) * norm_factor(queries[t]);
-        EACH_VEC4(n) {
+        FOR(n, SLICE_VEC4S) {
             queries[t][n] *= query_factors[t];
             keys[t][n] *= key_factors[t];
         }
@@ -91,7 +88,7 @@ void scale_rows() {
 // The decay over the tokens from `first` to `last`.
 float decay_over(uint first, uint last) {
     float decay = 1;
-    EACH_TOKEN(t) {
+    FOR(t, F32_CHUNK_TOKENS) {
         decay *= first <= t && t <= last ? steps[t] : 1;
     }
     return decay;
@@ -112,15 +109,15 @@ void main() {
     scale_rows();
     // Forward substitution. What token t adds to the state is its key times the sum of deltas[t][s] e[s].
     vec4 deltas[F32_CHUNK_TOKENS];
-    EACH_TOKEN(t) {
+    FOR(t, F32_CHUNK_TOKENS) {
         vec4 residual = vec4(equal(uvec4(0, 1, 2, 3), uvec4(t))), mixing = vec4(0);
-        EACH_TOKEN(s) {
+        FOR(s, F32_CHUNK_TOKENS) {
             if (s < t) {
                 residual -= decay_over(s + 1, t) * team_dot(keys[t], keys[s]) * deltas[s];
             }
         }
         deltas[t] = betas[t] * residual;
-        EACH_TOKEN(s) {
+        FOR(s, F32_CHUNK_TOKENS) {
             if (s <= t) {
                 mixing += decay_over(s + 1, t) * team_dot(queries[t], keys[s]) * deltas[s];
             }

@@ -14,7 +14,6 @@
 
 #include "ops/delta/f32_chunk.glsl"
 
-#define EACH(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
 #define OWN_COLUMN (GROUP.x * (THREADS / 4) + THREAD / F32_CHUNK_TOKENS)
 
 const uint BLOCK_CHUNKS = F32_BLOCK_TOKENS / F32_CHUNK_TOKENS;
@@ -42,20 +41,20 @@ u64 query_start, key_start, value_start, terms_start;
 void fetch_block(uint first) {
     const uint token = min(first + THREAD / ROW_THREADS, args.tokens - 1);
     const u64 query = query_start + token * args.queries.token_stride, key = key_start + token * args.keys.token_stride;
-    EACH(n, FETCHED_VEC4S) {
+    FOR(n, FETCHED_VEC4S) {
         fetched.queries[n] = load_f32x4(query + 16 * n * ROW_THREADS);
         fetched.keys[n] = load_f32x4(key + 16 * n * ROW_THREADS);
     }
     fetched.factors = load_f32x2(terms_start + 16 * (token * F32_TOKEN_VEC4S + F32_FACTORS));
     fetched.terms = load_f32x4(terms_start + 16 * (first * F32_TOKEN_VEC4S + THREAD % BLOCK_TERMS));
-    EACH(chunk, BLOCK_CHUNKS) {
+    FOR(chunk, BLOCK_CHUNKS) {
         const uint own = min(first + chunk * F32_CHUNK_TOKENS + OWN_TOKEN, args.tokens - 1);
         fetched.values[chunk] = load_f32(value_start + own * args.values.token_stride);
     }
 }
 
 void stage_block(uint turn) {
-    EACH(n, FETCHED_VEC4S) {
+    FOR(n, FETCHED_VEC4S) {
         const uint place = turn * BLOCK_VEC4S + THREAD / ROW_THREADS * VEC4S + fetched_vec4(n);
         block_queries[place] = fetched.queries[n] * fetched.factors.x;
         block_keys[place] = fetched.keys[n] * fetched.factors.y;
@@ -63,7 +62,7 @@ void stage_block(uint turn) {
     if (THREAD < BLOCK_TERMS) {
         block_terms[turn * BLOCK_TERMS + THREAD] = fetched.terms;
     }
-    EACH(chunk, BLOCK_CHUNKS) {
+    FOR(chunk, BLOCK_CHUNKS) {
         values[chunk] = fetched.values[chunk] + poison;
     }
 }
@@ -71,7 +70,7 @@ void stage_block(uint turn) {
 // The product of each column with one row, over this lane's channels.
 vec4 multiply_state(vec4 row[SLICE_VEC4S]) {
     precise vec4 sums;
-    EACH(n, SLICE_VEC4S) EACH(i, 4) EACH(c, 4) {
+    FOR(n, SLICE_VEC4S) FOR(i, 4) FOR(c, 4) {
         sums[c] = n + i == 0 ? state[c][n][i] * row[n][i] : fma(state[c][n][i], row[n][i], sums[c]);
     }
     return HAS_CHANNELS ? sums : vec4(0);
@@ -79,7 +78,7 @@ vec4 multiply_state(vec4 row[SLICE_VEC4S]) {
 
 float sum_over_team(vec4 shares[F32_CHUNK_TOKENS]) {
     vec4 tokens;
-    EACH(t, F32_CHUNK_TOKENS) {
+    FOR(t, F32_CHUNK_TOKENS) {
         const vec2 columns = shares[t].xy + subgroupShuffleXor(shares[t].zw, 8);
         tokens[t] = columns.x + subgroupShuffleXor(columns.y, 4);
     }
@@ -97,8 +96,8 @@ float sum_up_to_own_token(vec4 weights, vec4 residuals) {
 // `first_row` counts the tokens of both staged blocks. Returns this lane's output.
 float run_chunk(uint first_row, float value) {
     vec4 keys[F32_CHUNK_TOKENS][SLICE_VEC4S], by_keys[F32_CHUNK_TOKENS], by_queries[F32_CHUNK_TOKENS];
-    EACH(t, F32_CHUNK_TOKENS) {
-        EACH(n, SLICE_VEC4S) {
+    FOR(t, F32_CHUNK_TOKENS) {
+        FOR(n, SLICE_VEC4S) {
             keys[t][n] = block_keys[(first_row + (OWN_TOKEN ^ t)) * VEC4S + slice_vec4(n)];
         }
         by_keys[t] = multiply_state(keys[t]);
@@ -108,20 +107,20 @@ float run_chunk(uint first_row, float value) {
     const float residual = fma(sum_over_team(by_keys), -scalars.x, value);
     const vec4 residuals = vec4(residual, subgroupShuffleXor(residual, 1), subgroupShuffleXor(residual, 2), subgroupShuffleXor(residual, 3));
     const float written = sum_up_to_own_token(block_terms[terms + F32_WRITES], residuals);
-    EACH(t, F32_CHUNK_TOKENS) {
+    FOR(t, F32_CHUNK_TOKENS) {
         vec4 query[SLICE_VEC4S];
-        EACH(n, SLICE_VEC4S) {
+        FOR(n, SLICE_VEC4S) {
             query[n] = block_queries[(first_row + (OWN_TOKEN ^ t)) * VEC4S + slice_vec4(n)];
         }
         by_queries[t] = multiply_state(query);
     }
-    EACH(c, 4) {
-        EACH(n, SLICE_VEC4S) {
+    FOR(c, 4) {
+        FOR(n, SLICE_VEC4S) {
             state[c][n] *= scalars.y;
         }
-        EACH(t, F32_CHUNK_TOKENS) {
+        FOR(t, F32_CHUNK_TOKENS) {
             const float delta = c + t == 0 ? written : subgroupShuffleXor(written, 4 * c + t);
-            EACH(n, SLICE_VEC4S) {
+            FOR(n, SLICE_VEC4S) {
                 state[c][n] = fma(vec4(delta), keys[t][n], state[c][n]);
             }
         }
@@ -140,7 +139,7 @@ void main() {
     terms_start = terms_address(0);
     fetch_block(0);
     const u64 initial = initial_state_address(poison);
-    EACH(c, 4) EACH(n, SLICE_VEC4S) {
+    FOR(c, 4) FOR(n, SLICE_VEC4S) {
         state[c][n] = load_f32x4(initial + state_offset(c, n));
     }
     stage_block(0);
@@ -151,11 +150,11 @@ void main() {
         barrier();
         fetch_block(first + F32_BLOCK_TOKENS < args.tokens ? first + F32_BLOCK_TOKENS : first);
         float outputs[BLOCK_CHUNKS];
-        EACH(chunk, BLOCK_CHUNKS) {
+        FOR(chunk, BLOCK_CHUNKS) {
             outputs[chunk] = run_chunk(turn * F32_BLOCK_TOKENS + chunk * F32_CHUNK_TOKENS, values[chunk]);
         }
         stage_block(turn ^ 1);
-        EACH(chunk, BLOCK_CHUNKS) {
+        FOR(chunk, BLOCK_CHUNKS) {
             if (first + chunk * F32_CHUNK_TOKENS + OWN_TOKEN < args.tokens) {
                 store_f32(output_at, outputs[chunk]);
             }
@@ -164,7 +163,7 @@ void main() {
     }
 
     if (HAS_CHANNELS) {
-        EACH(c, 4) EACH(n, SLICE_VEC4S) {
+        FOR(c, 4) FOR(n, SLICE_VEC4S) {
             store_f32x4(snapshot_address(0) + state_offset(c, n), state[c][n]);
         }
     }

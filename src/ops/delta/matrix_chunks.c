@@ -90,9 +90,11 @@ const char *delta_chunks_obstacle(const struct builder *builder, const struct de
     return shared_bytes <= limits->shared_bytes ? NULL : "it takes too much shared memory";
 }
 
-// A scan is a serial chain that leaves most of the device idle, so the next piece is best prepared in its level. Binding
-// the chunks that it reads, and the flags that the redo before it reads, keeps the preparation from going earlier.
-static void emit_prepare(struct builder *builder, const struct delta_net *piece, struct range chunks, struct range chunks_before) {
+// A scan is a serial chain that leaves most of the device idle, so the next piece is best prepared in its
+// level. Binding the chunks that it reads, and the flags that the redo before it reads, keeps the preparation
+// from going earlier.
+static void emit_prepare(struct builder *builder, const struct delta_net *piece, struct range chunks,
+                         struct range chunks_before) {
     const delta_arguments *arguments = &piece->arguments;
     const struct gpu_caps *caps = builder_caps(builder);
     delta_bind_keys_and_gates(builder, piece);

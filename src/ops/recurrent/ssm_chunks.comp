@@ -15,7 +15,6 @@ layout(constant_id = RECURRENT_VEC4S_CONSTANT) const uint VEC4S = 2;  // of a th
 const uint CHUNK = SSM_CHUNK_TOKENS, TEAMS = THREADS / LANES, STATE_VEC4S = LANES * VEC4S;
 const uint LOADS = (CHUNK * STATE_VEC4S + THREADS - 1) / THREADS;
 
-#define FOR(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
 #define SEQUENCE GROUP.z
 #define HEAD GROUP.y
 #define FIRST_CHANNEL (GROUP.x * (4 * TEAMS))
