@@ -63,10 +63,11 @@ static void an_exhaustive_ranking_goes_before_a_coarse_one(void **state) {
                         "gemm_portable_128x16");
 }
 
+// The weights are floats, so the CPU does not round the input.
 static void build_siblings(struct scene *scene) {
     struct ggml_tensor *input = scene_input(scene, GGML_TYPE_F32, SHAPE(2048, 40));
     for (int64_t rows = 256; rows <= 384; rows += 128) {
-        struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_Q4_0, SHAPE(2048, rows));
+        struct ggml_tensor *weights = scene_input(scene, GGML_TYPE_F32, SHAPE(2048, rows));
         scene_output(scene, ggml_mul_mat(scene->context, weights, input));
     }
 }
@@ -74,7 +75,7 @@ static void build_siblings(struct scene *scene) {
 static void matmuls_of_one_input_share_the_ranking_of_all_their_rows(void **state) {
     (void)state;
     tuning_cache_store(gpu_device_caps(scoria_gpu()),
-                       "matmul:q4_0:k=2048:m=640:matrices=1:tokens=64:used=0:input=2:gemv=0",
+                       "matmul:f32:k=2048:m=640:matrices=1:tokens=64:used=0:input=2:gemv=0",
                        "gemm_portable_128x64_splitk3,");
     const struct recipe recipe = {build_siblings};
     ggml_backend_t backend = backend_forcing("");
