@@ -82,7 +82,7 @@ static void print_crossover(struct gpu_device *device) {
     struct error error = {0};
     uint32_t tokens = 0;
     // Measuring may log, so it comes before the line begins.
-    if (caps->tier != GPU_TIER_COOPMAT) {
+    if (!delta_may_chunk(caps)) {
         printf("  chunked:  never, on this tier\n");
     } else if (gpu_device_settings(device)->tuning_off) {
         printf("  chunked:  never, with SCORIA_TUNING=off\n");

@@ -24,9 +24,16 @@ prints 'driver: +[^ ]'
 prints 'memory: +[1-9][0-9]* MiB, [0-9]+ MiB free$'
 # One device from here on, so that the lists below are the same on every machine.
 select_one_device
-succeeds env SCORIA_TIER=portable scoria devices
-prints 'tier: +portable, subgroups of [0-9]+$'
-prints 'chunked: +never, on this tier$'
+# Without matrices, only subgroups of 16 or more have a chunked delta net. The widths give lavapipe 8 and 16.
+for width in 256 512; do
+    succeeds env LP_NATIVE_VECTOR_WIDTH=$width SCORIA_TIER=portable SCORIA_TUNING=off scoria devices
+    prints 'tier: +portable, subgroups of [0-9]+$'
+    if grep -Eq 'subgroups of [1-8]$' "$output"; then
+        prints 'chunked: +never, on this tier$'
+    else
+        prints 'chunked: +never, with SCORIA_TUNING=off$'
+    fi
+done
 exits 1 env SCORIA_DEVICES=999 scoria devices
 prints "name: +none; SCORIA_DEVICES=$SCORIA_DEVICES selects it"
 exits 1 env SCORIA_DEVICES=first scoria devices

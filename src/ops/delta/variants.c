@@ -4,6 +4,7 @@
 
 #include "cases/variant_case.h"
 #include "ops/delta/chunk.h"
+#include "ops/delta/f32_chunk.h"
 #include "ops/delta/operands.h"
 #include "ops/table.h"
 
@@ -218,6 +219,10 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
 
 bool delta_is_chunked(const struct variant *variant) {
     return variant->configure != configure_tokens;
+}
+
+bool delta_may_chunk(const struct gpu_caps *caps) {
+    return caps->tier == GPU_TIER_COOPMAT || caps->limits.subgroup_size >= F32_TEAM_LANES;
 }
 
 // The numbers are the value columns of a workgroup of the scan, or of a team of lanes. The chunked kernels
