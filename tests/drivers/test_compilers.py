@@ -77,6 +77,12 @@ class UsualFormats(OnGpu):
                 shapes = {kernel["name"] for kernel in kernels if kernel["shader"].startswith(stem)}
                 self.assertGreaterEqual(len(shapes), count, f"{stem} in {weights}")
 
+    def test_the_delta_net_in_f32_is_offered_only_where_it_does_not_spill(self):
+        kernels = self.compile("delta net", "--match", "^delta_(chunked_f32|prepare)")
+        in_f32 = [kernel for kernel in kernels if kernel["shader"].endswith("_f32")]
+        self.assertEqual(bool(in_f32), os.environ["GPU"] != "bmg")
+        self.assert_none([kernel for kernel in in_f32 if kernel["spills"]])
+
 
 class EveryFormat(OnGpu):
     def test_every_kernel_compiles(self):

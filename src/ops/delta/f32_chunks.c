@@ -6,8 +6,9 @@
 #define THREADS 128
 #define COLUMNS (THREADS / F32_TEAM_LANES * 4) // of a workgroup of the scan
 #define TOKEN_BYTES (16ULL * F32_TOKEN_VEC4S)
-// Of a thread of the scan, beside one for each key channel of a head.
-#define OTHER_REGISTERS 64
+// A thread of the scan takes about this many registers more than a head has key channels. So it is not
+// offered where threads have 128, as on Intel, where it spills.
+#define OTHER_REGISTERS 112
 
 struct gpu_kernel delta_f32_scan_kernel(const struct delta_net *net) {
     return (struct gpu_kernel){
