@@ -20,8 +20,7 @@
 // With a branch around a cooperative matrix's update, the compiler copies it back and forth. That costs more
 // than the branch saves.
 #define QUIRK_COPIES_TILES 32U
-// Neighbouring words are loaded one by one, unless they are known to start at a multiple of their size
-// together.
+// A vector load needs its natural alignment, so the compiler cannot merge the loads of neighbouring words.
 #define QUIRK_SPLITS_LOADS 64U
 
 #endif

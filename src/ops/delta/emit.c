@@ -93,21 +93,20 @@ static void emit_piece(struct builder *builder, const struct delta_net *piece, s
     const uint32_t columns = THREADS / delta_team_lanes(builder_caps(builder), piece) *
                              kernel.constants[DELTA_TEAM_COLUMNS_CONSTANT];
     const uint64_t state_bytes = delta_state_bytes(piece) * piece->sequences;
-    const uint64_t row_bytes = state_bytes / piece->head_size * arguments->tokens;
     delta_bind_keys_and_gates(builder, piece);
     delta_bind_values_and_results(builder, piece);
     bind_range(builder, ACCESS_READ, piece->history);
     bind_range(builder, ACCESS_READ, piece->filters);
     bind_range(builder, ACCESS_READ, piece->redo_flags);
-    builder_emit(
-        builder,
-        &(struct dispatch){
-            .kernel = kernel,
-            .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads, piece->sequences},
-            WITH_ARGUMENTS(*arguments),
-            .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) + 4 * row_bytes,
-            .flops = delta_flops(piece),
-        });
+    builder_emit(builder, &(struct dispatch){
+                              .kernel = kernel,
+                              .grid = {(uint32_t)divide_up(piece->head_size, columns), arguments->heads,
+                                       piece->sequences},
+                              WITH_ARGUMENTS(*arguments),
+                              .bytes = state_bytes * (1 + min_u64(arguments->slots, arguments->tokens)) +
+                                       4 * delta_vector_bytes(piece),
+                              .flops = delta_flops(piece),
+                          });
 }
 
 void delta_emit_tokens(struct builder *builder, const struct delta_net *net, uint32_t first,

@@ -6,7 +6,7 @@
 
 // Keeps a dispatch far from a driver's watchdog, and its loops within what software drivers allow.
 #define DELTA_PIECE_TOKENS 1024
-// Chunked pieces take turns with two such areas of scratch, so one is prepared while the other is scanned.
+// Chunked pieces take turns with two such areas of scratch.
 #define DELTA_PIECE_BYTES (32 * MIB)
 
 struct delta_net {
@@ -24,6 +24,11 @@ struct delta_net {
 // The bytes of one sequence's state, over all heads.
 static inline uint64_t delta_state_bytes(const struct delta_net *net) {
     return sizeof(float) * net->head_size * net->head_size * net->arguments.heads;
+}
+
+// The bytes of one of the queries, the keys, the values and the outputs.
+static inline uint64_t delta_vector_bytes(const struct delta_net *net) {
+    return delta_state_bytes(net) / net->head_size * net->sequences * net->arguments.tokens;
 }
 
 // The work of the token-by-token form.
@@ -74,7 +79,7 @@ const char *delta_chunks_obstacle(const struct builder *builder, const struct de
 void delta_emit_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,
                        struct delta_scan_shape shape, struct gpu_kernel scan);
 
-// f32_chunks.c: the same three for the chunked form in f32.
+// f32_chunks.c: these mean for the chunked form in f32 what their namesakes above do.
 struct gpu_kernel delta_f32_scan_kernel(const struct delta_net *net);
 const char *delta_f32_chunks_obstacle(const struct builder *builder, const struct delta_net *net);
 void delta_emit_f32_chunks(struct builder *builder, const struct delta_net *net, uint32_t end,

@@ -45,8 +45,6 @@ const char *delta_f32_chunks_obstacle(const struct builder *builder, const struc
 static void emit_piece(struct builder *builder, const struct delta_net *piece, struct range terms,
                        struct gpu_kernel scan) {
     const delta_arguments *arguments = &piece->arguments;
-    const uint64_t row_bytes =
-        delta_state_bytes(piece) * piece->sequences / piece->head_size * arguments->tokens;
     const uint64_t prepared_tokens = (uint64_t)THREADS / F32_TEAM_LANES * F32_CHUNK_TOKENS;
     delta_bind_keys_and_gates(builder, piece);
     bind_range(builder, ACCESS_WRITE, terms);
@@ -56,7 +54,7 @@ static void emit_piece(struct builder *builder, const struct delta_net *piece, s
                                              .grid = {(uint32_t)divide_up(arguments->tokens, prepared_tokens),
                                                       arguments->heads, piece->sequences},
                                              WITH_ARGUMENTS(*arguments),
-                                             .bytes = 2 * row_bytes + terms.bytes});
+                                             .bytes = 2 * delta_vector_bytes(piece) + terms.bytes});
 
     bind_range(builder, ACCESS_READ, terms);
     bind_range(builder, ACCESS_READ, piece->queries);
@@ -66,7 +64,8 @@ static void emit_piece(struct builder *builder, const struct delta_net *piece, s
                  &(struct dispatch){.kernel = scan,
                                     .grid = {piece->head_size / COLUMNS, arguments->heads, piece->sequences},
                                     WITH_ARGUMENTS(*arguments),
-                                    .bytes = 4 * row_bytes + 2 * delta_state_bytes(piece) * piece->sequences,
+                                    .bytes = 4 * delta_vector_bytes(piece) +
+                                             2 * delta_state_bytes(piece) * piece->sequences,
                                     .flops = delta_flops(piece)});
 }
 

@@ -226,7 +226,7 @@ bool delta_may_chunk(const struct gpu_caps *caps) {
 }
 
 // The numbers are the value columns of a workgroup of the scan, or of a team of lanes. The chunked kernels
-// leave the columns that they flag, and the last tokens, to the token-by-token one.
+// leave any columns that they flag, and the last tokens, to the token-by-token one.
 static const struct variant variants[] = {
     {"delta_tokens_1", configure_tokens, emit_tokens, &(const uint32_t){DELTA_REDO_TEAM_COLUMNS}},
     {"delta_chunked_16", configure_chunks, emit_chunks, &(const struct delta_scan_shape){16, 4},
