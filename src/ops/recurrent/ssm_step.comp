@@ -80,7 +80,9 @@ void main() {
         return; // with all the lanes that it would exchange sums with
     }
 
-    [[dont_unroll]] for (uint token = 0; token < args.tokens; token++) {
+    // The test comes last: after one at the top, lavapipe still carries out the uniform loads of a token past the end.
+    uint token = 0;
+    [[dont_unroll]] do {
         vec4 keys[VEC4S], queries[VEC4S];
         FOR_VEC4S(vec) {
             keys[vec] = load_vector(0, token, vec, in_group);
@@ -110,5 +112,5 @@ void main() {
             store_f32(args.result + u64((SEQUENCE * args.tokens + token) * all_channels + channel) * 4,
                       GATED ? silu(gate) * sum : sum);
         }
-    }
+    } while (++token < args.tokens);
 }
