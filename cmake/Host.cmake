@@ -1,6 +1,6 @@
 # The host: an unmodified llama.cpp, built outside the checkout while CMake configures.
-# Defines SCORIA_HOST_SOURCE, SCORIA_HOST_BIN, SCORIA_GGML_VERSION, SCORIA_HOST_API, host::ggml-base, host::ggml and
-# host::llama.
+# Defines SCORIA_HOST_SOURCE, SCORIA_HOST_BIN, SCORIA_GGML_VERSION, SCORIA_HOST_API, host::ggml-base, host::ggml,
+# host::llama and host::mtmd.
 set(LLAMA_CPP_SOURCE "" CACHE PATH "A llama.cpp checkout to build against, in place of the pinned release")
 set(LLAMA_CPP_RELEASE "" CACHE STRING "The pinned release: v0.9.0, which is the default, or v0.4.0")
 
@@ -29,13 +29,15 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/host")
 file(CREATE_LINK "${SCORIA_HOST_SOURCE}" "${PROJECT_BINARY_DIR}/host/src" SYMBOLIC)
 file(CREATE_LINK "${host}/build/bin" "${SCORIA_HOST_BIN}" SYMBOLIC)
 
-foreach(library ggml-base ggml llama)
+foreach(library ggml-base ggml llama mtmd)
     add_library(host::${library} SHARED IMPORTED GLOBAL)
     set_target_properties(host::${library} PROPERTIES IMPORTED_LOCATION "${SCORIA_HOST_BIN}/lib${library}.so")
 endforeach()
 target_include_directories(host::ggml-base INTERFACE "${SCORIA_HOST_SOURCE}/ggml/include")
 target_include_directories(host::llama INTERFACE "${SCORIA_HOST_SOURCE}/include")
+target_include_directories(host::mtmd INTERFACE "${SCORIA_HOST_SOURCE}/tools/mtmd")
 target_link_libraries(host::ggml INTERFACE host::ggml-base)
 target_link_libraries(host::llama INTERFACE host::ggml)
+target_link_libraries(host::mtmd INTERFACE host::llama)
 
 include("${CMAKE_CURRENT_LIST_DIR}/Environment.cmake")

@@ -21,6 +21,7 @@ from .shapes import MODELS, Metadata, Tensor, with_mtp_layer, with_skewed_router
 
 TYPE_IDS = {
     "f32": 0,
+    "f16": 1,
     "q4_0": 2,
     "q8_0": 8,
     "q4_K": 12,
