@@ -12,6 +12,7 @@ const char *domain_axes(const struct node *node) {
                                          "abc. abc. abc."};
     switch (node->op) {
     case OP_ADD:
+    case OP_ADD1:
     case OP_SUB:
     case OP_MUL:
     case OP_DIV:
@@ -26,6 +27,8 @@ const char *domain_axes(const struct node *node) {
     case OP_LEAKY_RELU:
     case OP_FILL:
     case OP_GLU:
+    case OP_SILU_BACK:
+    case OP_REPEAT_BACK:
     case OP_REPEAT:
     case OP_PAD: return "abcd abcd abcd";
     case OP_NORM:
@@ -39,6 +42,19 @@ const char *domain_axes(const struct node *node) {
     case OP_ROPE:
     case OP_ROPE_BACK:
     case OP_PAD_REFLECT_1D: return ".bcd .bcd";
+    case OP_RMS_NORM_BACK:
+    case OP_SOFT_MAX_BACK: return ".bcd .bcd .bcd";
+    case OP_CROSS_ENTROPY_LOSS:
+    case OP_COUNT_EQUAL: return ". .bcd .bcd";
+    case OP_CROSS_ENTROPY_LOSS_BACK: return ".bcd . .bcd .bcd";
+    case OP_GET_ROWS_BACK: return "ai ab b";
+    case OP_OPT_STEP_SGD: return "abcd abcd abcd";
+    case OP_OPT_STEP_ADAMW: return "abcd abcd abcd abcd abcd";
+    case OP_POOL_1D: return ".bcd .bcd";
+    case OP_POOL_2D_BACK: return "..cd ..cd ..cd";
+    case OP_TIMESTEP_EMBEDDING: return ".t t";
+    case OP_UPSCALE: return "abcd abcd";
+    case OP_POOL_2D:
     case OP_TRI:
     case OP_DIAG:
     case OP_DIAG_MASK_INF:
@@ -101,6 +117,13 @@ bool domain_contents(const struct node *node, int slot, struct contents *content
     case SLOT(OP_ROPE_BACK, 1): *contents = (struct contents){1, LAST_POSITION}; break;
     case SLOT(OP_SOFT_MAX, 1): *contents = (struct contents){-1, 1, FILL_CAUSAL_MASK, .step = 5}; break;
     case SLOT(OP_GET_ROWS, 1): *contents = below(sources[0]->ne[1]); break;
+    case SLOT(OP_GET_ROWS_BACK, 1): *contents = below(node->result->ne[1]); break;
+    case SLOT(OP_COUNT_EQUAL, 0):
+    case SLOT(OP_COUNT_EQUAL, 1): *contents = below(2); break;
+    case SLOT(OP_CROSS_ENTROPY_LOSS, 1):
+    case SLOT(OP_OPT_STEP_SGD, 2):
+    case SLOT(OP_OPT_STEP_ADAMW, 3):
+    case SLOT(OP_OPT_STEP_ADAMW, 4): *contents = (struct contents){0.1F, 0.9F}; break;
     case SLOT(OP_ADD_ID, 2): *contents = below(sources[1]->ne[1]); break;
     case SLOT(OP_SET_ROWS, 1):
         *contents = (struct contents){0, below(node->result->ne[1]).most, FILL_DISTINCT};

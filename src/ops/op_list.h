@@ -4,6 +4,7 @@
 // clang-format off
 #define OPS(X) \
     X(ADD, lower_binary) \
+    X(ADD1, lower_binary) \
     X(SUB, lower_binary) \
     X(MUL, lower_binary) \
     X(DIV, lower_binary) \
@@ -66,5 +67,25 @@
     X(CUMSUM, lower_cumsum) \
     X(OUT_PROD, lower_out_prod) \
     X(SOLVE_TRI, lower_solve_tri) \
+    X(IM2COL, lower_im2col) \
+    X(IM2COL_3D, lower_im2col) \
+    X(IM2COL_BACK, lower_im2col_back) \
+    X(COL2IM_1D, lower_col2im) \
+    X(CONV_2D_DW, lower_depthwise) \
+    X(POOL_1D, lower_pool) \
+    X(POOL_2D, lower_pool) \
+    X(POOL_2D_BACK, lower_pool_back) \
+    X(UPSCALE, lower_upscale) \
+    X(TIMESTEP_EMBEDDING, lower_timestep_embedding) \
+    X(SILU_BACK, lower_rows_back) \
+    X(RMS_NORM_BACK, lower_rows_back) \
+    X(SOFT_MAX_BACK, lower_rows_back) \
+    X(REPEAT_BACK, lower_repeat_back) \
+    X(GET_ROWS_BACK, lower_get_rows_back) \
+    X(CROSS_ENTROPY_LOSS, lower_cross_entropy) \
+    X(CROSS_ENTROPY_LOSS_BACK, lower_cross_entropy_back) \
+    X(COUNT_EQUAL, lower_count_equal) \
+    X(OPT_STEP_SGD, lower_optimiser_step) \
+    X(OPT_STEP_ADAMW, lower_optimiser_step) \
     /* end of the ops */
 // clang-format on

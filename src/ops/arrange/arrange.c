@@ -1,4 +1,4 @@
-// PAD, PAD_REFLECT_1D, ROLL, TRI, DIAG, DIAG_MASK_INF, DIAG_MASK_ZERO and ARANGE.
+// PAD, PAD_REFLECT_1D, ROLL, TRI, DIAG, DIAG_MASK_INF, DIAG_MASK_ZERO, ARANGE and TIMESTEP_EMBEDDING.
 #include "ops/arrange/arrange.h"
 
 #include <math.h>
@@ -133,6 +133,27 @@ bool lower_arange(struct builder *builder, struct node *node) {
                                   .start = node_float(node, ARANGE_WORD_START),
                                   .step = node_float(node, ARANGE_WORD_STEP)};
     struct dispatch dispatch = {.kernel = {&shader_arange}, WITH_ARGUMENTS(arguments)};
+    arguments.shape = walk_elements(builder, result.extent, 1, &dispatch);
+    builder_emit(builder, &dispatch);
+    return true;
+}
+
+bool lower_timestep_embedding(struct builder *builder, struct node *node) {
+    const struct value *timesteps = node_source(node, 0);
+    const int32_t length = node_word(node, 0), period = node_word(node, 1);
+    if (!builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") ||
+        !builder_require_type(builder, timesteps, GGML_TYPE_F32, "the list of timesteps")) {
+        return false;
+    }
+    if (length != node->result->ne[0] || period < 1) {
+        return builder_decline(builder, "the length is not the result's, or the period is below 1");
+    }
+    const struct view result = view_of(node->result);
+    timestep_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
+                                    .timesteps = bind_value(builder, ACCESS_READ, timesteps),
+                                    .timestep_stride = timesteps->nb[0],
+                                    .log_of_period = logf((float)period)};
+    struct dispatch dispatch = {.kernel = {&shader_timestep_embedding}, WITH_ARGUMENTS(arguments)};
     arguments.shape = walk_elements(builder, result.extent, 1, &dispatch);
     builder_emit(builder, &dispatch);
     return true;

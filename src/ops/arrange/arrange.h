@@ -35,4 +35,12 @@ SHARED_STRUCT(arange_arguments) {
     f32 start, step;
 };
 
+SHARED_STRUCT(timestep_arguments) {
+    walk shape;
+    strided result;
+    u64 timesteps, timestep_stride;
+    f32 log_of_period;
+    u32 padding;
+};
+
 #endif

@@ -272,6 +272,25 @@ bool lower_repeat(struct builder *builder, struct node *node) {
     return true;
 }
 
+// Elements of 8 bytes that are not packed cannot be recut, so their halves are moved in turn.
+static bool emit_in_halves(struct builder *builder, struct copy copy) {
+    bool is_packed = true;
+    for (const struct view *view = copy.views; view < copy.views + copy.count; view++) {
+        is_packed &= view->extent[0] == 1 || view->stride[0] == sizeof(int64_t);
+    }
+    if (is_packed || ggml_type_size(copy.views[0].type) != sizeof(int64_t)) {
+        return false;
+    }
+    for (int half = 0; half < 2; half++) {
+        for (struct view *view = copy.views; view < copy.views + copy.count; view++) {
+            view->type = GGML_TYPE_I32;
+            view->address += half * sizeof(int32_t);
+        }
+        emit(builder, copy);
+    }
+    return true;
+}
+
 // One dispatch, because two would interleave their writes and so need a barrier between them.
 bool lower_concat(struct builder *builder, struct node *node) {
     const struct value *target = node->result, *first = node_source(node, 0), *second = node_source(node, 1);
@@ -284,6 +303,9 @@ bool lower_concat(struct builder *builder, struct node *node) {
         return builder_decline(builder, "the operands are not joined along axis %d", axis);
     }
     struct copy copy = {{view_of(target), view_of(first), view_of(second)}, .count = 3, .axis = axis};
+    if (emit_in_halves(builder, copy)) {
+        return true;
+    }
     if (!reduce_to_bits(builder, &copy)) {
         return false;
     }

@@ -77,7 +77,8 @@ struct operand {
 
 static uint32_t operation_of(enum op op) {
     switch (op) {
-    case OP_ADD: return BINARY_ADD;
+    case OP_ADD:
+    case OP_ADD1: return BINARY_ADD;
     case OP_SUB: return BINARY_SUB;
     case OP_MUL: return BINARY_MUL;
     default: return BINARY_DIV;

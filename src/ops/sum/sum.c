@@ -1,10 +1,11 @@
-// SUM_ROWS, MEAN, SUM, ARGMAX and CUMSUM.
+// SUM_ROWS, MEAN, SUM, ARGMAX, CUMSUM and COUNT_EQUAL.
 #include "ops/sum/sum.h"
 
 #include "ops/table.h"
 #include "shaders.h"
 
 #define CUMSUM_MOST_THREADS 1024
+#define COUNT_EQUAL_THREADS 512
 
 // Reduces each row to one element: its sum or, for an i32 result, the column of its largest value.
 static bool emit(struct builder *builder, struct view result, struct view source, float divided_by) {
@@ -83,5 +84,22 @@ bool lower_cumsum(struct builder *builder, struct node *node) {
     arguments.totals = bind_range(builder, ACCESS_READ, totals);
     arguments.result = bind_view(builder, ACCESS_WRITE, &views[0]);
     builder_emit(builder, &dispatch);
+    return true;
+}
+
+bool lower_count_equal(struct builder *builder, struct node *node) {
+    const struct value *first = node_source(node, 0), *second = node_source(node, 1);
+    const uint32_t threads = builder_threads(builder, COUNT_EQUAL_THREADS);
+    if (!builder_require_type(builder, node->result, GGML_TYPE_I64, "the result") ||
+        !builder_require_type(builder, first, GGML_TYPE_I32, "the first operand") ||
+        !builder_require_type(builder, second, GGML_TYPE_I32, "the second operand") ||
+        !builder_require_few_terms(builder, divide_up(value_elements(first), threads))) {
+        return false;
+    }
+    const count_equal_arguments arguments = {.shape = walk_shape(view_of(first).extent),
+                                             .result = bind_value(builder, ACCESS_WRITE, node->result),
+                                             .first = bind_strided(builder, ACCESS_READ, first),
+                                             .second = bind_strided(builder, ACCESS_READ, second)};
+    builder_emit(builder, &(struct dispatch){{&shader_count_equal, threads}, WITH_ARGUMENTS(arguments)});
     return true;
 }

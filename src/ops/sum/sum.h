@@ -22,4 +22,10 @@ SHARED_STRUCT(cumsum_arguments) {
     u64 totals; // f32 [segments, rows]
 };
 
+SHARED_STRUCT(count_equal_arguments) {
+    walk shape;
+    u64 result;
+    strided first, second;
+};
+
 #endif
