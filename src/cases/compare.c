@@ -115,7 +115,11 @@ double compare_tolerance(const struct ggml_tensor *node) {
     case OP_MUL_MAT:
     case OP_MUL_MAT_ID:
     case OP_OUT_PROD:
+    case OP_CONV_2D:
+    case OP_CONV_3D:
+    case OP_CONV_TRANSPOSE_2D:
     case OP_FLASH_ATTN_EXT: return 5e-4;
+    case OP_CONV_TRANSPOSE_1D: return node->src[0]->type == GGML_TYPE_F32 ? 1e-7 : 5e-4;
     case OP_SOFT_MAX:
     case OP_LIGHTNING_INDEXER: return 1e-6;
     default: break;

@@ -50,6 +50,16 @@ const char *domain_axes(const struct node *node) {
     case OP_GET_ROWS_BACK: return "ai ab b";
     case OP_OPT_STEP_SGD: return "abcd abcd abcd";
     case OP_OPT_STEP_ADAMW: return "abcd abcd abcd abcd abcd";
+    // A convolution takes any number of places, so they shrink by themselves.
+    case OP_IM2COL: return node->words[6] ? ".xyn ...o ...n" : ".xn ..o ..n";
+    case OP_IM2COL_3D: return ".xy";
+    case OP_IM2COL_BACK: return node->words[6] ? "uv.n .xyn ...o" : "u.n .xn ..o";
+    case OP_COL2IM_1D: return "u .x";
+    case OP_CONV_2D: return "xyon ..co ..cn";
+    case OP_CONV_3D: return "xyz";
+    case OP_CONV_2D_DW: return "xycn ...c ..cn";
+    case OP_CONV_TRANSPOSE_1D: return ".o .oc .c";
+    case OP_CONV_TRANSPOSE_2D: return "..on ..oc ..cn";
     case OP_POOL_1D: return ".bcd .bcd";
     case OP_POOL_2D_BACK: return "..cd ..cd ..cd";
     case OP_TIMESTEP_EMBEDDING: return ".t t";

@@ -241,3 +241,17 @@ bool ssm_conv_reference(const struct ggml_tensor *node, float *const sources[], 
     }
     return true;
 }
+
+// The sources are the gradient and the output. The CPU backend stops at a bias for ALiBi, which changes nothing.
+bool soft_max_back_reference(const struct ggml_tensor *node, float *const sources[], double *result) {
+    for (int64_t first = 0; first < ggml_nelements(node); first += node->ne[0]) {
+        double expected = 0;
+        for (int64_t i = first; i < first + node->ne[0]; i++) {
+            expected += (double)sources[0][i] * sources[1][i];
+        }
+        for (int64_t i = first; i < first + node->ne[0]; i++) {
+            result[i] = float64_parameter(node, 0) * (sources[0][i] - expected) * sources[1][i];
+        }
+    }
+    return true;
+}

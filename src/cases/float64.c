@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cases/attention.h"
+#include "cases/convolution.h"
 #include "cases/delta.h"
 #include "cases/elements.h"
 #include "cases/elementwise.h"
@@ -218,6 +219,14 @@ static float64_reference *reference_of(const struct ggml_tensor *node) {
     case OP_CONT:
     case OP_DUP: return copy_reference;
     case OP_CONCAT: return concat_reference;
+    case OP_IM2COL:
+    case OP_IM2COL_3D:
+    case OP_CONV_2D:
+    case OP_CONV_3D:
+    case OP_CONV_2D_DW: return convolution_reference;
+    case OP_CONV_TRANSPOSE_1D:
+    case OP_CONV_TRANSPOSE_2D: return transposed_convolution_reference;
+    case OP_SOFT_MAX_BACK: return soft_max_back_reference;
     case OP_SSM_CONV: return ssm_conv_reference;
     default: return function_is_known(node) ? unary_reference : NULL;
     }

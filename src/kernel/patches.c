@@ -19,6 +19,15 @@ struct patches patches_of_pixels(const struct value *image, int rank, int64_t ch
     return patches;
 }
 
+bool patches_are_padded(const struct patches *patches) {
+    bool is_padded = false;
+    for (const struct patches_axis *axis = patches->axes; axis < patches->axes + 3; axis++) {
+        is_padded |=
+            axis->padding > 0 || (axis->places - 1) * axis->step + patches_span(axis) - axis->padding > axis->size;
+    }
+    return is_padded;
+}
+
 bool patches_check(struct builder *builder, const struct patches *patches) {
     if (value_is_empty(patches->image) || value_bytes(patches->image) > UINT32_MAX) {
         return builder_decline(builder, "the image is empty, or spans 4 GiB or more");

@@ -47,6 +47,14 @@ static inline int64_t patches_places(const struct patches *patches) {
     return patches->axes[0].places * patches->axes[1].places * patches->axes[2].places;
 }
 
+// The pixels from a patch's first tap to its last.
+static inline int64_t patches_span(const struct patches_axis *axis) {
+    return (axis->taps - 1) * axis->dilation + 1;
+}
+
+// Whether some tap lies outside the image.
+bool patches_are_padded(const struct patches *patches);
+
 // The image is [x, channels, batch], [x, y, channels, batch] or [x, y, z, channels * batch], by its `rank`.
 // Each patch is one pixel.
 struct patches patches_of_pixels(const struct value *image, int rank, int64_t channels);

@@ -23,6 +23,8 @@
     X(ADD, fuse_ssm_step) \
     X(GLU, fuse_ssm_step) \
     CHAIN_OPS(AT_STEP, X, fuse_moe_combine) \
+    CHAIN_OPS(AT_STEP, X, fuse_convolution) \
+    X(MUL_MAT, fuse_convolution) \
     CHAIN_OPS(AT_STEP, X, fuse_matmul) \
     X(GLU, fuse_gated_matmul) \
     X(MUL_MAT, fuse_hyper_site) \

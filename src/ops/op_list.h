@@ -71,6 +71,10 @@
     X(IM2COL_3D, lower_im2col) \
     X(IM2COL_BACK, lower_im2col_back) \
     X(COL2IM_1D, lower_col2im) \
+    X(CONV_2D, lower_direct_convolution) \
+    X(CONV_3D, lower_direct_convolution) \
+    X(CONV_TRANSPOSE_1D, lower_transposed_convolution) \
+    X(CONV_TRANSPOSE_2D, lower_transposed_convolution) \
     X(CONV_2D_DW, lower_depthwise) \
     X(POOL_1D, lower_pool) \
     X(POOL_2D, lower_pool) \

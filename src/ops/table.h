@@ -22,5 +22,5 @@ lowering *table_find_op(enum op op);
 extern const struct fusion_rule table_fusions[];
 
 // The families that have variants, and a list of them that ends with NULL.
-extern const struct family attention_family, delta_family, indexer_family, matmul_family;
+extern const struct family attention_family, delta_family, implicit_family, indexer_family, matmul_family;
 extern const struct family *const table_families[];

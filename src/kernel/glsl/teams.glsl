@@ -5,6 +5,10 @@
 layout(constant_id = TEAM_CONSTANT) const uint TEAM = 1;
 
 #define TEAM_LANE (LANE % TEAM)
+// Four turns are unrolled, so that their loads are in flight together. So `term` may be past `count`.
+#define FOR_TERMS(term, count) \
+    for (uint first = TEAM_LANE; first < (count); first += 4 * TEAM) \
+        [[unroll]] for (uint turn = 0, term = first; turn < 4; turn++, term += TEAM)
 #define ACROSS_TEAM(value, combined) \
     [[unroll]] for (uint distance = 1; distance < TEAM; distance *= 2) { \
         const float other = subgroupShuffleXor(value, distance); \

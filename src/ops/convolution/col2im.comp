@@ -1,5 +1,6 @@
 #version 460
-// Each pixel adds up the taps that fall on it.
+// Each pixel adds up the taps that fall on it. A thread takes one pixel of COL2IM_CHANNELS channels, which share
+// the search for those taps.
 #include "ops/convolution/im2col.h"
 #define ARGUMENTS col2im_arguments
 #include "kernel/glsl/kernel.glsl"
@@ -7,17 +8,17 @@
 
 layout(constant_id = IM2COL_SOURCE_TYPE_CONSTANT) const uint SOURCE_TYPE = ELEMENT_F32;
 layout(constant_id = IM2COL_RESULT_TYPE_CONSTANT) const uint RESULT_TYPE = ELEMENT_F32;
+layout(constant_id = COL2IM_TURNS_CONSTANT) const uint TURNS_ACROSS = 1;
+layout(constant_id = COL2IM_TURNS_CONSTANT + 1) const uint TURNS_DOWN = 1;
 
-// Without dilation, only every `step`th tap can fall on a pixel.
-#define FOR_TAPS(tap, axis, padded) \
-    for (uint tap = axis.dilation == 1 ? remainder(max(padded, 0), axis.step) : 0; tap < axis.taps; \
-         tap += axis.dilation == 1 ? axis.step.value : 1)
-
-// Returns whether the tap of some place falls on the pixel. `offset` is that tap's, or else 0.
-bool find_tap(col2im_axis axis, int padded, uint tap, out u64 offset) {
+// Returns whether the turn's tap of some place falls on the pixel. `offset` is that tap's, or else 0. Without
+// dilation only every `step`th tap can, and the turns skip the others.
+bool find_tap(col2im_axis axis, uint pixel, uint turn, out uint offset) {
+    const int padded = int(pixel) + axis.padding;
+    const uint tap = axis.dilation == 1 ? remainder(max(padded, 0), axis.step) + turn * axis.step.value : turn;
     const int distance = padded - int(tap * axis.dilation);
     const uint place = quotient(max(distance, 0), axis.step);
-    const bool falls = int(place * axis.step.value) == distance && place < axis.places;
+    const bool falls = tap < axis.taps && int(place * axis.step.value) == distance && place < axis.places;
     offset = falls ? tap * axis.tap_stride + place * axis.place_stride : 0;
     return falls;
 }
@@ -27,17 +28,25 @@ void main() {
     if (!walk_index(1, index)) {
         return;
     }
-    const u64 columns = args.columns + index.z * args.channel_stride + index.w * args.batch_stride;
-    const ivec2 padded = ivec2(index.xy) + ivec2(args.axes[0].padding, args.axes[1].padding);
-    float sum = 0;
-    FOR_TAPS(down, args.axes[1], padded.y) {
-        u64 row, column;
-        const bool has_row = find_tap(args.axes[1], padded.y, down, row);
-        FOR_TAPS(across, args.axes[0], padded.x) {
-            const bool has_column = find_tap(args.axes[0], padded.x, across, column);
-            const float value = load_element(SOURCE_TYPE, columns + row + column);
-            sum += has_row && has_column ? value : 0;
+    index.z *= COL2IM_CHANNELS;
+    const u64 columns = args.columns + index.w * args.batch_stride;
+    float sums[COL2IM_CHANNELS];
+    FOR(i, COL2IM_CHANNELS) { sums[i] = 0; }
+    for (uint down = 0; down < TURNS_DOWN; down++) {
+        uint row, column;
+        const bool has_row = find_tap(args.axes[1], index.y, down, row);
+        for (uint across = 0; across < TURNS_ACROSS; across++) {
+            const bool has_column = find_tap(args.axes[0], index.x, across, column);
+            FOR(i, COL2IM_CHANNELS) {
+                const float value = load_element(SOURCE_TYPE, columns + (row + column + min(index.z + i, args.channels - 1) * args.channel_stride));
+                sums[i] += has_row && has_column ? value : 0;
+            }
         }
     }
-    store_element(RESULT_TYPE, address_of(args.result, index), sum);
+    const u64 target = address_of(args.result, index);
+    FOR(i, COL2IM_CHANNELS) {
+        if (index.z + i < args.channels) {
+            store_element(RESULT_TYPE, target + i * args.result.stride[2], sums[i]);
+        }
+    }
 }

@@ -1,6 +1,6 @@
 #version 460
-// Convolves each channel with a kernel of its own. A thread takes ROWS results below each other, which share the
-// loads of the weights.
+// Convolves each channel with a kernel of its own. A thread takes ROWS results below each other, and loads a pixel
+// once for all of them.
 #include "ops/convolution/depthwise.h"
 #define ARGUMENTS depthwise_arguments
 #include "kernel/glsl/kernel.glsl"
@@ -13,6 +13,11 @@ layout(constant_id = DEPTHWISE_CHANNELS_FIRST_CONSTANT) const bool CHANNELS_FIRS
 layout(constant_id = DEPTHWISE_ROWS_CONSTANT) const uint ROWS = 1;
 layout(constant_id = DEPTHWISE_TAPS_ACROSS_CONSTANT) const uint TAPS_ACROSS = 3;
 layout(constant_id = DEPTHWISE_TAPS_DOWN_CONSTANT) const uint TAPS_DOWN = 3;
+layout(constant_id = DEPTHWISE_STEP_DOWN_CONSTANT) const uint STEP_DOWN = 1;
+
+// The taps along y are taken in runs of this many. With more than one row there is one run, and no dilation.
+const uint RUN = TAPS_DOWN <= DEPTHWISE_MOST_UNROLLED_TAPS ? TAPS_DOWN : 1;
+const uint PIXELS = (ROWS - 1) * STEP_DOWN + RUN;
 
 void main() {
     uvec4 index;
@@ -21,21 +26,32 @@ void main() {
     }
     index = CHANNELS_FIRST ? index.yzxw : index;
     index.y *= ROWS;
+    const Pixel corner = corner_of(uvec4(index.xy, 0, index.w));
+    const uint plane = corner.offset + index.z * args.patches.channel_stride;
+    const u64 kernel = args.kernel + index.z * args.kernel_stride[2];
     float sums[ROWS];
     FOR(row, ROWS) { sums[row] = 0; }
-    for (uint down = 0; down < TAPS_DOWN; down++) {
+    for (uint first = 0; first < TAPS_DOWN; first += RUN) {
         for (uint across = 0; across < TAPS_ACROSS; across++) {
-            const uint offset = across * args.kernel_stride[0] + down * args.kernel_stride[1] + index.z * args.kernel_stride[2];
-            const float weight = load_element(KERNEL_TYPE, args.kernel + offset);
-            const Pixel reach = reach_of(uvec4(across, down, 0, index.z));
-            FOR(row, ROWS) {
-                sums[row] += weight * load_tap(IMAGE_TYPE, corner_of(uvec4(index.x, index.y + row, 0, index.w)), reach);
+            const uint x = across * args.patches.axes[0].dilation;
+            float pixels[PIXELS];
+            FOR(i, PIXELS) {
+                const uint y = (first + i) * args.patches.axes[1].dilation;
+                pixels[i] = 0;
+                if (all(lessThan(corner.position.xy + uvec2(x, y), PATCH_AXES(size).xy))) {
+                    pixels[i] = load_element(IMAGE_TYPE, args.patches.image + (plane + x * args.patches.axes[0].stride + y * args.patches.axes[1].stride));
+                }
+            }
+            FOR(down, RUN) {
+                const float weight = load_element(KERNEL_TYPE, kernel + (across * args.kernel_stride[0] + (first + down) * args.kernel_stride[1]));
+                FOR(row, ROWS) { sums[row] = fma(weight, pixels[row * STEP_DOWN + down], sums[row]); }
             }
         }
     }
+    const u64 target = address_of(args.result, index);
     FOR(row, ROWS) {
         if (index.y + row < args.patches.axes[1].places.value) {
-            store_f32(address_of(args.result, index + uvec4(0, row, 0, 0)), sums[row]);
+            store_f32(target + row * args.result.stride[1], sums[row]);
         }
     }
 }

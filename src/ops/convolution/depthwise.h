@@ -9,6 +9,9 @@
 #define DEPTHWISE_ROWS_CONSTANT 3
 #define DEPTHWISE_TAPS_ACROSS_CONSTANT 4
 #define DEPTHWISE_TAPS_DOWN_CONSTANT 5
+#define DEPTHWISE_STEP_DOWN_CONSTANT 6
+
+#define DEPTHWISE_MOST_UNROLLED_TAPS 7 // along y
 
 SHARED_STRUCT(depthwise_arguments) {
     walk shape; // [x, runs of rows, channels, batch], or with the channels first

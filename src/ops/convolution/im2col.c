@@ -11,46 +11,78 @@
 enum { COL2IM_WORD_STEP, COL2IM_WORD_CHANNELS, COL2IM_WORD_PADDING };
 enum { BACK_WORD_IS_2D = 6 };
 
+static void emit(struct builder *builder, const struct patches *patches, const struct value *result) {
+    im2col_arguments arguments = {.patches = patches_bind(builder, patches),
+                                  .result = bind_value(builder, ACCESS_WRITE, result)};
+    struct dispatch dispatch = {.kernel = {&shader_im2col,
+                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = patches->image->type,
+                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
+                                WITH_ARGUMENTS(arguments),
+                                .bytes = 2 * sizeof(float) * value_elements(result)};
+    const uint64_t extent[4] = {result->ne[0], divide_up(patches->axes[0].places, IM2COL_RUN),
+                                patches->axes[1].places, patches->axes[2].places * patches->batch};
+    arguments.shape = walk_elements(builder, extent, 1, &dispatch);
+    builder_emit(builder, &dispatch);
+}
+
 bool lower_im2col(struct builder *builder, struct node *node) {
-    const struct value *result = node->result;
     struct patches patches;
     if (!patches_read(builder, node, &patches)) {
         return false;
     }
-    if (!value_is_contiguous(result)) {
+    if (!value_is_contiguous(node->result)) {
         return builder_decline(builder, "the result is not contiguous");
     }
-    im2col_arguments arguments = {.patches = patches_bind(builder, &patches),
-                                  .result = bind_value(builder, ACCESS_WRITE, result)};
-    struct dispatch dispatch = {.kernel = {&shader_im2col,
-                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = patches.image->type,
-                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = 2 * sizeof(float) * value_elements(result)};
-    const uint64_t extent[4] = {result->ne[0], divide_up(patches.axes[0].places, IM2COL_RUN),
-                                patches.axes[1].places, patches.axes[2].places * patches.batch};
-    arguments.shape = walk_elements(builder, extent, 1, &dispatch);
-    builder_emit(builder, &dispatch);
+    emit(builder, &patches, node->result);
+    return true;
+}
+
+bool im2col_as_matrix(struct builder *builder, struct patches kernel, struct value *matrix) {
+    for (struct patches_axis *axis = kernel.axes; axis < kernel.axes + 3; axis++) {
+        axis->taps = axis->size;
+        axis->places = 1;
+    }
+    if (!patches_check(builder, &kernel)) {
+        return false;
+    }
+    const int64_t shape[4] = {patches_length(&kernel), kernel.batch};
+    if (value_is_contiguous(kernel.image)) {
+        const struct value packed = value_packed(kernel.image->type, shape, 0);
+        *matrix = value_laid_over(&packed, kernel.image);
+    } else {
+        *matrix = builder_temporary_value(builder, kernel.image->type, shape);
+        emit(builder, &kernel, matrix);
+    }
     return true;
 }
 
 bool col2im_emit(struct builder *builder, col2im_arguments arguments, const struct value *columns,
                  const struct view *result) {
+    struct dispatch dispatch = {.kernel = {&shader_col2im,
+                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = columns->type,
+                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
+                                WITH_ARGUMENTS(arguments)};
     uint64_t terms = 1;
-    for (const col2im_axis *axis = arguments.axes; axis < arguments.axes + 2; axis++) {
-        terms *= axis->dilation == 1 ? divide_up(axis->taps, axis->step.value) : axis->taps;
+    for (int i = 0; i < 2; i++) {
+        const col2im_axis *axis = &arguments.axes[i];
+        const uint32_t turns = axis->dilation == 1 ? divide_up(axis->taps, axis->step.value) : axis->taps;
+        dispatch.kernel.constants[COL2IM_TURNS_CONSTANT + i] = turns;
+        terms *= turns;
+    }
+    if (value_bytes(columns) > UINT32_MAX) {
+        return builder_decline(builder, "the columns span 4 GiB or more");
     }
     if (!builder_require_few_terms(builder, terms)) {
         return false;
     }
     arguments.result = bind_view(builder, ACCESS_WRITE, result);
     arguments.columns = bind_value(builder, ACCESS_READ, columns);
-    struct dispatch dispatch = {.kernel = {&shader_col2im,
-                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = columns->type,
-                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = (terms + 1) * sizeof(float) * view_elements(result)};
-    arguments.shape = walk_blocks(builder, result->extent, COL2IM_ROW_THREADS, &dispatch);
+    arguments.channels = (u32)result->extent[2];
+    const uint64_t *extent = result->extent;
+    arguments.shape = walk_blocks(
+        builder, (uint64_t[]){extent[0], extent[1], divide_up(extent[2], COL2IM_CHANNELS), extent[3]},
+        COL2IM_ROW_THREADS, &dispatch);
+    dispatch.bytes = (terms + 1) * sizeof(float) * view_elements(result);
     builder_emit(builder, &dispatch);
     return true;
 }
@@ -62,7 +94,7 @@ static bool emit_patches_back(struct builder *builder, const struct patches *pat
         value_rows(columns) != patches_places(patches) * patches->batch) {
         return builder_decline(builder, "the columns do not have a row for each patch");
     }
-    col2im_arguments arguments = {.channel_stride = patches_taps(patches) * columns->nb[0],
+    col2im_arguments arguments = {.channel_stride = (u32)(patches_taps(patches) * columns->nb[0]),
                                   .batch_stride = columns->nb[rank + 1]};
     struct view result = {patches->image->type,
                           value_address(patches->image),
@@ -70,8 +102,7 @@ static bool emit_patches_back(struct builder *builder, const struct patches *pat
                           {[2] = patches->channel_stride, patches->batch_stride}};
     for (int i = 0; i < 2; i++) {
         const struct patches_axis *axis = &patches->axes[i];
-        arguments.axes[i] = (col2im_axis){columns->nb[0] * (i ? patches->axes[0].taps : 1),
-                                          columns->nb[1 + i],
+        arguments.axes[i] = (col2im_axis){(u32)(columns->nb[0] * (i ? patches->axes[0].taps : 1)), (u32)columns->nb[1 + i],
                                           (u32)axis->taps,
                                           (u32)axis->places,
                                           (u32)axis->dilation,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "cases/variant_case.h"
+#include "ops/matmul/implicit.h"
 #include "ops/matmul/kernels.h"
 
 #define EXPERTS 3
@@ -274,4 +275,60 @@ void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, vo
     matmul->result = case_value(c, build_matmul(c, weights, input, ids, matmul));
     weights_format(&c->builder, matmul->weights, &matmul->format);
     c->is_cold = true;
+}
+
+// Fills in the patches and the filters of a CONV_3D node.
+static void describe_implicit(struct variant_case *c, const struct ggml_tensor *node, int64_t channels,
+                              struct implicit_gemm *gemm) {
+    const struct value *kernel = case_value(c, node->src[0]);
+    gemm->patches = patches_of_pixels(case_value(c, node->src[1]), 3, channels);
+    for (int i = 0; i < 3; i++) {
+        struct patches_axis *axis = &gemm->patches.axes[i];
+        *axis = (struct patches_axis){axis->size,         axis->stride,           kernel->ne[i],         node->ne[i],
+                                      node->op_params[i], node->op_params[6 + i], node->op_params[3 + i]};
+    }
+    const struct value filters =
+        value_packed(kernel->type, (int64_t[4]){patches_length(&gemm->patches), kernel->ne[3] / channels}, 0);
+    gemm->filters = value_laid_over(&filters, kernel);
+}
+
+// Two images, with a little more than one workgroup's places and filters, and a few steps of K.
+void implicit_self_test_case(struct variant_case *c, const void *problem, void *configured,
+                             void *small_problem) {
+    const struct implicit_gemm *original = problem;
+    const struct implicit_config *config = configured;
+    struct implicit_gemm *gemm = small_problem;
+    struct seeded_case *seeded = &c->seeded;
+    const uint32_t *constants = config->kernel.constants;
+    const int padding = (int)constants[IMPLICIT_PADDED_CONSTANT], filters = (int)config->block_columns + 3;
+    const int channels = constants[IMPLICIT_WIDE_FILTERS_CONSTANT] ? 22 : 23, batch = 2;
+    const float peak = 4 / sqrtf(12.0F * (float)channels);
+    struct ggml_tensor *kernel = CASE_INPUT(seeded, {3, 2, 2, (int64_t)channels * filters}, original->filters.type,
+                                            .least = -peak, .most = peak);
+    struct ggml_tensor *image = CASE_INPUT(seeded, {config->block_rows / 4 + 5, 4, 3, (int64_t)channels * batch},
+                                           original->patches.image->type);
+    struct ggml_tensor *sums = ggml_conv_3d_direct(seeded->context, kernel, image, 2, 1, 1, padding, padding,
+                                                   padding, 1, 2, 1, channels, batch, filters);
+    *gemm = (struct implicit_gemm){.epilogue = original->epilogue};
+    describe_implicit(c, sums, channels, gemm);
+    struct ggml_tensor *result = build_epilogue(
+        c, ggml_reshape_2d(seeded->context, sums, patches_places(&gemm->patches), sums->ne[3]), &gemm->epilogue);
+    case_output(seeded, result);
+    gemm->result = case_value(c, result);
+}
+
+// A kernel of 2x2 on an image that is 64 places wide.
+void implicit_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
+    struct implicit_gemm *gemm = problem;
+    struct seeded_case *seeded = &c->seeded;
+    const int channels = (int)divide_up(key->sizes[IMPLICIT_KEY_K], 4), filters = (int)key->sizes[IMPLICIT_KEY_COLUMNS];
+    const int padding = (int)key->sizes[IMPLICIT_KEY_PADDED];
+    const int64_t height = (int64_t)divide_up(key->sizes[IMPLICIT_KEY_ROWS], 64) + 1;
+    struct ggml_tensor *kernel = CASE_INPUT(seeded, {2, 2, 1, (int64_t)channels * filters}, key->type);
+    struct ggml_tensor *image = CASE_INPUT(seeded, {65 - 2 * padding, height, 1, channels});
+    struct ggml_tensor *sums =
+        ggml_conv_3d_direct(seeded->context, kernel, image, 1, 1, 1, padding, 0, 0, 1, 1, 1, channels, 1, filters);
+    *gemm = (struct implicit_gemm){.result = case_value(c, sums),
+                                   .least_precision = (enum input_type)key->sizes[IMPLICIT_KEY_PRECISION]};
+    describe_implicit(c, sums, channels, gemm);
 }

@@ -131,6 +131,15 @@ const char *gemm_configure_dot_int8(const struct gpu_caps *caps, const struct ma
 const char *gemm_configure_coopmat_int8(const struct gpu_caps *caps, const struct matmul *matmul,
                                         const struct gemm_shape *shape, struct matmul_config *config);
 
+// implicit.c
+struct implicit_config {
+    struct gpu_kernel kernel;
+    uint32_t block_rows, block_columns;
+};
+
+// variants.c: 12, 16, 24, 32, 48, 64, 96, ...
+uint64_t round_to_half_octave(uint64_t size);
+
 // case.c
 // The sizes of a tuning key. Tokens are those of each matrix or, if routed, of all; USED is 0 unless routed.
 // GEMV is 0 unless only the GEMV kernel's variants are ranked.
@@ -139,6 +148,10 @@ void matmul_self_test_case(struct variant_case *c, const void *problem, void *co
                            void *small_problem);
 uint32_t matmul_modes(const void *problem, const void *config);
 void matmul_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem);
+enum { IMPLICIT_KEY_K, IMPLICIT_KEY_ROWS, IMPLICIT_KEY_COLUMNS, IMPLICIT_KEY_PADDED, IMPLICIT_KEY_PRECISION };
+void implicit_self_test_case(struct variant_case *c, const void *problem, void *configured,
+                             void *small_problem);
+void implicit_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem);
 
 // emit.c
 void matmul_emit(struct builder *builder, const struct matmul *matmul, const struct matmul_config *config);

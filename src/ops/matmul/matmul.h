@@ -6,6 +6,7 @@
 // expert, and a result column for each pair of a token and one of its slots, the places of its experts.
 #pragma once
 
+#include "kernel/patches.h"
 #include "kernel/weights.h"
 #include "ops/matmul/epilogue.h"
 #include "ops/matmul/prologue.h"
@@ -51,3 +52,22 @@ bool matmul_emit_norm(struct builder *builder, const struct value *source, float
 
 // Chooses kernels and emits their dispatches.
 void matmul_lower(struct builder *builder, const struct matmul *matmul);
+
+// A GEMM with im2col as its prologue, whose kernels gather the patches from the image:
+//
+//   result[places, filters, batch] = epilogue(patches[K, places] x filters[K, filters])
+struct implicit_gemm {
+    struct patches patches;
+    struct value filters;       // a matrix of floats, with any strides
+    const struct value *result; // packed f32, in any shape
+    bool columns_span_batch;    // the result is [places, batch, filters], as that of a MUL_MAT is
+    enum input_type least_precision;
+    struct epilogue epilogue; // a chain alone
+};
+
+static inline uint64_t implicit_gemm_column_rows(const struct implicit_gemm *gemm) {
+    return (uint64_t)(patches_places(&gemm->patches) * (gemm->columns_span_batch ? gemm->patches.batch : 1));
+}
+
+// Chooses a kernel and emits its dispatch, or declines.
+bool implicit_gemm_lower(struct builder *builder, const struct implicit_gemm *gemm);

@@ -111,10 +111,9 @@ static const struct variant *preferred(const struct builder *builder, const void
     return caps->tier == GPU_TIER_PORTABLE && caps->int8_dot ? first_of_route(GEMM_DOT_INT8) : NULL;
 }
 
-// 12, 16, 24, 32, 48, 64, 96, ...
-static uint64_t round_tokens(uint64_t tokens) {
-    const uint64_t power = power_of_two_at_least(tokens);
-    return tokens <= power / 4 * 3 ? power / 4 * 3 : power;
+uint64_t round_to_half_octave(uint64_t size) {
+    const uint64_t power = power_of_two_at_least(size);
+    return size <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
 // Dense matmuls that share an input run in one level, and fill the device together. So they are ranked as
@@ -141,7 +140,7 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
         return false;
     }
     const struct value *weights = matmul->weights;
-    const uint64_t tokens = min_u64(round_tokens(matmul_tokens(matmul)), MAX_TIMED_TOKENS);
+    const uint64_t tokens = min_u64(round_to_half_octave(matmul_tokens(matmul)), MAX_TIMED_TOKENS);
     const uint64_t used = matmul->ids ? (uint64_t)matmul->ids->ne[0] : 0;
     const uint64_t matrices =
         matmul->ids ? (uint64_t)weights->ne[2] : (uint64_t)value_rows(matmul->input) / matmul_tokens(matmul);

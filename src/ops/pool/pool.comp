@@ -19,10 +19,10 @@ void main() {
                          uvec2(args.window.padding[0], args.window.padding[1]);
     const float neutral = KIND == POOL_MAX ? -uintBitsToFloat(0x7f7fffffu) : 0;
     float value = neutral, count = 0;
-    for (uint term = TEAM_LANE; term < args.row_terms.value * args.window.taps[1]; term += TEAM) {
+    FOR_TERMS(term, args.row_terms.value * args.window.taps[1]) {
         const uint row = quotient(term, args.row_terms);
         const uvec2 position = corner + uvec2((term - row * args.row_terms.value) * WIDTH, row);
-        const bool is_inside = all(lessThan(position, size));
+        const bool is_inside = row < args.window.taps[1] && all(lessThan(position, size));
         const vec4 taps = load_elements(TYPE, WIDTH, address_of(args.image, uvec4(is_inside ? position : uvec2(0), index.zw)));
         FOR(i, WIDTH) {
             const float tap = is_inside ? taps[i] : neutral;
