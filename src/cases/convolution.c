@@ -65,8 +65,8 @@ bool convolution_reference(const struct ggml_tensor *node, float *const sources[
     }
     const struct geometry g = geometry_of(node, op == OP_CONV_3D ? 3 : 2, node->ne);
     const int64_t length = g.tap_count * (op == OP_CONV_2D_DW ? 1 : g.channels);
-    const int64_t filters = ggml_nelements(node->src[0]) / length;
-    double *patch = malloc(g.tap_count * g.channels * sizeof *patch);
+    const int64_t filters = op == OP_CONV_3D ? node->op_params[11] : node->ne[2];
+    double *patch = calloc(g.tap_count * g.channels + 1, sizeof *patch);
     for (int64_t place = 0; patch && place < ggml_nelements(node) / filters; place++) {
         read_patch(&g, sources[1], place, patch);
         for (int64_t filter = 0; filter < filters; filter++) {

@@ -22,9 +22,9 @@
     X(CreateSemaphore) X(CreateShaderModule) X(DestroyBuffer) X(DestroyCommandPool) X(DestroyDevice) \
     X(DestroyEvent) X(DestroyPipeline) X(DestroyPipelineLayout) X(DestroyQueryPool) X(DestroySemaphore) \
     X(DestroyShaderModule) X(EndCommandBuffer) X(FreeMemory) X(GetBufferDeviceAddress) \
-    X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetEventStatus) X(GetPipelineExecutableStatisticsKHR) \
-    X(GetQueryPoolResults) X(GetSemaphoreCounterValue) X(MapMemory) X(QueueSubmit) X(ResetEvent) \
-    X(WaitSemaphores)
+    X(GetBufferMemoryRequirements) X(GetDeviceQueue) X(GetEventStatus) X(GetMemoryHostPointerPropertiesEXT) \
+    X(GetPipelineExecutableStatisticsKHR) X(GetQueryPoolResults) X(GetSemaphoreCounterValue) X(MapMemory) \
+    X(QueueSubmit) X(ResetEvent) X(SignalSemaphore) X(WaitSemaphores)
 // clang-format on
 
 #define FUNCTION_FIELD(name) PFN_vk##name name;

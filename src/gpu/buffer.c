@@ -136,6 +136,60 @@ struct gpu_buffer *gpu_buffer_create(struct gpu_device *device, enum gpu_memory_
     return buffer;
 }
 
+static bool import_memory(struct gpu_buffer *buffer) {
+    struct gpu_device *device = buffer->device;
+    const VkImportMemoryHostPointerInfoEXT import = {
+        .sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+        .handleType = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT,
+        .pHostPointer = buffer->mapping};
+    VkMemoryHostPointerPropertiesEXT allowed = {.sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+    VkMemoryRequirements needs;
+    device->vk.GetBufferMemoryRequirements(device->handle, buffer->handle, &needs);
+    uint32_t types[VK_MAX_MEMORY_TYPES];
+    if (needs.size > buffer->range.bytes ||
+        device->vk.GetMemoryHostPointerPropertiesEXT(device->handle, import.handleType, buffer->mapping,
+                                                     &allowed) != VK_SUCCESS ||
+        !heaps_rank_types(&device->memory, device->caps.kind, GPU_MEMORY_HOST,
+                          needs.memoryTypeBits & allowed.memoryTypeBits, types)) {
+        return false;
+    }
+    const VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                       .pNext = &import,
+                                       .allocationSize = buffer->range.bytes,
+                                       .memoryTypeIndex = types[0]};
+    VkDeviceMemory memory = VK_NULL_HANDLE;
+    if (device->vk.AllocateMemory(device->handle, &info, NULL, &memory) != VK_SUCCESS) {
+        return false;
+    }
+    buffer->memory = memory;
+    return device->vk.BindBufferMemory(device->handle, buffer->handle, memory, 0) == VK_SUCCESS;
+}
+
+// The range only tells transfers apart, so the host's address will do for it.
+struct gpu_buffer *buffer_import(struct gpu_device *device, void *memory, uint64_t bytes) {
+    struct gpu_buffer *buffer = device->options.host_import ? malloc(sizeof *buffer) : NULL;
+    if (!buffer) {
+        return NULL;
+    }
+    *buffer = (struct gpu_buffer){device, .range = {(uintptr_t)memory, bytes}, .mapping = memory};
+    const VkExternalMemoryBufferCreateInfo external = {
+        .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO,
+        .handleTypes = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT};
+    const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+                                     .pNext = &external,
+                                     .size = bytes,
+                                     .usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+    VkBuffer handle = VK_NULL_HANDLE;
+    if (device->vk.CreateBuffer(device->handle, &info, NULL, &handle) == VK_SUCCESS) {
+        buffer->handle = handle;
+        if (import_memory(buffer)) {
+            return buffer;
+        }
+    }
+    buffer_release(buffer);
+    return NULL;
+}
+
 void buffer_release(struct gpu_buffer *buffer) {
     if (!buffer) {
         return;

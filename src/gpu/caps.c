@@ -24,8 +24,8 @@ static const struct driver_profile {
      .thread_registers = 128},
     {VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS, QUIRK_SLOW_WIDE_SHIFTS | QUIRK_SPILLS_READILY,
      .thread_registers = 128},
-    {VK_DRIVER_ID_MESA_RADV, QUIRK_SPILLS_READILY},
-    {VK_DRIVER_ID_AMD_OPEN_SOURCE, QUIRK_SPILLS_READILY},
+    {VK_DRIVER_ID_MESA_RADV, QUIRK_SPILLS_READILY | QUIRK_SLOW_HOST_IMPORT},
+    {VK_DRIVER_ID_AMD_OPEN_SOURCE, QUIRK_SPILLS_READILY | QUIRK_SLOW_HOST_IMPORT},
     {VK_DRIVER_ID_AMD_PROPRIETARY, QUIRK_SPILLS_READILY},
     {VK_DRIVER_ID_NVIDIA_PROPRIETARY, QUIRK_COPIES_TILES | QUIRK_SPLITS_LOADS},
     // lavapipe has QUIRK_SPLITS_LOADS so that the tests run that path.
@@ -35,7 +35,7 @@ static const struct driver_profile {
 };
 
 struct extensions {
-    bool matrix, pci, budget, statistics, portability;
+    bool matrix, pci, budget, statistics, portability, host_import;
 };
 
 struct properties {
@@ -58,6 +58,7 @@ static struct extensions find_extensions(const struct gpu_device *device) {
         found.budget = api_lists_extension(list, count, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
         found.statistics =
             api_lists_extension(list, count, VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME);
+        found.host_import = api_lists_extension(list, count, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME);
         found.portability = api_lists_extension(list, count, PORTABILITY_SUBSET_EXTENSION);
     }
     free(list);
@@ -236,6 +237,8 @@ static void check_features(struct gpu_device *device, struct extensions extensio
     }
     caps->float16 = features.v12.shaderFloat16 && !device->instance->settings.min_limits;
     device->options.memory_budget = extensions.budget;
+    device->options.host_import = extensions.host_import && !(caps->quirks & QUIRK_SLOW_HOST_IMPORT) &&
+                                  !device->instance->settings.min_limits;
     device->options.portability_subset = extensions.portability;
     device->options.pipeline_statistics =
         device->instance->settings.profile && features.statistics.pipelineExecutableInfo;

@@ -42,7 +42,7 @@ bool gpu_kernel_fits(const struct gpu_caps *caps, const struct gpu_kernel *kerne
 
 static bool create_handle(struct gpu_device *device, struct error *error) {
     const bool matrix = device->caps.tier == GPU_TIER_COOPMAT;
-    const char *extensions[3];
+    const char *extensions[4];
     uint32_t extension_count = 0;
     struct features features;
     features_init(&features, matrix, device->options.pipeline_statistics);
@@ -57,6 +57,9 @@ static bool create_handle(struct gpu_device *device, struct error *error) {
     if (device->options.pipeline_statistics) {
         ENABLE(statistics, pipelineExecutableInfo)
         extensions[extension_count++] = VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME;
+    }
+    if (device->options.host_import) {
+        extensions[extension_count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
     }
     if (device->options.portability_subset) {
         extensions[extension_count++] = PORTABILITY_SUBSET_EXTENSION;

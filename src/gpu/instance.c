@@ -103,6 +103,9 @@ void gpu_instance_destroy(struct gpu_instance *instance) {
         return;
     }
     for (size_t i = 0; i < instance->logical_count; i++) {
+        outbox_close(&instance->devices[i]);
+    }
+    for (size_t i = 0; i < instance->logical_count; i++) {
         device_close(&instance->devices[i]);
         pthread_mutex_destroy(&instance->devices[i].open_lock);
     }

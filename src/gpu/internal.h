@@ -23,6 +23,7 @@ struct device_options {
     bool pipeline_statistics;
     bool fixed_subgroup_size;
     bool portability_subset;
+    bool host_import;
     struct float_controls float_controls;
 };
 
@@ -41,6 +42,7 @@ struct gpu_device {
     struct device_api vk;
     struct queue *queue;
     struct pipeline_cache *pipelines;
+    struct outbox *outbox; // NULL until it sends to another device
     struct table *tables; // a list, under open_lock
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
@@ -71,8 +73,16 @@ void device_inspect(struct gpu_device *device);
 // device.c
 void device_close(struct gpu_device *device);
 
-// buffer.c: gpu_buffer_destroy without the wait.
+// buffer.c
+// gpu_buffer_destroy without the wait.
 void buffer_release(struct gpu_buffer *buffer);
+// Drivers ask for a page, or on Windows for this.
+#define IMPORT_ALIGNMENT (64 * KIB)
+// The caller's memory as a buffer for transfers alone, or NULL if the driver cannot do that.
+struct gpu_buffer *buffer_import(struct gpu_device *device, void *memory, uint64_t bytes);
+
+// exchange.c: before any device of the instance is closed.
+void outbox_close(struct gpu_device *sender);
 
 // tables.c: once nothing is queued.
 void tables_release(struct gpu_device *device);
@@ -80,6 +90,7 @@ void tables_release(struct gpu_device *device);
 // queue.c
 struct queue *queue_create(struct gpu_device *device, struct error *error);
 void queue_destroy(struct queue *queue);
+bool queue_create_timeline(struct gpu_device *device, VkSemaphore *timeline, struct error *error);
 #define MAX_SUBMITTED_COMMANDS 2
 // One submission, after any gathered transfers.
 gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *commands, size_t command_count);
@@ -105,6 +116,8 @@ struct readbacks {
 // The copies are recorded in the program's pool.
 gpu_timeline_value readbacks_submit(struct queue *queue, struct readbacks *readbacks, VkCommandPool pool,
                                     VkCommandBuffer commands);
+// Whether the download has been served by such a copy. The queue's lock is held.
+bool readbacks_take(struct queue *queue, void *data, struct gpu_span source, uint64_t bytes);
 // Before they are freed.
 void readbacks_end(struct queue *queue, const struct readbacks *readbacks);
 
@@ -125,6 +138,8 @@ bool commands_begin(struct gpu_device *device, VkCommandBuffer commands, VkComma
                     struct error *error);
 // Orders shaders after shaders.
 void commands_shader_barrier(struct gpu_device *device, VkCommandBuffer commands);
+// Orders transfers after what the host writes once they have been submitted.
+void commands_host_barrier(struct gpu_device *device, VkCommandBuffer commands);
 // Orders shaders, transfers and host reads after shaders and transfers.
 void commands_full_barrier(struct gpu_device *device, VkCommandBuffer commands);
 

@@ -12,13 +12,13 @@ static const double poll_seconds[] = {[GPU_DISCRETE] = 0.1, [GPU_INTEGRATED] = 0
 
 // Returns whether this failure is the first.
 static bool latch(struct queue *queue, const struct error *cause) {
-    pthread_mutex_lock(&queue->lock);
+    pthread_mutex_lock(&queue->failure_lock);
     const bool is_first = !queue->failed;
     if (is_first) {
         queue->failure = *cause;
         queue->failed = true;
     }
-    pthread_mutex_unlock(&queue->lock);
+    pthread_mutex_unlock(&queue->failure_lock);
     return is_first;
 }
 
@@ -39,14 +39,18 @@ static bool check(struct queue *queue, VkResult result, const char *action) {
     return api_succeeded(result, action, &cause) || queue_fail(queue, &cause);
 }
 
-static bool create_objects(struct queue *queue, struct error *error) {
-    struct gpu_device *device = queue->device;
-    device->vk.GetDeviceQueue(device->handle, device->queue_family, 0, &queue->handle);
+bool queue_create_timeline(struct gpu_device *device, VkSemaphore *timeline, struct error *error) {
     const VkSemaphoreTypeCreateInfo type = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO,
                                             .semaphoreType = VK_SEMAPHORE_TYPE_TIMELINE};
     const VkSemaphoreCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_CREATE_INFO, .pNext = &type};
-    bool ok = api_succeeded(device->vk.CreateSemaphore(device->handle, &info, NULL, &queue->timeline),
-                            "creating a semaphore", error) &&
+    return api_succeeded(device->vk.CreateSemaphore(device->handle, &info, NULL, timeline),
+                         "creating a semaphore", error);
+}
+
+static bool create_objects(struct queue *queue, struct error *error) {
+    struct gpu_device *device = queue->device;
+    device->vk.GetDeviceQueue(device->handle, device->queue_family, 0, &queue->handle);
+    bool ok = queue_create_timeline(device, &queue->timeline, error) &&
               commands_create_pool(device, &queue->pool, error);
     for (size_t i = 0; ok && i < BATCH_COUNT; i++) {
         ok = commands_allocate(device, queue->pool, &queue->batches[i].commands, error);
@@ -77,6 +81,7 @@ struct queue *queue_create(struct gpu_device *device, struct error *error) {
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&queue->lock, &recursive);
     pthread_mutexattr_destroy(&recursive);
+    pthread_mutex_init(&queue->failure_lock, NULL);
     queue->copier = copier_create();
     if (!(queue->copier ? create_objects(queue, error) : error_set(error, "out of host memory"))) {
         queue_destroy(queue);
@@ -97,6 +102,7 @@ void queue_destroy(struct queue *queue) {
     markers_destroy(queue->markers);
     copier_destroy(queue->copier);
     pthread_mutex_destroy(&queue->lock);
+    pthread_mutex_destroy(&queue->failure_lock);
     free(queue);
 }
 
@@ -121,11 +127,17 @@ gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *comm
         gpu_wait(queue->device, next - min_u64(next, MARKER_SLOTS));
         list[count++] = markers_commands(queue->markers, next);
     }
+    VkPipelineStageFlags stages[SETTINGS_MAX_DEVICES];
+    for (uint32_t i = 0; i < queue->awaited_count; i++) {
+        stages[i] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
+    }
     const VkTimelineSemaphoreSubmitInfo timeline = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
+.waitSemaphoreValueCount = queue->awaited_count, .pWaitSemaphoreValues = queue->awaited_values,
                                                     .signalSemaphoreValueCount = 1,
                                                     .pSignalSemaphoreValues = &next};
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .pNext = &timeline,
+.waitSemaphoreCount = queue->awaited_count, .pWaitSemaphores = queue->awaited, .pWaitDstStageMask = stages,
                                .commandBufferCount = count,
                                .pCommandBuffers = list,
                                .signalSemaphoreCount = 1,
@@ -134,6 +146,7 @@ gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *comm
         check(queue, vk->QueueSubmit(queue->handle, 1, &info, VK_NULL_HANDLE), "submitting work")) {
         queue->submitted = next;
     }
+    queue->awaited_count = 0;
     const gpu_timeline_value timeline_value = queue->submitted;
     pthread_mutex_unlock(&queue->lock);
     return timeline_value;
@@ -189,6 +202,13 @@ bool gpu_wait(struct gpu_device *device, gpu_timeline_value timeline_value) {
 
 bool gpu_finish(struct gpu_device *device) {
     return gpu_wait(device, gpu_flush(device));
+}
+
+void queue_flush_and_wait(struct queue *queue, gpu_timeline_value timeline_value) {
+    pthread_mutex_lock(&queue->lock);
+    timeline_value = timeline_value > queue->submitted ? gpu_flush(queue->device) : timeline_value;
+    pthread_mutex_unlock(&queue->lock);
+    gpu_wait(queue->device, timeline_value);
 }
 
 bool gpu_settle(struct gpu_device *device) {

@@ -18,6 +18,21 @@ typedef uint64_t gpu_timeline_value;
 void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes);
 // Waits for the data. On failure `data` holds nothing of use.
 bool gpu_download(void *data, struct gpu_span source, uint64_t bytes);
+
+// `count` rows in a buffer, and as many in the caller's memory.
+struct gpu_rows {
+    struct gpu_span span;
+    uint64_t bytes, count, stride; // of a row; the stride is the buffer's
+    void *data;
+    uint64_t data_stride;
+};
+
+void gpu_upload_rows(const struct gpu_rows *rows);
+// At least one set of rows, all of one device. They share a wait for every 8 MiB.
+bool gpu_download_rows(const struct gpu_rows *rows, size_t count);
+// If downloads through this call advance evenly, with no other work between them, the next ones are fetched too.
+bool gpu_download_ahead(const struct gpu_rows *rows);
+
 // Both buffers belong to one device.
 void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes);
 void gpu_fill(struct gpu_span target, uint8_t value, uint64_t bytes);

@@ -22,5 +22,7 @@
 #define QUIRK_COPIES_TILES 32U
 // A vector load needs its natural alignment, so the compiler cannot merge the loads of neighbouring words.
 #define QUIRK_SPLITS_LOADS 64U
+// The kernel driver looks up every page of imported host memory again at each submission.
+#define QUIRK_SLOW_HOST_IMPORT 128U
 
 #endif

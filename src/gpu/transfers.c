@@ -1,4 +1,4 @@
-// Uploads, downloads, copies and fills, gathered into batches that travel with the next submission.
+// Uploads, copies and fills, gathered into batches that travel with the next submission.
 #include <string.h>
 
 #include "gpu/queue_state.h"
@@ -31,10 +31,6 @@ static struct gpu_span take_staging(struct queue *queue, uint64_t bytes) {
     const struct gpu_span span = {queue->staging, queue->batch * STAGING_BYTES + queue->staged_bytes};
     queue->staged_bytes += round_up(bytes, 64);
     return span;
-}
-
-static uint8_t *span_mapping(struct gpu_span span) {
-    return (uint8_t *)span.buffer->mapping + span.offset;
 }
 
 static struct range span_range(struct gpu_span span, uint64_t bytes) {
@@ -79,6 +75,69 @@ void gpu_copy(struct gpu_span target, struct gpu_span source, uint64_t bytes) {
     pthread_mutex_unlock(&queue->lock);
 }
 
+gpu_timeline_value transfers_copy_after(struct gpu_span target, struct gpu_span source, uint64_t bytes,
+                                        VkSemaphore semaphore, uint64_t value) {
+    struct queue *queue = target.buffer->device->queue;
+    pthread_mutex_lock(&queue->lock);
+    if (gather(queue, 0)) {
+        uint32_t index = 0;
+        while (index < queue->awaited_count && queue->awaited[index] != semaphore) {
+            index++;
+        }
+        queue->awaited_count += index == queue->awaited_count;
+        queue->awaited[index] = semaphore;
+        queue->awaited_values[index] = value;
+        queue->only_uploads = false;
+        commands_host_barrier(queue->device, queue->batches[queue->batch].commands);
+        gpu_copy(target, source, bytes);
+    }
+    const gpu_timeline_value submission = queue->submitted + 1;
+    pthread_mutex_unlock(&queue->lock);
+    return submission;
+}
+
+bool regions_begin(struct regions *regions, struct queue *queue, uint64_t bytes, bool is_upload) {
+    if (!gather(queue, bytes)) {
+        return false;
+    }
+    regions->queue = queue;
+    regions->is_upload = is_upload;
+    regions->next = take_staging(queue, bytes);
+    regions->staged = span_mapping(regions->next);
+    regions->count = 0;
+    order_transfer(queue, (struct range){0, UINT64_MAX}, (struct range){0});
+    queue->only_uploads &= is_upload;
+    return true;
+}
+
+void regions_record(struct regions *regions) {
+    const struct queue *queue = regions->queue;
+    if (regions->count) {
+        VkBuffer buffers[2] = {regions->buffer->handle, queue->staging->handle};
+        queue->device->vk.CmdCopyBuffer(queue->batches[queue->batch].commands, buffers[regions->is_upload],
+                                        buffers[!regions->is_upload], regions->count, regions->list);
+    }
+    regions->count = 0;
+}
+
+void regions_add(struct regions *regions, struct gpu_span span, uint64_t bytes) {
+    if (regions->count == COUNT_OF(regions->list) || (regions->count && regions->buffer != span.buffer)) {
+        regions_record(regions);
+    }
+    const uint64_t offsets[2] = {span.buffer->start + span.offset,
+                                 regions->next.buffer->start + regions->next.offset};
+    const VkBufferCopy region = {offsets[regions->is_upload], offsets[!regions->is_upload], bytes};
+    VkBufferCopy *last = &regions->list[regions->count ? regions->count - 1 : 0];
+    if (regions->count && last->srcOffset + last->size == region.srcOffset &&
+        last->dstOffset + last->size == region.dstOffset) {
+        last->size += bytes;
+    } else {
+        regions->list[regions->count++] = region;
+    }
+    regions->buffer = span.buffer;
+    regions->next.offset += bytes;
+}
+
 static void upload_inline(struct queue *queue, struct gpu_span target, const void *data, uint64_t bytes) {
     if (gather(queue, bytes)) {
         take_staging(queue, bytes); // unused, but it bounds the batch
@@ -106,6 +165,30 @@ void gpu_upload(struct gpu_span target, const void *data, uint64_t bytes) {
         bytes > 0 && bytes <= MAX_INLINE_BYTES && (bytes | (target.buffer->start + target.offset)) % 4 == 0;
     pthread_mutex_lock(&queue->lock);
     (fits_inline ? upload_inline : upload_staged)(queue, target, data, bytes);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+// Rows that are long, or that overlap, go one by one.
+void gpu_upload_rows(const struct gpu_rows *rows) {
+    struct queue *queue = rows->span.buffer->device->queue;
+    const bool is_batched = rows->bytes > 0 && rows->bytes <= min_u64(STAGING_BYTES, rows->stride);
+    const uint64_t at_once = is_batched ? min_u64(STAGING_BYTES / rows->bytes, MAX_BATCH_REGIONS) : 1;
+    pthread_mutex_lock(&queue->lock);
+    for (uint64_t first = 0; first < rows->count; first += at_once) {
+        const uint64_t count = min_u64(at_once, rows->count - first);
+        const uint8_t *data = (const uint8_t *)rows->data + first * rows->data_stride;
+        struct gpu_span target = {rows->span.buffer, rows->span.offset + first * rows->stride};
+        struct regions regions;
+        if (count == 1) {
+            gpu_upload(target, data, rows->bytes);
+        } else if (regions_begin(&regions, queue, count * rows->bytes, true)) {
+            for (uint64_t row = 0; row < count; row++, target.offset += rows->stride) {
+                memcpy(regions.staged + row * rows->bytes, data + row * rows->data_stride, rows->bytes);
+                regions_add(&regions, target, rows->bytes);
+            }
+            regions_record(&regions);
+        }
+    }
     pthread_mutex_unlock(&queue->lock);
 }
 
@@ -165,7 +248,7 @@ void readbacks_end(struct queue *queue, const struct readbacks *readbacks) {
 
 // A copy serves only while nothing has been queued after it. A download that is new is noted for the next
 // run.
-static bool take_readback(struct queue *queue, void *data, struct gpu_span source, uint64_t bytes) {
+bool readbacks_take(struct queue *queue, void *data, struct gpu_span source, uint64_t bytes) {
     struct readbacks *readbacks = queue->readbacks;
     if (!readbacks || bytes == 0 || bytes > MAX_READBACK_BYTES) {
         return false;
@@ -187,24 +270,6 @@ static bool take_readback(struct queue *queue, void *data, struct gpu_span sourc
         readbacks->items[readbacks->count++] = (struct readback){source, bytes};
     }
     return false;
-}
-
-bool gpu_download(void *data, struct gpu_span source, uint64_t bytes) {
-    struct queue *queue = source.buffer->device->queue;
-    pthread_mutex_lock(&queue->lock);
-    const bool is_read_back = take_readback(queue, data, source, bytes);
-    for (uint64_t done = 0; !is_read_back && done < bytes; done += STAGING_BYTES) {
-        const uint64_t piece = min_u64(bytes - done, STAGING_BYTES);
-        if (!gather(queue, piece)) {
-            break;
-        }
-        const struct gpu_span staging = take_staging(queue, piece);
-        gpu_copy(staging, (struct gpu_span){source.buffer, source.offset + done}, piece);
-        gpu_finish(queue->device);
-        memcpy((uint8_t *)data + done, span_mapping(staging), piece);
-    }
-    pthread_mutex_unlock(&queue->lock);
-    return !queue->failed;
 }
 
 // Vulkan fills whole words; the bytes before and after them are uploaded.

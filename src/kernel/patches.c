@@ -34,7 +34,7 @@ bool patches_check(struct builder *builder, const struct patches *patches) {
     }
     for (const struct patches_axis *axis = patches->axes; axis < patches->axes + 3; axis++) {
         const int64_t reach = (axis->places - 1) * axis->step + (axis->taps - 1) * axis->dilation;
-        if (axis->taps < 1 || axis->step < 1 || axis->dilation < 0 || reach > MOST_REACH ||
+        if (axis->step < 1 || axis->dilation < 0 || reach > MOST_REACH ||
             llabs(axis->padding) > MOST_REACH) {
             return builder_decline(builder, "a window, stride, dilation or padding is out of range");
         }

@@ -1,6 +1,7 @@
 // ggml's stream interface. All streams of a GPU share its one ordered queue.
 #include "base/log.h"
 #include "ggml-impl.h"
+#include "gpu/exchange.h"
 #include "plugin/alloc_deps.h"
 #include "plugin/import.h"
 #include "plugin/modes.h"
@@ -25,6 +26,10 @@ static struct backend *backend_of(ggml_backend_t backend) {
 
 static const char *get_name(ggml_backend_t backend) {
     return device_of(backend->device)->name;
+}
+
+bool backend_is_ours(ggml_backend_t backend) {
+    return backend && backend->iface.get_name == get_name;
 }
 
 // ggml_backend_graph_compute synchronizes before it returns a graph's status, so a failure that is in that
@@ -59,23 +64,48 @@ static void set_tensor_async(ggml_backend_t self, struct ggml_tensor *tensor, co
     }
 }
 
-static void get_tensor_async(ggml_backend_t self, const struct ggml_tensor *tensor, void *data, size_t offset,
-                             size_t bytes) {
+static void get_tensor_2d_async(ggml_backend_t self, const struct ggml_tensor *tensor, void *data, size_t offset,
+                                size_t bytes, size_t count, size_t stride, size_t data_stride) {
     struct backend *backend = backend_of(self);
     const struct gpu_span source = tensor_span(backend->gpu, tensor, offset);
-    const struct gpu_span target = pinned_span(backend->gpu, data, bytes);
+    const struct gpu_span target = pinned_span(backend->gpu, data, (count - 1) * data_stride + bytes);
     if (!source.buffer || !target.buffer) {
-        ggml_backend_tensor_get(tensor, data, offset, bytes);
+        ggml_backend_tensor_get_2d(tensor, data, offset, bytes, count, stride, data_stride);
         return;
     }
     backend->awaits_download = true;
-    gpu_copy(target, source, bytes);
+    for (size_t row = 0; row < count; row++) {
+        gpu_copy((struct gpu_span){target.buffer, target.offset + row * data_stride},
+                 (struct gpu_span){source.buffer, source.offset + row * stride}, bytes);
+    }
 }
 
-static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t target_backend,
-                             const struct ggml_tensor *source, struct ggml_tensor *target) {
-    (void)source_backend;
-    return tensor_copy_within(target_backend->device, source, target);
+static void get_tensor_async(ggml_backend_t self, const struct ggml_tensor *tensor, void *data, size_t offset,
+                             size_t bytes) {
+    get_tensor_2d_async(self, tensor, data, offset, bytes, 1, bytes, bytes);
+}
+
+static bool copy_between(struct gpu_device *sender, struct gpu_device *receiver, const struct ggml_tensor *source,
+                         const struct ggml_tensor *target) {
+    if (sender == receiver || !tensor_span(sender, source, 0).buffer || !tensor_span(receiver, target, 0).buffer ||
+        !gpu_link(sender, receiver, &(struct error){0})) {
+        return false;
+    }
+    for (size_t done = 0; done < ggml_nbytes(source); done += GPU_PARCEL_BYTES) {
+        gpu_exchange(&(struct gpu_parcel){tensor_span(sender, source, done),
+                                          min_u64(ggml_nbytes(source) - done, GPU_PARCEL_BYTES),
+                                          {tensor_span(receiver, target, done)},
+                                          1},
+                     1);
+    }
+    return true;
+}
+
+static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t self, const struct ggml_tensor *source,
+                             struct ggml_tensor *target) {
+    return tensor_copy_within(self->device, source, target) ||
+           (backend_is_ours(source_backend) &&
+            copy_between(backend_of(source_backend)->gpu, backend_of(self)->gpu, source, target));
 }
 
 // llama.cpp drops the status of a K-shift and of an optimiser step, so every failure is latched as well.
@@ -150,6 +180,7 @@ static const struct ggml_backend_i stream_calls = {.get_name = get_name,
                                                    .free = free_backend,
                                                    .set_tensor_async = set_tensor_async,
                                                    .get_tensor_async = get_tensor_async,
+.get_tensor_2d_async = get_tensor_2d_async,
                                                    .cpy_tensor_async = cpy_tensor_async,
                                                    .synchronize = synchronize,
                                                    .graph_compute = graph_compute,

@@ -18,7 +18,7 @@ static void *get_base(ggml_backend_buffer_t buffer) {
 }
 
 struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset) {
-    ggml_backend_buffer_t buffer = tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
+    ggml_backend_buffer_t buffer = tensor_buffer(tensor);
     if (!buffer || buffer->iface.get_base != get_base || gpu_of(buffer) != gpu) {
         return (struct gpu_span){0};
     }
@@ -47,11 +47,51 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     device_stop_if_failed(buffer->buft->device);
 }
 
-static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
-                       size_t offset, size_t bytes) {
-    gpu_download(data, tensor_span(gpu_of(buffer), tensor, offset), bytes);
+static void set_tensor_2d(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
+                          size_t offset, size_t bytes, size_t count, size_t stride, size_t data_stride) {
+    gpu_upload_rows(&(struct gpu_rows){tensor_span(gpu_of(buffer), tensor, offset), bytes, count, stride,
+                                       (void *)data, data_stride});
     device_stop_if_failed(buffer->buft->device);
 }
+
+// A graph's results are read a few at a time, and a cache is read in long series.
+static void get_tensor_2d(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
+                          size_t offset, size_t bytes, size_t count, size_t stride, size_t data_stride) {
+    const struct gpu_rows rows = {
+        tensor_span(gpu_of(buffer), tensor, offset), bytes, count, stride, data, data_stride};
+    if (buffer->usage != GGML_BACKEND_BUFFER_USAGE_COMPUTE) {
+        gpu_download_ahead(&rows);
+    } else {
+        gpu_download_rows(&rows, 1);
+    }
+    device_stop_if_failed(buffer->buft->device);
+}
+
+static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
+                       size_t offset, size_t bytes) {
+    get_tensor_2d(buffer, tensor, data, offset, bytes, 1, bytes, bytes);
+}
+
+#if SCORIA_HOST_API == 3
+// Uploads and copies within the device never wait, so ggml's own loops over them are as good as a batch.
+static void get_tensor_n(ggml_backend_buffer_t buffer, const struct ggml_tensor *const *tensors,
+                         void *const *data, const size_t *offsets, const size_t *bytes, size_t count) {
+    struct gpu_rows *rows = malloc(count * sizeof *rows);
+    for (size_t i = 0; i < count; i++) {
+        if (rows) {
+            rows[i] = (struct gpu_rows){tensor_span(gpu_of(buffer), tensors[i], offsets[i]), bytes[i], 1,
+                                        .data = data[i]};
+        } else {
+            get_tensor(buffer, tensors[i], data[i], offsets[i], bytes[i]);
+        }
+    }
+    if (rows && count) {
+        gpu_download_rows(rows, count);
+    }
+    free(rows);
+    device_stop_if_failed(buffer->buft->device);
+}
+#endif
 
 bool tensor_copy_within(ggml_backend_dev_t device, const struct ggml_tensor *source,
                         struct ggml_tensor *target) {
@@ -97,6 +137,10 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
                                                     .memset_tensor = memset_tensor,
                                                     .set_tensor = set_tensor,
                                                     .get_tensor = get_tensor,
+.set_tensor_2d = set_tensor_2d, .get_tensor_2d = get_tensor_2d,
+#if SCORIA_HOST_API == 3
+.get_tensor_n = get_tensor_n,
+#endif
                                                     .cpy_tensor = cpy_tensor,
                                                     .clear = clear};
     return ggml_backend_buffer_init(type, interface, memory, bytes);

@@ -46,6 +46,9 @@ bool offload_op(ggml_backend_dev_t device, const struct ggml_tensor *node);
 
 // buffer.c
 void buffer_type_init(struct device *device);
+static inline ggml_backend_buffer_t tensor_buffer(const struct ggml_tensor *tensor) {
+    return tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
+}
 // Where a tensor's byte at `offset` is. The span has no buffer unless the tensor is in this GPU's memory.
 struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tensor *tensor, size_t offset);
 // Queues the copy if both tensors are in this GPU's memory.
@@ -59,4 +62,5 @@ struct gpu_span pinned_span(const struct gpu_device *gpu, const void *data, size
 
 // backend.c
 ggml_backend_t backend_create(ggml_backend_dev_t device, const char *parameters);
+bool backend_is_ours(ggml_backend_t backend);
 struct executor *backend_executor(ggml_backend_t backend);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "ggml-impl.h"
+#include "plugin/all_reduce.h"
 #include "plugin/plugin.h"
 #include "select/selector.h"
 
@@ -75,13 +76,21 @@ static ggml_backend_dev_t get_device(ggml_backend_reg_t self, size_t index) {
     return index < device_count ? &devices[index].ggml : NULL;
 }
 
+static void *get_proc_address(ggml_backend_reg_t self, const char *name) {
+    (void)self;
+    return strcmp(name, "ggml_backend_comm_init") == 0               ? (void *)communicator_create
+           : strcmp(name, "ggml_backend_comm_allreduce_tensor") == 0 ? (void *)communicator_all_reduce
+           : strcmp(name, "ggml_backend_comm_free") == 0             ? (void *)communicator_destroy
+                                                                     : NULL;
+}
+
 static void start(void) {
     host_matches = check_host();
     if (host_matches) {
         log_set_sink(log_through_ggml);
         registry = (struct ggml_backend_reg){
             .api_version = GGML_BACKEND_API_VERSION,
-            .iface = {.get_name = get_name, .get_device_count = get_device_count, .get_device = get_device}};
+            .iface = {.get_name = get_name, .get_device_count = get_device_count, .get_device = get_device, .get_proc_address = get_proc_address}};
         find_devices();
     }
 }

@@ -6,10 +6,6 @@
 #include "ops/matmul/matmul.h"
 #include "ops/table.h"
 
-// With longer strides, neighbouring lanes of the implicit GEMM would share no cache line. Such windows hardly
-// overlap, so their patches cost little to write out.
-#define MOST_FUSED_STEP 2
-
 enum { WORD_CHANNELS = 9, WORD_BATCH, WORD_FILTERS };
 
 // The kernel is [x, y, channels, filters] or [x, y, z, channels * filters].
@@ -24,11 +20,17 @@ static bool read_direct(struct builder *builder, struct node *node, struct impli
         (node_word(node, WORD_BATCH) != gemm->patches.batch || node_word(node, WORD_FILTERS) != filters.batch)) {
         return builder_decline(builder, "the counts of images and filters are not those of the operands");
     }
-    return builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") &&
-           builder_require_float(builder, image, "the image") &&
-           builder_require_float(builder, kernel, "the kernel") &&
-           patches_read_window(builder, node, rank, rank, kernel->ne, node->result->ne, &gemm->patches) &&
-           im2col_as_matrix(builder, filters, &gemm->filters);
+    if (!builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") ||
+        !builder_require_float(builder, image, "the image") ||
+        !builder_require_float(builder, kernel, "the kernel") ||
+        !patches_read_window(builder, node, rank, rank, kernel->ne, node->result->ne, &gemm->patches)) {
+        return false;
+    }
+    if (value_is_empty(kernel)) { // every sum is 0
+        gemm->filters = (struct value){kernel->type, {0, filters.batch, 1, 1}};
+        return true;
+    }
+    return im2col_as_matrix(builder, filters, &gemm->filters);
 }
 
 bool lower_direct_convolution(struct builder *builder, struct node *node) {
@@ -68,7 +70,7 @@ static bool take_spelled_out(struct builder *builder, const struct value *value,
     *gemm = (struct implicit_gemm){
         .filters = *matmul.input, .columns_span_batch = true, .least_precision = matmul.least_precision};
     return patches_read(builder, im2col_of(mul_mat), &gemm->patches) &&
-           gemm->patches.axes[0].step <= MOST_FUSED_STEP && value_is_matrix(matmul.weights) &&
+           value_is_matrix(matmul.weights) &&
            value_is_matrix(matmul.input) && matmul.weights->ne[0] == patches_length(&gemm->patches);
 }
 

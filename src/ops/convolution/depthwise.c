@@ -19,8 +19,8 @@ bool lower_depthwise(struct builder *builder, struct node *node) {
         !builder_require_few_terms(builder, patches_taps(&patches))) {
         return false;
     }
-    if (value_bytes(kernel) > UINT32_MAX) {
-        return builder_decline(builder, "the kernel spans 4 GiB or more");
+    if (value_is_empty(kernel) || value_bytes(kernel) > UINT32_MAX) {
+        return builder_decline(builder, "the kernel is empty, or spans 4 GiB or more");
     }
     const bool has_channels_first = result->ne[2] > 1 && result->nb[2] < result->nb[0];
     const struct patches_axis *down = &patches.axes[1];

@@ -69,8 +69,8 @@ bool col2im_emit(struct builder *builder, col2im_arguments arguments, const stru
         dispatch.kernel.constants[COL2IM_TURNS_CONSTANT + i] = turns;
         terms *= turns;
     }
-    if (value_bytes(columns) > UINT32_MAX) {
-        return builder_decline(builder, "the columns span 4 GiB or more");
+    if (value_is_empty(columns) || value_bytes(columns) > UINT32_MAX) {
+        return builder_decline(builder, "the columns are empty, or span 4 GiB or more");
     }
     if (!builder_require_few_terms(builder, terms)) {
         return false;

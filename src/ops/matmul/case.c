@@ -78,10 +78,10 @@ static struct ggml_tensor *build_steps(struct variant_case *c, struct ggml_tenso
 }
 
 // `gain` may be NULL.
-static struct ggml_tensor *build_norm(struct ggml_context *context, struct ggml_tensor *x, int64_t span,
+static struct ggml_tensor *build_norm(struct ggml_context *context, struct ggml_tensor *x, const struct prologue *prologue,
                                       float epsilon, struct ggml_tensor *gain) {
-    struct ggml_tensor *spans =
-        ggml_rms_norm(context, ggml_reshape_2d(context, x, span, ggml_nelements(x) / span), epsilon);
+    struct ggml_tensor *spans = ggml_reshape_2d(context, x, prologue->span, ggml_nelements(x) / prologue->span);
+    spans = (prologue->centres ? ggml_norm : ggml_rms_norm)(context, spans, epsilon);
     return ggml_reshape(context, gain ? ggml_mul(context, spans, gain) : spans, x);
 }
 
@@ -104,11 +104,11 @@ static struct ggml_tensor *build_glu(struct ggml_context *context, struct ggml_t
 }
 
 // Gives `value` new elements of its type and alignment, and returns them as f32.
-static struct ggml_tensor *build_columns(struct variant_case *c, const int64_t ne[3], float size,
+static struct ggml_tensor *build_columns(struct variant_case *c, const int64_t ne[3], float least, float most,
                                          struct value *value) {
     const bool is_aligned = value_rows_aligned(value, 4 * ggml_type_size(value->type));
     struct ggml_tensor *x = CASE_INPUT(&c->seeded, {ne[0], ne[1], ne[2]}, value->type,
-                                       is_aligned ? LAYOUT_CONTIGUOUS : LAYOUT_MISALIGNED, -size, size);
+                                       is_aligned ? LAYOUT_CONTIGUOUS : LAYOUT_MISALIGNED, least, most);
     *value = *case_value(c, x);
     return x->type == GGML_TYPE_F32 ? x : ggml_cast(c->seeded.context, x, GGML_TYPE_F32);
 }
@@ -123,21 +123,22 @@ static bool is_linear(const struct prologue *prologue) {
 static struct ggml_tensor *build_prologue(struct variant_case *c, const int64_t ne[3], float size,
                                           struct prologue *prologue) {
     struct seeded_case *seeded = &c->seeded;
-    struct ggml_tensor *x = build_columns(c, ne, prologue->norms ? 1 : size, &prologue->values);
+    const float peak = prologue->norms ? 1 : size;
+    struct ggml_tensor *x = build_columns(c, ne, prologue->centres ? 0 : -peak, peak, &prologue->values);
     prologue->epsilon = 0.125F;
     prologue->inner_epsilon = 0.25F;
-    if (prologue->norms == 2) {
-        x = build_norm(seeded->context, x, prologue->span, prologue->inner_epsilon, NULL);
+    if (prologue->norms == 2 && !prologue->centres) {
+        x = build_norm(seeded->context, x, prologue, prologue->inner_epsilon, NULL);
     }
     x = build_steps(c, x, &prologue->chain, 0, chain_head(&prologue->chain), NULL);
     if (prologue->norms) {
         struct ggml_tensor *gain =
             prologue->gain ? CASE_INPUT(seeded, {prologue->span}, .least = -size, .most = size) : NULL;
         prologue->gain = case_value(c, gain);
-        x = build_norm(seeded->context, x, prologue->span, prologue->epsilon, gain);
+        x = build_norm(seeded->context, x, prologue, prologue->epsilon, gain);
     }
     if (prologue_gates(prologue)) {
-        x = build_glu(seeded->context, build_columns(c, ne, 1, &prologue->gates), x, &prologue->glu);
+        x = build_glu(seeded->context, build_columns(c, ne, -1, 1, &prologue->gates), x, &prologue->glu);
     }
     return build_steps(c, x, &prologue->chain, chain_head(&prologue->chain), prologue->chain.length, NULL);
 }

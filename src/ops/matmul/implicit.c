@@ -122,6 +122,9 @@ static const char *configure_coopmat(const struct builder *builder, const void *
     if (gemm->least_precision == INPUT_F32) {
         return "the node keeps its input in f32";
     }
+    if (value_is_empty(&gemm->filters)) {
+        return "its first step needs an element";
+    }
     struct implicit_shape shape = *(const struct implicit_shape *)parameters;
     const char *obstacle = configure_tiles(caps, gemm, &shape, config);
     while (obstacle == too_many_registers) {

@@ -47,12 +47,16 @@ static bool operand_is_settled_or_gates(const struct node *step, int slot) {
     return operand_is_settled(step, slot) || is_gated_by(step, 1 - slot);
 }
 
-static bool is_norm(const struct value *value) {
+static bool is_rms_norm(const struct value *value) {
     return reshaped_producer_of(value, OP_RMS_NORM) != NULL;
 }
 
-static bool is_norm_or_input(const struct value *value) {
-    return is_norm(value) || !value->producer;
+static bool is_any_norm(const struct value *value) {
+    return is_rms_norm(value) || reshaped_producer_of(value, OP_NORM);
+}
+
+static bool is_rms_norm_or_input(const struct value *value) {
+    return is_rms_norm(value) || !value->producer;
 }
 
 static bool is_glu(const struct value *value) {
@@ -117,13 +121,16 @@ bool prologue_of_norm(const struct value *source, float epsilon, const struct va
     return norm_fits(prologue->span, prologue->span, epsilon) && gain_fits(gain, prologue->span);
 }
 
-// Makes the source of the RMS_NORM that computes `normalised` the prologue's values.
-static bool recompute_rms_norm(struct builder *builder, const struct value *normalised, float *epsilon,
-                               struct prologue *prologue) {
-    struct node *norm = match_recompute(builder, reshaped_producer_of(normalised, OP_RMS_NORM));
-    if (!norm || (prologue->norms++ > 0 && norm->result->ne[0] != prologue->span)) {
+// Makes the source of the RMS_NORM or NORM that computes `normalised` the prologue's values.
+static bool recompute_norm_node(struct builder *builder, const struct value *normalised, float *epsilon,
+                                struct prologue *prologue) {
+    prologue->centres = !is_rms_norm(normalised);
+    struct node *norm =
+        match_recompute(builder, reshaped_producer_of(normalised, prologue->centres ? OP_NORM : OP_RMS_NORM));
+    if (!norm || (prologue->norms > 0 && norm->result->ne[0] != prologue->span)) {
         return false;
     }
+    prologue->norms += 1 + prologue->centres;
     const int64_t span = prologue->span = norm->result->ne[0], k = prologue->values.ne[0];
     const struct value source = look_through_copy(builder, node_source(norm, 0));
     *epsilon = node_float(norm, 0);
@@ -172,8 +179,8 @@ static bool recompute_norm(struct builder *builder, const struct value *input, s
     struct chain_path path;
     const struct value end = look_through_copy(builder, input);
     if (!value_is_contiguous(input) ||
-        !chain_find(&end, &(struct chain_search){is_norm, operand_is_settled_or_gates}, &path) ||
-        !recompute_rms_norm(builder, path.origin, &prologue->epsilon, prologue) ||
+        !chain_find(&end, &(struct chain_search){is_any_norm, operand_is_settled_or_gates}, &path) ||
+        !recompute_norm_node(builder, path.origin, &prologue->epsilon, prologue) ||
         !recompute_gain_and_gate(builder, &path, prologue) || !prepend(builder, &path, true, prologue)) {
         return false;
     }
@@ -186,10 +193,10 @@ static bool recompute_norm(struct builder *builder, const struct value *input, s
 static bool recompute_head(struct builder *builder, struct prologue *prologue) {
     struct chain_path path;
     const struct value end = prologue->values;
-    return chain_find(&end, &(struct chain_search){is_norm_or_input, operand_is_settled}, &path) &&
+    return chain_find(&end, &(struct chain_search){is_rms_norm_or_input, operand_is_settled}, &path) &&
            prepend(builder, &path, true, prologue) &&
-           (is_norm(path.origin)
-                ? recompute_rms_norm(builder, path.origin, &prologue->inner_epsilon, prologue)
+           (is_rms_norm(path.origin)
+                ? recompute_norm_node(builder, path.origin, &prologue->inner_epsilon, prologue)
                 : lay_out_like(&end, path.origin, &prologue->values));
 }
 
@@ -269,6 +276,9 @@ struct prologue prologue_match(struct builder *builder, const struct value *inpu
         copy = prologue;
         commit(builder, &mark, take_glu(builder, input, &copy), &copy, &prologue);
     }
+    if (prologue.centres) {
+        return prologue;
+    }
     mark = match_mark(builder);
     copy = prologue;
     commit(builder, &mark, (prologue.norms ? recompute_head : take_head)(builder, &copy), &copy, &prologue);
@@ -288,6 +298,7 @@ void prologue_specialise(const struct prologue *prologue, uint64_t kept, struct 
     kernel->constants[PROLOGUE_SPAN_CONSTANT] = (uint32_t)prologue->span;
     kernel->constants[PROLOGUE_KEPT_CONSTANT] = (uint32_t)kept;
     kernel->constants[PROLOGUE_NORMS_CONSTANT] = prologue->norms;
+    kernel->constants[PROLOGUE_CENTRES_CONSTANT] = prologue->centres;
     kernel->constants[PROLOGUE_GAIN_CONSTANT] = prologue->gain != NULL;
     chain_specialise(&prologue->chain, kernel, PROLOGUE_CHAIN_CONSTANT);
 }

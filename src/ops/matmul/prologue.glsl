@@ -10,6 +10,7 @@
 
 layout(constant_id = PROLOGUE_GLU_CONSTANT) const uint GLU = NO_GLU;
 layout(constant_id = PROLOGUE_NORMS_CONSTANT) const uint NORMS = 0;
+layout(constant_id = PROLOGUE_CENTRES_CONSTANT) const bool CENTRES = false;
 layout(constant_id = PROLOGUE_SPAN_CONSTANT) const uint NORM_SPAN = 0;
 layout(constant_id = PROLOGUE_GAIN_CONSTANT) const bool HAS_GAIN = false;
 // The vec4s that a thread keeps. With a norm, the workgroup's cover its columns.
@@ -32,8 +33,8 @@ vec4 load_gates(uint column, uint first);
 uint input_column(uint column); // counting from the dispatch's first
 
 vec4 kept[KEPT > 0 ? KEPT : 1];
-float kept_squares[KEPT > 0 ? KEPT : 1];
-shared float run_squares[NORMS > 0 ? NORMS * COLUMNS * COLUMN_RUNS : 1];
+float kept_terms[KEPT > 0 ? KEPT : 1]; // of a norm's sum
+shared float run_sums[NORMS > 0 ? NORMS * COLUMNS * COLUMN_RUNS : 1];
 
 bool is_inside(uint first) {
     return FILLS_THREADS || first < INPUT_K;
@@ -110,25 +111,25 @@ vec4 compute_input(uint first) {
     return after_factor(before_factor(load_values(0, first), 0, first, squares), 0, first);
 }
 
-// The factor of the span that holds this element. The column's sums of squares start at `base`.
-float norm_factor(uint base, uint element, float epsilon) {
+// The mean over the span that holds this element. The sums of the column's runs start at `base`.
+float span_mean(uint base, uint element) {
     const uint RUNS = NORM_SPAN > 0 ? NORM_SPAN / 16 : 1;
     precise float sum = 0;
     if (NORM_SPAN <= PROLOGUE_SHORT_NORM) {
         const uint first_run = base + min(element, INPUT_K - 1) / 16 / RUNS * RUNS;
         [[unroll]] for (uint run = 0; run < RUNS; run++) {
-            sum += run_squares[first_run + run];
+            sum += run_sums[first_run + run];
         }
     } else {
         [[unroll]] for (uint run = 0; run < RUNS; run += SUBGROUP_SIZE) {
-            sum += run + SUBGROUP_SIZE <= RUNS || run + LANE < RUNS ? run_squares[base + run + LANE] : 0;
+            sum += run + SUBGROUP_SIZE <= RUNS || run + LANE < RUNS ? run_sums[base + run + LANE] : 0;
         }
         [[unroll]] for (uint distance = 1; distance < SUBGROUP_SIZE; distance *= 2) {
             sum += subgroupShuffleXor(sum, distance);
         }
     }
     precise float mean = sum * (1.0 / 16 / RUNS);
-    return inverse_rms(mean, epsilon);
+    return mean;
 }
 
 float sum_of_run(float part) {
@@ -136,26 +137,28 @@ float sum_of_run(float part) {
     return run;
 }
 
-// Multiplies `kept` by the factors that `kept_squares` give. Each norm has shared memory of its own, which saves
-// a barrier between the two.
+// Multiplies `kept` by the factors that `kept_terms` give, or subtracts their mean. Each norm has shared memory of its
+// own, which saves a barrier between the two.
 void normalise_kept(uint norm, float epsilon) {
+    const bool subtracts = CENTRES && norm == 1;
     const uint base = norm * (COLUMNS * COLUMN_RUNS);
     if (subgroup_has_runs()) {
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
-            const float squares = sum_of_run(kept_squares[i]);
+            const float sum = sum_of_run(kept_terms[i]);
             if (LANE % 4 == 0 && keeps_run(i)) {
-                run_squares[base + kept_run(i)] = squares;
+                run_sums[base + kept_run(i)] = sum;
             }
         }
     }
     barrier();
     if (subgroup_has_runs()) {
-        float factor;
+        float mean, factor;
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
             if (i == 0 || COLUMNS > 1 || NORM_SPAN <= PROLOGUE_SHORT_NORM) {
-                factor = norm_factor(base + kept_column(i) * COLUMN_RUNS, kept_place(i), epsilon);
+                mean = span_mean(base + kept_column(i) * COLUMN_RUNS, kept_place(i));
+                factor = inverse_rms(mean, epsilon);
             }
-            precise vec4 scaled = kept[i] * factor;
+            precise vec4 scaled = subtracts ? kept[i] - mean : kept[i] * factor;
             kept[i] = is_inside(kept_place(i)) ? scaled : vec4(0);
         }
     }
@@ -167,7 +170,8 @@ void keep_input(uint start) {
         if (subgroup_has_runs()) {
             [[unroll]] for (uint i = 0; i < KEPT; i++) {
                 kept[i] = load_values(kept_column(i), kept_place(i));
-                kept_squares[i] = prescaled_squares(kept[i]);
+                precise const float sum = (kept[i].x + kept[i].y) + (kept[i].z + kept[i].w);
+                kept_terms[i] = CENTRES ? sum : prescaled_squares(kept[i]);
             }
         }
         normalise_kept(1, args.prologue.inner_epsilon);
@@ -175,7 +179,7 @@ void keep_input(uint start) {
     if (subgroup_has_runs()) {
         [[unroll]] for (uint i = 0; i < KEPT; i++) {
             const uint column = kept_column(i), first = start + kept_place(i);
-            kept[i] = before_factor(NORMS == 2 ? kept[i] : load_values(column, first), column, first, kept_squares[i]);
+            kept[i] = before_factor(NORMS == 2 ? kept[i] : load_values(column, first), column, first, kept_terms[i]);
         }
     }
     if (NORMS > 0) {

@@ -4,6 +4,7 @@
 //
 // Every part may be absent. The head and the tail are the two parts of one chain. The inner norm is for a
 // model that normalises a projection's output before it adds the residual, and comes only with the outer one.
+// A layer norm counts as two: the inner one then subtracts the mean, and its bias is a step of the tail.
 #ifndef SCORIA_MATMUL_PROLOGUE_H
 #define SCORIA_MATMUL_PROLOGUE_H
 
@@ -18,6 +19,7 @@
 #define PROLOGUE_GAIN_CONSTANT 18
 // The first of CHAIN_CONSTANTS.
 #define PROLOGUE_CHAIN_CONSTANT 29
+#define PROLOGUE_CENTRES_CONSTANT 38
 
 // A norm spans a whole column, or at most this many elements of it.
 #define PROLOGUE_SHORT_NORM 512
@@ -39,6 +41,7 @@ struct prologue {
     struct glu glu;
     struct chain chain;
     uint32_t norms; // 0, 1, or 2 with the inner one
+    bool centres; // the inner norm subtracts the mean
     int64_t span;   // of each norm
     float epsilon, inner_epsilon;
     const struct value *gain; // NULL, or as long as the span

@@ -13,6 +13,8 @@
 #define MAX_TIMED_WEIGHT_BYTES (256 * MIB)
 #define MAX_TIMED_TOKENS 4096
 #define MAX_TIMED_RESULTS (32 * MIB)
+// Such a size is seldom a passing prompt. It is an encoder's, or a whole micro-batch, and comes again and again.
+#define LEAST_FINELY_TIMED_TOKENS 1024
 
 static void emit(struct builder *builder, const void *problem, const void *config) {
     matmul_emit(builder, problem, config);
@@ -170,7 +172,9 @@ static bool tuning_key(const struct builder *builder, const void *problem, struc
 
 // The GEMV kernel's defaults are near its best, so only a single token is worth the others' pipelines.
 static bool coarsen(struct tuning_key *key) {
-    key->sizes[KEY_TOKENS] = power_of_two_at_least(key->sizes[KEY_TOKENS]);
+    if (key->sizes[KEY_TOKENS] < LEAST_FINELY_TIMED_TOKENS) {
+        key->sizes[KEY_TOKENS] = power_of_two_at_least(key->sizes[KEY_TOKENS]);
+    }
     return !key->sizes[KEY_GEMV] || key->sizes[KEY_TOKENS] == 1;
 }
 
