@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # model.sh HOST_SOURCE NAME TYPE: puts one of the models below into the cache as a GGUF, once, and prints its path.
-# TYPE is f16, or a type of llama-quantize, which must be in the bin/ beside HOST_SOURCE.
+# TYPE is f16, mmproj for the projector of a vision model, or
+# a type of llama-quantize, which must be in the bin/ beside HOST_SOURCE.
 source "$(dirname "$0")/common.sh"
 
 name=$2
@@ -29,7 +30,22 @@ granite-3.1-1b-a400m-instruct)
         [tokenizer_config.json]=ab17e0d532ecf47e9d8451939dd81f25dd98c5fba4b6742584549bbf9c1f06b9
     )
     ;;
-*) die "there is no model '$name'; there are SmolLM2-135M-Instruct and granite-3.1-1b-a400m-instruct" ;;
+SmolVLM-256M-Instruct)
+    url=https://huggingface.co/HuggingFaceTB/$name/resolve/d039ab0d4b9311b617e8ffec1d06c8464364aeb3
+    declare -A sha256=(
+        [added_tokens.json]=74135b8664b56088c0006f1c8e848d79a8eba003411f72ebf1dc2ee96227be3a
+        [chat_template.json]=12462caec000542ca1bb73cd0ba25aaf320d90335fc46731fa6a8355ea34bd26
+        [config.json]=b70fb4bfde88df9eeebc9d8ff523733b8bf70d6c9b06c610325960e06ae9db52
+        [generation_config.json]=067a2a54e5f87162ecac6e0e911cc4665fc8f7f3324794ecbac0f76badb56636
+        [model.safetensors]=74dea5904032e5ae99a2e0eef5179e6ac0f1dedc3ab0c7c2a5d4d387c843203e
+        [preprocessor_config.json]=6cb6e36d6fcb88ca1502c4a26750715dc3e7dedddc9a8f17b27d8d167d1457e7
+        [processor_config.json]=e7bff42da73ae9eec9042ef20e066e11f1ee20f025358ff79131e3c0fb549b46
+        [special_tokens_map.json]=aa0ff906077086dfa9734a7f97f68c825877a48f9468807be65504495cdeef09
+        [tokenizer.json]=5ece781dc8d2b2f3e2f289ca0ae50b17cfc27dd27bfe7971bb8241e0b964331a
+        [tokenizer_config.json]=8a68fb58021bc3df79d70f3d5fa79d2e709083872be1f6965cc9bcd12f3ba66a
+    )
+    ;;
+*) die "there is no model '$name'; there are SmolLM2-135M-Instruct, granite-3.1-1b-a400m-instruct and SmolVLM-256M-Instruct" ;;
 esac
 download=$cache/models/$name
 f16_model=$cache/models/$name-f16.gguf
@@ -58,6 +74,10 @@ convert() {
     # -B: Python must leave no bytecode in llama.cpp's source.
     "$python" -B "$converter" "$download" --outtype f16 --outfile "$download/model.gguf" >"$log" 2>&1 ||
         die "the conversion failed; see $log"
+    if [[ -f $download/preprocessor_config.json ]]; then
+        "$python" -B "$converter" "$download" --mmproj --outtype f16 --outfile "$cache/models/$name-mmproj.gguf" \
+            >"$log" 2>&1 || die "the conversion failed; see $log"
+    fi
     mv "$download/model.gguf" "$f16_model"
     rm -rf "$download"
 }

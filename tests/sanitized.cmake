@@ -29,6 +29,7 @@ endfunction()
 # Drivers leak; faults-calls counts Scoria's own blocks.
 scoria_sanitize(asan address,undefined
     TESTS graph-backend graph-fallback graph-fusions graph-replay random-graphs check-cases faults-calls faults-tuning-cache
+          gpu-transfers
     ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
-scoria_sanitize(tsan thread TESTS graph-backend
+scoria_sanitize(tsan thread TESTS graph-backend gpu-exchange
     ENVIRONMENT TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)

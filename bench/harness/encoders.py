@@ -78,7 +78,8 @@ def qwen35_vision(layers: int = 27) -> Contents:
         "clip.vision.image_std": [0.5] * 3,
     }
     tensors = [
-        Tensor(f"v.patch_embd.weight{frame}", (patch, patch, 3, width), "f16", 0.0, 0.03) for frame in ("", ".1")
+        Tensor(f"v.patch_embd.weight{frame}", (patch, patch, 3, width), "f16", 0.0, 0.03)
+        for frame in ("", ".1")
     ]
     tensors += [
         bias("v.patch_embd", (width,)),

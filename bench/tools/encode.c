@@ -1,5 +1,5 @@
-// Runs a projector's encoder on a picture or a sound, again and again. Prints the seconds of each run after the
-// first as one line of JSON, and writes the embeddings as f32.
+// Runs a projector's encoder on a picture or a sound, again and again. Prints the seconds of each run after
+// the first as one line of JSON, and writes the embeddings as f32.
 #include "model.h"
 #include "tool.h"
 

@@ -11,7 +11,8 @@ struct geometry {
 static struct geometry geometry_of(const struct ggml_tensor *node, int rank, const int64_t *places) {
     const struct ggml_tensor *kernel = node->src[0], *image = node->src[1];
     const int listed = rank == 3 ? 3 : 2;
-    struct geometry g = {.channels = rank == 3 ? node->op_params[9] : image->ne[rank], .tap_count = 1, .place_count = 1};
+    struct geometry g = {
+        .channels = rank == 3 ? node->op_params[9] : image->ne[rank], .tap_count = 1, .place_count = 1};
     for (int axis = 0; axis < 3; axis++) {
         const bool exists = axis < rank;
         g.size[axis] = exists ? image->ne[axis] : 1;
@@ -51,7 +52,8 @@ static void read_patch(const struct geometry *g, const float *image, int64_t pla
 static void write_patches(const struct ggml_tensor *node, const float *image, double *result) {
     const int rank = tensor_op(node) == OP_IM2COL_3D ? 3 : 1 + node->op_params[6];
     const int64_t batch = rank == 3 ? node->src[1]->ne[3] / node->op_params[9] : 1;
-    const struct geometry g = geometry_of(node, rank, (int64_t[]){node->ne[1], node->ne[2], node->ne[3] / batch});
+    const struct geometry g =
+        geometry_of(node, rank, (int64_t[]){node->ne[1], node->ne[2], node->ne[3] / batch});
     for (int64_t place = 0; place < ggml_nrows(node); place++) {
         read_patch(&g, image, place, result + place * node->ne[0]);
     }
@@ -84,10 +86,12 @@ bool convolution_reference(const struct ggml_tensor *node, float *const sources[
 }
 
 // Each pixel adds its channel's kernels to the result.
-bool transposed_convolution_reference(const struct ggml_tensor *node, float *const sources[], double *result) {
+bool transposed_convolution_reference(const struct ggml_tensor *node, float *const sources[],
+                                      double *result) {
     const struct ggml_tensor *kernel = node->src[0], *image = node->src[1];
     const int rank = tensor_op(node) == OP_CONV_TRANSPOSE_2D ? 2 : 1;
-    const int64_t height = rank == 2 ? image->ne[1] : 1, taps = kernel->ne[0] * (rank == 2 ? kernel->ne[1] : 1);
+    const int64_t height = rank == 2 ? image->ne[1] : 1,
+                  taps = kernel->ne[0] * (rank == 2 ? kernel->ne[1] : 1);
     const int64_t step = node->op_params[0], channels = image->ne[rank], filters = node->ne[rank];
     const int64_t area = node->ne[0] * (rank == 2 ? node->ne[1] : 1);
     for (int64_t i = 0; i < ggml_nelements(image); i++) {

@@ -25,6 +25,14 @@ bool cpu_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *err
     if (!ggml_backend_supports_op(cpu, node)) {
         return error_set(error, "the CPU backend declines it");
     }
+    // An optimiser updates its first source, which a copy of the graph may keep apart from the result.
+    struct ggml_tensor step = *node;
+    const enum op op = tensor_op(node);
+    if ((op == OP_OPT_STEP_SGD || op == OP_OPT_STEP_ADAMW) && node->data != node->src[0]->data) {
+        elements_copy(node, node->data, node->src[0]->data);
+        step.src[0] = node;
+        node = &step;
+    }
     struct ggml_context *context =
         ggml_init((struct ggml_init_params){.mem_size = ggml_graph_overhead_custom(1, false)});
     struct ggml_cgraph *graph = ggml_new_graph_custom(context, 1, false);

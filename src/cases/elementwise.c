@@ -242,7 +242,8 @@ bool ssm_conv_reference(const struct ggml_tensor *node, float *const sources[], 
     return true;
 }
 
-// The sources are the gradient and the output. The CPU backend stops at a bias for ALiBi, which changes nothing.
+// The sources are the gradient and the output. The CPU backend stops at a bias for ALiBi, which changes
+// nothing.
 bool soft_max_back_reference(const struct ggml_tensor *node, float *const sources[], double *result) {
     for (int64_t first = 0; first < ggml_nelements(node); first += node->ne[0]) {
         double expected = 0;

@@ -145,6 +145,12 @@ bool node_case_compute(struct node_case *c, const struct node *node, bool is_wri
     c->tolerance = fmax(c->tolerance, compare_tolerance(&result));
     ok = ok && reference_compute(cpu, &packed, error) && convert_back(&packed, &result) &&
          (!is_written || compare(c, &result, fault));
+    for (int slot = 0; ok && slot < NODE_SOURCES; slot++) {
+        if (op_writes_source(node->op, slot)) {
+            const struct ggml_tensor written = tensor_of(c, c->expected, node, node->sources[slot]);
+            ok = convert_back(&sources[slot], &written) && compare(c, &written, fault);
+        }
+    }
     for (int slot = 0; slot < NODE_SOURCES; slot++) {
         free(sources[slot].data);
     }

@@ -39,6 +39,9 @@ static struct rounding precision_of(const struct ggml_tensor *node, int slot) {
         return slot == 0   ? precision_beside(node->src[1]->type)
                : slot == 2 ? (struct rounding){F16_ERROR}
                            : exact;
+    case OP_CONV_2D:
+    case OP_CONV_3D:
+    case OP_CONV_TRANSPOSE_2D:
     case OP_LIGHTNING_INDEXER: return slot == 0 ? (struct rounding){F16_ERROR} : exact;
     default: break;
     }

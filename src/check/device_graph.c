@@ -151,7 +151,7 @@ static bool guard_is_intact(const struct ggml_tensor *guard) {
     return is_intact;
 }
 
-// Apart from the elements that nodes write through views of it.
+// Apart from the elements that nodes write through views of it, and from an optimiser's moments.
 static bool input_is_intact(const struct device_graph *graph, int index) {
     const struct ggml_tensor *input = graph->tensors[index];
     const char *before = graph->copy->tensors[index].memory;
@@ -160,6 +160,11 @@ static bool input_is_intact(const struct device_graph *graph, int index) {
         const struct ggml_tensor *node = graph->tensors[i];
         if (node->view_src == input && tensor_is_computed(node)) {
             elements_copy(node, after + node->view_offs, before + node->view_offs);
+        }
+        for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
+            if (node->src[slot] == input && op_writes_source(tensor_op(node), slot)) {
+                elements_copy(input, after, before);
+            }
         }
     }
     const bool is_intact = memcmp(after, before, ggml_nbytes(input)) == 0;

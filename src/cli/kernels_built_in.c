@@ -92,9 +92,13 @@ static void list_attention(const struct listing *listing, enum listed_variants v
 
 static void list_cache_readers(const struct listing *listing, enum ggml_type type) {
     list_attention(listing, VARIANTS_ALL, (struct sample_attention){type, 128, 128, 32, 8});
-    const struct sample_attention others[] = {
-        {type, 64, 64, 64, 8},   {type, 80, 80, 32, 32},  {type, 192, 128, 16, 16},
-        {type, 256, 256, 16, 2}, {type, 576, 512, 16, 1}, {type, 512, 512, 64, 1, .sparse_cells = 640}};
+    const struct sample_attention others[] = {{type, 64, 64, 64, 8},
+                                              {type, 72, 72, 16, 16},
+                                              {type, 80, 80, 32, 32},
+                                              {type, 192, 128, 16, 16},
+                                              {type, 256, 256, 16, 2},
+                                              {type, 576, 512, 16, 1},
+                                              {type, 512, 512, 64, 1, .sparse_cells = 640}};
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         if (others[i].key_width % ggml_blck_size(type) == 0) {
             list_attention(listing, VARIANTS_TIMED, others[i]);
@@ -121,6 +125,15 @@ static void list_delta_nets(const struct listing *listing) {
                          per_channel);
             LIST(listing, graph_delta_net, head_size, per_channel, PROMPT);
         }
+    }
+}
+
+// The filters are loaded in vectors only with the second number of channels.
+static void list_convolutions(const struct listing *listing, enum ggml_type type) {
+    for (int padding = 0; padding <= 1; padding++) {
+        start_graphs(listing, VARIANTS_ALL, "convolution %s padding=%d", ggml_type_name(type), padding);
+        LIST(listing, graph_image_convolution, type, 3, padding);
+        LIST(listing, graph_image_convolution, type, 64, padding);
     }
 }
 
@@ -163,6 +176,8 @@ bool list_built_in_kernels(ggml_backend_dev_t device, uint64_t types, struct ker
     }
     if (types & TYPE_BIT(GGML_TYPE_F32)) {
         list_delta_nets(&listing);
+        list_convolutions(&listing, GGML_TYPE_F32);
+        list_convolutions(&listing, GGML_TYPE_F16);
         list_other_ops(&listing);
     }
     ggml_backend_free(listing.backend);

@@ -216,7 +216,39 @@ static struct ggml_tensor *gated_batch(struct ggml_context *context, int64_t tok
     return graph_gated_projection(context, GGML_TYPE_Q8_0, 4 * tokens);
 }
 
+static struct ggml_tensor *encoder_block(struct ggml_context *context, int64_t tokens) {
+    struct ggml_tensor *x = floats(context, WIDTH, tokens, 1), *row = floats(context, WIDTH, 1, 1);
+    struct ggml_tensor *normed = ggml_add(context, ggml_mul(context, ggml_norm(context, x, 1e-5F), row), row);
+    struct ggml_tensor *up = ggml_add(context, project(context, GGML_TYPE_F16, normed, WIDTH, NULL), row);
+    up = project(context, GGML_TYPE_F16, ggml_gelu_erf(context, up), WIDTH, NULL);
+    return ggml_add(context, ggml_add(context, up, row), x);
+}
+
+static struct ggml_tensor *depthwise(struct ggml_context *context, int64_t side) {
+    struct ggml_tensor *x = floats(context, side, side, HEAD_SIZE);
+    for (int taps = 3; taps <= 7; taps += 4) {
+        struct ggml_tensor *kernel = ggml_new_tensor_4d(context, GGML_TYPE_F16, taps, taps, 1, HEAD_SIZE);
+        x = ggml_conv_2d_dw_direct(context, kernel, x, 2, 2, taps / 2, taps / 2, 1, 1);
+    }
+    return x;
+}
+
+static struct ggml_tensor *narrow_quantisation(struct ggml_context *context, int64_t tokens) {
+    return ggml_cast(context, floats(context, WIDTH, tokens, 1), GGML_TYPE_Q1_0);
+}
+
+struct ggml_tensor *graph_image_convolution(struct ggml_context *context, enum ggml_type type, int channels,
+                                            int padding) {
+    struct ggml_tensor *kernel = ggml_new_tensor_4d(context, type, 3, 3, channels, HIDDEN);
+    struct ggml_tensor *sums =
+        ggml_conv_2d_direct(context, kernel, floats(context, 64, 64, channels), 1, 1, padding, padding, 1, 1);
+    return ggml_gelu(context, ggml_add(context, sums, floats(context, 1, 1, HIDDEN)));
+}
+
 const struct sample_graph sample_graphs[] = {{"layer norm", layer_norm},
+                                             {"encoder block", encoder_block},
+                                             {"depthwise convolution", depthwise},
+                                             {"quantisation to one bit", narrow_quantisation},
                                              {"Hadamard transform", hadamard},
                                              {"gated projection", gated_batch},
                                              {"mixture of experts", experts_of_f16},

@@ -21,6 +21,10 @@ struct ggml_tensor *graph_embeddings(struct ggml_context *context, enum ggml_typ
 // With their norm and rotation.
 struct ggml_tensor *graph_keys_into_cache(struct ggml_context *context, enum ggml_type type, int64_t tokens);
 
+// A kernel of 3x3, with a bias and an activation.
+struct ggml_tensor *graph_image_convolution(struct ggml_context *context, enum ggml_type type, int channels,
+                                            int padding);
+
 struct sample_attention {
     enum ggml_type type;
     int64_t key_width, value_width, heads, key_heads, tokens, cells;

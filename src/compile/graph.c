@@ -84,6 +84,17 @@ static void find_reuse(struct graph *graph, struct range_tree *tree) {
     }
 }
 
+// The graph knows only of writes to results. So nothing that uses a source which a node writes may move.
+static bool shares_written_source(const struct graph *graph) {
+    bool shares = false;
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        for (int slot = 0; slot < NODE_SOURCES; slot++) {
+            shares |= op_writes_source(node->op, slot) && node->sources[slot]->storage->use_count > 1;
+        }
+    }
+    return shares;
+}
+
 bool graph_link(struct graph *graph) {
     list_uses(graph);
     for (struct storage *storage = graph->storages; storage < graph->storages + graph->storage_count;
@@ -97,7 +108,7 @@ bool graph_link(struct graph *graph) {
     }
     ok = ok && range_tree_seal(&tree);
     if (ok) {
-        graph->has_hidden_aliases |= inputs_overlap(graph, &tree);
+        graph->has_hidden_aliases |= inputs_overlap(graph, &tree) || shares_written_source(graph);
         range_tree_clear(&tree);
         find_reuse(graph, &tree);
     }

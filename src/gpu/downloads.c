@@ -25,9 +25,10 @@ static bool has_bytes(struct cursor *cursor) {
 
 static struct piece take_piece(struct cursor *cursor, uint64_t most_bytes) {
     const struct gpu_rows *rows = cursor->rows;
-    const struct piece piece = {{rows->span.buffer, rows->span.offset + cursor->row * rows->stride + cursor->done},
-                                (uint8_t *)rows->data + cursor->row * rows->data_stride + cursor->done,
-                                min_u64(rows->bytes - cursor->done, most_bytes)};
+    const struct piece piece = {
+        {rows->span.buffer, rows->span.offset + cursor->row * rows->stride + cursor->done},
+        (uint8_t *)rows->data + cursor->row * rows->data_stride + cursor->done,
+        min_u64(rows->bytes - cursor->done, most_bytes)};
     cursor->done = (cursor->done + piece.bytes) % rows->bytes;
     cursor->row += cursor->done == 0;
     return piece;
@@ -99,7 +100,8 @@ static const uint8_t *read_series(struct queue *queue, struct gpu_buffer *buffer
     }
     for (uint64_t cycle = 0; cycle < ahead->cycles; cycle++) {
         for (const struct range *next = ahead->cycle; next < ahead->cycle + ahead->cycle_reads; next++) {
-            regions_add(&regions, (struct gpu_span){buffer, next->address + cycle * ahead->stride}, next->bytes);
+            regions_add(&regions, (struct gpu_span){buffer, next->address + cycle * ahead->stride},
+                        next->bytes);
         }
     }
     fetch(queue, &regions);

@@ -1,8 +1,9 @@
-// A device sends through an outbox, a ring of slots in host memory that its targets share where their drivers can
-// import it. A target's queue waits for a timeline semaphore before it reads a slot.
+// A device sends through an outbox, a ring of slots in host memory that its targets share where their drivers
+// can import it. A target's queue waits for a timeline semaphore before it reads a slot.
 //
-// Drivers share semaphores only within one GPU, or through Linux's sync files, which signal a cancelled submission
-// like any other. So a thread of the outbox waits for the sender, checks its completion marker, and signals them.
+// Drivers share semaphores only within one GPU, or through Linux's sync files, which signal a cancelled
+// submission like any other. So a thread of the outbox waits for the sender, checks its completion marker,
+// and signals them.
 #include "gpu/exchange.h"
 
 #include "gpu/queue_state.h"
@@ -64,8 +65,9 @@ static void relay(struct outbox *outbox, uint64_t parcel) {
     }
     for (const struct reader *reader = slot->readers; reader < slot->readers + slot->reader_count; reader++) {
         struct gpu_device *device = reader->port->ring->device;
-        const VkSemaphoreSignalInfo info = {
-            .sType = VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO, .semaphore = reader->port->arrived, .value = parcel};
+        const VkSemaphoreSignalInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_SIGNAL_INFO,
+                                            .semaphore = reader->port->arrived,
+                                            .value = parcel};
         if (error_is_set(&loss)) {
             queue_fail(device->queue, &loss);
         }

@@ -43,7 +43,7 @@ struct gpu_device {
     struct queue *queue;
     struct pipeline_cache *pipelines;
     struct outbox *outbox; // NULL until it sends to another device
-    struct table *tables; // a list, under open_lock
+    struct table *tables;  // a list, under open_lock
     atomic_uint_fast64_t heap_bytes_used[VK_MAX_MEMORY_HEAPS];
     atomic_uint_fast64_t device_bytes_used; // by buffers of GPU_MEMORY_DEVICE
     atomic_uint_fast64_t buffers_released;

@@ -132,12 +132,15 @@ gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *comm
         stages[i] = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
     }
     const VkTimelineSemaphoreSubmitInfo timeline = {.sType = VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
-.waitSemaphoreValueCount = queue->awaited_count, .pWaitSemaphoreValues = queue->awaited_values,
+                                                    .waitSemaphoreValueCount = queue->awaited_count,
+                                                    .pWaitSemaphoreValues = queue->awaited_values,
                                                     .signalSemaphoreValueCount = 1,
                                                     .pSignalSemaphoreValues = &next};
     const VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                                .pNext = &timeline,
-.waitSemaphoreCount = queue->awaited_count, .pWaitSemaphores = queue->awaited, .pWaitDstStageMask = stages,
+                               .waitSemaphoreCount = queue->awaited_count,
+                               .pWaitSemaphores = queue->awaited,
+                               .pWaitDstStageMask = stages,
                                .commandBufferCount = count,
                                .pCommandBuffers = list,
                                .signalSemaphoreCount = 1,

@@ -30,7 +30,8 @@ struct gpu_rows {
 void gpu_upload_rows(const struct gpu_rows *rows);
 // At least one set of rows, all of one device. They share a wait for every 8 MiB.
 bool gpu_download_rows(const struct gpu_rows *rows, size_t count);
-// If downloads through this call advance evenly, with no other work between them, the next ones are fetched too.
+// If downloads through this call advance evenly, with no other work between them, the next ones are fetched
+// too.
 bool gpu_download_ahead(const struct gpu_rows *rows);
 
 // Both buffers belong to one device.

@@ -36,7 +36,8 @@ struct queue {
     struct gpu_buffer *index_report;
     struct markers *markers;
     atomic_uint_fast64_t completed;
-    // A failure is latched without the queue's lock, whose holder may be waiting for the thread that has found it.
+    // A failure is latched without the queue's lock, whose holder may be waiting for the thread that has
+    // found it.
     pthread_mutex_t failure_lock;
     struct error failure;
     atomic_bool failed;

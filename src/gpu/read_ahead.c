@@ -1,7 +1,7 @@
 #include "gpu/read_ahead.h"
 
-// A fetched range costs about a thirtieth of a round trip. So a guess may be that many times as long as the last
-// one has proved useful, and a wrong one costs little.
+// A fetched range costs about a thirtieth of a round trip. So a guess may be that many times as long as the
+// last one has proved useful, and a wrong one costs little.
 #define GROWTH 32
 #define LEAST_PROOF 3 // the reads that show a stride
 #define MOST_READS 65536
@@ -33,7 +33,8 @@ bool read_ahead_find(struct read_ahead *ahead, struct range read, uint64_t *offs
 // How far a read lies beyond the one `period` before it; 0 unless they have the same size.
 static uint64_t advance(const struct read_ahead *ahead, size_t age, size_t period) {
     const struct range later = read_of_age(ahead, age), earlier = read_of_age(ahead, age + period);
-    return later.bytes == earlier.bytes && later.address > earlier.address ? later.address - earlier.address : 0;
+    return later.bytes == earlier.bytes && later.address > earlier.address ? later.address - earlier.address
+                                                                           : 0;
 }
 
 // 0 unless the last two reads have both advanced alike.

@@ -22,6 +22,6 @@ struct read_ahead {
 
 // Whether the read has been fetched, and where it lies in the packed bytes.
 bool read_ahead_find(struct read_ahead *ahead, struct range read, uint64_t *offset);
-// For a read that was not found: replaces what has been fetched by a new guess, which starts with that read and
-// takes at most `room` bytes. Returns false if there is none.
+// For a read that was not found: replaces what has been fetched by a new guess, which starts with that read
+// and takes at most `room` bytes. Returns false if there is none.
 bool read_ahead_guess(struct read_ahead *ahead, struct range read, uint64_t buffer_bytes, uint64_t room);

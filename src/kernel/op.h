@@ -38,6 +38,9 @@ enum precision {
     PRECISION_Q4 = 40,
 };
 
+// The values of a pooling's first word.
+enum pooling { POOLING_MAX, POOLING_AVG };
+
 // As ggml_op_name spells it.
 const char *op_name(enum op op);
 enum op op_named(const char *name);
@@ -45,4 +48,9 @@ enum op op_named(const char *name);
 // Whether a tensor with this op computes nothing: a leaf or a view.
 static inline bool op_is_idle(enum op op) {
     return op >= OP_NONE && op <= OP_TRANSPOSE;
+}
+
+// AdamW writes its two moments as well as its result.
+static inline bool op_writes_source(enum op op, int slot) {
+    return op == OP_OPT_STEP_ADAMW && (slot == 2 || slot == 3);
 }

@@ -22,8 +22,8 @@ struct patches patches_of_pixels(const struct value *image, int rank, int64_t ch
 bool patches_are_padded(const struct patches *patches) {
     bool is_padded = false;
     for (const struct patches_axis *axis = patches->axes; axis < patches->axes + 3; axis++) {
-        is_padded |=
-            axis->padding > 0 || (axis->places - 1) * axis->step + patches_span(axis) - axis->padding > axis->size;
+        is_padded |= axis->padding > 0 ||
+                     (axis->places - 1) * axis->step + patches_span(axis) - axis->padding > axis->size;
     }
     return is_padded;
 }
@@ -34,8 +34,7 @@ bool patches_check(struct builder *builder, const struct patches *patches) {
     }
     for (const struct patches_axis *axis = patches->axes; axis < patches->axes + 3; axis++) {
         const int64_t reach = (axis->places - 1) * axis->step + (axis->taps - 1) * axis->dilation;
-        if (axis->step < 1 || axis->dilation < 0 || reach > MOST_REACH ||
-            llabs(axis->padding) > MOST_REACH) {
+        if (axis->step < 1 || axis->dilation < 0 || reach > MOST_REACH || llabs(axis->padding) > MOST_REACH) {
             return builder_decline(builder, "a window, stride, dilation or padding is out of range");
         }
     }
@@ -53,6 +52,9 @@ bool patches_read_window(struct builder *builder, struct node *node, int rank, i
         axis->step = node_word(node, i);
         axis->padding = node_word(node, listed + i);
         axis->dilation = node_word(node, 2 * listed + i);
+        if (i >= rank && axis->padding != 0) {
+            return builder_decline(builder, "an axis that the image lacks has padding");
+        }
     }
     return patches_check(builder, patches);
 }
@@ -81,9 +83,9 @@ patch_arguments patches_arguments(const struct patches *patches) {
                                  .elements = (u32)patches_length(patches)};
     for (int i = 0; i < 3; i++) {
         const struct patches_axis *axis = &patches->axes[i];
-        arguments.axes[i] =
-            (patch_axis){(u32)axis->size, (u32)axis->stride,      (u32)axis->step,         (u32)axis->dilation,
-                         axis->padding,   divisor_of(axis->taps), divisor_of(axis->places)};
+        arguments.axes[i] = (patch_axis){(u32)axis->size,         (u32)axis->stride, (u32)axis->step,
+                                         (u32)axis->dilation,     axis->padding,     divisor_of(axis->taps),
+                                         divisor_of(axis->places)};
     }
     return arguments;
 }

@@ -74,7 +74,8 @@ bool walk_teams(struct builder *builder, const uint64_t extent[4], uint64_t term
         team /= 2;
     }
     dispatch->kernel.constants[TEAM_CONSTANT] = team;
-    *shape = walk_elements(builder, (uint64_t[]){extent[0] * team, extent[1], extent[2], extent[3]}, 1, dispatch);
+    *shape =
+        walk_elements(builder, (uint64_t[]){extent[0] * team, extent[1], extent[2], extent[3]}, 1, dispatch);
     return builder_require_few_terms(builder, divide_up(terms, team));
 }
 

@@ -49,8 +49,8 @@ walk walk_elements(const struct builder *builder, const uint64_t extent[4], uint
 // Each element gets a thread, and a workgroup takes at most `row_threads` of a row, a power of two.
 walk walk_blocks(const struct builder *builder, const uint64_t extent[4], uint32_t row_threads,
                  struct dispatch *dispatch);
-// Each element gets a team of lanes for its `terms`, for kernels on kernel/glsl/teams.glsl, whose constant this
-// sets too. Declines more terms than a subgroup can take.
+// Each element gets a team of lanes for its `terms`, for kernels on kernel/glsl/teams.glsl, whose constant
+// this sets too. Declines more terms than a subgroup can take.
 bool walk_teams(struct builder *builder, const uint64_t extent[4], uint64_t terms, struct dispatch *dispatch,
                 walk *shape);
 // Each row gets a subgroup or a workgroup, for kernels on kernel/glsl/rows.glsl, whose constants this sets

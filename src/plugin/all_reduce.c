@@ -1,4 +1,5 @@
-// Each device sends its tensor to all the others, a parcel at a time, and adds up what it gets in a graph of its own.
+// Each device sends its tensor to all the others, a parcel at a time, and adds up what it gets in a graph of
+// its own.
 #include "plugin/all_reduce.h"
 
 #include "base/log.h"
@@ -53,7 +54,8 @@ void *communicator_create(ggml_backend_t *backends, size_t count) {
     if (!self) {
         return NULL;
     }
-    const size_t graph_bytes = MOST_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(MOST_NODES, false);
+    const size_t graph_bytes =
+        MOST_NODES * ggml_tensor_overhead() + ggml_graph_overhead_custom(MOST_NODES, false);
     self->context = ggml_init((struct ggml_init_params){.mem_size = count * graph_bytes, .no_alloc = true});
     struct error error = {0};
     for (size_t i = 0; i < count; i++) {
@@ -67,12 +69,13 @@ void *communicator_create(ggml_backend_t *backends, size_t count) {
 }
 
 // The rank's own part lies in its tensor, and the others in its inbox.
-static void place_parts(struct communicator *self, size_t index, const struct ggml_tensor *tensor, int64_t first,
-                        int64_t elements) {
+static void place_parts(struct communicator *self, size_t index, const struct ggml_tensor *tensor,
+                        int64_t first, int64_t elements) {
     struct rank *rank = &self->ranks[index];
     char *inbox = ggml_backend_buffer_get_base(rank->inbox);
     for (size_t i = 0; i < self->count; i++) {
-        struct ggml_tensor *part = rank->parts[i] = ggml_new_tensor_1d(self->context, GGML_TYPE_F32, elements);
+        struct ggml_tensor *part = rank->parts[i] =
+            ggml_new_tensor_1d(self->context, GGML_TYPE_F32, elements);
         part->buffer = i == index ? tensor_buffer(tensor) : rank->inbox;
         part->data = i == index ? (char *)tensor->data + first * sizeof(float)
                                 : inbox + (i - (i > index)) * GPU_PARCEL_BYTES;
@@ -84,7 +87,8 @@ static struct gpu_parcel parcel_from(const struct communicator *self, size_t sen
     struct gpu_parcel parcel = {tensor_span(self->ranks[sender].gpu, own, 0), ggml_nbytes(own)};
     for (size_t i = 0; i < self->count; i++) {
         if (i != sender) {
-            parcel.targets[parcel.target_count++] = tensor_span(self->ranks[i].gpu, self->ranks[i].parts[sender], 0);
+            parcel.targets[parcel.target_count++] =
+                tensor_span(self->ranks[i].gpu, self->ranks[i].parts[sender], 0);
         }
     }
     return parcel;
@@ -110,7 +114,8 @@ bool communicator_all_reduce(void *communicator, struct ggml_tensor **tensors) {
     const int64_t elements = ggml_nelements(tensors[0]);
     for (size_t i = 0; i < self->count; i++) {
         if (tensors[i]->type != GGML_TYPE_F32 || !ggml_is_contiguous(tensors[i]) ||
-            ggml_nelements(tensors[i]) != elements || !tensor_span(self->ranks[i].gpu, tensors[i], 0).buffer) {
+            ggml_nelements(tensors[i]) != elements ||
+            !tensor_span(self->ranks[i].gpu, tensors[i], 0).buffer) {
             return false;
         }
     }

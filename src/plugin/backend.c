@@ -64,8 +64,9 @@ static void set_tensor_async(ggml_backend_t self, struct ggml_tensor *tensor, co
     }
 }
 
-static void get_tensor_2d_async(ggml_backend_t self, const struct ggml_tensor *tensor, void *data, size_t offset,
-                                size_t bytes, size_t count, size_t stride, size_t data_stride) {
+static void get_tensor_2d_async(ggml_backend_t self, const struct ggml_tensor *tensor, void *data,
+                                size_t offset, size_t bytes, size_t count, size_t stride,
+                                size_t data_stride) {
     struct backend *backend = backend_of(self);
     const struct gpu_span source = tensor_span(backend->gpu, tensor, offset);
     const struct gpu_span target = pinned_span(backend->gpu, data, (count - 1) * data_stride + bytes);
@@ -85,10 +86,10 @@ static void get_tensor_async(ggml_backend_t self, const struct ggml_tensor *tens
     get_tensor_2d_async(self, tensor, data, offset, bytes, 1, bytes, bytes);
 }
 
-static bool copy_between(struct gpu_device *sender, struct gpu_device *receiver, const struct ggml_tensor *source,
-                         const struct ggml_tensor *target) {
-    if (sender == receiver || !tensor_span(sender, source, 0).buffer || !tensor_span(receiver, target, 0).buffer ||
-        !gpu_link(sender, receiver, &(struct error){0})) {
+static bool copy_between(struct gpu_device *sender, struct gpu_device *receiver,
+                         const struct ggml_tensor *source, const struct ggml_tensor *target) {
+    if (sender == receiver || !tensor_span(sender, source, 0).buffer ||
+        !tensor_span(receiver, target, 0).buffer || !gpu_link(sender, receiver, &(struct error){0})) {
         return false;
     }
     for (size_t done = 0; done < ggml_nbytes(source); done += GPU_PARCEL_BYTES) {
@@ -101,8 +102,8 @@ static bool copy_between(struct gpu_device *sender, struct gpu_device *receiver,
     return true;
 }
 
-static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t self, const struct ggml_tensor *source,
-                             struct ggml_tensor *target) {
+static bool cpy_tensor_async(ggml_backend_t source_backend, ggml_backend_t self,
+                             const struct ggml_tensor *source, struct ggml_tensor *target) {
     return tensor_copy_within(self->device, source, target) ||
            (backend_is_ours(source_backend) &&
             copy_between(backend_of(source_backend)->gpu, backend_of(self)->gpu, source, target));
@@ -180,7 +181,7 @@ static const struct ggml_backend_i stream_calls = {.get_name = get_name,
                                                    .free = free_backend,
                                                    .set_tensor_async = set_tensor_async,
                                                    .get_tensor_async = get_tensor_async,
-.get_tensor_2d_async = get_tensor_2d_async,
+                                                   .get_tensor_2d_async = get_tensor_2d_async,
                                                    .cpy_tensor_async = cpy_tensor_async,
                                                    .synchronize = synchronize,
                                                    .graph_compute = graph_compute,

@@ -137,9 +137,10 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
                                                     .memset_tensor = memset_tensor,
                                                     .set_tensor = set_tensor,
                                                     .get_tensor = get_tensor,
-.set_tensor_2d = set_tensor_2d, .get_tensor_2d = get_tensor_2d,
+                                                    .set_tensor_2d = set_tensor_2d,
+                                                    .get_tensor_2d = get_tensor_2d,
 #if SCORIA_HOST_API == 3
-.get_tensor_n = get_tensor_n,
+                                                    .get_tensor_n = get_tensor_n,
 #endif
                                                     .cpy_tensor = cpy_tensor,
                                                     .clear = clear};

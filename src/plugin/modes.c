@@ -15,6 +15,9 @@ _Static_assert(IS_SAME(DEFAULT, UNDEFINED) && IS_SAME(F32, F32) && IS_SAME(BF16,
 #error "Scoria knows ggml's backend API 2 and 3, and this llama.cpp has another; use v0.9.0"
 #endif
 
+_Static_assert((int)POOLING_MAX == GGML_OP_POOL_MAX && (int)POOLING_AVG == GGML_OP_POOL_AVG,
+               "ggml has renumbered its poolings");
+
 #define MAX_ENUMERATED 3
 #define BIT(value) (1ULL << (value))
 #define BELOW(count) (BIT(count) - 1)

@@ -12,16 +12,16 @@
 
 // The sizes of a small batch differ in their kernels. Above that, both ends of each range that shares a
 // ranking are prepared.
-static const int64_t token_counts[] = {1,  2,  3,  4,   5,   6,   7,   8,   9,    16,   17,  32,
-                                       33, 64, 65, 128, 129, 256, 257, 512, 1024, 1536, 2048, 3072, 4096};
+static const int64_t token_counts[] = {1,  2,  3,   4,   5,   6,   7,   8,    9,    16,   17,   32,  33,
+                                       64, 65, 128, 129, 256, 257, 512, 1024, 1536, 2048, 3072, 4096};
 // Attention takes other kernels once it has to split the cells. The depths in between are for its short
 // kernel, which is the same for all batches above one token.
 static const struct {
     int64_t cells, most_tokens;
 } depths[] = {{256, INT64_MAX}, {1024, INT64_MAX}, {4096, 2}, {8192, 2}, {16384, 2}, {INT64_MAX, INT64_MAX}};
 
-// llama.cpp's limit. Its smaller graph has a token for each sequence. Two larger graphs are an encoder's warm-up and
-// its first picture, which should not wait for every other size.
+// llama.cpp's limit. Its smaller graph has a token for each sequence. Two larger graphs are an encoder's
+// warm-up and its first picture, which should not wait for every other size.
 #define MOST_SEQUENCES 256
 
 struct topology {
@@ -133,7 +133,9 @@ static bool add_sized(struct topology *topology, struct executor *executor, stru
     struct sized_graph *known = &topology->smallest;
     const int64_t most = sized->tokens > known->tokens ? sized->tokens : known->tokens;
     bool ok = true;
-    if (known->tokens && known->tokens != sized->tokens && (known->tokens <= MOST_SEQUENCES || sized->tokens <= MOST_SEQUENCES) && most > topology->prepared_tokens) {
+    if (known->tokens && known->tokens != sized->tokens &&
+        (known->tokens <= MOST_SEQUENCES || sized->tokens <= MOST_SEQUENCES) &&
+        most > topology->prepared_tokens) {
         ok = !is_first_on_device(&executor->target, topology->hash, most) ||
              prepare_sizes(executor, sized, known, topology->prepared_tokens, most, error);
         topology->prepared_tokens = most;

@@ -88,9 +88,11 @@ static void start(void) {
     host_matches = check_host();
     if (host_matches) {
         log_set_sink(log_through_ggml);
-        registry = (struct ggml_backend_reg){
-            .api_version = GGML_BACKEND_API_VERSION,
-            .iface = {.get_name = get_name, .get_device_count = get_device_count, .get_device = get_device, .get_proc_address = get_proc_address}};
+        registry = (struct ggml_backend_reg){.api_version = GGML_BACKEND_API_VERSION,
+                                             .iface = {.get_name = get_name,
+                                                       .get_device_count = get_device_count,
+                                                       .get_device = get_device,
+                                                       .get_proc_address = get_proc_address}};
         find_devices();
     }
 }

@@ -17,7 +17,7 @@ refuses "no option '--sed'" --sed 1
 refuses '--seed needs a value' --seed
 refuses "--jobs is '0'; it takes a whole number from 1 to 16" --jobs 0
 refuses "no op 'MUL_MATT'" --op MUL_MATT
-refuses 'no cases for IM2COL' --op IM2COL
+refuses 'no cases for WIN_PART' --op WIN_PART
 refuses "ne3 is '2'; it takes one of: 1 3" --case ACC:ne3=2
 refuses "no device 'Scoria99'; there are:.* Scoria0" --device Scoria99
 refuses 'cannot read absent.so: No such file' --backend absent.so

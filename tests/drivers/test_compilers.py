@@ -83,6 +83,13 @@ class UsualFormats(OnGpu):
         self.assertEqual(bool(in_f32), os.environ["GPU"] != "bmg")
         self.assert_none([kernel for kernel in in_f32 if kernel["spills"]])
 
+    def test_no_kernel_for_images_or_training_spills(self):
+        names = "implicit_.*|im2col|col2im|depthwise|transposed|pool.*|upscale|timestep_embedding"
+        names += "|backward_rows|repeat_back|get_rows_back|count_equal|optimiser_step|quantize_narrow"
+        kernels = self.compile("images and training", "--type", "f32", "--match", f"^({names})$")
+        self.assertGreater(len(kernels), 40)
+        self.assert_none([kernel for kernel in kernels if kernel["spills"]])
+
 
 class EveryFormat(OnGpu):
     def test_every_kernel_compiles(self):

@@ -29,7 +29,7 @@ foreach(gpu rdna3 rdna4 dg2)
 endforeach()
 
 foreach(gpu rdna3 rdna4 dg2 xe2)
-    foreach(program matmul-formats matmul-int8 delta-kernels indexer-scores)
+    foreach(program images-convolution matmul-formats matmul-int8 delta-kernels indexer-scores)
         add_emulated_run(${gpu} ${program} $<TARGET_FILE:${program}> LABELS full)
     endforeach()
     foreach(program matmul-variants matmul-int8)

@@ -3,7 +3,6 @@
 
 #include "support/compare.h"
 #include "support/rig.h"
-#include "support/values.h"
 
 #define ROUNDS 3
 
@@ -15,26 +14,26 @@ static int count_logged(const char *text) {
     return count;
 }
 
-static struct ggml_tensor *pooled(struct scene *scene, struct ggml_tensor *rows) {
-    struct ggml_tensor *node = ggml_pool_1d(scene->context, rows, GGML_OP_POOL_AVG, 2, 2, 0);
+static struct ggml_tensor *declined(struct scene *scene, struct ggml_tensor *rows) {
+    struct ggml_tensor *node = ggml_win_unpart(scene->context, rows, 3, 1, 3);
     assert_false(ggml_backend_supports_op(scoria_backend(), node));
     return node;
 }
 
 // Declined nodes come first, last, side by side, and between a norm and the gain that it would fuse with.
-static void build_with_pooling(struct scene *scene) {
+static void build_with_declined_nodes(struct scene *scene) {
     struct ggml_context *context = scene->context;
-    struct ggml_tensor *rows = pooled(scene, scene_input(scene, GGML_TYPE_F32, SHAPE(256, 3)));
+    struct ggml_tensor *rows = declined(scene, scene_input(scene, GGML_TYPE_F32, SHAPE(128, 3)));
     struct ggml_tensor *normed = ggml_rms_norm(context, rows, 1e-6F);
-    scene_output(scene, pooled(scene, pooled(scene, normed)));
+    scene_output(scene, declined(scene, declined(scene, normed)));
     struct ggml_tensor *scaled = ggml_mul(context, normed, scene_input(scene, GGML_TYPE_F32, SHAPE(128)));
-    scene_output(scene, pooled(scene, ggml_add(context, scaled, rows)));
+    scene_output(scene, declined(scene, ggml_add(context, scaled, rows)));
 }
 
 static void declined_nodes_run_on_the_cpu_with_one_warning(void **state) {
     (void)state;
     for (enum allocation allocation = ALLOCATE_APART; allocation <= ALLOCATE_REUSING; allocation++) {
-        struct recipe recipe = {build_with_pooling, .allocation = allocation};
+        struct recipe recipe = {build_with_declined_nodes, .allocation = allocation};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         for (; recipe.seed < ROUNDS; recipe.seed++) {
             scene_fill(scene, recipe.seed);
@@ -47,37 +46,19 @@ static void declined_nodes_run_on_the_cpu_with_one_warning(void **state) {
     assert_logged("run on the CPU");
 }
 
-static struct ggml_tensor *given(struct scene *scene, int64_t count, const float *values) {
-    struct ggml_tensor *tensor = scene_input(scene, GGML_TYPE_F32, SHAPE(count));
-    scene_set_values(scene, values);
-    return tensor;
-}
-
-static struct ggml_tensor *trained(struct scene *scene) {
-    static const float weights[] = {1, 2, 3, 4};
-    struct ggml_tensor *tensor = given(scene, 4, weights);
-    ggml_set_param(tensor);
-    return tensor;
-}
-
-static void build_sgd_step(struct scene *scene) {
-    static const float gradients[] = {1, 1, 1, 1}, rate_and_decay[] = {0.5F, 0};
-    struct ggml_tensor *weights = trained(scene), *gradient = given(scene, 4, gradients);
-    scene_output(scene,
-                 ggml_opt_step_sgd(scene->context, weights, gradient, given(scene, 2, rate_and_decay)));
-}
-
-// It writes the weights and both moments.
-static void build_adamw_step(struct scene *scene) {
-    static const float settings[] = {0.1F, 0.9F, 0.999F, 1e-8F, 0.01F, 10, 1000};
-    struct ggml_tensor *weights = trained(scene), *operands[3];
+// It writes the weights and both moments. Scoria takes only packed parameters, and the CPU reads the first
+// seven.
+static void build_declined_step(struct scene *scene) {
+    struct ggml_tensor *operands[5];
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
-        operands[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(4));
-        scene_set_range(scene, 0.5F, 1);
+        operands[i] = scene_input(scene, GGML_TYPE_F32, SHAPE(14));
+        scene_set_range(scene, 0.5F, 0.9F);
         scene_output(scene, operands[i]);
     }
-    scene_output(scene, ggml_opt_step_adamw(scene->context, weights, operands[0], operands[1], operands[2],
-                                            given(scene, COUNT_OF(settings), settings)));
+    ggml_set_param(operands[0]);
+    struct ggml_tensor *parameters = ggml_view_2d(scene->context, operands[4], 1, 7, 2 * sizeof(float), 0);
+    scene_output(scene, ggml_opt_step_adamw(scene->context, operands[0], operands[1], operands[2],
+                                            operands[3], parameters));
 }
 
 // The scheduler gets the scene with all its tensors in the device's memory, as a model's weights are.
@@ -90,20 +71,15 @@ static struct scene *run_on_resident_tensors(const struct recipe *recipe, bool i
     return scene;
 }
 
-static void an_optimiser_step_changes_its_sources(void **state) {
+static void a_declined_step_changes_its_sources(void **state) {
     (void)state;
+    const struct recipe recipe = {build_declined_step};
     for (int is_scheduled = 0; is_scheduled <= 1; is_scheduled++) {
-        struct scene *scene = run_on_resident_tensors(&(struct recipe){build_sgd_step}, is_scheduled);
-        float *weights = values_read(scene->inputs[0].tensor);
-        assert_memory_equal(weights, ((float[]){0.5F, 1.5F, 2.5F, 3.5F}), 4 * sizeof(float));
-        free(weights);
-        scene_destroy(scene);
-
-        const struct recipe adamw = {build_adamw_step};
-        scene = run_on_resident_tensors(&adamw, is_scheduled);
-        assert_scene_matches_cpu(scene, &adamw, EXACT);
+        struct scene *scene = run_on_resident_tensors(&recipe, is_scheduled);
+        assert_scene_matches_cpu(scene, &recipe, EXACT);
         scene_destroy(scene);
     }
+    assert_logged("the parameters are not packed");
 }
 
 enum strange_node { ACCEPTED_OP, DECLINED_FOR_ITS_TYPE, MISSING_OP, UNKNOWN_POOLING, STRANGE_NODES };
@@ -115,9 +91,10 @@ static void build_with_unknown_mode(struct scene *scene) {
         scene_input(scene, kind == DECLINED_FOR_ITS_TYPE ? GGML_TYPE_F16 : GGML_TYPE_F32, SHAPE(8, 2));
     struct ggml_tensor *node = kind == ACCEPTED_OP             ? ggml_sqr(context, x)
                                : kind == DECLINED_FOR_ITS_TYPE ? ggml_sum(context, x)
-                               : kind == MISSING_OP ? ggml_silu_back(context, x, x)
+                               : kind == MISSING_OP ? ggml_win_unpart(context, x, 2, 1, 2)
                                                     : ggml_pool_1d(context, x, GGML_OP_POOL_AVG, 2, 2, 0);
-    assert_int_equal(ggml_backend_supports_op(scene->backend, node), kind == ACCEPTED_OP);
+    assert_int_equal(ggml_backend_supports_op(scene->backend, node),
+                     kind == ACCEPTED_OP || kind == UNKNOWN_POOLING);
     node->op_params[kind == UNKNOWN_POOLING ? 0 : 3] = GGML_OP_POOL_COUNT;
     scene_output(scene, node);
 }
@@ -150,7 +127,7 @@ int main(void) {
     log_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(declined_nodes_run_on_the_cpu_with_one_warning),
-        cmocka_unit_test(an_optimiser_step_changes_its_sources),
+        cmocka_unit_test(a_declined_step_changes_its_sources),
         cmocka_unit_test(an_unknown_mode_never_passes_in_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

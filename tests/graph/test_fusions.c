@@ -332,6 +332,30 @@ static struct ggml_tensor *matmul_in_order(struct scene *scene) {
     return ggml_cont(scene->context, ggml_permute(scene->context, x, 0, 2, 1, 3));
 }
 
+static struct ggml_tensor *convolution_bias_relu(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *image = first_input(scene, token_shape(scene, 3));
+    struct ggml_tensor *kernel = floats(scene, SHAPE(3, 2, image->ne[2], 5));
+    struct ggml_tensor *sums =
+        intermediate(scene, ggml_conv_2d_direct(context, kernel, image, 1, 1, 1, 0, 1, 1));
+    return ggml_relu(context, intermediate(scene, ggml_add(context, sums, floats(scene, SHAPE(1, 1, 5)))));
+}
+
+static struct ggml_tensor *im2col_matmul(struct scene *scene) {
+    struct ggml_context *context = scene->context;
+    struct ggml_tensor *lines = first_input(scene, token_shape(scene, 4)),
+                       *kernel = floats(scene, SHAPE(3, 4, 5));
+    struct ggml_tensor *patches =
+        intermediate(scene, ggml_im2col(context, kernel, lines, 2, 0, 1, 0, 1, 0, false, GGML_TYPE_F32));
+    return ggml_mul_mat(context, ggml_reshape_2d(context, patches, 12, ggml_nrows(patches)),
+                        ggml_reshape_2d(context, kernel, 12, 5));
+}
+
+static struct ggml_tensor *im2col_matmul_bias(struct scene *scene) {
+    struct ggml_tensor *sums = intermediate(scene, im2col_matmul(scene));
+    return ggml_add(scene->context, sums, floats(scene, SHAPE(1, 5)));
+}
+
 #define PATTERN(build, ...) {#build, build, __VA_ARGS__}
 static const struct pattern patterns[] = {
     PATTERN(norm_scale, 0),
@@ -363,6 +387,9 @@ static const struct pattern patterns[] = {
     PATTERN(matmul_add, 1),
     PATTERN(glu_matmul, 1),
     PATTERN(glu_matmul_add, 1),
+    PATTERN(convolution_bias_relu, 0),
+    PATTERN(im2col_matmul, 0),
+    PATTERN(im2col_matmul_bias, 0),
 };
 
 static void build_variation(struct scene *scene) {

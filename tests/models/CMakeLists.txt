@@ -20,6 +20,8 @@ scoria_add_run(models-trained-moe-int8-logits
 
 add_executable(models-spread test_spread.c)
 target_link_libraries(models-spread PRIVATE test-support-model)
+add_executable(models-tensor-parallel test_tensor_parallel.c)
+target_link_libraries(models-tensor-parallel PRIVATE test-support-model)
 
 if(Python3_FOUND)
     scoria_add_run(models-spread
@@ -30,6 +32,11 @@ if(Python3_FOUND)
     scoria_add_run(models-server
         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_server.py"
         LABELS full ENVIRONMENT ${bench_environment})
+    if(TARGET encode)
+        scoria_add_run(models-vision
+            COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_vision.py"
+            LABELS full ENVIRONMENT ${bench_environment})
+    endif()
     scoria_add_run(models-sparse-depth
         COMMAND "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_sparse_depth.py"
         LABELS full ENVIRONMENT ${bench_environment})

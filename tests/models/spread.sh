@@ -10,10 +10,12 @@ start_server first ggml-rpc-server
 first=$endpoint
 start_server second ggml-rpc-server
 for model in "$scratch"/{qwen35moe,deepseek4}-moe.gguf; do
-    SCORIA_DEVICES=$SCORIA_DEVICES,$SCORIA_DEVICES "$build/tests/models/models-spread" "$model"
+    # Synchronisation validation crashes when one thread signals a semaphore while another submits.
+    VK_KHRONOS_VALIDATION_VALIDATE_SYNC=false SCORIA_DEVICES=$SCORIA_DEVICES,$SCORIA_DEVICES \
+        "$build/tests/models/models-spread" "$model"
     "$build/tests/models/models-spread" "$model" "$first" "$endpoint"
 done
-output=$scratch/first.log prints 'POOL_1D .* is declined, so it and others like it run on the CPU'
+output=$scratch/first.log prints 'WIN_UNPART .* is declined, so it and others like it run on the CPU'
 output=$scratch/second.log never_prints 'is declined'
 
 echo "a client whose server ends fails, and does not hang"

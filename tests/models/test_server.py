@@ -132,7 +132,9 @@ class HybridModel(ServerTest):
     def two_devices(self):
         listing = subprocess.check_output([BUILD / "scoria", "devices"], text=True)
         index = re.findall(r"^(\d+):", listing[: listing.index("Scoria0")], re.MULTILINE)[-1]
-        return replace(SCORIA, device="Scoria0,Scoria1", settings={"SCORIA_DEVICES": f"{index},{index}"})
+        # Synchronisation validation crashes when one thread signals a semaphore while another submits.
+        settings = {"SCORIA_DEVICES": f"{index},{index}", "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "false"}
+        return replace(SCORIA, device="Scoria0,Scoria1", settings=settings)
 
     def test_rejected_drafts_roll_the_recurrent_state_back(self):
         timings = self.assert_changes_nothing("--spec-type", "draft-mtp")["timings"]

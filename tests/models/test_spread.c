@@ -64,29 +64,22 @@ static void two_devices_give_the_logits_of_one(void **state) {
     free(alone);
 }
 
-static void build_pooling(struct scene *scene) {
+static void build_declined(struct scene *scene) {
     struct ggml_tensor *squares = ggml_sqr(scene->context, scene_input(scene, GGML_TYPE_F32, SHAPE(64, 3)));
-    struct ggml_tensor *pooled = ggml_pool_1d(scene->context, squares, GGML_OP_POOL_AVG, 2, 2, 0);
-    assert_false(ggml_backend_supports_op(scoria_backend(), pooled));
-    scene_output(scene, ggml_neg(scene->context, pooled));
+    struct ggml_tensor *joined = ggml_win_unpart(scene->context, squares, 3, 1, 3);
+    assert_false(ggml_backend_supports_op(scoria_backend(), joined));
+    scene_output(scene, ggml_neg(scene->context, joined));
 }
 
 static void a_declined_op_is_still_computed(void **state) {
     (void)state;
     ggml_backend_t backend = ggml_backend_dev_init(pair[0], NULL);
-    const struct recipe recipe = {build_pooling};
+    const struct recipe recipe = {build_declined};
     struct scene *scene = scene_create(&recipe, backend);
     scene_compute(scene);
     assert_scene_matches_cpu(scene, &recipe, F32_ROUNDING);
     scene_destroy(scene);
     ggml_backend_free(backend);
-}
-
-static ggml_backend_dev_t device_behind(const char *endpoint) {
-    typedef ggml_backend_reg_t add_server(const char *endpoint);
-    ggml_backend_reg_t rpc = ggml_backend_load("libggml-rpc.so");
-    add_server *add = (add_server *)ggml_backend_reg_get_proc_address(rpc, "ggml_backend_rpc_add_server");
-    return ggml_backend_reg_dev_get(add(endpoint), 0);
 }
 
 int main(int argc, char **argv) {
@@ -98,7 +91,7 @@ int main(int argc, char **argv) {
     cpu_backend();
     ggml_backend_reg_t scoria = ggml_backend_dev_backend_reg(ggml_backend_get_device(scoria_backend()));
     for (int i = 0; i < 2; i++) {
-        pair[i] = argc == 4 ? device_behind(argv[2 + i]) : ggml_backend_reg_dev_get(scoria, i);
+        pair[i] = argc == 4 ? rpc_device(argv[2 + i]) : ggml_backend_reg_dev_get(scoria, i);
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_devices_give_the_logits_of_one),

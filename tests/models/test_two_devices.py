@@ -1,4 +1,4 @@
-"""What a model on two logical devices must not do again and again: record graphs, or reallocate them."""
+"""A model on two logical devices: its logits and slots, and that graphs are not recorded or allocated again."""
 
 import os
 import re
@@ -69,10 +69,18 @@ class TwoDevices(unittest.TestCase):
         layers = 80
         model = self.write(*narrow_llama(layers))
         # The profile prints a table for each recording.
-        logs = [self.bench(model, f"-sm tensor -p 0 -n {tokens}", SCORIA_PROFILE="1") for tokens in (2, 5)]
+        logs = [
+            self.bench(model, f"-sm tensor -b 1 -p 0 -n {tokens}", SCORIA_PROFILE="1") for tokens in (2, 5)
+        ]
         early, late = (len(re.findall(r"graph of \d+ nodes", log)) for log in logs)
         self.assertGreaterEqual(early, 4 * layers)  # each device has two graphs for each layer
         self.assertEqual(late, early)
+
+    def test_tensor_parallel_logits_and_slots(self):
+        program = BUILD / "tests" / "models" / "models-tensor-parallel"
+        subprocess.run(
+            [program, self.write(*narrow_llama(32)), self.folder / "slot"], env=self.environment, check=True
+        )
 
     def test_a_long_prompt_is_never_reallocated(self):
         # With this setting, ggml's scheduler aborts where it would reallocate. That stalls the pipeline.

@@ -150,6 +150,40 @@ static void add_matrix_samples(struct ggml_tensor *x) {
     add(ggml_solve_tri(context, square, x, true, true, false), 0);
 }
 
+static void add_image_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *kernel = floats(3, 3, 2), *gradient = floats(62, 2, 2);
+    add(ggml_im2col(context, kernel, x, 1, 1, 0, 0, 1, 1, true, GGML_TYPE_F16), FIRST(7));
+    add(ggml_im2col_back(context, floats(18, 62, 2), kernel, x->ne, 1, 1, 0, 0, 1, 1, true), FIRST(7));
+    add(ggml_im2col_3d(context, kernel, x, 1, 1, 1, 1, 0, 0, 0, 1, 1, 1, GGML_TYPE_F16), FIRST(10));
+    add(ggml_col2im_1d(context, floats(8, 5, 1), 2, 2, 0), FIRST(3));
+    add(ggml_conv_2d_direct(context, kernel, x, 1, 1, 0, 0, 1, 1), FIRST(6));
+    add(ggml_conv_2d_dw_direct(context, tensor_of(GGML_TYPE_F16, 3, 3, 1, 2), x, 1, 1, 0, 0, 1, 1), FIRST(6));
+    add(ggml_conv_3d_direct(context, kernel, x, 1, 1, 1, 0, 0, 0, 1, 1, 1, 1, 1, 1), FIRST(12));
+    add(ggml_conv_transpose_1d(context, kernel, floats(8, 2, 1), 1, 0, 1), BIT(0) | BIT(2));
+    add(ggml_conv_transpose_2d_p0(context, tensor_of(GGML_TYPE_F16, 3, 3, 1, 2), x, 1), FIRST(1));
+    add(ggml_pool_1d(context, x, GGML_OP_POOL_MAX, 2, 2, 0), FIRST(4));
+    add(ggml_pool_2d(context, x, GGML_OP_POOL_MAX, 2, 2, 2, 2, 0, 0), FIRST(7));
+    add(ggml_pool_2d_back(context, gradient, x, GGML_OP_POOL_MAX, 3, 3, 1, 1, 0, 0), FIRST(7));
+    add(ggml_upscale(context, x, 2, GGML_SCALE_MODE_NEAREST), FIRST(1));
+    add(ggml_timestep_embedding(context, floats(2, 1, 1), 8, 10000), FIRST(2));
+}
+
+static void add_training_samples(struct ggml_tensor *x) {
+    struct ggml_tensor *scalar = floats(1, 1, 1), *weights = ggml_dup_tensor(context, x);
+    ggml_set_param(weights);
+    add(ggml_add(context, x, scalar), 0)->node->op = GGML_OP_ADD1;
+    add(ggml_silu_back(context, x, x), 0);
+    add(ggml_rms_norm_back(context, x, x, 1e-5F), FIRST(1));
+    add(ggml_soft_max_ext_back(context, x, x, 1, 0), FIRST(2));
+    add(ggml_repeat_back(context, x, scalar), 0);
+    add(ggml_get_rows_back(context, floats(64, 3, 1), integers(3, 1), floats(64, 8, 1)), 0);
+    add(ggml_cross_entropy_loss(context, x, x), 0);
+    add(ggml_cross_entropy_loss_back(context, scalar, x, x), 0);
+    add(ggml_count_equal(context, integers(3, 1), integers(3, 1)), 0);
+    add(ggml_opt_step_sgd(context, weights, x, floats(2, 1, 1)), 0);
+    add(ggml_opt_step_adamw(context, weights, x, x, x, floats(7, 1, 1)), 0);
+}
+
 // Each decline is logged with its reason.
 static void discard_log(enum ggml_log_level level, const char *text, void *unused) {
     (void)level;
@@ -168,6 +202,8 @@ static int make_samples(void **state) {
     add_model_samples(x);
     add_recurrent_samples(x);
     add_matrix_samples(x);
+    add_image_samples(x);
+    add_training_samples(x);
     add_indexer_samples(x);
     add_hyper_connection_samples(x);
     return 0;
@@ -273,6 +309,12 @@ static void an_unknown_mode_is_declined(void **state) {
                  {GGML_OP_DSV4_HC_PRE, 1, 2},
                  {GGML_OP_SSM_SCAN, 0, 0},
                  {GGML_OP_PAD, 8, 2},
+                 {GGML_OP_IM2COL, 6, 2},
+                 {GGML_OP_CONV_TRANSPOSE_1D, 2, 2},
+                 {GGML_OP_POOL_1D, 0, GGML_OP_POOL_COUNT},
+                 {GGML_OP_POOL_2D, 0, GGML_OP_POOL_COUNT},
+                 {GGML_OP_UPSCALE, 0, GGML_SCALE_MODE_COUNT},
+                 {GGML_OP_UPSCALE, 0, GGML_SCALE_MODE_BICUBIC | GGML_SCALE_FLAG_ANTIALIAS},
                  {GGML_OP_TRI, 0, 4},
                  {GGML_OP_GROUP_NORM, 0, 0}};
     for (size_t i = 0; i < COUNT_OF(modes); i++) {

@@ -3,7 +3,7 @@
 
 #include "support/compare.h"
 
-#define COLUMNS 160
+#define COLUMNS 384
 #define ROWS 64
 
 struct store {
@@ -73,7 +73,8 @@ static void check_store(const struct store *store) {
 }
 
 static const enum ggml_type cache_types[] = {GGML_TYPE_Q8_0, GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,
-                                             GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_IQ4_NL};
+                                             GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_IQ4_NL,
+                                             GGML_TYPE_Q1_0, GGML_TYPE_Q2_0};
 
 static void stores_have_the_reference_bytes(void **state) {
     (void)state;

@@ -518,6 +518,28 @@ static struct ggml_tensor *permuted_projection(struct builder *b, struct ggml_te
     return sum(b, y, x);
 }
 
+// The tokens are the places of a line, and the hidden states its channels. The convolution is an op, or
+// spelled out.
+static struct ggml_tensor *line_convolution(struct builder *b, struct ggml_tensor *x) {
+    struct ggml_context *context = b->context;
+    struct ggml_tensor *line = step(b, ggml_cont(context, ggml_transpose(context, norm(b, x))));
+    struct ggml_tensor *filters = typed_matrix(b, F32, 3LL * WIDTH, WIDTH, 1), *sums = NULL;
+    struct ggml_tensor *kernel = ggml_reshape_4d(context, filters, 3, 1, WIDTH, WIDTH);
+    line = ggml_reshape_3d(context, line, b->tokens, 1, WIDTH);
+    if (one_in(b, 2)) {
+        sums = step(b, ggml_conv_2d_direct(context, kernel, line, 1, 1, 1, 0, 1, 1));
+    } else {
+        struct ggml_tensor *patches =
+            step(b, ggml_im2col(context, kernel, line, 1, 1, 1, 0, 1, 1, true, F32));
+        sums = step(b, ggml_cont(context, step(b, ggml_mul_mat(context, patches, filters))));
+    }
+    sums = ggml_reshape_2d(context, sums, b->tokens, WIDTH);
+    if (!one_in(b, 3)) {
+        sums = step(b, ggml_gelu(context, step(b, ggml_add(context, sums, fixed(b, 1, WIDTH, -0.5F, 0.5F)))));
+    }
+    return sum(b, step(b, ggml_cont(context, ggml_transpose(context, sums))), x);
+}
+
 static struct ggml_tensor *half_of(struct builder *b, struct ggml_tensor *x) {
     const size_t column = choice(b, WIDTH / 2 + 1);
     return ggml_view_2d(b->context, x, WIDTH / 2, b->tokens, x->nb[1], column * sizeof(float));
@@ -560,21 +582,10 @@ static struct ggml_tensor *visit_cpu(struct builder *b, struct ggml_tensor *x) {
 }
 
 void model_build(const struct model *model, int64_t tokens, struct model_graph *graph) {
-    static block *const blocks[] = {feed_forward,
-                                    feed_forward,
-                                    attention,
-                                    attention,
-                                    mixture_of_experts,
-                                    mixture_of_experts,
-                                    delta_net,
-                                    delta_net,
-                                    hyper_connections,
-                                    compressor,
-                                    tangle,
-                                    permuted_projection,
-                                    visit_cpu,
-                                    mamba2,
-                                    mamba2};
+    static block *const blocks[] = {feed_forward,       feed_forward,       attention, attention,
+                                    mixture_of_experts, mixture_of_experts, delta_net, delta_net,
+                                    hyper_connections,  compressor,         tangle,    permuted_projection,
+                                    visit_cpu,          line_convolution,   mamba2,    mamba2};
     static const int disturbed_percents[] = {0, 3, 10, 25};
     const size_t bytes =
         2 * ggml_tensor_overhead() * MODEL_MOST_NODES + ggml_graph_overhead_custom(MODEL_MOST_NODES, false);

@@ -29,6 +29,8 @@ static const struct part {
     {fuse_router, {"SOFT_MAX", "SIGMOID", "SQRT", "ADD", "DIV", "CLAMP", "SCALE"}},
     {fuse_hyper_site, {"DSV4_HC_POST"}},
     {fuse_hyper_head, {"DSV4_HC_POST"}},
+    {fuse_matmul, {"(NORM)"}},
+    {fuse_convolution, {"CONV_2D", "IM2COL", "CONT", "ADD"}},
     {fuse_gather, {"SCALE"}},
     {fuse_compressor, {"CONCAT"}},
 };

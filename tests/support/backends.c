@@ -31,3 +31,10 @@ ggml_backend_t cpu_backend(void) {
     }
     return backend;
 }
+
+ggml_backend_dev_t rpc_device(const char *endpoint) {
+    typedef ggml_backend_reg_t add_server(const char *endpoint);
+    ggml_backend_reg_t rpc = ggml_backend_load("libggml-rpc.so");
+    add_server *add = (add_server *)ggml_backend_reg_get_proc_address(rpc, "ggml_backend_rpc_add_server");
+    return ggml_backend_reg_dev_get(add(endpoint), 0);
+}

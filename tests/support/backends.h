@@ -8,3 +8,5 @@
 ggml_backend_t scoria_backend(void);
 struct gpu_device *scoria_gpu(void);
 ggml_backend_t cpu_backend(void);
+// The first device of an RPC server.
+ggml_backend_dev_t rpc_device(const char *endpoint);

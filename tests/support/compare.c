@@ -77,6 +77,22 @@ void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *re
     scene_destroy(reference);
 }
 
+void assert_scene_matches_float64(struct scene *scene) {
+    struct error error = {0};
+    assert_true(case_compute_reference(&scene->seeded, &error));
+    for (int i = 0; i < scene->seeded.output_count; i++) {
+        const struct ggml_tensor *output = scene->seeded.outputs[i];
+        void *actual = malloc(ggml_nbytes(output));
+        assert_non_null(actual);
+        ggml_backend_tensor_get(output, actual, 0, ggml_nbytes(output));
+        const enum case_verdict verdict = case_judge(&scene->seeded, i, actual, &error);
+        free(actual);
+        if (verdict != VERDICT_RIGHT) {
+            fail_msg("%s with seed %d: %s", ggml_op_desc(output), (int)scene->seed, error.text);
+        }
+    }
+}
+
 void assert_matches_cpu(const struct recipe *recipe, double tolerance) {
     struct scene *scene = scene_create(recipe, scoria_backend());
     scene_compute(scene);

@@ -23,6 +23,8 @@ bool scenes_agree(const struct scene *actual, const struct scene *expected, doub
 void assert_same_results(struct scene *scene, struct scene *reference, double tolerance);
 // `scene` has been computed.
 void assert_scene_matches_cpu(const struct scene *scene, const struct recipe *recipe, double tolerance);
+// Within the checker's tolerances. Every node has a float64 reference.
+void assert_scene_matches_float64(struct scene *scene);
 void assert_matches_cpu(const struct recipe *recipe, double tolerance);
 // With each seed from 0 to count - 1.
 void assert_seeds_match_cpu(scene_builder *build, const void *parameters, int count, double tolerance);

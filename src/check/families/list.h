@@ -69,6 +69,31 @@
     X(GROUP_NORM, 4, build_group_norm, group_norm_parameters) \
     X(OUT_PROD, 4, build_out_prod, out_prod_parameters) \
     X(SOLVE_TRI, 4, build_solve_tri, solve_tri_parameters) \
+    X(ADD1, 4, build_backward, training_parameters) \
+    X(IM2COL, 8, build_image_convolution, image_convolution_parameters) \
+    X(IM2COL_3D, 6, build_image_convolution, image_convolution_parameters) \
+    X(CONV_2D, 24, build_image_convolution, image_convolution_parameters) \
+    X(CONV_3D, 8, build_image_convolution, image_convolution_parameters) \
+    X(CONV_2D_DW, 8, build_image_convolution, image_convolution_parameters) \
+    X(CONV_TRANSPOSE_1D, 8, build_transposed, transposed_parameters) \
+    X(CONV_TRANSPOSE_2D, 8, build_transposed, transposed_parameters) \
+    X(COL2IM_1D, 6, build_col2im, col2im_parameters) \
+    X(IM2COL_BACK, 6, build_col2im, col2im_parameters) \
+    X(POOL_1D, 6, build_pool, pool_parameters) \
+    X(POOL_2D, 6, build_pool, pool_parameters) \
+    X(POOL_2D_BACK, 6, build_pool, pool_parameters) \
+    X(UPSCALE, 12, build_upscale, upscale_parameters) \
+    X(TIMESTEP_EMBEDDING, 3, build_timestep_embedding, timestep_parameters) \
+    X(SILU_BACK, 4, build_backward, training_parameters) \
+    X(RMS_NORM_BACK, 4, build_backward, training_parameters) \
+    X(SOFT_MAX_BACK, 4, build_backward, training_parameters) \
+    X(REPEAT_BACK, 4, build_backward, training_parameters) \
+    X(CROSS_ENTROPY_LOSS, 4, build_backward, training_parameters) \
+    X(CROSS_ENTROPY_LOSS_BACK, 4, build_backward, training_parameters) \
+    X(COUNT_EQUAL, 4, build_backward, training_parameters) \
+    X(GET_ROWS_BACK, 4, build_get_rows_back, get_rows_back_parameters) \
+    X(OPT_STEP_SGD, 4, build_optimiser_step, training_parameters) \
+    X(OPT_STEP_ADAMW, 4, build_optimiser_step, training_parameters) \
     /* end of the ops */
 
 #define FUSED_FAMILIES(X) \
@@ -81,6 +106,7 @@
     X(FUSED_DELTA_NET, 4, build_delta_layer, delta_layer_parameters) \
     X(FUSED_HC_SITE, 4, build_hc_site, hc_site_parameters) \
     X(FUSED_POOLING, 4, build_pooling, pooling_parameters) \
+    X(FUSED_CONVOLUTION, 6, build_image_convolution, image_convolution_parameters) \
     /* end of the groups */
 // clang-format on
 

@@ -29,13 +29,14 @@ static bool emit_rows(struct builder *builder, const struct rows *rows, const st
     backward_rows_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &views[2]),
                                          .first = bind_elementwise(builder, &views[0], &views[2]),
                                          .second = bind_elementwise(builder, &views[1], &views[2]),
-                                         .loss_gradient = bind_value(builder, ACCESS_READ, rows->loss_gradient),
+                                         .loss_gradient =
+                                             bind_value(builder, ACCESS_READ, rows->loss_gradient),
                                          .parameter = rows->parameter};
     struct dispatch dispatch = {
         .kernel = {&shader_backward_rows, .constants = {[BACKWARD_KIND_CONSTANT] = rows->kind}},
         WITH_ARGUMENTS(arguments)};
-    const bool is_aligned = views_width(views, 2) == 4 &&
-                            (rows->kind == CROSS_ENTROPY_OF_ROWS || views_width(&views[2], 1) == 4);
+    const bool is_aligned =
+        views_width(views, 2) == 4 && (rows->kind == CROSS_ENTROPY_OF_ROWS || views_width(&views[2], 1) == 4);
     arguments.shape = walk_rows(builder, views[0].extent, is_aligned, ROW_MOST_HELD_VEC4S, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
@@ -54,13 +55,14 @@ bool lower_rows_back(struct builder *builder, struct node *node) {
 }
 
 bool lower_cross_entropy_back(struct builder *builder, struct node *node) {
-    const struct rows rows = {BACKWARD_CROSS_ENTROPY, 1 / (float)value_rows(node->result), node_source(node, 1),
-                              node_source(node, 2), node_source(node, 0)};
+    const struct rows rows = {BACKWARD_CROSS_ENTROPY, 1 / (float)value_rows(node->result),
+                              node_source(node, 1), node_source(node, 2), node_source(node, 0)};
     return builder_require_type(builder, rows.loss_gradient, GGML_TYPE_F32, "the gradient") &&
            emit_rows(builder, &rows, node->result);
 }
 
-static bool emit_repeat_back(struct builder *builder, const struct value *source, const struct value *result) {
+static bool emit_repeat_back(struct builder *builder, const struct value *source,
+                             const struct value *result) {
     const struct view view = view_of(result);
     repeat_back_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &view),
                                        .source = bind_strided(builder, ACCESS_READ, source)};
@@ -87,7 +89,8 @@ bool lower_repeat_back(struct builder *builder, struct node *node) {
 
 bool lower_cross_entropy(struct builder *builder, struct node *node) {
     const struct value *logits = node_source(node, 0);
-    const struct rows rows = {CROSS_ENTROPY_OF_ROWS, 1 / (float)value_rows(logits), logits, node_source(node, 1)};
+    const struct rows rows = {CROSS_ENTROPY_OF_ROWS, 1 / (float)value_rows(logits), logits,
+                              node_source(node, 1)};
     const struct value losses = builder_temporary_value(
         builder, GGML_TYPE_F32, (int64_t[]){1, logits->ne[1], logits->ne[2], logits->ne[3]});
     return builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") &&
@@ -95,7 +98,8 @@ bool lower_cross_entropy(struct builder *builder, struct node *node) {
 }
 
 bool lower_get_rows_back(struct builder *builder, struct node *node) {
-    const struct value *result = node->result, *source = node_source(node, 0), *indices = node_source(node, 1);
+    const struct value *result = node->result, *source = node_source(node, 0),
+                       *indices = node_source(node, 1);
     if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
         !builder_require_float(builder, source, "the source") ||
         !builder_require_type(builder, indices, GGML_TYPE_I32, "the list of indices") ||

@@ -1,5 +1,5 @@
-// CONV_2D and CONV_3D, and the MUL_MAT of an IM2COL that ggml_conv_2d and its like spell out, as implicit GEMMs
-// with an epilogue.
+// CONV_2D and CONV_3D, and the MUL_MAT of an IM2COL that ggml_conv_2d and its like spell out, as implicit
+// GEMMs with an epilogue.
 #include "kernel/element.h"
 #include "kernel/match.h"
 #include "ops/convolution/im2col.h"
@@ -16,8 +16,8 @@ static bool read_direct(struct builder *builder, struct node *node, struct impli
     *gemm = (struct implicit_gemm){patches_of_pixels(image, rank, channels), .result = node->result,
                                    .least_precision = INPUT_F16};
     const struct patches filters = patches_of_pixels(kernel, rank, channels);
-    if (rank == 3 &&
-        (node_word(node, WORD_BATCH) != gemm->patches.batch || node_word(node, WORD_FILTERS) != filters.batch)) {
+    if (rank == 3 && (node_word(node, WORD_BATCH) != gemm->patches.batch ||
+                      node_word(node, WORD_FILTERS) != filters.batch)) {
         return builder_decline(builder, "the counts of images and filters are not those of the operands");
     }
     if (!builder_require_type(builder, node->result, GGML_TYPE_F32, "the result") ||
@@ -69,8 +69,7 @@ static bool take_spelled_out(struct builder *builder, const struct value *value,
     }
     *gemm = (struct implicit_gemm){
         .filters = *matmul.input, .columns_span_batch = true, .least_precision = matmul.least_precision};
-    return patches_read(builder, im2col_of(mul_mat), &gemm->patches) &&
-           value_is_matrix(matmul.weights) &&
+    return patches_read(builder, im2col_of(mul_mat), &gemm->patches) && value_is_matrix(matmul.weights) &&
            value_is_matrix(matmul.input) && matmul.weights->ne[0] == patches_length(&gemm->patches);
 }
 
@@ -89,6 +88,6 @@ bool fuse_convolution(struct builder *builder, struct node *root) {
     gemm.result = root->result;
     const struct chain_site site = {(int64_t)implicit_gemm_column_rows(&gemm)};
     return chain_prepend(builder, &path, &site, &gemm.epilogue.chain) && epilogue_fits(&gemm.epilogue) &&
-           chain_operands_exist(builder, &gemm.epilogue.chain) && !match_holds(builder, gemm.filters.producer) &&
-           implicit_gemm_lower(builder, &gemm);
+           chain_operands_exist(builder, &gemm.epilogue.chain) &&
+           !match_holds(builder, gemm.filters.producer) && implicit_gemm_lower(builder, &gemm);
 }

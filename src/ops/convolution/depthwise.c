@@ -24,24 +24,26 @@ bool lower_depthwise(struct builder *builder, struct node *node) {
     }
     const bool has_channels_first = result->ne[2] > 1 && result->nb[2] < result->nb[0];
     const struct patches_axis *down = &patches.axes[1];
-    const bool shares_pixels = value_elements(result) >= (int64_t)MANY_RESULTS && down->places >= ROWS_OF_A_THREAD &&
-                               down->taps <= DEPTHWISE_MOST_UNROLLED_TAPS && down->step <= 2 && down->dilation == 1;
+    const bool shares_pixels =
+        value_elements(result) >= (int64_t)MANY_RESULTS && down->places >= ROWS_OF_A_THREAD &&
+        down->taps <= DEPTHWISE_MOST_UNROLLED_TAPS && down->step <= 2 && down->dilation == 1;
     const uint32_t rows = shares_pixels ? ROWS_OF_A_THREAD : 1;
     depthwise_arguments arguments = {
         .patches = patches_bind(builder, &patches),
         .result = bind_strided(builder, ACCESS_WRITE, result),
         .kernel = bind_value(builder, ACCESS_READ, kernel),
         .kernel_stride = {(u32)kernel->nb[0], (u32)kernel->nb[1], (u32)kernel->nb[3]}};
-    struct dispatch dispatch = {.kernel = {&shader_depthwise,
-                                           .constants = {[DEPTHWISE_IMAGE_TYPE_CONSTANT] = image->type,
-                                                         [DEPTHWISE_KERNEL_TYPE_CONSTANT] = kernel->type,
-                                                         [DEPTHWISE_CHANNELS_FIRST_CONSTANT] = has_channels_first,
-                                                         [DEPTHWISE_ROWS_CONSTANT] = rows,
-                                                         [DEPTHWISE_TAPS_ACROSS_CONSTANT] = kernel->ne[0],
-                                                         [DEPTHWISE_TAPS_DOWN_CONSTANT] = kernel->ne[1],
-[DEPTHWISE_STEP_DOWN_CONSTANT] = shares_pixels ? down->step : 1}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = (patches_taps(&patches) + 1) * sizeof(float) * value_elements(result)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_depthwise,
+                   .constants = {[DEPTHWISE_IMAGE_TYPE_CONSTANT] = image->type,
+                                 [DEPTHWISE_KERNEL_TYPE_CONSTANT] = kernel->type,
+                                 [DEPTHWISE_CHANNELS_FIRST_CONSTANT] = has_channels_first,
+                                 [DEPTHWISE_ROWS_CONSTANT] = rows,
+                                 [DEPTHWISE_TAPS_ACROSS_CONSTANT] = kernel->ne[0],
+                                 [DEPTHWISE_TAPS_DOWN_CONSTANT] = kernel->ne[1],
+                                 [DEPTHWISE_STEP_DOWN_CONSTANT] = shares_pixels ? down->step : 1}},
+        WITH_ARGUMENTS(arguments),
+        .bytes = (patches_taps(&patches) + 1) * sizeof(float) * value_elements(result)};
     const uint64_t x = result->ne[0], runs = divide_up(result->ne[1], rows), channels = result->ne[2];
     arguments.shape = walk_elements(builder,
                                     has_channels_first ? (uint64_t[]){channels, x, runs, result->ne[3]}

@@ -14,11 +14,11 @@ enum { BACK_WORD_IS_2D = 6 };
 static void emit(struct builder *builder, const struct patches *patches, const struct value *result) {
     im2col_arguments arguments = {.patches = patches_bind(builder, patches),
                                   .result = bind_value(builder, ACCESS_WRITE, result)};
-    struct dispatch dispatch = {.kernel = {&shader_im2col,
-                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = patches->image->type,
-                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = 2 * sizeof(float) * value_elements(result)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_im2col, .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = patches->image->type,
+                                                 [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
+        WITH_ARGUMENTS(arguments),
+        .bytes = 2 * sizeof(float) * value_elements(result)};
     const uint64_t extent[4] = {result->ne[0], divide_up(patches->axes[0].places, IM2COL_RUN),
                                 patches->axes[1].places, patches->axes[2].places * patches->batch};
     arguments.shape = walk_elements(builder, extent, 1, &dispatch);
@@ -58,10 +58,10 @@ bool im2col_as_matrix(struct builder *builder, struct patches kernel, struct val
 
 bool col2im_emit(struct builder *builder, col2im_arguments arguments, const struct value *columns,
                  const struct view *result) {
-    struct dispatch dispatch = {.kernel = {&shader_col2im,
-                                           .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = columns->type,
-                                                         [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
-                                WITH_ARGUMENTS(arguments)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_col2im, .constants = {[IM2COL_SOURCE_TYPE_CONSTANT] = columns->type,
+                                                 [IM2COL_RESULT_TYPE_CONSTANT] = result->type}},
+        WITH_ARGUMENTS(arguments)};
     uint64_t terms = 1;
     for (int i = 0; i < 2; i++) {
         const col2im_axis *axis = &arguments.axes[i];
@@ -102,7 +102,8 @@ static bool emit_patches_back(struct builder *builder, const struct patches *pat
                           {[2] = patches->channel_stride, patches->batch_stride}};
     for (int i = 0; i < 2; i++) {
         const struct patches_axis *axis = &patches->axes[i];
-        arguments.axes[i] = (col2im_axis){(u32)(columns->nb[0] * (i ? patches->axes[0].taps : 1)), (u32)columns->nb[1 + i],
+        arguments.axes[i] = (col2im_axis){(u32)(columns->nb[0] * (i ? patches->axes[0].taps : 1)),
+                                          (u32)columns->nb[1 + i],
                                           (u32)axis->taps,
                                           (u32)axis->places,
                                           (u32)axis->dilation,
@@ -115,7 +116,8 @@ static bool emit_patches_back(struct builder *builder, const struct patches *pat
 }
 
 bool lower_im2col_back(struct builder *builder, struct node *node) {
-    const struct value *result = node->result, *columns = node_source(node, 0), *kernel = node_source(node, 1);
+    const struct value *result = node->result, *columns = node_source(node, 0),
+                       *kernel = node_source(node, 1);
     const int rank = 1 + node_word(node, BACK_WORD_IS_2D);
     struct patches patches = patches_of_pixels(result, rank, result->ne[rank]);
     if (rank == 1 && result->ne[3] > 1) {

@@ -26,7 +26,7 @@ SHARED_STRUCT(col2im_axis) {
 };
 
 SHARED_STRUCT(col2im_arguments) {
-    walk shape; // with runs of channels
+    walk shape;     // with runs of channels
     strided result; // [x, y, channels, batch]
     u64 columns, batch_stride;
     u32 channels, channel_stride;
@@ -34,8 +34,8 @@ SHARED_STRUCT(col2im_arguments) {
 };
 
 #ifndef VULKAN
-// `kernel` holds each filter as an image. Gives the matrix [K, filters], for which a kernel that is not contiguous
-// is copied to a temporary.
+// `kernel` holds each filter as an image. Gives the matrix [K, filters], for which a kernel that is not
+// contiguous is copied to a temporary.
 bool im2col_as_matrix(struct builder *builder, struct patches kernel, struct value *matrix);
 
 // Adds each tap of the columns to its pixel. The caller fills in the columns' strides and the axes, without

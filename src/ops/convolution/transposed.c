@@ -37,19 +37,20 @@ static uint64_t count_terms(const struct transposed *op) {
 
 static bool emit_direct(struct builder *builder, const struct transposed *op) {
     const struct view result = view_of(&op->result);
-    transposed_arguments arguments = {.result = bind_view(builder, ACCESS_WRITE, &result),
-                                      .image = bind_strided(builder, ACCESS_READ, &op->image),
-                                      .kernel = bind_strided(builder, ACCESS_READ, &op->kernel),
-                                      .size = {(u32)op->image.ne[0], (u32)op->image.ne[1]},
-                                      .taps = {(u32)op->kernel.ne[0], (u32)op->kernel.ne[1]},
-                                      .step = divisor_of(op->step),
-                                      .turns = {divisor_of(count_turns(op, 0)), divisor_of(count_turns(op, 1))},
-                                      .terms = (u32)count_terms(op)};
-    struct dispatch dispatch = {.kernel = {&shader_transposed,
-                                           .constants = {[TRANSPOSED_IMAGE_TYPE_CONSTANT] = op->image.type,
-                                                         [TRANSPOSED_KERNEL_TYPE_CONSTANT] = op->kernel.type}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = 2 * sizeof(float) * count_terms(op) * view_elements(&result)};
+    transposed_arguments arguments = {
+        .result = bind_view(builder, ACCESS_WRITE, &result),
+        .image = bind_strided(builder, ACCESS_READ, &op->image),
+        .kernel = bind_strided(builder, ACCESS_READ, &op->kernel),
+        .size = {(u32)op->image.ne[0], (u32)op->image.ne[1]},
+        .taps = {(u32)op->kernel.ne[0], (u32)op->kernel.ne[1]},
+        .step = divisor_of(op->step),
+        .turns = {divisor_of(count_turns(op, 0)), divisor_of(count_turns(op, 1))},
+        .terms = (u32)count_terms(op)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_transposed, .constants = {[TRANSPOSED_IMAGE_TYPE_CONSTANT] = op->image.type,
+                                                     [TRANSPOSED_KERNEL_TYPE_CONSTANT] = op->kernel.type}},
+        WITH_ARGUMENTS(arguments),
+        .bytes = 2 * sizeof(float) * count_terms(op) * view_elements(&result)};
     if (!walk_teams(builder, result.extent, count_terms(op), &dispatch, &arguments.shape)) {
         return false;
     }

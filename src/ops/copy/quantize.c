@@ -54,18 +54,19 @@ void quantization_emit(struct builder *builder, const struct quantization *quant
     read.bytes += (block - 1) * quantization->element_stride;
     bind_range(builder, ACCESS_READ, read);
     struct dispatch dispatch = {
-        .kernel = {is_narrow(target->type) ? &shader_quantize_narrow : &shader_quantize, .constants = {[QUANTIZE_SOURCE_TYPE_CONSTANT] = source->type,
-                                                   [QUANTIZE_TARGET_TYPE_CONSTANT] = target->type,
-                                                   [QUANTIZE_LOADS_VEC4_CONSTANT] = loads_vec4,
-                                                   [QUANTIZE_INDEX_BYTES_CONSTANT] =
-                                                       indices ? ggml_type_size(indices->type) : 0}},
+        .kernel = {is_narrow(target->type) ? &shader_quantize_narrow : &shader_quantize,
+                   .constants = {[QUANTIZE_SOURCE_TYPE_CONSTANT] = source->type,
+                                 [QUANTIZE_TARGET_TYPE_CONSTANT] = target->type,
+                                 [QUANTIZE_LOADS_VEC4_CONSTANT] = loads_vec4,
+                                 [QUANTIZE_INDEX_BYTES_CONSTANT] =
+                                     indices ? ggml_type_size(indices->type) : 0}},
         WITH_ARGUMENTS(arguments),
         .bytes = view_elements(source) * (block * element_bytes + ggml_type_size(target->type))};
     if (indices) {
         arguments.indices = bind_repeating(builder, indices);
     }
-    const uint64_t lanes[4] = {source->extent[0] * (is_narrow(target->type) ? 1 : QUANTIZE_LANES), source->extent[1], source->extent[2],
-                               source->extent[3]};
+    const uint64_t lanes[4] = {source->extent[0] * (is_narrow(target->type) ? 1 : QUANTIZE_LANES),
+                               source->extent[1], source->extent[2], source->extent[3]};
     arguments.shape = walk_elements(builder, lanes, 1, &dispatch);
     builder_emit(builder, &dispatch);
 }

@@ -78,9 +78,11 @@ static struct ggml_tensor *build_steps(struct variant_case *c, struct ggml_tenso
 }
 
 // `gain` may be NULL.
-static struct ggml_tensor *build_norm(struct ggml_context *context, struct ggml_tensor *x, const struct prologue *prologue,
-                                      float epsilon, struct ggml_tensor *gain) {
-    struct ggml_tensor *spans = ggml_reshape_2d(context, x, prologue->span, ggml_nelements(x) / prologue->span);
+static struct ggml_tensor *build_norm(struct ggml_context *context, struct ggml_tensor *x,
+                                      const struct prologue *prologue, float epsilon,
+                                      struct ggml_tensor *gain) {
+    struct ggml_tensor *spans =
+        ggml_reshape_2d(context, x, prologue->span, ggml_nelements(x) / prologue->span);
     spans = (prologue->centres ? ggml_norm : ggml_rms_norm)(context, spans, epsilon);
     return ggml_reshape(context, gain ? ggml_mul(context, spans, gain) : spans, x);
 }
@@ -285,8 +287,9 @@ static void describe_implicit(struct variant_case *c, const struct ggml_tensor *
     gemm->patches = patches_of_pixels(case_value(c, node->src[1]), 3, channels);
     for (int i = 0; i < 3; i++) {
         struct patches_axis *axis = &gemm->patches.axes[i];
-        *axis = (struct patches_axis){axis->size,         axis->stride,           kernel->ne[i],         node->ne[i],
-                                      node->op_params[i], node->op_params[6 + i], node->op_params[3 + i]};
+        *axis = (struct patches_axis){
+            axis->size,         axis->stride,           kernel->ne[i],         node->ne[i],
+            node->op_params[i], node->op_params[6 + i], node->op_params[3 + i]};
     }
     const struct value filters =
         value_packed(kernel->type, (int64_t[4]){patches_length(&gemm->patches), kernel->ne[3] / channels}, 0);
@@ -304,16 +307,17 @@ void implicit_self_test_case(struct variant_case *c, const void *problem, void *
     const int padding = (int)constants[IMPLICIT_PADDED_CONSTANT], filters = (int)config->block_columns + 3;
     const int channels = constants[IMPLICIT_WIDE_FILTERS_CONSTANT] ? 22 : 23, batch = 2;
     const float peak = 4 / sqrtf(12.0F * (float)channels);
-    struct ggml_tensor *kernel = CASE_INPUT(seeded, {3, 2, 2, (int64_t)channels * filters}, original->filters.type,
-                                            .least = -peak, .most = peak);
-    struct ggml_tensor *image = CASE_INPUT(seeded, {config->block_rows / 4 + 5, 4, 3, (int64_t)channels * batch},
-                                           original->patches.image->type);
+    struct ggml_tensor *kernel = CASE_INPUT(seeded, {3, 2, 2, (int64_t)channels * filters},
+                                            original->filters.type, .least = -peak, .most = peak);
+    struct ggml_tensor *image = CASE_INPUT(
+        seeded, {config->block_rows / 4 + 5, 4, 3, (int64_t)channels * batch}, original->patches.image->type);
     struct ggml_tensor *sums = ggml_conv_3d_direct(seeded->context, kernel, image, 2, 1, 1, padding, padding,
                                                    padding, 1, 2, 1, channels, batch, filters);
     *gemm = (struct implicit_gemm){.epilogue = original->epilogue};
     describe_implicit(c, sums, channels, gemm);
-    struct ggml_tensor *result = build_epilogue(
-        c, ggml_reshape_2d(seeded->context, sums, patches_places(&gemm->patches), sums->ne[3]), &gemm->epilogue);
+    struct ggml_tensor *result =
+        build_epilogue(c, ggml_reshape_2d(seeded->context, sums, patches_places(&gemm->patches), sums->ne[3]),
+                       &gemm->epilogue);
     case_output(seeded, result);
     gemm->result = case_value(c, result);
 }
@@ -322,13 +326,14 @@ void implicit_self_test_case(struct variant_case *c, const void *problem, void *
 void implicit_tuning_case(struct variant_case *c, const struct tuning_key *key, void *problem) {
     struct implicit_gemm *gemm = problem;
     struct seeded_case *seeded = &c->seeded;
-    const int channels = (int)divide_up(key->sizes[IMPLICIT_KEY_K], 4), filters = (int)key->sizes[IMPLICIT_KEY_COLUMNS];
+    const int channels = (int)divide_up(key->sizes[IMPLICIT_KEY_K], 4),
+              filters = (int)key->sizes[IMPLICIT_KEY_COLUMNS];
     const int padding = (int)key->sizes[IMPLICIT_KEY_PADDED];
     const int64_t height = (int64_t)divide_up(key->sizes[IMPLICIT_KEY_ROWS], 64) + 1;
     struct ggml_tensor *kernel = CASE_INPUT(seeded, {2, 2, 1, (int64_t)channels * filters}, key->type);
     struct ggml_tensor *image = CASE_INPUT(seeded, {65 - 2 * padding, height, 1, channels});
-    struct ggml_tensor *sums =
-        ggml_conv_3d_direct(seeded->context, kernel, image, 1, 1, 1, padding, 0, 0, 1, 1, 1, channels, 1, filters);
+    struct ggml_tensor *sums = ggml_conv_3d_direct(seeded->context, kernel, image, 1, 1, 1, padding, 0, 0, 1,
+                                                   1, 1, channels, 1, filters);
     *gemm = (struct implicit_gemm){.result = case_value(c, sums),
                                    .least_precision = (enum input_type)key->sizes[IMPLICIT_KEY_PRECISION]};
     describe_implicit(c, sums, channels, gemm);

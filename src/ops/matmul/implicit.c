@@ -65,7 +65,8 @@ static const char *configure_portable(const struct builder *builder, const void 
     struct implicit_config *config = configured;
     *config = config_of(gemm, &shader_implicit_portable, shape);
     const uint64_t registers = shape->rows / shape->threads * (shape->columns + 12ULL) + OTHER_REGISTERS;
-    return shape->columns <= FEW_COLUMNS || registers_suffice(builder_caps(builder), &config->kernel, registers)
+    return shape->columns <= FEW_COLUMNS ||
+                   registers_suffice(builder_caps(builder), &config->kernel, registers)
                ? NULL
                : too_many_registers;
 }
@@ -94,7 +95,8 @@ static const char *configure_tiles(const struct gpu_caps *caps, const struct imp
     }
     const bool is_compact = caps->limits.subgroup_register_bytes ||
                             (shape->compiles_quickly && caps->quirks & QUIRK_SLOW_UNROLLING);
-    *config = config_of(gemm, is_compact ? &shader_implicit_coopmat_compact : &shader_implicit_coopmat, shape);
+    *config =
+        config_of(gemm, is_compact ? &shader_implicit_coopmat_compact : &shader_implicit_coopmat, shape);
     uint32_t *constants = config->kernel.constants;
     memcpy(constants, (uint32_t[]){MATRIX_SHAPE_CONSTANTS(caps)}, 3 * sizeof *constants);
     constants[IMPLICIT_WIDE_FILTERS_CONSTANT] = has_wide_filters(&gemm->filters);
@@ -102,7 +104,8 @@ static const char *configure_tiles(const struct gpu_caps *caps, const struct imp
 
     const uint64_t slots = max_u64(IMPLICIT_OPERAND_SLOTS(shape->rows, shape->columns, shape->step),
                                    IMPLICIT_RESULT_SLOTS(subgroups, tile.n, subgroup_rows));
-    if (16 * slots + IMPLICIT_OTHER_BYTES(shape->rows, shape->columns, shape->step) > caps->limits.shared_bytes) {
+    if (16 * slots + IMPLICIT_OTHER_BYTES(shape->rows, shape->columns, shape->step) >
+        caps->limits.shared_bytes) {
         return "it takes too much shared memory";
     }
     const uint64_t registers =
@@ -112,8 +115,8 @@ static const char *configure_tiles(const struct gpu_caps *caps, const struct imp
 }
 
 // More threads share the block until each one's part fits in its registers.
-static const char *configure_coopmat(const struct builder *builder, const void *problem, const void *parameters,
-                                     void *config) {
+static const char *configure_coopmat(const struct builder *builder, const void *problem,
+                                     const void *parameters, void *config) {
     const struct implicit_gemm *gemm = problem;
     const struct gpu_caps *caps = builder_caps(builder);
     if (caps->tier != GPU_TIER_COOPMAT) {
@@ -138,17 +141,17 @@ static void emit(struct builder *builder, const void *problem, const void *confi
     const struct implicit_gemm *gemm = problem;
     const struct implicit_config *config = configured;
     const uint64_t column_rows = implicit_gemm_column_rows(gemm);
-    const implicit_arguments arguments = {
-        .patches = patches_bind(builder, &gemm->patches),
-        .filters = bind_value(builder, ACCESS_READ, &gemm->filters),
-        .result = bind_value(builder, ACCESS_WRITE, gemm->result),
-        .element_stride = (u32)gemm->filters.nb[0],
-        .filter_stride = (u32)gemm->filters.nb[1],
-        .rows = (u32)count_rows(gemm),
-        .columns = (u32)gemm->filters.ne[1],
-        .column_rows = divisor_of(column_rows),
-        .epilogue = epilogue_bind(builder, &gemm->epilogue, column_rows, 0,
-                                  value_elements(gemm->result) / column_rows)};
+    const implicit_arguments arguments = {.patches = patches_bind(builder, &gemm->patches),
+                                          .filters = bind_value(builder, ACCESS_READ, &gemm->filters),
+                                          .result = bind_value(builder, ACCESS_WRITE, gemm->result),
+                                          .element_stride = (u32)gemm->filters.nb[0],
+                                          .filter_stride = (u32)gemm->filters.nb[1],
+                                          .rows = (u32)count_rows(gemm),
+                                          .columns = (u32)gemm->filters.ne[1],
+                                          .column_rows = divisor_of(column_rows),
+                                          .epilogue =
+                                              epilogue_bind(builder, &gemm->epilogue, column_rows, 0,
+                                                            value_elements(gemm->result) / column_rows)};
     const uint64_t column_blocks = divide_up(arguments.columns, config->block_columns);
     builder_emit(builder,
                  &(struct dispatch){.kernel = config->kernel,

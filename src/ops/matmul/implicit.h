@@ -19,7 +19,8 @@
 
 // Shared memory is counted in slots of 16 bytes, and lines have an odd length, as in gemm.h.
 #define IMPLICIT_OPERAND_SLOTS(rows, columns, step) (((rows) + (columns)) * ((step) / 8 + 1))
-#define IMPLICIT_RESULT_SLOTS(subgroups, tile_n, subgroup_rows) ((subgroups) * (tile_n) * ((subgroup_rows) / 4 + 1))
+#define IMPLICIT_RESULT_SLOTS(subgroups, tile_n, subgroup_rows) \
+    ((subgroups) * (tile_n) * ((subgroup_rows) / 4 + 1))
 // Beside the slots lie two steps' taps, a peak for each row and column, and a flag.
 #define IMPLICIT_OTHER_BYTES(rows, columns, step) (16 * (step) + 4 * ((rows) + (columns)) + 32)
 

@@ -12,8 +12,8 @@ shared vec4 filters[STEP][VEC4S];
 vec4 sums[THREAD_ROWS][VEC4S];
 
 void stage_filters(uint step) {
-    for (uint i = THREAD; i < STEP * BLOCK_COLUMNS; i += THREADS) {
-        const uint element = step * STEP + i % STEP, column = i / STEP;
+    FOR(turn, STEP * BLOCK_COLUMNS / THREADS) {
+        const uint i = turn * THREADS + THREAD, element = step * STEP + i % STEP, column = i / STEP;
         const float value = load_element(FILTER_TYPE, filter_of(FIRST_COLUMN + column) + u64(min(element, K - 1)) * args.element_stride);
         filters[i % STEP][column / 4][column % 4] = element < K ? value : 0;
     }

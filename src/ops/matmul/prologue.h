@@ -41,7 +41,7 @@ struct prologue {
     struct glu glu;
     struct chain chain;
     uint32_t norms; // 0, 1, or 2 with the inner one
-    bool centres; // the inner norm subtracts the mean
+    bool centres;   // the inner norm subtracts the mean
     int64_t span;   // of each norm
     float epsilon, inner_epsilon;
     const struct value *gain; // NULL, or as long as the span

@@ -13,7 +13,8 @@
 #define MAX_TIMED_WEIGHT_BYTES (256 * MIB)
 #define MAX_TIMED_TOKENS 4096
 #define MAX_TIMED_RESULTS (32 * MIB)
-// Such a size is seldom a passing prompt. It is an encoder's, or a whole micro-batch, and comes again and again.
+// Such a size is seldom a passing prompt. It is an encoder's, or a whole micro-batch, and comes again and
+// again.
 #define LEAST_FINELY_TIMED_TOKENS 1024
 
 static void emit(struct builder *builder, const void *problem, const void *config) {

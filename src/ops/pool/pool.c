@@ -12,9 +12,9 @@ static bool read_window(struct builder *builder, struct node *node, const struct
                         const struct value *pooled, pool_window *window, uint32_t *kind) {
     const int rank = node->op == OP_POOL_1D ? 1 : 2;
     const int32_t mode = node_word(node, 0);
-    *kind = mode == GGML_OP_POOL_MAX ? POOL_MAX : rank == 1 ? POOL_MEAN_OF_INSIDE : POOL_MEAN_OF_WINDOW;
+    *kind = mode == POOLING_MAX ? POOL_MAX : rank == 1 ? POOL_MEAN_OF_INSIDE : POOL_MEAN_OF_WINDOW;
     *window = (pool_window){{(u32)image->ne[0], (u32)image->ne[1]}, .taps = {1, 1}, .step = {1, 1}};
-    if (mode != GGML_OP_POOL_MAX && mode != GGML_OP_POOL_AVG) {
+    if (mode != POOLING_MAX && mode != POOLING_AVG) {
         return builder_decline_mode(builder, "pooling", mode);
     }
     for (int axis = 0; axis < rank; axis++) {
@@ -22,7 +22,8 @@ static bool read_window(struct builder *builder, struct node *node, const struct
         window->step[axis] = (u32)node_word(node, 1 + rank + axis);
         window->padding[axis] = node_word(node, 1 + 2 * rank + axis);
         if (window->taps[axis] - 1 >= MOST_PARAMETER || window->step[axis] - 1 >= MOST_PARAMETER ||
-            llabs(window->padding[axis]) > MOST_PARAMETER || pooled->ne[axis] * window->step[axis] > 1 << 30) {
+            llabs(window->padding[axis]) > MOST_PARAMETER ||
+            pooled->ne[axis] * window->step[axis] > 1 << 30) {
             return builder_decline(builder, "a window, stride or padding is out of range");
         }
     }
@@ -46,13 +47,11 @@ bool lower_pool(struct builder *builder, struct node *node) {
     arguments.result = bind_view(builder, ACCESS_WRITE, &views[0]);
     arguments.image = bind_view(builder, ACCESS_READ, &views[1]);
     arguments.row_terms = divisor_of(window->taps[0] / width);
-    struct dispatch dispatch = {
-        .kernel = {&shader_pool,
-                   .constants = {[POOL_KIND_CONSTANT] = kind,
-                                 [POOL_TYPE_CONSTANT] = image->type,
-                                 [POOL_WIDTH_CONSTANT] = width}},
-        WITH_ARGUMENTS(arguments),
-        .bytes = (taps + 1) * sizeof(float) * value_elements(result)};
+    struct dispatch dispatch = {.kernel = {&shader_pool, .constants = {[POOL_KIND_CONSTANT] = kind,
+                                                                       [POOL_TYPE_CONSTANT] = image->type,
+                                                                       [POOL_WIDTH_CONSTANT] = width}},
+                                WITH_ARGUMENTS(arguments),
+                                .bytes = (taps + 1) * sizeof(float) * value_elements(result)};
     if (!walk_teams(builder, views[0].extent, taps, &dispatch, &arguments.shape)) {
         return false;
     }
@@ -61,7 +60,8 @@ bool lower_pool(struct builder *builder, struct node *node) {
 }
 
 bool lower_pool_back(struct builder *builder, struct node *node) {
-    const struct value *result = node->result, *gradient = node_source(node, 0), *image = node_source(node, 1);
+    const struct value *result = node->result, *gradient = node_source(node, 0),
+                       *image = node_source(node, 1);
     pool_back_arguments arguments = {.places = {(u32)gradient->ne[0], (u32)gradient->ne[1]}};
     uint32_t kind = 0;
     if (!builder_require_type(builder, result, GGML_TYPE_F32, "the result") ||
@@ -76,7 +76,8 @@ bool lower_pool_back(struct builder *builder, struct node *node) {
     uint64_t terms = 1;
     for (int axis = 0; axis < 2; axis++) {
         const uint64_t taps = arguments.window.taps[axis];
-        terms *= min_u64(divide_up(taps, arguments.window.step[axis]) * (kind == POOL_MAX ? taps : 1), UINT32_MAX);
+        terms *=
+            min_u64(divide_up(taps, arguments.window.step[axis]) * (kind == POOL_MAX ? taps : 1), UINT32_MAX);
     }
     if (!builder_require_few_terms(builder, terms)) {
         return false;

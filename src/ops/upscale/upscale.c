@@ -50,9 +50,10 @@ bool lower_upscale(struct builder *builder, struct node *node) {
     if (!builder_require_few_terms(builder, taps)) {
         return false;
     }
-    struct dispatch dispatch = {.kernel = {&shader_upscale, .constants = {[UPSCALE_FILTER_CONSTANT] = filter}},
-                                WITH_ARGUMENTS(arguments),
-                                .bytes = (taps + 1) * sizeof(float) * value_elements(result)};
+    struct dispatch dispatch = {
+        .kernel = {&shader_upscale, .constants = {[UPSCALE_FILTER_CONSTANT] = filter}},
+        WITH_ARGUMENTS(arguments),
+        .bytes = (taps + 1) * sizeof(float) * value_elements(result)};
     arguments.shape = walk_elements(builder, view.extent, 1, &dispatch);
     builder_emit(builder, &dispatch);
     return true;
