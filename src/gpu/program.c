@@ -6,6 +6,9 @@
 #define SHORT_SUBMISSION_SECONDS 1e-6
 #define MAX_PIECES_OF_A_LAUNCH 1024
 #define ARGUMENT_SLOT_BYTES 256
+// Up to these, recording a program again costs less than submitting it, and delaying it costs little.
+#define MAX_BRIEF_LAUNCHES 24
+#define MAX_BRIEF_SECONDS 0.002
 
 struct gpu_program {
     struct gpu_device *device;
@@ -14,6 +17,7 @@ struct gpu_program {
     size_t submission_count, submission_capacity;
     struct pipeline *pipelines; // one for each launch
     size_t launch_count;
+    struct gpu_launch *launches; // only of a brief program
     struct gpu_buffer *arguments; // a slot for each launch; only if some do not fit in push constants
     VkQueryPool timestamps;       // before and after each launch; only if timed
     gpu_timeline_value last_run;
@@ -141,6 +145,21 @@ static void record_timestamp(const struct recorder *recorder, size_t query) {
     }
 }
 
+static bool record_launches(struct recorder *recorder, const struct gpu_launch *launches) {
+    const struct gpu_program *program = recorder->program;
+    for (size_t i = 0; i < program->launch_count; i++) {
+        if (i > 0 && (launches[i].after_barrier || program->timestamps)) {
+            commands_shader_barrier(program->device, recorder->commands);
+        }
+        if (!record_grid(recorder, i, &launches[i])) {
+            return false;
+        }
+        record_timestamp(recorder, i + 1);
+    }
+    commands_full_barrier(program->device, recorder->commands);
+    return true;
+}
+
 static bool record(struct gpu_program *program, const struct gpu_launch *launches, struct error *error) {
     struct gpu_device *device = program->device;
     struct recorder recorder = {.program = program,
@@ -156,17 +175,18 @@ static bool record(struct gpu_program *program, const struct gpu_launch *launche
                                      (uint32_t)program->launch_count + 1);
     }
     record_timestamp(&recorder, 0);
-    for (size_t i = 0; i < program->launch_count; i++) {
-        if (i > 0 && (launches[i].after_barrier || program->timestamps)) {
-            commands_shader_barrier(device, recorder.commands);
-        }
-        if (!record_grid(&recorder, i, &launches[i])) {
-            return false;
-        }
-        record_timestamp(&recorder, i + 1);
+    if (!record_launches(&recorder, launches) || !end_submission(&recorder)) {
+        return false;
     }
-    commands_full_barrier(device, recorder.commands);
-    return end_submission(&recorder);
+    if (program->launch_count > MAX_BRIEF_LAUNCHES || program->submission_count > 1 || program->timestamps ||
+        recorder.spent_seconds > MAX_BRIEF_SECONDS) {
+        return true;
+    }
+    program->launches = calloc(program->launch_count + 1, sizeof *launches);
+    for (size_t i = 0; program->launches && i < program->launch_count; i++) {
+        program->launches[i] = launches[i];
+    }
+    return program->launches || error_set(error, "out of host memory");
 }
 
 static bool upload_indirect_arguments(struct gpu_program *program, const struct gpu_launch *launches,
@@ -231,12 +251,22 @@ void gpu_program_destroy(struct gpu_program *program) {
     device->vk.DestroyQueryPool(device->handle, program->timestamps, NULL);
     gpu_buffer_destroy(program->arguments);
     free((void *)program->submissions);
+    free(program->launches);
     free(program->pipelines);
     free(program);
 }
 
+static void record_into_batch(VkCommandBuffer commands, void *argument) {
+    struct gpu_program *program = argument;
+    record_launches(&(struct recorder){program, .commands = commands, .budget_seconds = SUBMISSION_SECONDS},
+                    program->launches);
+}
+
 bool gpu_program_run(struct gpu_program *program, struct error *error) {
     struct queue *queue = program->device->queue;
+    if (program->launches && transfers_join_arrival(queue, record_into_batch, program)) {
+        return gpu_check(program->device, error);
+    }
     const size_t last = program->submission_count - 1;
     for (size_t i = 0; i < last; i++) {
         queue_submit(queue, &program->submissions[i], 1);

@@ -97,7 +97,8 @@ struct gpu_program *gpu_program_create(struct gpu_device *device, const struct g
 // Waits for its last run. Takes NULL.
 void gpu_program_destroy(struct gpu_program *program);
 
-// Queues the program and returns at once.
+// Queues the program and returns at once. A brief one behind a copy from another device waits for the next
+// submission, as transfers do.
 bool gpu_program_run(struct gpu_program *program, struct error *error);
 // Waits for a timed program's last run and fills in one report for each launch.
 bool gpu_program_report(struct gpu_program *program, struct gpu_launch_report *reports, struct error *error);

@@ -56,6 +56,7 @@ struct queue {
     VkSemaphore awaited[SETTINGS_MAX_DEVICES];
     uint64_t awaited_values[SETTINGS_MAX_DEVICES];
     uint32_t awaited_count;
+    uint32_t joined_programs;
     struct series series;
     struct readbacks *readbacks;     // of the program that ran last, or NULL
     gpu_timeline_value read_back_by; // its last submission

@@ -5,6 +5,7 @@
 
 // Up to this, an upload travels in the commands, and the device need not fetch it across the bus.
 #define MAX_INLINE_BYTES (16 * KIB)
+#define MAX_JOINED_PROGRAMS 4
 
 // Opens a batch that has this much staging memory left. The lock is held from here on.
 static bool gather(struct queue *queue, uint64_t staging_bytes) {
@@ -19,7 +20,7 @@ static bool gather(struct queue *queue, uint64_t staging_bytes) {
     struct error cause = {0};
     queue->staged_bytes = 0;
     queue->only_uploads = true;
-    queue->unordered_count = 0;
+    queue->unordered_count = queue->joined_programs = 0;
     queue->gathering = gpu_wait(queue->device, batch->timeline_value) &&
                        (commands_begin(queue->device, batch->commands,
                                        VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT, &cause) ||
@@ -94,6 +95,23 @@ gpu_timeline_value transfers_copy_after(struct gpu_span target, struct gpu_span 
     const gpu_timeline_value submission = queue->submitted + 1;
     pthread_mutex_unlock(&queue->lock);
     return submission;
+}
+
+bool transfers_join_arrival(struct queue *queue, void (*record)(VkCommandBuffer commands, void *argument),
+                            void *argument) {
+    pthread_mutex_lock(&queue->lock);
+    const bool joins = queue->awaited_count > 0 && queue->joined_programs < MAX_JOINED_PROGRAMS;
+    if (joins) {
+        VkCommandBuffer commands = queue->batches[queue->batch].commands;
+        if (queue->unordered_count) {
+            commands_full_barrier(queue->device, commands);
+        }
+        record(commands, argument);
+        queue->unordered_count = 0;
+        queue->joined_programs++;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return joins;
 }
 
 bool regions_begin(struct regions *regions, struct queue *queue, uint64_t bytes, bool is_upload) {

@@ -17,7 +17,7 @@
 #define MAX_TIMED_COLUMNS 1024
 #define MAX_TIMED_RESULTS (16 * MIB)
 // Of a thread, beside its sums and its operands.
-#define OTHER_REGISTERS 36
+#define OTHER_REGISTERS 44
 
 static const char *const too_many_registers = "it takes too many registers";
 
@@ -61,14 +61,9 @@ static struct implicit_config config_of(const struct implicit_gemm *gemm, const 
 
 static const char *configure_portable(const struct builder *builder, const void *gemm, const void *parameters,
                                       void *configured) {
-    const struct implicit_shape *shape = parameters;
-    struct implicit_config *config = configured;
-    *config = config_of(gemm, &shader_implicit_portable, shape);
-    const uint64_t registers = shape->rows / shape->threads * (shape->columns + 12ULL) + OTHER_REGISTERS;
-    return shape->columns <= FEW_COLUMNS ||
-                   registers_suffice(builder_caps(builder), &config->kernel, registers)
-               ? NULL
-               : too_many_registers;
+    (void)builder;
+    *(struct implicit_config *)configured = config_of(gemm, &shader_implicit_portable, parameters);
+    return NULL;
 }
 
 static bool has_wide_filters(const struct value *filters) {
@@ -179,7 +174,6 @@ static const struct variant variants[] = {
     COOPMAT(128, 32, 32, 128),
     COOPMAT(64, 128, 64, 256),
     COOPMAT(32, 64, 128, 256),
-    PORTABLE(256, 32, true),
     PORTABLE(256, 16, false),
     PORTABLE(128, 16, true),
     PORTABLE(128, 8, false),
