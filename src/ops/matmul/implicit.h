@@ -21,7 +21,7 @@
 #define IMPLICIT_OPERAND_SLOTS(rows, columns, step) (((rows) + (columns)) * ((step) / 8 + 1))
 #define IMPLICIT_RESULT_SLOTS(subgroups, tile_n, subgroup_rows) \
     ((subgroups) * (tile_n) * ((subgroup_rows) / 4 + 1))
-// Beside the slots lie two steps' taps, a peak for each row and column, and a flag.
+// Beside the slots lie two steps' taps, a peak for each row and column, and two flags.
 #define IMPLICIT_OTHER_BYTES(rows, columns, step) (16 * (step) + 4 * ((rows) + (columns)) + 32)
 
 SHARED_STRUCT(implicit_arguments) {

@@ -29,7 +29,7 @@ const uint OPERAND_SLOTS = IMPLICIT_OPERAND_SLOTS(BLOCK_ROWS, BLOCK_COLUMNS, STE
 const uint RESULT_SLOTS = IMPLICIT_RESULT_SLOTS(SUBGROUPS, TILE_N, SUBGROUP_ROWS);
 shared uvec4 slots[OPERAND_SLOTS > RESULT_SLOTS ? OPERAND_SLOTS : RESULT_SLOTS];
 shared uint line_peaks[BLOCK_ROWS + BLOCK_COLUMNS];
-shared bool rescaled;
+shared bool doubted, rescaled;
 
 // A thread loads several slots of one row, and the same slot of several columns.
 const uint PATCH_LOADS = BLOCK_ROWS * STEP_SLOTS / THREADS;
@@ -151,8 +151,22 @@ float factor_of_line(uint line) {
     return uintBitsToFloat((260u - clamp(line_peaks[line] >> 23, 8u, 254u)) << 23);
 }
 
-// Whether f16 has failed some line. If so, each line gets a factor.
+bool is_unusual(float peak) {
+    return peak != 0 && (peak < USUAL_PEAKS.x || peak > USUAL_PEAKS.y);
+}
+
+// Whether f16 has failed some line. If so, each line gets a factor. The threads' peaks are merged only if one of
+// them is unusual by itself.
 bool rescale_lines() {
+    bool has_doubt = is_unusual(row_peak);
+    FOR(load, FILTER_LOADS) { has_doubt = has_doubt || is_unusual(column_peaks[load]); }
+    if (has_doubt) {
+        doubted = true;
+    }
+    barrier();
+    if (!doubted) {
+        return false;
+    }
     atomicMax(line_peaks[OWN_ROW], floatBitsToUint(row_peak));
     FOR(load, FILTER_LOADS) {
         if (!COPIES_FILTERS && LOADS_COLUMN(load)) {
@@ -161,8 +175,7 @@ bool rescale_lines() {
     }
     barrier();
     for (uint line = THREAD; line < BLOCK_ROWS + BLOCK_COLUMNS; line += THREADS) {
-        const float peak = uintBitsToFloat(line_peaks[line]);
-        if (peak != 0 && (peak < USUAL_PEAKS.x || peak > USUAL_PEAKS.y)) {
+        if (is_unusual(uintBitsToFloat(line_peaks[line]))) {
             rescaled = true;
         }
     }
@@ -215,7 +228,7 @@ void main() {
         line_peaks[line] = 0;
     }
     if (THREAD == 0) {
-        rescaled = false;
+        doubted = rescaled = false;
     }
     bool has_factors = false;
     [[dont_unroll]] while (true) {
@@ -225,6 +238,8 @@ void main() {
         }
         has_factors = true;
     }
-    barrier();
+    if (has_factors) {
+        barrier();
+    }
     store_sums(has_factors);
 }
