@@ -21,7 +21,6 @@ from harness.rig import Contender, Rig
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "ops.md"
 MARKER = "<!-- bench/op_coverage.py writes everything below. -->\n"
-NOT_IMPLEMENTED = "the op is not implemented"
 DECLINE = re.compile(r"scoria: (\w+) '.*' is declined: (.*)")
 SETTINGS = {
     "no flash attention": ["-fa", "off"],
@@ -67,10 +66,8 @@ def describe_cases(rig: Rig) -> str:
     cases, ours, log = ask_support(rig, scoria)
     _, theirs, vulkan_log = ask_support(rig, vulkan)
     reasons = reasons_by_op(log)
-    absent = sorted(op for op in cases if reasons.get(op) == [NOT_IMPLEMENTED])
-    present = sorted(set(cases) - set(absent))
 
-    def counts(ops: Sequence[str]) -> list[str]:
+    def counts(*ops: str) -> list[str]:
         return [f"{sum(counter[op] for op in ops):,}" for counter in (cases, ours, theirs)]
 
     device = re.search(r"Scoria0 is (.*)", log)
@@ -81,13 +78,8 @@ def describe_cases(rig: Rig) -> str:
         f"ggml-vulkan's are from {vulkan_device[1] if vulkan_device else 'an unnamed device'}.\n\n"
         + table(
             ["Op", "Cases", "Scoria", "ggml-vulkan", "Why Scoria declines the rest"],
-            [[op, *counts([op]), "; ".join(reasons.get(op, []))] for op in present]
-            + [["**All**", *counts(present), ""]],
-        )
-        + "\n## Ops that are not implemented\n\n"
-        + table(
-            ["Op", "Cases", "Scoria", "ggml-vulkan"],
-            [[op, *counts([op])] for op in absent] + [["**All**", *counts(absent)]],
+            [[op, *counts(op), "; ".join(reasons.get(op, []))] for op in sorted(cases)]
+            + [["**All**", *counts(*cases), ""]],
         )
     )
 
