@@ -96,8 +96,8 @@ bool queue_create_timeline(struct gpu_device *device, VkSemaphore *timeline, str
 gpu_timeline_value queue_submit(struct queue *queue, const VkCommandBuffer *commands, size_t command_count);
 
 // transfers.c
-// If the open batch waits for a copy from another device, has `record` add a brief program to it. So a tensor's
-// arrival, its sum, a block of a layer and the next departure share one submission.
+// If the open batch waits for a copy from another device, has `record` add a brief program to it. So a
+// tensor's arrival, its sum, a block of a layer and the next departure share one submission.
 bool transfers_join_arrival(struct queue *queue, void (*record)(VkCommandBuffer commands, void *argument),
                             void *argument);
 #define MAX_READBACKS 4

@@ -17,7 +17,7 @@ struct gpu_program {
     size_t submission_count, submission_capacity;
     struct pipeline *pipelines; // one for each launch
     size_t launch_count;
-    struct gpu_launch *launches; // only of a brief program
+    struct gpu_launch *launches;  // only of a brief program
     struct gpu_buffer *arguments; // a slot for each launch; only if some do not fit in push constants
     VkQueryPool timestamps;       // before and after each launch; only if timed
     gpu_timeline_value last_run;
