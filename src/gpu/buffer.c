@@ -197,7 +197,6 @@ void buffer_release(struct gpu_buffer *buffer) {
         return;
     }
     struct gpu_device *device = buffer->device;
-    device->buffers_released++;
     device->vk.DestroyBuffer(device->handle, buffer->handle, NULL);
     device->vk.FreeMemory(device->handle, buffer->memory, NULL);
     device->heap_bytes_used[buffer->heap] -= buffer->allocated_bytes;
@@ -207,6 +206,8 @@ void buffer_release(struct gpu_buffer *buffer) {
 
 void gpu_buffer_destroy(struct gpu_buffer *buffer) {
     if (buffer) {
+        // Before the wait, so that no other thread's program reads back from the buffer after it.
+        buffer->device->buffers_released++;
         gpu_finish(buffer->device);
         buffer_release(buffer);
     }

@@ -1,5 +1,7 @@
 #include "gpu/read_ahead.h"
 
+#include <string.h>
+
 // A fetched range costs about a thirtieth of a round trip. So a guess may be that many times as long as the
 // last one has proved useful, and a wrong one costs little.
 #define GROWTH 32
@@ -15,12 +17,17 @@ static struct range read_of_age(const struct read_ahead *ahead, size_t age) {
     return ahead->history[(ahead->seen - 1 - age) % READ_AHEAD_HISTORY];
 }
 
+// Whether the read is the cycle's nth, some strides away.
+static bool is_in_step(const struct read_ahead *ahead, size_t nth, struct range read) {
+    return read.bytes == ahead->cycle[nth].bytes &&
+           (read.address - ahead->cycle[nth].address) % ahead->stride == 0;
+}
+
 bool read_ahead_find(struct read_ahead *ahead, struct range read, uint64_t *offset) {
     *offset = 0;
     for (size_t i = 0; ahead->cycles && i < ahead->cycle_reads; *offset += ahead->cycle[i++].bytes) {
         const uint64_t distance = read.address - ahead->cycle[i].address;
-        if (read.bytes == ahead->cycle[i].bytes && distance % ahead->stride == 0 &&
-            distance / ahead->stride < ahead->cycles) {
+        if (is_in_step(ahead, i, read) && distance / ahead->stride < ahead->cycles) {
             *offset += distance / ahead->stride * ahead->cycle_bytes;
             ahead->hits++;
             remember(ahead, read);
@@ -47,24 +54,47 @@ static size_t find_period(const struct read_ahead *ahead) {
     return 0;
 }
 
-bool read_ahead_guess(struct read_ahead *ahead, struct range read, uint64_t buffer_bytes, uint64_t room) {
-    remember(ahead, read);
+// Makes the latest reads the cycle, one stride further on.
+static bool start_series(struct read_ahead *ahead) {
     const size_t period = ahead->cycle_reads = find_period(ahead);
-    const uint64_t most_reads = min_u64(GROWTH * (ahead->hits + LEAST_PROOF), MOST_READS);
-    ahead->cycles = ahead->cycle_bytes = ahead->hits = 0;
-    if (period == 0) {
-        return false;
-    }
-    ahead->stride = advance(ahead, 0, period);
-    uint64_t end = 0;
+    ahead->stride = period ? advance(ahead, 0, period) : 0;
     for (size_t i = 0; i < period; i++) {
         ahead->cycle[i] = read_of_age(ahead, period - i);
         ahead->cycle[i].address += ahead->stride;
+    }
+    return period > 0;
+}
+
+// From one layer's V to the next, the reads leap by a multiple of their stride. This moves the cycle there.
+static bool resume_series(struct read_ahead *ahead, struct range read) {
+    const size_t period = ahead->cycle_reads;
+    for (size_t first = 0; ahead->hits > 0 && first < period; first++) {
+        const uint64_t distance = read.address - ahead->cycle[first].address;
+        if (read.address > ahead->cycle[first].address && is_in_step(ahead, first, read)) {
+            struct range moved[READ_AHEAD_HISTORY];
+            for (size_t i = 0; i < period; i++) {
+                moved[i] = ahead->cycle[(first + i) % period];
+                moved[i].address += distance + (first + i) / period * ahead->stride;
+            }
+            memcpy(ahead->cycle, moved, period * sizeof *moved);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool read_ahead_guess(struct read_ahead *ahead, struct range read, uint64_t buffer_bytes, uint64_t room) {
+    remember(ahead, read);
+    const bool has_series = resume_series(ahead, read) || start_series(ahead);
+    const uint64_t most_reads = min_u64(GROWTH * (ahead->hits + LEAST_PROOF), MOST_READS);
+    ahead->cycles = ahead->cycle_bytes = ahead->hits = 0;
+    uint64_t end = 0;
+    for (size_t i = 0; i < ahead->cycle_reads; i++) {
         ahead->cycle_bytes += ahead->cycle[i].bytes;
         end = max_u64(end, ahead->cycle[i].address + ahead->cycle[i].bytes);
     }
-    if (end <= buffer_bytes) {
-        ahead->cycles = min_u64(min_u64(most_reads / period, room / ahead->cycle_bytes),
+    if (has_series && end <= buffer_bytes) {
+        ahead->cycles = min_u64(min_u64(most_reads / ahead->cycle_reads, room / ahead->cycle_bytes),
                                 (buffer_bytes - end) / ahead->stride + 1);
     }
     return ahead->cycles > 0;

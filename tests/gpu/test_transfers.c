@@ -1,6 +1,6 @@
 // Transfers of many rows, and series of reads: their bytes, and how often they wait.
 #include "base/random.h"
-#include "gpu/queue.h"
+#include "gpu/program.h"
 #include "support/backends.h"
 #include "support/test.h"
 
@@ -104,6 +104,26 @@ static void a_series_of_reads_waits_a_few_times(void **state) {
     }
 }
 
+// Each layer has a K and a V for every stream, and one V is read.
+static void a_series_with_gaps_waits_a_few_times(void **state) {
+    (void)state;
+    enum { LAYERS = 32, STRIDE = 32 };
+    for (uint64_t rows = 256; rows <= 1024; rows *= 2) {
+        for (uint64_t streams = 1; streams <= 4; streams *= 4) {
+            const gpu_timeline_value before = gpu_flush(scoria_gpu());
+            for (uint64_t row = 0; row < LAYERS * rows; row++) {
+                const uint64_t address = STRIDE * (row / rows * 2 * streams * rows + row % rows);
+                read_ahead(address, 8);
+                if (rows == 512) { // a second range of cells
+                    read_ahead(address + 16, 4);
+                }
+            }
+            assert_uint_in_range(gpu_flush(scoria_gpu()) - before, 1, 10);
+            gpu_upload((struct gpu_span){buffer, 0}, mirror, 4);
+        }
+    }
+}
+
 static void what_was_read_ahead_is_never_stale(void **state) {
     (void)state;
     for (int round = 0; round < 200; round++) {
@@ -121,12 +141,39 @@ static void what_was_read_ahead_is_never_stale(void **state) {
     }
 }
 
+// It runs behind every wait, as another thread's program might.
+static struct gpu_program *intruder;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's --wrap fixes these names
+bool __real_gpu_finish(struct gpu_device *device);
+
+bool __wrap_gpu_finish(struct gpu_device *device) {
+    return __real_gpu_finish(device) && (!intruder || gpu_program_run(intruder, &(struct error){0}));
+}
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
+
+// A program takes on the small downloads that follow it. The validation layer knows which buffers are in use.
+static void no_program_reads_back_from_a_freed_buffer(void **state) {
+    (void)state;
+    struct gpu_program *program = gpu_program_create(scoria_gpu(), NULL, 0, false, &(struct error){0});
+    struct gpu_buffer *brief = gpu_buffer_create(scoria_gpu(), GPU_MEMORY_DEVICE, KIB, &(struct error){0});
+    assert_true(program && brief && gpu_program_run(program, &(struct error){0}));
+    assert_true(gpu_download(data, (struct gpu_span){brief, 0}, KIB));
+    intruder = program;
+    gpu_buffer_destroy(brief);
+    intruder = NULL;
+    gpu_program_destroy(program);
+    assert_true(gpu_finish(scoria_gpu()));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_come_back_as_they_were_written),
         cmocka_unit_test(a_batch_of_reads_waits_once),
         cmocka_unit_test(a_series_of_reads_waits_a_few_times),
         cmocka_unit_test(what_was_read_ahead_is_never_stale),
+        cmocka_unit_test(no_program_reads_back_from_a_freed_buffer),
+        cmocka_unit_test(a_series_with_gaps_waits_a_few_times),
     };
     return cmocka_run_group_tests(tests, open_buffer, close_buffer);
 }
