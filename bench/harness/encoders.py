@@ -1,4 +1,4 @@
-"""The tensors and settings of production image and audio encoders, as llama.cpp's projector files, and their inputs."""
+"""The shapes of production image and audio encoders, as llama.cpp's projector files, and their inputs."""
 
 import wave
 from collections.abc import Callable

@@ -140,10 +140,11 @@ void outbox_close(struct gpu_device *sender) {
     sender->outbox = NULL;
 }
 
-static bool open_outbox(struct gpu_device *sender, struct error *error) {
+static struct outbox *open_outbox(struct gpu_device *sender, struct error *error) {
     struct outbox *outbox = sender->outbox = calloc(1, sizeof *outbox);
     if (!outbox) {
-        return error_set(error, "out of host memory");
+        error_set(error, "out of host memory");
+        return NULL;
     }
     pthread_mutex_init(&outbox->lock, NULL);
     pthread_cond_init(&outbox->changed, NULL);
@@ -152,15 +153,16 @@ static bool open_outbox(struct gpu_device *sender, struct error *error) {
                          pthread_create(&outbox->thread, NULL, run_relay, outbox) == 0;
     if (!outbox->has_thread) {
         outbox_close(sender);
-        return error_set(error, "out of host memory");
+        error_set(error, "out of host memory");
+        return NULL;
     }
-    return true;
+    return outbox;
 }
 
 bool gpu_link(struct gpu_device *source, struct gpu_device *target, struct error *error) {
     pthread_mutex_lock(&exchange_lock);
-    const bool ok = (source->outbox || open_outbox(source, error)) &&
-                    (find_port(source->outbox, target) || add_port(source->outbox, target, error));
+    struct outbox *outbox = source->outbox ? source->outbox : open_outbox(source, error);
+    const bool ok = outbox && (find_port(outbox, target) || add_port(outbox, target, error));
     pthread_mutex_unlock(&exchange_lock);
     return ok;
 }

@@ -54,15 +54,14 @@ static size_t find_period(const struct read_ahead *ahead) {
     return 0;
 }
 
-// Makes the latest reads the cycle, one stride further on.
-static bool start_series(struct read_ahead *ahead) {
+// Makes the latest reads the cycle, one stride further on. It is empty if they show no stride.
+static void start_series(struct read_ahead *ahead) {
     const size_t period = ahead->cycle_reads = find_period(ahead);
     ahead->stride = period ? advance(ahead, 0, period) : 0;
     for (size_t i = 0; i < period; i++) {
         ahead->cycle[i] = read_of_age(ahead, period - i);
         ahead->cycle[i].address += ahead->stride;
     }
-    return period > 0;
 }
 
 // From one layer's V to the next, the reads leap by a multiple of their stride. This moves the cycle there.
@@ -85,7 +84,9 @@ static bool resume_series(struct read_ahead *ahead, struct range read) {
 
 bool read_ahead_guess(struct read_ahead *ahead, struct range read, uint64_t buffer_bytes, uint64_t room) {
     remember(ahead, read);
-    const bool has_series = resume_series(ahead, read) || start_series(ahead);
+    if (!resume_series(ahead, read)) {
+        start_series(ahead);
+    }
     const uint64_t most_reads = min_u64(GROWTH * (ahead->hits + LEAST_PROOF), MOST_READS);
     ahead->cycles = ahead->cycle_bytes = ahead->hits = 0;
     uint64_t end = 0;
@@ -93,7 +94,7 @@ bool read_ahead_guess(struct read_ahead *ahead, struct range read, uint64_t buff
         ahead->cycle_bytes += ahead->cycle[i].bytes;
         end = max_u64(end, ahead->cycle[i].address + ahead->cycle[i].bytes);
     }
-    if (has_series && end <= buffer_bytes) {
+    if (ahead->cycle_bytes > 0 && ahead->stride > 0 && end <= buffer_bytes) {
         ahead->cycles = min_u64(min_u64(most_reads / ahead->cycle_reads, room / ahead->cycle_bytes),
                                 (buffer_bytes - end) / ahead->stride + 1);
     }

@@ -15,7 +15,7 @@ _Static_assert(IS_SAME(DEFAULT, UNDEFINED) && IS_SAME(F32, F32) && IS_SAME(BF16,
 #error "Scoria knows ggml's backend API 2 and 3, and this llama.cpp has another; use v0.9.0"
 #endif
 
-_Static_assert((int)POOLING_MAX == GGML_OP_POOL_MAX && (int)POOLING_AVG == GGML_OP_POOL_AVG,
+_Static_assert((unsigned)POOLING_MAX == GGML_OP_POOL_MAX && (unsigned)POOLING_AVG == GGML_OP_POOL_AVG,
                "ggml has renumbered its poolings");
 
 #define MAX_ENUMERATED 3

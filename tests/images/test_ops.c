@@ -73,7 +73,7 @@ static void build_convolutions(struct scene *scene) {
 static void build_large_convolutions(struct scene *scene) {
     struct ggml_context *context = scene->context;
     const int step = 1 + (int)scene->seed % 2;
-    struct ggml_tensor *image = operand(scene, SHAPE(67, 61, 70, step * step));
+    struct ggml_tensor *image = operand(scene, SHAPE(67, 61, 70, (int64_t)step * step));
     struct ggml_tensor *depthwise = scene_input(scene, GGML_TYPE_F16, SHAPE(3, 5, 1, 70));
     scene_output(scene, ggml_conv_2d_dw_direct(context, depthwise, image, step, step, 1, 2, 1, 1));
     image = operand(scene, SHAPE(37, 29, 12, 2));

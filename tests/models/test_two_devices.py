@@ -1,4 +1,4 @@
-"""A model on two logical devices: its logits and slots, and that graphs are not recorded or allocated again."""
+"""A model on two logical devices: its logits and slots, and that no graph is recorded or allocated again."""
 
 import os
 import re

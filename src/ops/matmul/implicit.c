@@ -97,8 +97,8 @@ static const char *configure_tiles(const struct gpu_caps *caps, const struct imp
     constants[IMPLICIT_WIDE_FILTERS_CONSTANT] = has_wide_filters(&gemm->filters);
     constants[IMPLICIT_SUBGROUPS_DOWN_CONSTANT] = down;
 
-    const uint64_t slots = max_u64(IMPLICIT_OPERAND_SLOTS(shape->rows, shape->columns, shape->step),
-                                   IMPLICIT_RESULT_SLOTS(subgroups, tile.n, subgroup_rows));
+    const uint64_t slots = max_u64(IMPLICIT_OPERAND_SLOTS((uint64_t)shape->rows, shape->columns, shape->step),
+                                   IMPLICIT_RESULT_SLOTS((uint64_t)subgroups, tile.n, subgroup_rows));
     if (16 * slots + IMPLICIT_OTHER_BYTES(shape->rows, shape->columns, shape->step) >
         caps->limits.shared_bytes) {
         return "it takes too much shared memory";
