@@ -99,7 +99,8 @@ def reserve_graphs(rig: Rig, model: Path, setting: list[str]) -> str | None:
         "1",
         *setting,
     ]
-    environment = rig.environment(rig.contenders[0]) | {"GGML_SCHED_DEBUG": "2"}
+    # With a cache, Scoria would blame the kill on the kernels that it was compiling, and avoid them.
+    environment = rig.environment(rig.contenders[0]) | {"GGML_SCHED_DEBUG": "2", "XDG_CACHE_HOME": os.devnull}
     with subprocess.Popen(
         command,
         env=environment,

@@ -1,4 +1,5 @@
 // The ops of a backward pass and of an optimiser, on views of any layout.
+#include "cases/cpu.h"
 #include "support/compare.h"
 
 #define SEEDS 10
@@ -100,8 +101,42 @@ static void a_step_changes_the_weights_and_the_moments(void **state) {
     assert_seeds_match_cpu(build_steps, NULL, SEEDS, F32_ROUNDING);
 }
 
+// The CPU backend gets this wrong, so the reference that self-tests and the checker use is tested too.
+static void equal_elements_are_counted_in_every_plane(void **state) {
+    (void)state;
+    enum { ELEMENTS = 4 * 2 * 3 * 2, EQUAL = 7 };
+    int32_t elements[2][ELEMENTS];
+    for (int i = 0; i < ELEMENTS; i++) {
+        elements[0][i] = i;
+        elements[1][i] = i >= ELEMENTS - EQUAL ? i : -1;
+    }
+    struct ggml_context *context = ggml_init((struct ggml_init_params){.mem_size = MIB, .no_alloc = true});
+    struct ggml_tensor *first = ggml_new_tensor_4d(context, GGML_TYPE_I32, 4, 2, 3, 2),
+                       *second = ggml_dup_tensor(context, first),
+                       *count = ggml_count_equal(context, first, second);
+    struct ggml_cgraph *graph = ggml_new_graph(context);
+    ggml_build_forward_expand(graph, count);
+    ggml_backend_buffer_t buffer = ggml_backend_alloc_ctx_tensors(context, scoria_backend());
+    ggml_backend_tensor_set(first, elements[0], 0, sizeof elements[0]);
+    ggml_backend_tensor_set(second, elements[1], 0, sizeof elements[1]);
+    assert_int_equal(ggml_backend_graph_compute(scoria_backend(), graph), GGML_STATUS_SUCCESS);
+    int64_t on_device = 0, reference = 0;
+    ggml_backend_tensor_get(count, &on_device, 0, sizeof on_device);
+    assert_int_equal(on_device, EQUAL);
+
+    first->data = elements[0];
+    second->data = elements[1];
+    count->data = &reference;
+    first->buffer = second->buffer = count->buffer = NULL;
+    assert_true(cpu_compute(cpu_backend(), count, &(struct error){0}));
+    assert_int_equal(reference, EQUAL);
+    ggml_backend_buffer_free(buffer);
+    ggml_free(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(equal_elements_are_counted_in_every_plane),
         cmocka_unit_test(gradients_match_the_cpu),
         cmocka_unit_test(sums_match_the_cpu),
         cmocka_unit_test(a_step_changes_the_weights_and_the_moments),
