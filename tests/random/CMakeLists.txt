@@ -25,5 +25,6 @@ scoria_add_run(random-graphs-full COMMAND ${program} full LABELS full)
 scoria_add_run(random-graphs-min-limits COMMAND ${program} full 100 8 LABELS full ENVIRONMENT SCORIA_TEST=min-limits)
 scoria_add_run(random-graphs-portable COMMAND ${program} full 200 8 LABELS full ENVIRONMENT SCORIA_TIER=portable)
 
-# In this seed, the operands of Mamba-2's step end where their buffer does.
-scoria_add_run(random-graphs-guarded COMMAND env LD_PRELOAD=$<TARGET_FILE:guard-pages> ${program} short 5 1)
+# In this seed, the operands of Mamba-2's step end where their buffer does. A change to the blocks of
+# model.c draws another model, and then needs another seed.
+scoria_add_run(random-graphs-guarded COMMAND env LD_PRELOAD=$<TARGET_FILE:guard-pages> ${program} short 38 1)
