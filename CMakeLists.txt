@@ -11,8 +11,8 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-add_compile_definitions(_XOPEN_SOURCE=700 SCORIA_HOST_API=${SCORIA_HOST_API})
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missing-field-initializers)
+add_compile_definitions(_XOPEN_SOURCE=700)
+add_compile_options(-Wall -Wextra -Wshadow $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes> -Wvla -Wno-missing-field-initializers)
 
 find_package(Threads REQUIRED)
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
@@ -20,40 +20,44 @@ if(NOT VULKAN_INCLUDE_DIR)
     message(FATAL_ERROR "The Vulkan headers are missing: install the Vulkan SDK, or build with make, which fetches them.")
 endif()
 
-find_path(XXHASH_INCLUDE_DIR xxhash.h)
-if(NOT XXHASH_INCLUDE_DIR)
-    message(FATAL_ERROR "xxhash.h is missing: apt install libxxhash-dev, or build with make, which fetches it.")
-endif()
-
+include(cmake/Imports.cmake)
 include(cmake/Shaders.cmake)
 
-# Everything but the command and its checker. The plug-in, the command and the tests all link it.
+# Everything but the command, its checker and its report. The plug-in, the command and the tests all link it.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cli|check|check/families)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|check|check/families|report)/[^/]*$")
 add_library(scoria-core STATIC ${core_sources})
 target_include_directories(scoria-core PUBLIC src)
-target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}"
-    "${SCORIA_HOST_SOURCE}/ggml/src")
+set(host_headers include ggml/include ggml/src vendor/hash/xxhash)
+list(TRANSFORM host_headers PREPEND "${SCORIA_HOST_SOURCE}/")
+target_include_directories(scoria-core SYSTEM PUBLIC "${VULKAN_INCLUDE_DIR}" ${host_headers})
 target_compile_definitions(scoria-core PUBLIC
     SCORIA_VERSION="${PROJECT_VERSION}" SCORIA_GGML_VERSION="${SCORIA_GGML_VERSION}")
-target_link_libraries(scoria-core PUBLIC host::ggml Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(scoria-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 scoria_embed_shaders(scoria-core)
 
-# The entry points pull the rest out of the archive. The plug-in must use the ggml of the program that
-# loads it, so it has no run path.
+# The entry points pull the rest out of the archive.
 add_library(ggml-scoria MODULE src/plugin/registry.c)
-target_link_libraries(ggml-scoria PRIVATE scoria-core)
-set_target_properties(ggml-scoria PROPERTIES SKIP_BUILD_RPATH ON)
+scoria_add_imports(plugin-imports "(ggml)" scoria-core)
+target_link_libraries(ggml-scoria PRIVATE plugin-imports scoria-core)
 if(WIN32)
-    # Only the plug-in is built, and it brings its own threads library.
+    enable_language(CXX RC)
     set_target_properties(ggml-scoria PROPERTIES PREFIX "")
-    target_link_options(ggml-scoria PRIVATE -static)
-    return()
+    target_link_options(scoria-core INTERFACE -static) # MinGW's own libraries
+else()
+    target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 endif()
-target_link_options(ggml-scoria PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+add_subdirectory(src/check)
+add_subdirectory(src/cli)
 
-enable_testing()
-foreach(folder src/check src/cli bench tests)
-    add_subdirectory(${folder})
-endforeach()
+if(TARGET host::llama)
+    add_executable(generate demo/generate.c)
+    target_link_libraries(generate PRIVATE host::llama)
+    set_target_properties(generate PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/demo")
+endif()
+if(LLAMA_CPP_PARTS STREQUAL programs)
+    enable_testing()
+    add_subdirectory(bench)
+    add_subdirectory(tests)
+endif()
 include(cmake/Install.cmake)

@@ -3,33 +3,46 @@ BUILD ?= build
 LLAMA_CPP_SOURCE ?=
 LLAMA_CPP_RELEASE ?=
 PREFIX ?= $(HOME)/.local
+LLAMA_CPP = "$(LLAMA_CPP_SOURCE)" "$(LLAMA_CPP_RELEASE)"
 CTEST = ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 
-.PHONY: all configure install package windows run model sanitized test test-full lint format clean
+.PHONY: all configure plugin install uninstall package windows run model sanitized test test-full lint format clean
 
 all: configure
 	@cmake --build $(BUILD)
 
 configure:
-	@scripts/configure.sh $(BUILD) "$(LLAMA_CPP_SOURCE)" "$(LLAMA_CPP_RELEASE)"
+	@scripts/configure.sh $(BUILD) programs $(LLAMA_CPP)
+
+plugin:
+	@scripts/configure.sh $(BUILD) source $(LLAMA_CPP)
+	@cmake --build $(BUILD)
 
 install: configure
 	@cmake --build $(BUILD) --target scoria ggml-scoria
 	@cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-package: configure
+INSTALLED = bin/scoria lib/scoria share/doc/scoria share/man/man1/scoria.1 share/bash-completion/completions/scoria \
+	share/zsh/site-functions/_scoria share/fish/vendor_completions.d/scoria.fish
+
+uninstall:
+	@cd "$(DESTDIR)$(PREFIX)" && test -f bin/scoria || { echo "scoria: it is not installed in $(PREFIX)" >&2; exit 1; }
+	cd "$(DESTDIR)$(PREFIX)" && rm -rf $(INSTALLED)
+
+package:
+	@scripts/configure.sh $(BUILD) package $(LLAMA_CPP)
 	@cmake --build $(BUILD) --target package
 
 windows:
-	@scripts/windows.sh $(BUILD)/windows "$(LLAMA_CPP_SOURCE)" "$(LLAMA_CPP_RELEASE)"
+	@scripts/windows.sh $(BUILD)/windows $(LLAMA_CPP)
 
 # The environment carries the prompt unexpanded, so it may hold quotes and dollar signs.
 run: override export PROMPT := $(value PROMPT)
-run: all
-	@scripts/run.sh $(BUILD)
+run:
+	@scripts/run.sh $(BUILD) $(LLAMA_CPP)
 
-model: configure
-	@scripts/default-model.sh $(BUILD)/host/src
+model:
+	@host=$$(scripts/host.sh source $(LLAMA_CPP)) && scripts/default-model.sh "$$host/src"
 
 sanitized: all
 	@cmake --build $(BUILD) --target sanitized

@@ -1,27 +1,54 @@
-# What cmake --install and CPack lay out. src/cli/machine.c finds lib/scoria/ from the command's own folder, so
-# the tree may be moved. The command needs the host's libraries, and the host's programs come with them.
-# One search path serves the build folder and the installed tree. To swap two, CMake would pad the first with
-# empty entries, which the loader reads as the current folder.
-set_target_properties(scoria PROPERTIES
-    INSTALL_RPATH "$ORIGIN/host/bin;$ORIGIN/../lib/scoria/host/bin" BUILD_WITH_INSTALL_RPATH ON)
-install(TARGETS scoria RUNTIME DESTINATION bin)
-install(TARGETS ggml-scoria LIBRARY DESTINATION lib/scoria)
-file(REAL_PATH "${SCORIA_HOST_BIN}" host_programs) # or the link itself would be installed
-install(DIRECTORY "${host_programs}/" DESTINATION lib/scoria/host/bin USE_SOURCE_PERMISSIONS PATTERN "test-*" EXCLUDE)
-install(FILES docs/scoria.1 DESTINATION share/man/man1)
-install(FILES CHANGELOG.md LICENSE README.md DESTINATION share/doc/scoria)
-install(DIRECTORY docs DESTINATION share/doc/scoria PATTERN scoria.1 EXCLUDE)
+# What cmake --install and CPack lay out. src/cli/machine.c finds the plug-in from the command's own folder, and
+# llama.cpp from the plug-in's, so the tree may be moved.
+if(WIN32)
+    set(programs .)
+    set(libraries .)
+    set(manual .)
+else()
+    set(programs bin)
+    set(libraries lib/scoria)
+    set(manual share/doc/scoria)
+    install(FILES docs/scoria.1 DESTINATION share/man/man1)
+    install(FILES completions/scoria.bash DESTINATION share/bash-completion/completions RENAME scoria)
+    install(FILES completions/_scoria DESTINATION share/zsh/site-functions)
+    install(FILES completions/scoria.fish DESTINATION share/fish/vendor_completions.d)
+    install(FILES README.md DESTINATION ${manual})
+endif()
+install(TARGETS scoria RUNTIME DESTINATION ${programs})
+install(TARGETS ggml-scoria LIBRARY DESTINATION ${libraries})
+install(FILES CHANGELOG.md LICENSE DESTINATION ${manual})
+install(DIRECTORY docs DESTINATION ${manual} PATTERN scoria.1 EXCLUDE)
+if(SCORIA_HOST_BUILD)
+    install(DIRECTORY "${SCORIA_HOST_BUILD}/bin/" DESTINATION ${libraries}/host/bin USE_SOURCE_PERMISSIONS
+        PATTERN "test-*" EXCLUDE)
+endif()
 
-# The host's licence, and those of the libraries that are compiled into it.
+# llama.cpp's licence, and those of the libraries that are compiled into it. xxHash is in the plug-in too.
 file(GLOB host_licences "${SCORIA_HOST_SOURCE}/LICENSE" "${SCORIA_HOST_SOURCE}/licenses/*")
-install(FILES ${host_licences} DESTINATION share/doc/scoria/llama.cpp)
-file(GLOB vendored_licences RELATIVE "${SCORIA_HOST_SOURCE}/vendor" "${SCORIA_HOST_SOURCE}/vendor/*/LICENSE*")
+install(FILES ${host_licences} DESTINATION ${manual}/llama.cpp)
+file(GLOB_RECURSE vendored_licences RELATIVE "${SCORIA_HOST_SOURCE}/vendor" "${SCORIA_HOST_SOURCE}/vendor/LICENSE*")
 foreach(licence IN LISTS vendored_licences)
     cmake_path(GET licence PARENT_PATH library)
-    install(FILES "${SCORIA_HOST_SOURCE}/vendor/${licence}" DESTINATION share/doc/scoria/llama.cpp/${library})
+    install(FILES "${SCORIA_HOST_SOURCE}/vendor/${licence}" DESTINATION ${manual}/llama.cpp/${library})
 endforeach()
 
-set(CPACK_GENERATOR TGZ)
+# The archives also have a README at their top, and the plug-in under the name that llama.cpp finds by itself.
+if(WIN32)
+    install(FILES packaging/windows.md DESTINATION . RENAME README.md)
+    install(CODE [[file(COPY_FILE "${CMAKE_INSTALL_PREFIX}/ggml-scoria.dll" "${CMAKE_INSTALL_PREFIX}/ggml-vulkan-scoria.dll")]])
+    install(DIRECTORY "${PROJECT_BINARY_DIR}/licences/" DESTINATION mingw-w64)
+    set(CPACK_GENERATOR ZIP)
+elseif(LLAMA_CPP_PARTS STREQUAL package)
+    install(FILES packaging/linux.md DESTINATION . RENAME README.md)
+    install(CODE [[file(CREATE_LINK lib/scoria/libggml-scoria.so "${CMAKE_INSTALL_PREFIX}/libggml-vulkan-scoria.so" SYMBOLIC)]])
+    install(FILES "${SCORIA_HOST_BUILD}/web-page-licences.txt" DESTINATION ${manual}/llama.cpp)
+endif()
+
+if(NOT WIN32)
+    set(CPACK_GENERATOR TGZ)
+endif()
 set(CPACK_STRIP_FILES ON)
-set(CPACK_PACKAGE_FILE_NAME "scoria-${PROJECT_VERSION}-ggml-${SCORIA_GGML_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_PACKAGE_CHECKSUM SHA256)
+string(TOLOWER "${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR}" system)
+set(CPACK_PACKAGE_FILE_NAME "scoria-${PROJECT_VERSION}-ggml-${SCORIA_GGML_VERSION}-${system}")
 include(CPack)

@@ -6,9 +6,13 @@
 # A shader with a line "// Built optimised." has its functions inlined and its variables in SSA form. NVIDIA's compiler
 # unrolls no loop in a module above some size, and counts the code that the constants leave dead.
 find_program(GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
-find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin") # glslc can write invalid code, which crashes drivers
-if(NOT GLSLC OR NOT SPIRV_VAL)
-    message(FATAL_ERROR "glslc or spirv-val is missing: install the Vulkan SDK, or build with make, which fetches both.")
+if(NOT GLSLC)
+    message(FATAL_ERROR "glslc is missing: install the Vulkan SDK, or build with make, which fetches it.")
+endif()
+# glslc can write invalid code, which crashes drivers.
+find_program(SPIRV_VAL spirv-val HINTS "$ENV{VULKAN_SDK}/bin")
+if(NOT SPIRV_VAL)
+    message(WARNING "spirv-val is missing, so the shaders are not validated; install it with: apt install spirv-tools")
 endif()
 
 set(shader_folder "${PROJECT_BINARY_DIR}/shaders")
@@ -18,11 +22,14 @@ macro(scoria_compile_shader source name)
     foreach(form pushed indirect)
         set(binary "${shader_folder}/${name}.${form}.spv")
         string(TOUPPER "-D${form}_ARGUMENTS" form_flag)
+        if(SPIRV_VAL)
+            set(validation COMMAND "${SPIRV_VAL}" --target-env vulkan1.3 --scalar-block-layout "${binary}")
+        endif()
         add_custom_command(OUTPUT "${binary}" DEPENDS "${source}" DEPFILE "${binary}.d"
             COMMENT "Compiling shader ${name}"
             COMMAND "${GLSLC}" --target-env=vulkan1.3 -Werror -I "${PROJECT_SOURCE_DIR}/src"
                     ${form_flag} ${ARGN} -MD -MF "${binary}.d" -o "${binary}" "${source}"
-            COMMAND "${SPIRV_VAL}" --target-env vulkan1.3 --scalar-block-layout "${binary}" VERBATIM)
+            ${validation} VERBATIM)
         list(APPEND binaries "${binary}")
         string(APPEND definitions "EMBED(${name}_${form}, \"${binary}\");\n")
     endforeach()

@@ -6,5 +6,4 @@ dependencies:
   - libvulkan-loader=1.4.341
   - mesa-lavapipe=26.2.3
   - vulkan-validation-layers=1.4.341
-  - xxhash=0.8
   - cmocka=2.0

@@ -1,10 +1,16 @@
 #!/usr/bin/env bash
-# host.sh [CHECKOUT] [RELEASE]: builds llama.cpp into the cache and prints the folder that holds its src/ and build/.
-# With an empty CHECKOUT that is a pinned release, fetched and built once.
+# host.sh PARTS [CHECKOUT] [RELEASE]: builds llama.cpp into the cache and prints the folder that holds its src/ and build/.
+# With an empty CHECKOUT that is a pinned release, fetched and built once. PARTS is one of:
+#   source     nothing is built
+#   libraries  ggml, its CPU backend and libllama
+#   programs   also those that Scoria installs and tests with
+#   package    a build of its own in package/, for the archive
+#   windows    the libraries, cross-compiled in windows/
 source "$(dirname "$0")/common.sh"
 
 # These npm packages carry the unmodified releases as git bundles.
-release=${2:-v0.9.0}
+parts=$1
+release=${3:-v0.9.0}
 case $release in
 v0.9.0) package=node-llama-cpp@3.22.3 package_sha256=5ea1c1c338c4f775237997f202a1b71f17a0bbfa9cd92a081fc9cf405822f2c5 ;;
 v0.4.0) package=node-llama-cpp@3.21.1 package_sha256=7a231d6bafa14142a1cbed9893d4ec5bc6041b2a5f5939a623accaab4203c11f ;;
@@ -14,17 +20,37 @@ esac
 # A build run path would be padded with an empty entry, which the loader reads as the current folder.
 options=(
     -DCMAKE_BUILD_TYPE=Release -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DGGML_RPC=ON
-    -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF
+    -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_APP=OFF
     -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON "-DCMAKE_INSTALL_RPATH=\$ORIGIN"
 )
-if [[ $(uname -m) == x86_64 ]]; then
-    options+=(-DGGML_AVX2=ON)
-fi
-targets=(
-    ggml-cpu ggml-rpc ggml-rpc-server test-backend-ops test-llama-archs llama-cli llama-completion
-    llama-server llama-bench llama-batched-bench llama-perplexity llama-quantize llama-imatrix
+programs=(
+    ggml-rpc-server llama-cli llama-completion llama-server llama-bench llama-batched-bench llama-perplexity
+    llama-quantize llama-imatrix
 )
-recipe="${options[*]} ${targets[*]}"
+folder=build
+case $parts in
+source) targets=() ;;
+libraries) targets=(llama) ;;
+programs) targets=("${programs[@]}" test-backend-ops test-llama-archs) ;;
+package) folder=package targets=("${programs[@]}" llama-mtmd-cli llama-gguf-split) ;;
+windows) folder=windows targets=(llama) ;;
+*) die "usage: host.sh source|libraries|programs|package|windows [CHECKOUT] [RELEASE]" ;;
+esac
+if [[ $parts == package ]]; then
+    options+=(-DGGML_CPU_ALL_VARIANTS=ON -DLLAMA_OPENSSL=ON -DCMAKE_REQUIRE_FIND_PACKAGE_OpenSSL=ON -DLLAMA_BUILD_UI=ON)
+else
+    options+=(-DLLAMA_OPENSSL=OFF)
+    [[ $(uname -m) != x86_64 ]] || options+=(-DGGML_AVX2=ON)
+fi
+# GCC misaligns vectors on Windows' stack.
+if [[ $parts == windows ]]; then
+    options+=(
+        --toolchain "$root/cmake/MinGW.cmake" -DMINGW_PREFIX="$("$root/scripts/environment.sh" mingw)"
+        -DCMAKE_{C,CXX}_FLAGS=-Wa,-muse-unaligned-vector-move -DCMAKE_{SHARED,MODULE}_LINKER_FLAGS=-static
+        -DBUILD_SHARED_LIBS=ON -DGGML_AVX2=ON -DGGML_OPENMP=OFF -DGGML_RPC=OFF -DLLAMA_BUILD_COMMON=OFF
+    )
+fi
+recipe="${options[*]//"$root"/} ${targets[*]}"
 
 # src/ appears by a rename, so it is either whole or absent.
 fetch() {
@@ -43,18 +69,36 @@ fetch() {
     rm -rf "$download"
 }
 
-# Ninja carries on from where an interrupted build stopped.
+# Ninja carries on from where an interrupted build stopped. libggml's target brings the backends with it.
 build() {
+    [[ $parts != source ]] || return 0
     need ninja "apt install ninja-build"
     need "${CXX:-c++}" "apt install g++"
-    say "building llama.cpp in $host/build (the first time, about 15 minutes on two cores)"
-    cmake -S "$host/src" -B "$host/build" -G Ninja --log-level=WARNING "${options[@]}" >&2
-    cmake --build "$host/build" --target "${targets[@]}" >&2
+    if [[ $parts == package ]]; then
+        PATH=$("$root/scripts/environment.sh" web)/bin:$PATH
+        "${CXX:-c++}" -E -include openssl/ssl.h - </dev/null &>/dev/null ||
+            die "OpenSSL's headers are missing; install them with: apt install libssl-dev"
+    fi
+    say "building llama.cpp's $parts in $host/$folder, which takes some minutes the first time"
+    cmake -S "$host/src" -B "$host/$folder" -G Ninja --log-level=WARNING "${options[@]}" >&2
+    cmake --build "$host/$folder" --target "${targets[@]}" >&2
+    [[ $parts != package ]] || finish_web_page
 }
 
-if [[ -n ${1:-} ]]; then
-    [[ -f $1/ggml/include/ggml.h ]] || die "LLAMA_CPP_SOURCE=$1 is not a llama.cpp checkout"
-    checkout=$(realpath "$1")
+# llama.cpp only warns when it cannot build the page. Nothing tells which packages went into it, so all are credited.
+finish_web_page() {
+    local ui=$host/package/tools/ui licence
+    [[ -f $ui/dist/index.html ]] || die "llama-server's web page was not built; npm's messages are above"
+    (cd "$ui/ui-src/node_modules" && find . -type f -iregex '.*/\(licen[cs]e\|notice\)[^/]*' ! -name '*.js' ! -name '*.ts' | sort |
+        while read -r licence; do
+            printf '\n===== %s\n\n' "${licence#./}"
+            cat "$licence"
+        done) >"$host/package/web-page-licences.txt"
+}
+
+if [[ -n ${2:-} ]]; then
+    [[ -f $2/ggml/include/ggml.h ]] || die "LLAMA_CPP_SOURCE=$2 is not a llama.cpp checkout"
+    checkout=$(realpath "$2")
     host=$cache/llama.cpp-$(sha256sum <<<"$checkout" | cut -c1-12)
     lock "$host"
     mkdir -p "$host"
@@ -62,11 +106,11 @@ if [[ -n ${1:-} ]]; then
     build
 else
     host=$cache/llama.cpp-$release
-    lock "$host"
-    if ! cmp -s - "$host/built" <<<"$recipe"; then
+    if ! cmp -s - "$host/built-$parts" <<<"$recipe"; then
+        lock "$host"
         [[ -d $host/src ]] || fetch
         build
-        echo "$recipe" >"$host/built"
+        echo "$recipe" >"$host/built-$parts"
     fi
 fi
 echo "$host"

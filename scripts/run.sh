@@ -1,26 +1,24 @@
 #!/usr/bin/env bash
-# run.sh BUILD: generates text from $MODEL and $PROMPT on Scoria, then prints the device and the speed.
+# run.sh BUILD [CHECKOUT] [RELEASE]: builds what it takes to generate text from $MODEL and $PROMPT on Scoria, and does so.
 source "$(dirname "$0")/common.sh"
 
 [[ -z ${MODEL:-} || -f $MODEL ]] || die "MODEL=$MODEL is not a file"
-model=${MODEL:-$("$root/scripts/default-model.sh" "$1/host/src")}
 prompt=${PROMPT:-Why is the sky blue?}
+
+# The default model downloads while the compilers work.
+converter=$("$root/scripts/host.sh" source "${@:2}")/src
+if [[ -z ${MODEL:-} ]]; then
+    "$root/scripts/default-model.sh" "$converter" >/dev/null &
+fi
+"$root/scripts/configure.sh" "$1" libraries "${@:2}"
+cmake --build "$1"
+[[ -n ${MODEL:-} ]] || wait $!
+model=${MODEL:-$("$root/scripts/default-model.sh" "$converter")}
 
 # shellcheck source=/dev/null
 source "$1/env.sh"
-devices=$(llama-completion --list-devices 2>/dev/null | grep -E '^ +Scoria[0-9]+:') || {
-    # The cause is the machine's, or else in how llama.cpp loads the plug-in.
-    scoria devices >&2 && llama-completion --list-devices >&2
-    die "llama.cpp has no Scoria device, so nothing was run"
-}
-
 log=$1/run.log
-scoria run llama-completion --model "$model" --prompt "$prompt" --n-gpu-layers all --ctx-size 4096 \
-    --single-turn --no-display-prompt --no-warmup --temp 0 --predict 96 --perf 2>"$log" </dev/null || {
+scoria run "$1/demo/generate" "$1/host/bin" "$model" "$prompt" 2>"$log" </dev/null || {
     tail -n 20 "$log" >&2
-    die "llama-completion failed; its whole log is in $log"
+    die "nothing was generated; the whole log is in $log"
 }
-
-sed -E 's/^ +/device:     /; s/ \([0-9]+ MiB.*//' <<<"$devices"
-sed -nE 's/.*prompt eval time.* ([0-9.]+) tokens per second.*/prompt:     \1 tokens a second/p
-         s/.*  eval time.* ([0-9.]+) tokens per second.*/generation: \1 tokens a second/p' "$log"

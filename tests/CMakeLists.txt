@@ -4,6 +4,8 @@ if(NOT cmocka_FOUND)
     return()
 endif()
 
+add_compile_definitions(SCORIA_HOST_API=${SCORIA_HOST_API})
+
 if(SCORIA_TOOLS)
     file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/layer")
     foreach(library libVkLayer_khronos_validation.so libstdc++.so.6)

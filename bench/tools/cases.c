@@ -1,6 +1,5 @@
 #include "cases.h"
 
-#include "check/llama_version.h"
 #include "tool.h"
 
 #include <math.h>
@@ -25,8 +24,8 @@ static int64_t size_of(struct spec *spec, const char *key, int64_t fallback) {
 // One that ggml can both write and read as weights.
 static enum ggml_type type_of(struct spec *spec, const char *key, const char *fallback) {
     const char *name = spec_value(spec, key, fallback);
-    const enum ggml_type type = spec_type_named(name);
-    if (type == GGML_TYPE_COUNT || (type != GGML_TYPE_F32 && !ggml_get_type_traits(type)->to_float)) {
+    enum ggml_type type = GGML_TYPE_F32;
+    if (!spec_find_type(name, &type) || (type != GGML_TYPE_F32 && !ggml_get_type_traits(type)->to_float)) {
         fail("%s: %s=%s is not a weight type", spec->op, key, name);
     }
     return type;
@@ -178,7 +177,7 @@ static struct ggml_tensor *flash_attn_ext(struct op_case *op) {
     k = ggml_permute(context, k, 0, 2, 1, 3);
     v = ggml_permute(context, v, 0, 2, 1, 3);
     struct ggml_tensor *node = ggml_flash_attn_ext(context, q, k, v, mask, 1 / sqrtf((float)size), 0, 0);
-    ggml_prec_set_acc(node, GGML_PREC_F32);
+    node->op_params[3] = GGML_PREC_F32; // as ggml_prec_set_acc, which llama.cpp v0.4.0 lacks
     double visible_cells = (double)cells - (causal ? (double)(tokens - 1) / 2 : 0);
     op->flops = 4.0 * (double)ggml_nelements(q) * visible_cells;
     return node;

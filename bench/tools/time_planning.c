@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
     // Both sizes then pay for fresh pages, as a first plan does. Otherwise glibc would keep the smaller
     // one's.
     mallopt(M_MMAP_THRESHOLD, (int)(64 * KIB));
-    ggml_backend_dev_t device = described_device_create(&caps, NULL);
+    ggml_backend_dev_t device = described_device_create(&caps, &(struct error){0});
     ggml_backend_t backend = ggml_backend_dev_init(device, NULL);
     bool is_linear = true;
     printf("%-22s %6d nodes %6d nodes  ratio\n", "", SMALL_NODES, GROWTH * SMALL_NODES);

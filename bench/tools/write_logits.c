@@ -56,8 +56,8 @@ int main(int argc, char **argv) {
     if (length <= PROMPT_TOKENS || length > INT32_MAX) {
         fail("the context must have between %d and %d tokens", PROMPT_TOKENS + 1, INT32_MAX);
     }
-    const enum ggml_type kv_type = argc == 7 ? spec_type_named(argv[6]) : GGML_TYPE_F16;
-    if (kv_type == GGML_TYPE_COUNT) {
+    enum ggml_type kv_type = GGML_TYPE_F16;
+    if (argc == 7 && !spec_find_type(argv[6], &kv_type)) {
         fail("%s is not a type for the KV cache", argv[6]);
     }
     struct llama_model *model = model_load(argv[3], tool_open_device(argv[1], argv[2]));

@@ -12,7 +12,7 @@ static void print_line(enum log_level level, const char *line) {
 static log_sink *current_sink = print_line;
 
 void log_set_sink(log_sink *sink) {
-    current_sink = sink;
+    current_sink = sink ? sink : print_line;
 }
 
 void log_line(enum log_level level, const char *format, ...) {

@@ -7,6 +7,6 @@ enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERROR };
 
 typedef void log_sink(enum log_level level, const char *line);
 
-// Call before other threads start.
+// Call before other threads start. NULL is standard error.
 void log_set_sink(log_sink *sink);
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2);

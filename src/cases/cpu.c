@@ -57,6 +57,10 @@ bool cpu_compute(ggml_backend_t cpu, struct ggml_tensor *node, struct error *err
     if (tensor_op(node) == OP_GATED_DELTA_NET && (node->src[6] || node->src[7])) {
         return float64_compute(node, error);
     }
+    return cpu_compute_as_given(cpu, node, error);
+}
+
+bool cpu_compute_as_given(ggml_backend_t cpu, struct ggml_tensor *node, struct error *error) {
     if (!ggml_backend_supports_op(cpu, node)) {
         return error_set(error, "the CPU backend declines it");
     }

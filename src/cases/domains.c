@@ -93,6 +93,13 @@ const char *domain_axes(const struct node *node) {
     }
 }
 
+char domain_letter(const char *axes, int operand, int dim) {
+    for (; operand > 0 && *axes; axes++) {
+        operand -= *axes == ' ';
+    }
+    return (char)((size_t)dim < strcspn(axes, " ") ? axes[dim] : '.');
+}
+
 bool domain_is_bytes(const struct node *node) {
     return (is_copy(node->op) || node->op == OP_REPEAT || node->op == OP_CONCAT) &&
            node->sources[0]->type == node->result->type;
@@ -125,6 +132,8 @@ bool domain_contents(const struct node *node, int slot, struct contents *content
     case SLOT(OP_ROPE_BACK, 2): *contents = (struct contents){0.5F, 4}; break;
     case SLOT(OP_ROPE, 1):
     case SLOT(OP_ROPE_BACK, 1): *contents = (struct contents){1, LAST_POSITION}; break;
+    case SLOT(OP_FLASH_ATTN_EXT, 3):
+    case SLOT(OP_LIGHTNING_INDEXER, 3):
     case SLOT(OP_SOFT_MAX, 1): *contents = (struct contents){-1, 1, FILL_CAUSAL_MASK, .step = 5}; break;
     case SLOT(OP_GET_ROWS, 1): *contents = below(sources[0]->ne[1]); break;
     case SLOT(OP_GET_ROWS_BACK, 1): *contents = below(node->result->ne[1]); break;
@@ -138,6 +147,12 @@ bool domain_contents(const struct node *node, int slot, struct contents *content
     case SLOT(OP_SET_ROWS, 1):
         *contents = (struct contents){0, below(node->result->ne[1]).most, FILL_DISTINCT};
         break;
+    case SLOT(OP_MUL_MAT_ID, 2):
+        *contents = (struct contents){0, below(sources[0]->ne[2]).most, FILL_DISTINCT};
+        break;
+    case SLOT(OP_FLASH_ATTN_EXT, 5):
+        *contents = (struct contents){0, below(sources[1]->ne[1]).most, FILL_DISTINCT};
+        break;
     case SLOT(OP_TOP_K_MASK, 0): *contents = of_top_k_mask(node, slot); break;
     case SLOT(OP_SOLVE_TRI, 0):
         *contents = (struct contents){0, 1 / (float)sources[0]->ne[0], FILL_LOWER_TRIANGLE};
@@ -146,8 +161,13 @@ bool domain_contents(const struct node *node, int slot, struct contents *content
         *contents = (struct contents){.fill = FILL_HADAMARD};
         return node->words[1] == GGML_HINT_SRC0_IS_HADAMARD;
     // A recurrence must forget, or it would overflow.
+    case SLOT(OP_GATED_DELTA_NET, 1): *contents = (struct contents){.fill = FILL_UNIT_ROWS}; break;
+    case SLOT(OP_GATED_DELTA_NET, 6): *contents = (struct contents){1, below(sources[5]->ne[1]).most}; break;
+    case SLOT(OP_GATED_DELTA_NET, 3):
+    case SLOT(OP_GATED_DELTA_NET, 8):
     case SLOT(OP_SSM_SCAN, 3): *contents = (struct contents){-1, -0.1F}; break;
     case SLOT(OP_SSM_SCAN, 6): *contents = below(sources[0]->ne[3]); break;
+    case SLOT(OP_GATED_DELTA_NET, 4):
     case SLOT(OP_GATED_LINEAR_ATTN, 3):
     case SLOT(OP_RWKV_WKV6, 4):
     case SLOT(OP_RWKV_WKV7, 1): *contents = (struct contents){0.25F, 0.75F}; break;

@@ -13,6 +13,8 @@
 // letter may shrink together by one ratio, while those of extent 1 stay. One with a dot, or with no letter,
 // may not.
 const char *domain_axes(const struct node *node);
+// Operand 0 is the result.
+char domain_letter(const char *axes, int operand, int dim);
 
 // Whether the op only moves elements of one type, so that any bytes will do for them.
 bool domain_is_bytes(const struct node *node);

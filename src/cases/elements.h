@@ -5,11 +5,6 @@
 #include "ggml.h"
 #include "kernel/op.h"
 
-// By its name, since ggml's numbers differ between versions.
-static inline enum op tensor_op(const struct ggml_tensor *tensor) {
-    return op_named(ggml_op_name(tensor->op));
-}
-
 static inline bool elements_are_indices(enum ggml_type type) {
     return type == GGML_TYPE_I32 || type == GGML_TYPE_I64;
 }

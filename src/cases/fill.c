@@ -4,6 +4,7 @@
 
 #include "base/random.h"
 #include "cases/elements.h"
+#include "kernel/types.h"
 
 // The sizes of the pools. A block is slow to quantise or to draw, and an element is not.
 #define POOL_BLOCKS 61
@@ -66,7 +67,7 @@ static void write_scale(char *first, int words, uint16_t bits) {
 // A word is a scale if a NaN in it makes the weights NaN, so a new format needs no entry here.
 static struct scales find_scales(enum ggml_type type) {
     const size_t block_bytes = ggml_type_size(type);
-    if (type == GGML_TYPE_IQ1_M) {
+    if (type_as_listed(type) == GGML_TYPE_IQ1_M) {
         return (struct scales){1, {{block_bytes - 4 * sizeof(uint16_t), 4}}};
     }
     struct scales scales = {0};
@@ -128,6 +129,7 @@ static float draw_element(enum ggml_type type, const struct contents *contents, 
 
 // Their quantisers take up to ten seconds to build tables, and any bytes are a valid block.
 static bool is_slow_to_quantise(enum ggml_type type) {
+    type = type_as_listed(type);
     return type == GGML_TYPE_IQ1_S || type == GGML_TYPE_IQ1_M || type == GGML_TYPE_IQ2_XXS ||
            type == GGML_TYPE_IQ2_XS || type == GGML_TYPE_IQ2_S;
 }

@@ -43,6 +43,15 @@ static struct contents any_contents(const struct node *node, int slot, enum ggml
                                     : (struct contents){-2, 2};
 }
 
+bool node_case_allocate(struct node_case *c) {
+    c->before = malloc(3 * c->memory.bytes);
+    if (c->before) {
+        c->expected = c->before + c->memory.bytes;
+        c->actual = c->expected + c->memory.bytes;
+    }
+    return c->before != NULL;
+}
+
 // Of two nodes that read one input, the one that restricts it fills it last.
 bool node_case_fill(struct node_case *c, const struct node *nodes, int count, uint64_t seed) {
     memset(c->before, 0xff, c->memory.bytes);
@@ -156,4 +165,38 @@ bool node_case_compute(struct node_case *c, const struct node *node, bool is_wri
     }
     free(packed.data);
     return ok || error_set(error, "out of host memory");
+}
+
+void node_case_tensors(const struct node_case *c, char *copy, const struct node *node,
+                       struct node_tensors *tensors) {
+    tensors->result = tensor_of(c, copy, node, node->result);
+    for (int slot = 0; slot < NODE_SOURCES; slot++) {
+        if (node->sources[slot]) {
+            tensors->sources[slot] = tensor_of(c, copy, node, node->sources[slot]);
+            tensors->sources[slot].op = op_number(OP_NONE);
+            tensors->result.src[slot] = &tensors->sources[slot];
+        }
+    }
+}
+
+static double distance(const struct ggml_tensor *expected, const struct ggml_tensor *actual) {
+    float *values = elements_read(expected);
+    bool has_number = false;
+    for (int64_t i = 0; values && i < ggml_nelements(expected); i++) {
+        has_number |= !isnan(values[i]);
+    }
+    const double error = !values ? NAN : has_number ? compare_error(expected, actual->data, NULL) : INFINITY;
+    free(values);
+    return error;
+}
+
+double node_case_distance(const struct node_tensors *expected, const struct node_tensors *actual) {
+    double greatest = distance(&expected->result, &actual->result);
+    for (int slot = 0; slot < NODE_SOURCES && !isnan(greatest); slot++) {
+        if (op_writes_source(tensor_op(&expected->result), slot)) {
+            const double error = distance(&expected->sources[slot], &actual->sources[slot]);
+            greatest = error <= greatest ? greatest : error;
+        }
+    }
+    return greatest;
 }

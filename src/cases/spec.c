@@ -1,5 +1,7 @@
 #include "cases/spec.h"
 
+#include "abi/names.h"
+
 // Copies `*text` up to the separator into `word`, and moves past the separator.
 static bool take_word(const char **text, const char *separator, char word[SPEC_WORD_BYTES],
                       struct error *error) {
@@ -46,10 +48,7 @@ const char *spec_unread_key(const struct spec *spec) {
     return NULL;
 }
 
-enum ggml_type spec_type_named(const char *name) {
-    enum ggml_type type = 0;
-    while (type < GGML_TYPE_COUNT && !(ggml_type_size(type) && strcmp(ggml_type_name(type), name) == 0)) {
-        type++;
-    }
-    return type;
+bool spec_find_type(const char *name, enum ggml_type *type) {
+    *type = names_find(NAMES_OF_TYPES, name);
+    return (int)*type >= 0 && ggml_type_size(*type) > 0;
 }

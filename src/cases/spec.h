@@ -22,5 +22,5 @@ const char *spec_value(struct spec *spec, const char *key, const char *fallback)
 // The first key that was not read, being unknown or repeated, or NULL. A misspelt key must not go unnoticed.
 const char *spec_unread_key(const struct spec *spec);
 
-// GGML_TYPE_COUNT if ggml has none.
-enum ggml_type spec_type_named(const char *name);
+// False if the running ggml has none of that name.
+bool spec_find_type(const char *name, enum ggml_type *type);

@@ -23,7 +23,7 @@ size_t case_parameter_count(const struct family *family) {
     while (family->parameters[count].name) {
         count++;
     }
-    return count + (family->op != GGML_OP_NONE);
+    return count + (family->op != OP_NONE);
 }
 
 const struct parameter *case_parameter(const struct family *family, size_t index) {
@@ -52,7 +52,7 @@ struct test_case case_draw(const struct family *family, size_t turn, uint64_t *r
     struct test_case drawn = {family, {turn % parameter_value_count(family->parameters)}};
     for (size_t i = 1; i < case_parameter_count(family); i++) {
         const struct parameter *parameter = case_parameter(family, i);
-        const int64_t last = (int64_t)parameter_value_count(parameter) - 1;
+        const int64_t last = (int64_t)parameter_value_count(parameter) - parameter->undrawn - 1;
         if (parameter->drawn == DRAWN_EVENLY) {
             drawn.choices[i] = random_integer(random, 0, last);
         } else if (parameter->drawn == DRAWN_SELDOM && random_integer(random, 1, SELDOM_ONE_IN) == 1) {
@@ -153,9 +153,18 @@ int64_t given_integer(const struct graph_builder *builder, const char *name) {
 
 enum ggml_type given_type(const struct graph_builder *builder, const char *name) {
     char word[SPEC_WORD_BYTES];
-    const enum ggml_type type = spec_type_named(given_word(builder, name, word));
-    GGML_ASSERT(type != GGML_TYPE_COUNT);
+    enum ggml_type type = GGML_TYPE_F32;
+    GGML_ASSERT(spec_find_type(given_word(builder, name, word), &type));
     return type;
+}
+
+bool case_is_in_ggml(const struct test_case *test_case) {
+    const struct family *family = test_case->family;
+    char word[SPEC_WORD_BYTES];
+    enum ggml_type type = GGML_TYPE_F32;
+    return op_number(family->op) >= 0 &&
+           (strcmp(family->parameters->name, "type") != 0 ||
+            spec_find_type(given_word(&(struct graph_builder){.test_case = test_case}, "type", word), &type));
 }
 
 enum case_layout given_layout(const struct graph_builder *builder) {
@@ -171,7 +180,7 @@ struct ggml_tensor *given_expert_ids(struct graph_builder *builder) {
 }
 
 bool case_has_unknown_mode(const struct test_case *test_case) {
-    return test_case->family->op != GGML_OP_NONE &&
+    return test_case->family->op != OP_NONE &&
            test_case->choices[index_of(test_case->family, "unknown")];
 }
 
@@ -182,14 +191,14 @@ bool case_build_graph(struct graph_builder *builder, const struct test_case *tes
     }
     builder->context = builder->seeded.context;
     builder->test_case = test_case;
-    struct ggml_tensor *node = test_case->family->build(builder);
+    struct ggml_tensor *node = case_is_in_ggml(test_case) ? test_case->family->build(builder) : NULL;
     enum {
         NONE,
         SOURCE,
         WORD
     } unknown = case_has_unknown_mode(test_case) ? given_choice(builder, "unknown") : NONE;
     // The rotations use every word.
-    if (!node || (unknown == WORD && (node->op == GGML_OP_ROPE || node->op == GGML_OP_ROPE_BACK))) {
+    if (!node || (unknown == WORD && (tensor_op(node) == OP_ROPE || tensor_op(node) == OP_ROPE_BACK))) {
         return false;
     }
     if (unknown == SOURCE) {

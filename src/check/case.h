@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cases/case.h"
+#include "kernel/op.h"
 
 #define CASE_MAX_PARAMETERS 14
 #define CASE_TEXT_BYTES 320
@@ -12,6 +13,7 @@ struct parameter {
     const char *values; // separated by spaces, the simplest first
     enum { DRAWN_EVENLY, DRAWN_SELDOM, DRAWN_NEVER } drawn;
     bool is_foreign; // stock llama.cpp emits only its first value
+    uint8_t undrawn; // so many of its last values are only for fixed cases
 };
 
 struct graph_builder;
@@ -20,7 +22,7 @@ typedef struct ggml_tensor *family_builder(struct graph_builder *builder);
 
 struct family {
     const char *name;
-    enum ggml_op op; // GGML_OP_NONE for a fused group
+    enum op op; // OP_NONE for a fused group
     int case_count;
     family_builder *build;
     // Up to a NULL name. The first takes each of its values in turn.
@@ -47,6 +49,10 @@ size_t parameter_value_count(const struct parameter *parameter);
 const char *parameter_value(const struct parameter *parameter, size_t choice, int *length);
 
 struct test_case case_draw(const struct family *family, size_t turn, uint64_t *random);
+// The cases that a family has beside the drawn ones, by their index. False past the last.
+bool case_fixed(const struct family *family, size_t index, struct test_case *test_case);
+// Whether the running ggml has its op and its type.
+bool case_is_in_ggml(const struct test_case *test_case);
 bool case_is_foreign(const struct test_case *test_case);
 
 // "OP:name=value,...", without the parameters that have their first value.

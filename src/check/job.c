@@ -1,6 +1,6 @@
 #include "check/job.h"
 
-#include <sys/socket.h>
+#include "kernel/op.h"
 
 // A node, its sources and the storage behind them, with every link to the rest of their graph cut.
 struct isolated_node {
@@ -21,7 +21,7 @@ static struct ggml_tensor *isolate(struct isolated_node *isolated, const struct 
         isolated->originals[isolated->count++] = original;
         *tensor = *original;
         memset((void *)tensor->src, 0, sizeof tensor->src);
-        tensor->op = storage ? GGML_OP_VIEW : GGML_OP_NONE;
+        tensor->op = op_number(storage ? OP_VIEW : OP_NONE);
         tensor->src[0] = tensor->view_src = storage;
     }
     return tensor;
@@ -45,7 +45,7 @@ bool job_of_node(struct job *job, const struct ggml_tensor *node, struct error *
     for (int i = 0; job->graph && i < job->graph->count; i++) {
         struct copied_tensor *copied = &job->graph->tensors[i];
         copied->is_output = copied->original == own;
-        copied->memory = copied->tensor.op == GGML_OP_NONE ? copied->original->data : NULL;
+        copied->memory = tensor_op(&copied->tensor) == OP_NONE ? copied->original->data : NULL;
         copied->original = NULL;
     }
     return job->graph != NULL;
@@ -53,39 +53,23 @@ bool job_of_node(struct job *job, const struct ggml_tensor *node, struct error *
 
 void job_finish(struct job *job) {
     for (int i = 0; job->graph && job->borrows_memory && i < job->graph->count; i++) {
-        if (job->graph->tensors[i].tensor.op == GGML_OP_NONE) {
+        if (tensor_op(&job->graph->tensors[i].tensor) == OP_NONE) {
             job->graph->tensors[i].memory = NULL;
         }
     }
     graph_copy_destroy(job->graph);
 }
 
-bool channel_send(int channel, const void *data, size_t bytes) {
-    ssize_t sent = 0;
-    for (size_t done = 0; done < bytes && sent >= 0; done += sent) {
-        sent = send(channel, (const char *)data + done, bytes - done, MSG_NOSIGNAL);
-    }
-    return sent >= 0;
-}
-
-bool channel_receive(int channel, void *data, size_t bytes) {
-    ssize_t received = 1;
-    for (size_t done = 0; done < bytes && received > 0; done += received) {
-        received = recv(channel, (char *)data + done, bytes - done, 0);
-    }
-    return received > 0;
-}
-
 // Both ends are the same program, so structs travel as they are: the job, its tensors, and each input's
 // bytes.
-bool job_send(int channel, const struct job *job) {
+bool job_send(channel to, const struct job *job) {
     const struct graph_copy *graph = job->graph;
-    bool ok = channel_send(channel, job, sizeof *job) &&
-              channel_send(channel, &graph->count, sizeof graph->count) &&
-              channel_send(channel, graph->tensors, graph->count * sizeof *graph->tensors);
+    bool ok = channel_send(to, job, sizeof *job) &&
+              channel_send(to, &graph->count, sizeof graph->count) &&
+              channel_send(to, graph->tensors, graph->count * sizeof *graph->tensors);
     for (const struct copied_tensor *copied = graph->tensors; ok && copied < graph->tensors + graph->count;
          copied++) {
-        ok = !copied->memory || channel_send(channel, copied->memory, ggml_nbytes(&copied->tensor));
+        ok = !copied->memory || channel_send(to, copied->memory, ggml_nbytes(&copied->tensor));
     }
     return ok;
 }
@@ -97,13 +81,13 @@ static void rebase(struct ggml_tensor **link, const struct graph_copy *senders, 
     }
 }
 
-bool job_receive(int channel, struct job *job) {
+bool job_receive(channel from, struct job *job) {
     struct graph_copy *graph = calloc(1, sizeof *graph);
     struct job sent = {0};
     int count = 0;
-    bool ok = graph && channel_receive(channel, &sent, sizeof sent) &&
-              channel_receive(channel, &count, sizeof count) &&
-              channel_receive(channel, graph->tensors, count * sizeof *graph->tensors);
+    bool ok = graph && channel_receive(from, &sent, sizeof sent) &&
+              channel_receive(from, &count, sizeof count) &&
+              channel_receive(from, graph->tensors, count * sizeof *graph->tensors);
     *job = (struct job){graph, sent.must_be_declined};
     while (ok && graph->count < count) {
         struct copied_tensor *copied = &graph->tensors[graph->count++];
@@ -113,7 +97,7 @@ bool job_receive(int channel, struct job *job) {
         }
         if (copied->memory) {
             copied->memory = malloc(ggml_nbytes(&copied->tensor) + 1);
-            ok = copied->memory && channel_receive(channel, copied->memory, ggml_nbytes(&copied->tensor));
+            ok = copied->memory && channel_receive(from, copied->memory, ggml_nbytes(&copied->tensor));
         }
     }
     return ok;

@@ -1,6 +1,7 @@
 // A small graph with the bytes of its inputs, which the checker sends to a worker process.
 #pragma once
 
+#include "base/process.h"
 #include "cases/graph_copy.h"
 
 struct job {
@@ -14,8 +15,6 @@ bool job_of_node(struct job *job, const struct ggml_tensor *node, struct error *
 void job_finish(struct job *job);
 
 // These fail when the other end has gone.
-bool channel_send(int channel, const void *data, size_t bytes);
-bool channel_receive(int channel, void *data, size_t bytes);
-bool job_send(int channel, const struct job *job);
+bool job_send(channel to, const struct job *job);
 // Call job_finish in either case.
-bool job_receive(int channel, struct job *job);
+bool job_receive(channel from, struct job *job);

@@ -6,6 +6,7 @@
 #include "cases/compare.h"
 #include "cases/float64.h"
 #include "cases/rounding.h"
+#include "kernel/op.h"
 
 // Speculative decoding checks a few tokens at once against what one at a time would give.
 #define MOST_INVARIANT_TOKENS 8
@@ -13,9 +14,9 @@
 // The dimension that counts tokens in each of the first sources, or 0, and in the result.
 static const struct token_dims {
     int sources[4], result;
-} token_dims[GGML_OP_COUNT] = {[GGML_OP_MUL_MAT] = {{0, 1}, 1},
-                               [GGML_OP_MUL_MAT_ID] = {{0, 2, 1}, 2},
-                               [GGML_OP_FLASH_ATTN_EXT] = {{1, 0, 0, 1}, 2}};
+} token_dims[OP_COUNT] = {[OP_MUL_MAT] = {{0, 1}, 1},
+                               [OP_MUL_MAT_ID] = {{0, 2, 1}, 2},
+                               [OP_FLASH_ATTN_EXT] = {{1, 0, 0, 1}, 2}};
 
 // Cuts a graph of one node down to its first token, whose results are the start of the batch's.
 static bool keep_first_token(struct device_graph *graph) {
@@ -26,7 +27,7 @@ static bool keep_first_token(struct device_graph *graph) {
         }
     }
     struct ggml_tensor *node = graph->tensors[last];
-    const struct token_dims *dims = &token_dims[node->op];
+    const struct token_dims *dims = &token_dims[tensor_op(node)];
     const int64_t tokens = node->ne[dims->result];
     if (!dims->result || tokens == 1 || tokens > MOST_INVARIANT_TOKENS ||
         ggml_n_dims(node) != dims->result + 1) {

@@ -1,16 +1,19 @@
 #include "check/model.h"
 
-#include <llama.h>
 #include <string.h>
 
-#include "base/os.h"
+#include "abi/installation.h"
+#include "abi/libllama.h"
+#include "base/progress.h"
 #include "base/random.h"
+#include "base/text.h"
 
 struct walk {
     struct check_run *run;
     uint64_t *seen; // a hash of each kind of node
     size_t seen_count, seen_capacity;
     struct error *error;
+    size_t earlier_layers; // those of the graphs before this one
 };
 
 static uint64_t hash_layout(uint64_t hash, const struct ggml_tensor *tensor) {
@@ -49,27 +52,33 @@ static bool is_new(struct walk *walk, const struct ggml_tensor *node) {
 
 // Such as "MUL_MAT 'Qcur-0' of f16 576x576, f32 576x5".
 static void describe(const struct ggml_tensor *node, char text[CASE_TEXT_BYTES]) {
-    FILE *stream = fmemopen(text, CASE_TEXT_BYTES - 1, "w");
-    if (!stream) {
-        return;
-    }
-    (void)fprintf(stream, "%s '%s'", ggml_op_desc(node), node->name);
+    text_format(text, CASE_TEXT_BYTES, "%s '%s'", ggml_op_desc(node), node->name);
     for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
         const struct ggml_tensor *source = node->src[slot];
         if (source) {
-            (void)fprintf(stream, "%s %s", slot ? "," : " of", ggml_type_name(source->type));
+            text_append(text, CASE_TEXT_BYTES, "%s %s", slot ? "," : " of", ggml_type_name(source->type));
         }
         for (int dim = 0; source && dim < ggml_n_dims(source); dim++) {
-            (void)fprintf(stream, "%c%lld", dim ? 'x' : ' ', (long long)source->ne[dim]);
+            text_append(text, CASE_TEXT_BYTES, "%c%lld", dim ? 'x' : ' ', (long long)source->ne[dim]);
         }
     }
-    (void)fclose(stream);
+}
+
+// llama.cpp ends the names of a layer's nodes with its number.
+static void count_layers(struct walk *walk, const struct ggml_tensor *node) {
+    const char *dash = strrchr(node->name, '-');
+    const size_t done = walk->earlier_layers + (dash ? strtoul(dash + 1, NULL, 10) + 1 : 0);
+    if (done > walk->run->done && done <= walk->run->total) {
+        walk->run->done = done;
+        progress_show(done, walk->run->total, node->name);
+    }
 }
 
 // Since every node is asked for, all earlier ones are computed by the time that the next is offered.
 static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     struct walk *walk = context;
     const char *only = walk->run->only_op;
+    count_layers(walk, node);
     if (is_offered && !error_is_set(walk->error) && node->flags & GGML_TENSOR_FLAG_COMPUTE &&
         tensor_is_computed(node) && !ggml_is_empty(node) &&
         (!only || strcmp(only, ggml_op_name(node->op)) == 0) && is_new(walk, node)) {
@@ -80,46 +89,34 @@ static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
     return is_offered || !error_is_set(walk->error);
 }
 
-static void keep_first_error(enum ggml_log_level level, const char *text, void *error) {
-    if (level == GGML_LOG_LEVEL_ERROR) {
-        error_set(error, "%.*s", (int)strcspn(text, "\n"), text);
-    }
-}
-
 static bool decode(struct llama_model *model, struct walk *walk, int32_t count) {
-    struct llama_context_params parameters = llama_context_default_params();
-    parameters.n_ctx = count + 1;
-    parameters.n_batch = parameters.n_ubatch = count;
-    parameters.n_threads = parameters.n_threads_batch = (int32_t)(os_processor_count() + 1) / 2;
-    parameters.cb_eval = visit;
-    parameters.cb_eval_user_data = walk;
-    struct llama_context *context = llama_init_from_model(model, parameters);
+    struct llama_context *context = libllama_create_context(
+        model, (struct context_request){(uint32_t)count + 1, (uint32_t)count, .visit = visit, .visitor = walk});
     llama_token *tokens = calloc(count, sizeof *tokens);
     uint64_t random = walk->run->seed;
     for (int32_t i = 0; tokens && i < count; i++) {
         tokens[i] =
             (llama_token)random_integer(&random, 0, llama_vocab_n_tokens(llama_model_get_vocab(model)) - 1);
     }
-    const bool ok = context && tokens && llama_decode(context, llama_batch_get_one(tokens, count)) == 0 &&
-                    llama_decode(context, llama_batch_get_one(tokens, 1)) == 0;
+    walk->run->total = 2 * (size_t)llama_model_n_layer(model);
+    bool ok = context && tokens && libllama_decode(context, tokens, count, false);
+    walk->earlier_layers = walk->run->total / 2;
+    ok = ok && libllama_decode(context, tokens, 1, false);
     free(tokens);
     llama_free(context);
     return ok;
 }
 
 bool model_add_nodes(struct check_run *run, const char *path, int32_t tokens, struct error *error) {
-    static struct error cause;
-    llama_log_set(keep_first_error, &cause);
-    worker_load_llama_backends();
-    struct llama_model_params parameters = llama_model_default_params();
-    parameters.devices = (ggml_backend_dev_t[]){NULL};
-    parameters.use_extra_bufts = false; // those hold the weights in another order
-    run_show_progress(run, "loading the model");
-    cause = (struct error){0};
-    struct llama_model *model = llama_model_load_from_file(path, parameters);
+    if (!installation_open_llama(error)) {
+        return false;
+    }
+    libllama_pass_warnings_to(NULL);
+    installation_load_backends(NULL);
+    struct llama_model *model = libllama_load_model(path, NULL, -1, error);
     struct walk walk = {run, .error = error};
     if (!model || !decode(model, &walk, tokens)) {
-        error_set(error, "cannot %s %s: %s", model ? "run" : "load", path, cause.text);
+        error_set(error, "cannot run %s: %s", path, libllama_first_error());
     } else if (run->count == 0) {
         error_set(error, "%s has no %s node", path, run->only_op);
     }

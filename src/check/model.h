@@ -3,5 +3,5 @@
 
 #include "check/run.h"
 
-// A prompt of `tokens`, and then one token more.
+// A prompt of `tokens`, and then one token more. The process has opened ggml (abi/installation.h).
 bool model_add_nodes(struct check_run *run, const char *path, int32_t tokens, struct error *error);

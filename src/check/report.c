@@ -1,10 +1,10 @@
 #include "check/report.h"
 
-#include "base/json.h"
-
-static const char *const verdict_names[] = {[RIGHT] = "right",       [WRONG] = "wrong",
-                                            [DECLINED] = "declined", [CRASHED] = "crashed",
-                                            [WARNING] = "warning",   [UNCHECKED] = "unchecked"};
+const char *verdict_name(enum verdict verdict) {
+    static const char *const names[] = {[RIGHT] = "right",     [WRONG] = "wrong",     [DECLINED] = "declined",
+                                        [CRASHED] = "crashed", [WARNING] = "warning", [UNCHECKED] = "unchecked"};
+    return names[verdict];
+}
 
 static const char *const fault_names[FAULT_COUNT] = {[FAULT_ERROR] = "wrong values",
                                                      [FAULT_STRAY_WRITE] = "stray writes",
@@ -123,11 +123,11 @@ void report_print_markdown(const struct report *report) {
     print_skipped(report, UNCHECKED, "\n### Unchecked\n\n");
 }
 
-static void write_record(struct json *json, const struct record *record) {
+void record_write(struct json *json, const struct record *record) {
     const char *fault = fault_names[record->outcome.fault];
     json_string(json, "op", record->op);
     json_string(json, "case", record->text);
-    json_string(json, "verdict", verdict_names[record_verdict(record)]);
+    json_string(json, "verdict", verdict_name(record_verdict(record)));
     json_string(json, "fault", fault ? fault : "");
     json_string(json, "detail", record->outcome.detail.text);
     json_number(json, "nmse", record->outcome.error);
@@ -137,7 +137,7 @@ static void write_finding(struct json *json, const struct report *report, const 
     char repeat[8192];
     format_repeat(report, &finding->example, repeat, sizeof repeat);
     json_open(json, NULL, '{');
-    write_record(json, &finding->example);
+    record_write(json, &finding->example);
     json_string(json, "repeat", repeat);
     json_integer(json, "count", finding->count);
     json_open(json, "shared", '[');
@@ -163,7 +163,7 @@ void report_print_json(const struct report *report) {
     report_count(report, NULL, counts);
     json_open(&json, "counts", '{');
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
-        json_integer(&json, verdict_names[verdict], counts[verdict]);
+        json_integer(&json, verdict_name(verdict), counts[verdict]);
     }
     json_close(&json, '}');
     json_open(&json, "findings", '[');
@@ -174,7 +174,7 @@ void report_print_json(const struct report *report) {
     json_open(&json, "cases", '[');
     for (const struct record *record = report->run->first; record; record = record->next) {
         json_open(&json, NULL, '{');
-        write_record(&json, record);
+        record_write(&json, record);
         json_close(&json, '}');
     }
     json_close(&json, ']');

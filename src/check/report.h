@@ -1,6 +1,7 @@
 // What the checker prints.
 #pragma once
 
+#include "base/json.h"
 #include "check/finding.h"
 
 struct report {
@@ -13,6 +14,10 @@ struct report {
 
 // Of one op or, with NULL, of all. Returns the sum.
 size_t report_count(const struct report *report, const char *op, size_t counts[VERDICT_COUNT]);
+
+const char *verdict_name(enum verdict verdict);
+// The members of its object.
+void record_write(struct json *json, const struct record *record);
 
 void report_print_markdown(const struct report *report);
 void report_print_json(const struct report *report);

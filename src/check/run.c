@@ -1,7 +1,6 @@
 #include "check/run.h"
 
-#include <unistd.h>
-
+#include "base/progress.h"
 #include "base/random.h"
 
 enum verdict record_verdict(const struct record *record) {
@@ -26,12 +25,6 @@ void run_finish(struct check_run *run) {
     }
 }
 
-void run_show_progress(const struct check_run *run, const char *text) {
-    if (isatty(STDERR_FILENO)) {
-        (void)fprintf(stderr, *text ? "\r\033[K%zu  %.70s" : "\r\033[K", run->count, text);
-    }
-}
-
 static struct record *add_record(struct check_run *run, const char *op, const char *text,
                                  struct error *error) {
     struct record *record = calloc(1, sizeof *record);
@@ -52,7 +45,7 @@ bool run_add_node(struct check_run *run, const struct ggml_tensor *node, const c
     struct job job;
     struct record *record =
         job_of_node(&job, node, error) ? add_record(run, ggml_op_name(node->op), text, error) : NULL;
-    run_show_progress(run, text);
+    progress_show(run->done, run->total, text);
     const bool ok = record && pool_submit(&run->pool, &job, &record->outcome, error);
     job_finish(&job);
     return ok;
@@ -76,7 +69,7 @@ static bool submit(struct check_run *run, const struct test_case *test_case, str
     }
     bool ok = job.graph && outcome;
     if (ok) {
-        run_show_progress(run, text);
+        progress_show(run->done, run->total, text);
         ok = pool_submit(&run->pool, &job, outcome, error);
     }
     job_finish(&job);
@@ -85,6 +78,10 @@ static bool submit(struct check_run *run, const struct test_case *test_case, str
 }
 
 bool run_add_case(struct check_run *run, const struct test_case *test_case, struct error *error) {
+    run->done = run->total = 1;
+    if (!case_is_in_ggml(test_case)) {
+        return error_set(error, "ggml %s lacks the op or the type of this case", ggml_version());
+    }
     return submit(run, test_case, NULL, error) ||
            error_set(error, "the values of this case do not go together");
 }
@@ -97,31 +94,56 @@ bool run_try(struct check_run *run, const struct test_case *test_case, struct ou
     return !error_is_set(error);
 }
 
+// With `only_counts` the case just adds to the total.
+static void take_case(struct check_run *run, const struct test_case *test_case, bool only_counts,
+                      struct error *error) {
+    run->total += only_counts;
+    run->done += !only_counts;
+    if (!only_counts && !error_is_set(error)) {
+        submit(run, test_case, NULL, error);
+    }
+}
+
 // An op's cases depend on the seed alone, and not on which other ops are checked.
-static void add_family(struct check_run *run, const struct family *family, size_t count,
-                       struct error *error) {
+static void draw_cases(struct check_run *run, const struct family *family, size_t count, struct error *error) {
     uint64_t random = hash_mix(0, run->seed);
     for (const char *letter = family->name; *letter; letter++) {
         random = hash_mix(random, *letter);
     }
-    const size_t first_turn = random_integer(&random, 0, UINT16_MAX);
+    const size_t first_turn = random_integer(&random, 0, UINT16_MAX), earlier = run->done;
     for (size_t done = 0; done < count && !error_is_set(error);) {
         const struct test_case drawn = case_draw(family, first_turn + done, &random);
-        done += submit(run, &drawn, NULL, error);
+        run->done = earlier + done + 1;
+        done += !case_is_in_ggml(&drawn) || submit(run, &drawn, NULL, error);
+    }
+}
+
+static void add_family(struct check_run *run, const struct family *family, size_t count, bool only_counts,
+                       struct error *error) {
+    const size_t drawn = count ? count : (size_t)family->case_count;
+    if (only_counts) {
+        run->total += drawn;
+    } else {
+        draw_cases(run, family, drawn, error);
+    }
+    struct test_case test_case;
+    for (size_t i = 0; (run->only_op || !count) && case_fixed(family, i, &test_case); i++) {
+        take_case(run, &test_case, only_counts, error);
     }
     const size_t unknown = case_parameter_count(family) - 1;
-    struct test_case simplest = {family};
-    while (family->op != GGML_OP_NONE &&
-           ++simplest.choices[unknown] < parameter_value_count(case_parameter(family, unknown)) &&
-           !error_is_set(error)) {
-        submit(run, &simplest, NULL, error);
+    test_case = (struct test_case){family};
+    while (family->op != OP_NONE &&
+           ++test_case.choices[unknown] < parameter_value_count(case_parameter(family, unknown))) {
+        take_case(run, &test_case, only_counts, error);
     }
 }
 
 bool run_add_drawn_cases(struct check_run *run, size_t count, struct error *error) {
-    for (const struct family *family = families; family->build; family++) {
-        if (!run->only_op || strcmp(run->only_op, family->name) == 0) {
-            add_family(run, family, count ? count : (size_t)family->case_count, error);
+    for (int only_counts = 1; only_counts >= 0; only_counts--) {
+        for (const struct family *family = families; family->build; family++) {
+            if (!run->only_op || strcmp(run->only_op, family->name) == 0) {
+                add_family(run, family, count, only_counts, error);
+            }
         }
     }
     if (run->count == 0) {

@@ -23,6 +23,7 @@ struct check_run {
     const char *only_op; // NULL for all
     struct record *first, *last;
     size_t count;
+    size_t done, total; // for the progress line: cases, or a model's layers in both its graphs
 };
 
 void run_finish(struct check_run *run);
@@ -31,12 +32,10 @@ void run_finish(struct check_run *run);
 bool run_add_node(struct check_run *run, const struct ggml_tensor *node, const char *text,
                   struct error *error);
 bool run_add_case(struct check_run *run, const struct test_case *test_case, struct error *error);
-// `count` cases of each op and fused group, or its usual number if that is 0, and then its unknown modes.
+// `count` cases of each op and fused group, or its usual number if that is 0, and then its fixed cases and unknown
+// modes. A run of all ops with a given count has no fixed cases.
 bool run_add_drawn_cases(struct check_run *run, size_t count, struct error *error);
 
 // Tries a case at once, and keeps no record. One whose values do not go together is unchecked.
 bool run_try(struct check_run *run, const struct test_case *test_case, struct outcome *outcome,
              struct error *error);
-
-// On a terminal, one line that is written over. An empty text clears it.
-void run_show_progress(const struct check_run *run, const char *text);

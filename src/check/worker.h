@@ -1,7 +1,9 @@
-// The process that holds the device. It takes jobs on its standard input, a socket, and answers there.
+// The process that holds the device. It takes jobs on its channel, and answers there.
 #pragma once
 
+#include "base/process.h"
 #include "check/outcome.h"
+#include "ggml-backend.h"
 
 #define WORKER_FLAG "--worker"
 
@@ -11,8 +13,13 @@ struct device_info {
     struct error failure;
 };
 
-// Loads the backends that lie beside libggml, and not the one that GGML_BACKEND_PATH names.
-void worker_load_llama_backends(void);
+// Opens the llama.cpp in that folder, and loads its backends and then the file. An empty `device` is that
+// file's first discrete GPU, or else its first device. Returns NULL on failure.
+ggml_backend_dev_t worker_find_device(const char *llama_folder, const char *backend_path, const char *device,
+                                      struct error *error);
+// In the parent of such a process. If Scoria has refused that llama.cpp, it has only printed why, and that
+// replaces the failure.
+void worker_add_refusal(const struct process *worker, struct error *failure);
 
-// An empty `device` is the first of the backend file. Returns the exit status.
-int worker_run(const char *backend_path, const char *device);
+// Returns the exit status.
+int worker_run(const char *llama_folder, const char *backend_path, const char *device);

@@ -1,107 +1,66 @@
 // scoria check
-#include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "abi/names.h"
 #include "base/log.h"
-#include "base/os.h"
+#include "base/progress.h"
+#include "base/text.h"
 #include "check/model.h"
 #include "check/report.h"
 #include "cli/commands.h"
+#include "cli/llama_cpp.h"
 #include "cli/machine.h"
 #include "cli/options.h"
 
 #define USUAL_JOBS 8
 #define USUAL_TIMEOUT_SECONDS 120
-
-static const char usage[] =
-    "usage: scoria check [OPTION...]\n"
-    "Tests a ggml device with seeded cases, shrinks those that fail, and prints a Markdown report.\n"
-    "\n"
-    "  --backend FILE.so  the backend to load (default: Scoria)\n"
-    "  --device NAME      such as Scoria1, Vulkan0 or CPU (default: the backend's first)\n"
-    "  --op OP            only this op or fused group\n"
-    "  --seed N           (default: a new one, which is printed)\n"
-    "  --cases N          for each op (default: 4 to 58, by op)\n"
-    "  --case CASE        only this case, as a report prints it\n"
-    "  --model FILE.gguf  this model's own nodes, in place of drawn cases\n"
-    "  --tokens N         in the model's prompt (default: 32)\n"
-    "  --jobs N           cases at once (default: one for each core, up to 8; one with --model)\n"
-    "  --timeout SECONDS  after which a case has hung (default: 120)\n"
-    "  --json             print JSON\n"
-    "  --strict           let warnings fail the run\n"
-    "  --list             print each op's parameters and their values\n"
-    "\n"
-    "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or all were declined or\n"
-    "unchecked, and 2 if the check could not run.\n";
+#define COMMAND_BYTES 4096
 
 struct options {
-    const char *backend, *device, *op, *test_case, *model;
+    const char *backend, *device, *op, *test_case, *model, *llama_cpp;
     uint64_t seed, cases, tokens, jobs, timeout;
-    bool json, strict, list, help;
+    bool json, strict, list;
 };
 
-static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
-    static const struct option known[] = {{"backend", required_argument, NULL, 'b'},
-                                          {"device", required_argument, NULL, 'd'},
-                                          {"op", required_argument, NULL, 'o'},
-                                          {"case", required_argument, NULL, 'c'},
-                                          {"model", required_argument, NULL, 'm'},
-                                          {"seed", required_argument, NULL, 's'},
-                                          {"cases", required_argument, NULL, 'n'},
-                                          {"tokens", required_argument, NULL, 't'},
-                                          {"jobs", required_argument, NULL, 'j'},
-                                          {"timeout", required_argument, NULL, 'T'},
-                                          {"json", no_argument, NULL, 'J'},
-                                          {"strict", no_argument, NULL, 'S'},
-                                          {"list", no_argument, NULL, 'l'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    while (!error_is_set(error) && optind < argc) {
-        const char *word = argv[optind];
-        switch (getopt_long(argc, argv, "+:h", known, NULL)) {
-        case 'b': options->backend = optarg; break;
-        case 'd': options->device = optarg; break;
-        case 'o': options->op = optarg; break;
-        case 'c': options->test_case = optarg; break;
-        case 'm': options->model = optarg; break;
-        case 's': option_read_number("seed", 0, UINT64_MAX, &options->seed, error); break;
-        case 'n': option_read_number("cases", 1, 1000000, &options->cases, error); break;
-        case 't': option_read_number("tokens", 1, 8192, &options->tokens, error); break;
-        case 'j': option_read_number("jobs", 1, POOL_MAX_WORKERS, &options->jobs, error); break;
-        case 'T': option_read_number("timeout", 1, 86400, &options->timeout, error); break;
-        case 'J': options->json = true; break;
-        case 'S': options->strict = true; break;
-        case 'l': options->list = true; break;
-        case 'h': options->help = true; break;
-        case ':': error_set(error, "%s needs a value", word); break;
-        default: error_set(error, "check has no option '%s'; see scoria check --help", word);
-        }
-    }
-    if (options->test_case && options->model) {
-        error_set(error, "give --case or --model, not both");
-    }
-    return !error_is_set(error);
+static int read_options(int argc, char **argv, struct options *o) {
+    const struct command_option known[] = {
+        {"backend", "FILE", "the backend to load (default: Scoria)", .text = &o->backend},
+        {"device", "NAME", "such as Scoria1, Vulkan0 or CPU (default: the backend's first discrete GPU)", .text = &o->device},
+        {"op", "OP", "only this op or fused group", .text = &o->op},
+        {"seed", "N", "(default: a new one, which is printed)", .number = &o->seed, 0, UINT64_MAX},
+        {"cases", "N", "for each op (default: 4 to 58, by op)", .number = &o->cases, 1, 1000000},
+        {"case", "CASE", "only this case, as a report prints it", .text = &o->test_case},
+        {"model", "FILE.gguf", "this model's own nodes, in place of drawn cases", .text = &o->model},
+        {"tokens", "N", "in the model's prompt (default: 32)", .number = &o->tokens, 1, 8192},
+        {"jobs", "N", "cases at once (default: one for each core, up to 8; one with --model)", .number = &o->jobs, 1, POOL_MAX_WORKERS},
+        {"timeout", "SECONDS", "after which a case has hung (default: 120)", .number = &o->timeout, 1, 86400},
+        LLAMA_CPP_OPTION(&o->llama_cpp, "the backend's own, or else " BUNDLED_FIRST),
+        JSON_OPTION(&o->json),
+        {"strict", NULL, "let warnings fail the run", .flag = &o->strict},
+        {"list", NULL, "print each op's parameters and their values", .flag = &o->list},
+        {0}};
+    const int status = options_read(
+        argc, argv,
+        (struct command_line){"scoria check [OPTION...]\n"
+                              "Tests a ggml device with seeded cases, shrinks those that fail, and prints a Markdown report.",
+                              known,
+                              "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or all were declined or\n"
+                              "unchecked, and 2 if the check could not run."});
+    return status == OPTIONS_READ && o->test_case && o->model ? options_refuse("give --case or --model, not both") : status;
 }
 
 // A model may have an op for which no cases are drawn.
 static bool find_op(const char *name, const char **op, struct error *error) {
     const struct family *family = name ? family_named(name) : NULL;
     *op = family ? family->name : NULL;
-    for (enum ggml_op other = GGML_OP_NONE + 1; name && !*op && other < GGML_OP_COUNT; other++) {
-        *op = strcasecmp(ggml_op_name(other), name) == 0 ? ggml_op_name(other) : NULL;
+    for (int number = 1; name && !*op && names_at(NAMES_OF_OPS, number); number++) {
+        *op = strcasecmp(names_at(NAMES_OF_OPS, number), name) == 0 ? names_at(NAMES_OF_OPS, number) : NULL;
     }
     return !name || *op || error_set(error, "ggml has no op '%s'; scoria check --list shows the ops", name);
-}
-
-// A bare name would be looked for among the system's libraries.
-static bool find_file(const char *name, char path[PATH_MAX], struct error *error) {
-    return (realpath(name, path) && access(path, R_OK) == 0) ||
-           error_set(error, "cannot read %s: %s", name, strerror(errno));
 }
 
 static void print_families(void) {
@@ -114,64 +73,47 @@ static void print_families(void) {
 }
 
 // Quotes the value if a shell would need that.
-static void append_option(FILE *command, const char *name, const char *value) {
+static void append_option(char command[COMMAND_BYTES], const char *name, const char *value) {
     if (!value) {
         return;
     }
-    const char *quote = value[strcspn(value, " \t\n\"'`\\$&|;<>()[]{}*?!#~")] ? "'" : "";
-    (void)fprintf(command, " %s %s", name, quote);
+    const char *quote = value[strcspn(value, OS_SHELL_SPECIALS)] ? OS_SHELL_QUOTE : "";
+    text_append(command, COMMAND_BYTES, " %s %s", name, quote);
     for (; *value; value++) {
-        (void)fprintf(command, *value == '\'' ? "'\\%c'" : "%c", *value);
+        text_append(command, COMMAND_BYTES, *value == '\'' && *quote == '\'' ? "'\\%c'" : "%c", *value);
     }
-    (void)fputs(quote, command);
+    text_append(command, COMMAND_BYTES, "%s", quote);
 }
 
-static void format_command(const struct options *options, bool with_selection, char *text, size_t bytes) {
-    FILE *command = fmemopen(text, bytes - 1, "w");
-    if (!command) {
-        return;
-    }
-    (void)fputs("scoria check", command);
+static void format_command(const struct options *options, bool with_selection, char command[COMMAND_BYTES]) {
+    text_format(command, COMMAND_BYTES, "scoria check");
+    append_option(command, "--llama-cpp", options->llama_cpp);
     append_option(command, "--backend", options->backend);
     append_option(command, "--device", options->device);
     append_option(command, "--model", options->model);
     if (options->model) {
-        (void)fprintf(command, " --tokens %" PRIu64, options->tokens);
+        text_append(command, COMMAND_BYTES, " --tokens %" PRIu64, options->tokens);
     }
-    (void)fprintf(command, " --seed %" PRIu64, options->seed);
+    text_append(command, COMMAND_BYTES, " --seed %" PRIu64, options->seed);
     if (options->timeout != USUAL_TIMEOUT_SECONDS) {
-        (void)fprintf(command, " --timeout %" PRIu64, options->timeout);
+        text_append(command, COMMAND_BYTES, " --timeout %" PRIu64, options->timeout);
     }
     if (with_selection) {
         append_option(command, "--op", options->op);
         append_option(command, "--case", options->test_case);
         if (options->cases) {
-            (void)fprintf(command, " --cases %" PRIu64, options->cases);
+            text_append(command, COMMAND_BYTES, " --cases %" PRIu64, options->cases);
         }
-    }
-    (void)fclose(command);
-}
-
-// ggml does not tell the driver, but Vulkan does for a card of the same name, whatever the backend.
-static void find_driver(const char *description, char *driver, size_t bytes) {
-    struct gpu_instance *instance = gpu_instance_create(&(struct settings){0}, &(struct error){0});
-    for (size_t i = 0; instance && !*driver && i < gpu_instance_device_count(instance); i++) {
-        const struct gpu_caps *caps = gpu_device_caps(gpu_instance_device(instance, i));
-        if (strstr(description, caps->name)) {
-            (void)snprintf(driver, bytes, "%s", caps->driver);
-        }
-    }
-    if (instance) {
-        gpu_instance_destroy(instance);
     }
 }
 
 static int print_report(const struct options *options, const struct check_run *run,
                         const struct findings *findings) {
-    char command[4096] = "", command_stem[4096] = "", driver[520] = "";
-    format_command(options, true, command, sizeof command);
-    format_command(options, false, command_stem, sizeof command_stem);
-    find_driver(run->pool.info.description, driver, sizeof driver);
+    char command[COMMAND_BYTES], command_stem[COMMAND_BYTES];
+    format_command(options, true, command);
+    format_command(options, false, command_stem);
+    struct gpu_caps caps;
+    const char *driver = machine_find_caps(run->pool.info.description, &caps) ? caps.driver : "";
     const struct report report = {run, findings, driver, command, command_stem};
     (options->json ? report_print_json : report_print_markdown)(&report);
     size_t counts[VERDICT_COUNT];
@@ -182,20 +124,19 @@ static int print_report(const struct options *options, const struct check_run *r
 }
 
 static bool run_checks(const struct options *options, struct check_run *run, struct error *error) {
-    static char backend[PLUGIN_PATH_BYTES], model[PATH_MAX];
+    static char backend[OS_PATH_BYTES], folder[OS_PATH_BYTES];
+    char model[OS_PATH_BYTES];
     const bool is_one_at_a_time = options->model || options->test_case;
     run->seed = options->seed;
-    run->pool = (struct pool){backend, options->device ? options->device : "", (double)options->timeout,
+    run->pool = (struct pool){folder, backend, options->device ? options->device : "", (double)options->timeout,
                               options->jobs      ? options->jobs
                               : is_one_at_a_time ? 1
                                                  : min_u64(os_processor_count(), USUAL_JOBS)};
     struct test_case test_case;
-    if (!find_op(options->op, &run->only_op, error) ||
-        (options->test_case && !case_parse(options->test_case, &test_case, error)) ||
-        (options->model && !find_file(options->model, model, error)) ||
-        !(options->backend ? find_file(options->backend, backend, error)
-                           : machine_find_plugin(backend, error)) ||
-        !pool_open(&run->pool, error)) {
+    if ((options->test_case && !case_parse(options->test_case, &test_case, error)) ||
+        (options->model && !option_find_file(options->model, model, error)) ||
+        !llama_cpp_open_for_backend(options->llama_cpp, options->backend, PREFER_BUNDLED, folder, backend, error) ||
+        !find_op(options->op, &run->only_op, error) || !pool_open(&run->pool, error)) {
         return false;
     }
     const bool ok = options->model ? model_add_nodes(run, options->model, (int32_t)options->tokens, error)
@@ -206,22 +147,26 @@ static bool run_checks(const struct options *options, struct check_run *run, str
 }
 
 int command_check(int argc, char **argv) {
-    if (argc == 4 && strcmp(argv[1], WORKER_FLAG) == 0) {
-        return worker_run(argv[2], argv[3]);
+    if (argc == 5 && strcmp(argv[1], WORKER_FLAG) == 0) {
+        return worker_run(argv[2], argv[3], argv[4]);
     }
     struct options options = {
         .seed = hash_mix(time(NULL), getpid()) % 1000000, .tokens = 32, .timeout = USUAL_TIMEOUT_SECONDS};
     struct settings settings;
     struct error error = {0};
-    if (read_options(argc, argv, &options, &error) && (options.help || options.list)) {
-        options.help ? (void)fputs(usage, stdout) : print_families();
+    const int early_status = read_options(argc, argv, &options);
+    if (early_status != OPTIONS_READ) {
+        return early_status;
+    }
+    if (options.list) {
+        print_families();
         return EXIT_SUCCESS;
     }
     struct check_run run = {0};
     struct findings findings = {0};
-    const bool ok = !error_is_set(&error) && settings_read(&settings, &error) &&
+    const bool ok = settings_read(&settings, &error) &&
                     run_checks(&options, &run, &error) && findings_make(&findings, &run, &error);
-    run_show_progress(&run, "");
+    progress_clear();
     const int status = ok ? print_report(&options, &run, &findings) : STATUS_USAGE;
     if (!ok) {
         log_line(LOG_ERROR, "%s", error.text);

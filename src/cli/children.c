@@ -1,100 +1,72 @@
-#define _GNU_SOURCE // for MAP_ANONYMOUS
 #include "cli/children.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <float.h>
+#include <math.h>
 
-struct progress {
-    atomic_size_t next_task;
-    struct child {
-        pid_t process; // 0 if there is none
-        size_t task;   // the count or more when it has none
-    } children[MAX_CHILDREN];
+#define LEAVING_SECONDS 5
+
+struct child {
+    struct process process;
+    bool is_busy;
+    size_t task;
+    double deadline;
 };
 
-void *children_share(size_t bytes, struct error *error) {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) {
-        error_set(error, "cannot map shared memory: %s", strerror(errno));
-        return NULL;
-    }
-    return memory;
-}
-
-void children_unshare(void *memory, size_t bytes) {
-    munmap(memory, bytes);
-}
-
-static _Noreturn void work(const struct child_tasks *tasks, struct progress *progress, struct child *child,
-                           pid_t parent) {
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    (void)signal(SIGALRM, SIG_DFL);
-    while (getppid() == parent && (child->task = progress->next_task++) < tasks->count) {
-        alarm(tasks->timeout_seconds);
-        tasks->run(tasks->context, child->task);
-    }
-    _exit(EXIT_SUCCESS);
-}
-
-static bool start(const struct child_tasks *tasks, struct progress *progress, struct child *child,
-                  struct error *error) {
-    child->task = tasks->count;
-    (void)fflush(NULL);
-    const pid_t parent = getpid(), process = fork();
-    if (process == 0) {
-        work(tasks, progress, child, parent);
-    }
-    child->process = process > 0 ? process : 0;
-    return process > 0 || error_set(error, "cannot start a process: %s", strerror(errno));
-}
-
-static void report_loss(const struct child_tasks *tasks, size_t task, int status) {
+static bool assign(const struct child_tasks *tasks, struct child *child, size_t task, struct error *error) {
     struct error cause = {0};
-    if (!WIFSIGNALED(status)) {
-        error_set(&cause, "the process ended with status %d", WEXITSTATUS(status));
-    } else if (WTERMSIG(status) == SIGALRM) {
-        error_set(&cause, "no answer in %u s", tasks->timeout_seconds);
-    } else {
-        error_set(&cause, "%s", strsignal(WTERMSIG(status)));
+    if (!child->process.handle && !process_start_self(&child->process, tasks->arguments, false, &cause)) {
+        return error_set(error, "cannot start a process: %s", cause.text);
     }
-    tasks->lose(tasks->context, task, cause.text);
+    child->is_busy = true;
+    child->task = task;
+    child->deadline = tasks->timeout_seconds ? os_seconds() + tasks->timeout_seconds : DBL_MAX;
+    tasks->ask(tasks->context, task, child->process.channel); // a child that has gone is noticed later
+    return true;
+}
+
+static void listen_to(const struct child_tasks *tasks, struct child *child, bool has_news) {
+    if (!has_news && os_seconds() < child->deadline) {
+        return;
+    }
+    child->is_busy = false;
+    if (has_news && tasks->take_answer(tasks->context, child->task, child->process.channel)) {
+        return;
+    }
+    struct error cause = {0};
+    if (!has_news) {
+        error_set(&cause, "no answer in %u s", tasks->timeout_seconds);
+    }
+    process_end(&child->process, has_news ? LEAVING_SECONDS : 0, &cause);
+    tasks->lose(tasks->context, child->task, cause.text);
 }
 
 bool children_run(const struct child_tasks *tasks, struct error *error) {
-    struct progress *progress = children_share(sizeof *progress, error);
-    if (!progress) {
-        return false;
-    }
-    (void)signal(SIGCHLD, SIG_DFL); // if it were ignored, wait would have no status
-    struct child *const first = progress->children, *const end =
-                                                        first + min_u64(tasks->processes, tasks->count);
-    struct error cause = {0};
-    size_t running = 0;
-    for (struct child *child = first; child < end; child++) {
-        running += start(tasks, progress, child, &cause);
-    }
-    while (running > 0) {
-        int status = 0;
-        const pid_t ended = wait(&status);
-        for (struct child *child = first; ended > 0 && child < end; child++) {
-            if (child->process != ended) {
-                continue;
+    struct child children[MAX_CHILDREN] = {0};
+    bool ok = true;
+    for (size_t next = 0, busy_count = 1; ok && busy_count;) {
+        struct process *busy[MAX_CHILDREN];
+        bool has_news[MAX_CHILDREN];
+        double deadline = DBL_MAX;
+        busy_count = 0;
+        for (size_t i = 0; i < tasks->processes; i++) {
+            struct child *child = &children[i];
+            ok = ok && (child->is_busy || next == tasks->count || assign(tasks, child, next++, error));
+            busy[i] = child->is_busy ? &child->process : NULL;
+            busy_count += child->is_busy;
+            deadline = child->is_busy ? fmin(deadline, child->deadline) : deadline;
+        }
+        process_await(busy, tasks->processes, busy_count ? deadline : 0, has_news);
+        for (size_t i = 0; i < tasks->processes; i++) {
+            if (busy[i]) {
+                listen_to(tasks, &children[i], has_news[i]);
             }
-            child->process = 0;
-            if (child->task < tasks->count) {
-                report_loss(tasks, child->task, status);
-            }
-            running -= progress->next_task >= tasks->count || !start(tasks, progress, child, &cause);
         }
     }
-    const bool is_done = progress->next_task >= tasks->count;
-    children_unshare(progress, sizeof *progress);
-    return is_done || error_set(error, "%s", cause.text);
+    for (struct child *child = children; child < children + tasks->processes; child++) {
+        if (child->process.handle) {
+            process_hang_up(&child->process);
+            process_end(&child->process, LEAVING_SECONDS, &(struct error){0});
+        }
+    }
+    return ok;
 }

@@ -1,24 +1,22 @@
-// Work in child processes, so that a crash or a hang costs one task. They are forked, so the caller must not
-// have started threads or Vulkan. Results come back through shared memory.
+// Work in child processes, so that a crash or a hang costs one task. Each child is this program, started with
+// `arguments`. It reads a task from its channel and writes the answer there, until that is closed.
 #pragma once
 
-#include "base/error.h"
+#include "base/process.h"
 
-#define MAX_CHILDREN 64
+#define MAX_CHILDREN PROCESS_MAX_AWAITED
 
 struct child_tasks {
     size_t count, processes;
     unsigned timeout_seconds; // of one task; 0 for none
+    const char *const *arguments;
     void *context;
-    // In a child, which goes on to further tasks. What it prints goes to standard error.
-    void (*run)(void *context, size_t index);
-    // In the caller, for a task that its child did not finish.
+    // These two fail when the child has gone.
+    bool (*ask)(void *context, size_t index, channel child);
+    bool (*take_answer)(void *context, size_t index, channel child);
+    // For a task that its child did not finish.
     void (*lose)(void *context, size_t index, const char *cause);
 };
 
-// Fails only if no process can be started.
+// Fails only if a process cannot be started. What the children print goes to standard error.
 bool children_run(const struct child_tasks *tasks, struct error *error);
-
-// Zeroed memory that later children share with the caller. It takes room only where it is written.
-void *children_share(size_t bytes, struct error *error);
-void children_unshare(void *memory, size_t bytes);

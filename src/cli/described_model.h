@@ -1,16 +1,13 @@
 // A model on a described device (plugin/described.h). Its file is mapped, and its weights are not read.
 #pragma once
 
-#include <llama.h>
-
-#include "base/error.h"
-
-#define DESCRIBED_MAX_TOKENS 8192
+#include "abi/libllama.h"
 
 // Gives the device the model's graphs. Returns false if llama.cpp fails.
 typedef bool model_user(struct llama_model *model, const void *context);
 
-// Loads the model, uses it and frees it. An error has llama.cpp's own reason.
+// Loads the model, uses it and frees it. An error has llama.cpp's own reason. llama_cpp_open_for_models
+// comes first.
 bool described_model_use(ggml_backend_dev_t device, const char *path, model_user *use, const void *context,
                          struct error *error);
 

@@ -4,12 +4,9 @@
 #include "debug/kernel_list.h"
 #include "gpu/statistics.h"
 
-#define MAX_REPORTED_KERNELS 16384
-
 enum kernel_status { KERNEL_LISTED, KERNEL_OK, KERNEL_FAILED, KERNEL_CRASHED };
 enum layout_source { LAYOUT_UNKNOWN, LAYOUT_PROBED, LAYOUT_ASSUMED };
 
-// Child processes fill it in, so its pointers lead only to the program's constants.
 struct kernel_report {
     struct gpu_caps caps;
     enum layout_source layout_source;
@@ -21,7 +18,7 @@ struct kernel_report {
         enum kernel_status status;
         struct error cause;
         struct gpu_statistics statistics;
-    } kernels[MAX_REPORTED_KERNELS];
+    } *kernels;
 };
 
 size_t kernel_report_count(const struct kernel_report *report, enum kernel_status status);

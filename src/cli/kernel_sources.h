@@ -6,7 +6,7 @@
 
 // Sets of ggml types have a bit for each.
 #define TYPE_BIT(type) (1ULL << (type))
-_Static_assert(GGML_TYPE_COUNT <= 64, "a set of types does not fit in 64 bits");
+#define TYPE_BITS 64
 
 // Those that llama.cpp offers for the KV cache.
 #define CACHE_TYPES                                                                   \

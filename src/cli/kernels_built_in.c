@@ -167,7 +167,7 @@ bool list_built_in_kernels(ggml_backend_dev_t device, uint64_t types, struct ker
         return error_set(error, "out of host memory");
     }
     described_device_list_into(device, list);
-    for (enum ggml_type type = 0; type < GGML_TYPE_COUNT; type++) {
+    for (enum ggml_type type = 0; type < TYPE_BITS; type++) {
         if (types & TYPE_BIT(type)) {
             list_matmuls(&listing, type);
             list_blocks(&listing, type);

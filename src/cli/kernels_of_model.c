@@ -47,7 +47,7 @@ static bool list_batches(const struct listing *listing, struct llama_model *mode
 static bool list_cache_types(struct llama_model *model, const void *context) {
     const struct listing *listing = context;
     bool ok = true;
-    for (enum ggml_type type = 0; ok && type < GGML_TYPE_COUNT; type++) {
+    for (enum ggml_type type = 0; ok && type < TYPE_BITS; type++) {
         ok = !(listing->cache_types & TYPE_BIT(type)) || list_batches(listing, model, type);
     }
     return ok;

@@ -1,16 +1,15 @@
 // The plug-in, and the Vulkan devices as it would see them under the same settings.
 #pragma once
 
-#include <limits.h>
-
 #include "gpu/device.h"
 
-#define PLUGIN_FILE "libggml-scoria.so"
-#define INSTALLED_PLUGIN "../lib/scoria/" PLUGIN_FILE
-#define PLUGIN_PATH_BYTES (PATH_MAX + sizeof INSTALLED_PLUGIN)
-
 // The one beside this program, or else the one that was installed with it.
-bool machine_find_plugin(char path[PLUGIN_PATH_BYTES], struct error *error);
+bool machine_find_plugin(char path[OS_PATH_BYTES], struct error *error);
+// Has the programs that this one starts load it.
+bool machine_name_plugin(struct error *error);
+
+// ggml does not tell a device's driver, but Vulkan does for a card of the same name, whatever the backend.
+bool machine_find_caps(const char *description, struct gpu_caps *caps);
 
 struct machine {
     struct settings settings;

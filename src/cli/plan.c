@@ -1,9 +1,9 @@
 // scoria plan
-#include <getopt.h>
-
 #include "base/log.h"
+#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/described_model.h"
+#include "cli/llama_cpp.h"
 #include "cli/machine.h"
 #include "cli/options.h"
 #include "debug/caps_file.h"
@@ -12,40 +12,31 @@
 
 #define USUAL_TOKENS 512
 
-static const char usage[] =
-    "usage: scoria plan MODEL.gguf [--for FILE] [--tokens N]\n"
-    "       scoria plan --describe > FILE\n"
-    "Prints the dispatches of a prompt and of the token after it, with flash attention. Nothing is run.\n"
-    "\n"
-    "  --for FILE  plan for the device that the file describes (default: Scoria0)\n"
-    "  --tokens N  in the prompt (default: 512)\n"
-    "  --describe  print the description of Scoria0\n";
-
 struct options {
-    const char *model, *description;
+    const char *model, *description, *llama_cpp;
     uint64_t tokens;
-    bool describe, help;
+    bool describe, json;
 };
 
-static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
-    static const struct option known[] = {{"for", required_argument, NULL, 'f'},
-                                          {"tokens", required_argument, NULL, 't'},
-                                          {"describe", no_argument, NULL, 'd'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
-    for (int option = 0;
-         !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
-        switch (option) {
-        case 'f': options->description = optarg; break;
-        case 't': option_read_number("tokens", 1, DESCRIBED_MAX_TOKENS, &options->tokens, error); break;
-        case 'd': options->describe = true; break;
-        case 'h': options->help = true; break;
-        default: option_read_model("plan", argv, option, &options->model, error);
-        }
+static int read_options(int argc, char **argv, struct options *o) {
+    const struct command_option known[] = {
+        {"model", "FILE.gguf", "the model", .text = &o->model},
+        {"for", "FILE", "plan for the device that the file describes (default: Scoria0)", .text = &o->description},
+        {"tokens", "N", "in the prompt (default: 512)", .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
+        {"describe", NULL, "print the description of Scoria0, which is never JSON", .flag = &o->describe},
+        LLAMA_CPP_OPTION(&o->llama_cpp, BUNDLED_FIRST),
+        JSON_OPTION(&o->json),
+        {0}};
+    const int status = options_read(
+        argc, argv,
+        (struct command_line){"scoria plan MODEL.gguf [OPTION...]\n"
+                              "       scoria plan --describe > FILE\n"
+                              "Prints the dispatches of a prompt and of the token after it, with flash attention. Nothing is run.",
+                              known});
+    if (status == OPTIONS_READ && o->describe == (o->model != NULL)) {
+        return options_refuse("plan needs a model or --describe; see scoria plan --help");
     }
-    return !error_is_set(error) &&
-           (options->help || options->describe != (options->model != NULL) ||
-            error_set(error, "plan needs a model or --describe; see scoria plan --help"));
+    return status == OPTIONS_READ && o->describe && o->json ? options_refuse("a description has a format of its own, and no JSON") : status;
 }
 
 static bool inspect_first_device(struct gpu_caps *caps, struct error *error) {
@@ -63,32 +54,56 @@ static bool inspect_first_device(struct gpu_caps *caps, struct error *error) {
 struct prompt {
     const char *device_name;
     int32_t tokens;
+    struct json *json; // NULL for text
 };
 
 // The device prints a plan for each graph that llama.cpp gives it.
+static bool print_step(struct llama_context *context, const struct prompt *prompt, bool is_prompt) {
+    progress_clear();
+    if (prompt->json) {
+        json_open(prompt->json, is_prompt ? "prompt" : "next_token", '[');
+    } else if (is_prompt) {
+        printf("a prompt of %d tokens on %s\n", prompt->tokens, prompt->device_name);
+    } else {
+        printf("\nthe next token\n");
+    }
+    const bool ok = described_model_decode(context, is_prompt ? prompt->tokens : 1);
+    if (prompt->json) {
+        json_close(prompt->json, ']');
+    }
+    return ok;
+}
+
 static bool decode(struct llama_model *model, const void *described) {
     const struct prompt *prompt = described;
     struct llama_context *context = described_model_context(model, 1, prompt->tokens, GGML_TYPE_F16);
-    bool ok = context != NULL;
-    if (ok) {
-        printf("a prompt of %d tokens on %s\n", prompt->tokens, prompt->device_name);
-        ok = described_model_decode(context, prompt->tokens);
+    struct json *json = context ? prompt->json : NULL;
+    if (json) {
+        json_open(json, NULL, '{');
+        json_string(json, "device", prompt->device_name);
+        json_integer(json, "tokens", (uint64_t)prompt->tokens);
     }
-    if (ok) {
-        printf("\nthe next token\n");
-        ok = described_model_decode(context, 1);
+    const bool ok = context && print_step(context, prompt, true) && print_step(context, prompt, false);
+    if (json) {
+        json_close(json, '}');
+        putchar('\n');
     }
     llama_free(context);
     return ok;
 }
 
 static bool print_plans(const struct options *options, const struct gpu_caps *caps, struct error *error) {
-    ggml_backend_dev_t device = described_device_create(caps, stdout);
+    ggml_backend_dev_t device =
+        llama_cpp_open_for_models(options->llama_cpp, error) ? described_device_create(caps, error) : NULL;
     if (!device) {
-        return error_set(error, "out of host memory");
+        return false;
     }
-    const struct prompt prompt = {caps->name, (int32_t)options->tokens};
+    struct json json = {stdout};
+    const struct prompt prompt = {caps->name, (int32_t)options->tokens, options->json ? &json : NULL};
+    described_device_print_to(device, options->json ? NULL : stdout, prompt.json);
+    progress_show(0, 1, "loading the model");
     const bool ok = described_model_use(device, options->model, decode, &prompt, error);
+    progress_clear();
     described_device_destroy(device);
     return ok;
 }
@@ -96,13 +111,9 @@ static bool print_plans(const struct options *options, const struct gpu_caps *ca
 int command_plan(int argc, char **argv) {
     struct options options = {.tokens = USUAL_TOKENS};
     struct error error = {0};
-    if (!read_options(argc, argv, &options, &error)) {
-        log_line(LOG_ERROR, "%s", error.text);
-        return STATUS_USAGE;
-    }
-    if (options.help) {
-        (void)fputs(usage, stdout);
-        return EXIT_SUCCESS;
+    const int status = read_options(argc, argv, &options);
+    if (status != OPTIONS_READ) {
+        return status;
     }
     struct gpu_caps caps;
     const bool is_known = options.description ? caps_file_read(options.description, &caps, &error)

@@ -1,6 +1,6 @@
 #include "cli/sample_graphs.h"
 
-#include "check/llama_version.h"
+#include "kernel/op.h"
 
 #define WIDTH 2048
 #define HIDDEN 512
@@ -35,7 +35,7 @@ struct ggml_tensor *graph_matmul(struct ggml_context *context, struct sample_mat
                       integers(context, USED_EXPERTS, matmul.tokens))
             : project(context, matmul.type, floats(context, WIDTH, matmul.tokens, 1), HIDDEN, NULL);
     if (matmul.is_exact) {
-        ggml_prec_set_src(result, GGML_PREC_F32, 1);
+        result->op_params[3] = PRECISION_F32; // as ggml_prec_set_src, which llama.cpp v0.4.0 lacks
     }
     return result;
 }

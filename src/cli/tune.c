@@ -1,10 +1,11 @@
 // scoria tune
-#include <getopt.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/described_model.h"
+#include "cli/llama_cpp.h"
 #include "cli/machine.h"
 #include "cli/options.h"
 #include "plugin/described.h"
@@ -16,33 +17,26 @@
 // A server wants the logits of every token of a batch up to this size, since each may be a stream of its own.
 #define MOST_STREAMS 64
 
-static const char usage[] =
-    "usage: scoria tune MODEL.gguf [--tokens N]\n"
-    "Times every kernel that could serve the model, at every batch size, on each device. Later starts take "
-    "the\n"
-    "fastest. The weights are not read.\n"
-    "\n"
-    "  --tokens N  in the largest batch, as llama.cpp's --ubatch-size (default: 512)\n";
-
 struct options {
-    const char *model;
+    const char *model, *llama_cpp;
     uint64_t tokens;
-    bool help;
+    bool json;
 };
 
-static bool read_options(int argc, char **argv, struct options *options, struct error *error) {
-    static const struct option known[] = {
-        {"tokens", required_argument, NULL, 't'}, {"help", no_argument, NULL, 'h'}, {0}};
-    for (int option = 0;
-         !error_is_set(error) && (option = getopt_long(argc, argv, "-:h", known, NULL)) != -1;) {
-        switch (option) {
-        case 't': option_read_number("tokens", 1, DESCRIBED_MAX_TOKENS, &options->tokens, error); break;
-        case 'h': options->help = true; break;
-        default: option_read_model("tune", argv, option, &options->model, error);
-        }
-    }
-    return !error_is_set(error) && (options->help || options->model ||
-                                    error_set(error, "tune needs a model; see scoria tune --help"));
+static int read_options(int argc, char **argv, struct options *o) {
+    const struct command_option known[] = {
+        {"model", "FILE.gguf", "the model", .text = &o->model},
+        {"tokens", "N", "in the largest batch, as llama.cpp's --ubatch-size (default: 512)", .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
+        LLAMA_CPP_OPTION(&o->llama_cpp, BUNDLED_FIRST),
+        {"json", NULL, "print a summary as JSON, and the progress on standard error", .flag = &o->json},
+        {0}};
+    const int status = options_read(
+        argc, argv,
+        (struct command_line){"scoria tune MODEL.gguf [OPTION...]\n"
+                              "Times every kernel that could serve the model, at every batch size, on each device. Later starts\n"
+                              "take the fastest. The weights are not read.",
+                              known});
+    return status == OPTIONS_READ && !o->model ? options_refuse("tune needs a model; see scoria tune --help") : status;
 }
 
 // 1, 2, 4, 8, 12, 16, 24, 32, 48, ...: a size for each ranking.
@@ -56,6 +50,7 @@ struct search {
     ggml_backend_dev_t device;
     struct executor *executor;
     int32_t most_tokens;
+    FILE *progress;
 };
 
 static bool tune_sizes(struct llama_model *model, const void *argument) {
@@ -73,8 +68,8 @@ static bool tune_sizes(struct llama_model *model, const void *argument) {
     }
     described_device_prepare_for(search->device, search->executor);
     for (int32_t tokens = 1; ok && tokens <= most; tokens = next_size(tokens, most)) {
-        printf("[%d/%d] batches of %d\n", ++done, count, tokens);
-        (void)fflush(stdout);
+        (void)fprintf(search->progress, "[%d/%d] batches of %d\n", ++done, count, tokens);
+        (void)fflush(search->progress);
         ok = tokens <= MOST_STREAMS ? described_model_decode_all(context, tokens)
                                     : described_model_decode(context, tokens);
     }
@@ -84,17 +79,16 @@ static bool tune_sizes(struct llama_model *model, const void *argument) {
 
 static bool tune_device(struct gpu_device *gpu, const struct options *options, struct error *error) {
     struct executor executor;
-    struct search search = {NULL, &executor, (int32_t)options->tokens};
+    struct search search = {NULL, &executor, (int32_t)options->tokens, options->json ? stderr : stdout};
     if (!gpu_device_open(gpu, error)) {
         return false;
     }
     bool ok = executor_init(&executor, gpu, NULL, error);
     if (ok) {
-        printf("tuning %s\n", gpu_device_caps(gpu)->name);
+        (void)fprintf(search.progress, "tuning %s\n", gpu_device_caps(gpu)->name);
         selector_search_exhaustively(executor.target.selector);
-        search.device = described_device_create(gpu_device_caps(gpu), NULL);
-        ok = search.device ? described_model_use(search.device, options->model, tune_sizes, &search, error)
-                           : error_set(error, "out of host memory");
+        search.device = described_device_create(gpu_device_caps(gpu), error);
+        ok = search.device && described_model_use(search.device, options->model, tune_sizes, &search, error);
     }
     ok = ok && (!selector_has_untimed(executor.target.selector) ||
                 error_set(error, "some kernels could not be timed; free the device's memory and try again"));
@@ -109,30 +103,43 @@ static bool can_keep_results(struct error *error) {
            error_set(error, "the results could not be kept: cannot write to the cache folder %s", folder);
 }
 
+static void print_json(const struct machine *machine, const struct options *options, double seconds) {
+    struct json json = {stdout};
+    json_open(&json, NULL, '{');
+    json_open(&json, "devices", '[');
+    for (size_t i = 0; i < machine->offered_count; i++) {
+        json_string(&json, NULL, gpu_device_caps(machine->offered[i])->name);
+    }
+    json_close(&json, ']');
+    json_integer(&json, "tokens", options->tokens);
+    json_number(&json, "seconds", seconds);
+    json_close(&json, '}');
+    putchar('\n');
+}
+
 int command_tune(int argc, char **argv) {
     struct options options = {.tokens = USUAL_TOKENS};
     struct error error = {0};
-    if (!read_options(argc, argv, &options, &error)) {
-        log_line(LOG_ERROR, "%s", error.text);
-        return STATUS_USAGE;
+    const int status = read_options(argc, argv, &options);
+    if (status != OPTIONS_READ) {
+        return status;
     }
-    if (options.help) {
-        (void)fputs(usage, stdout);
-        return EXIT_SUCCESS;
-    }
+    const double started = os_seconds();
     struct machine machine;
     bool ok = machine_open(&machine, &error) &&
               (!machine.settings.tuning_off ||
                error_set(&error, "SCORIA_TUNING is off, so nothing would be timed")) &&
-              can_keep_results(&error);
+              can_keep_results(&error) && llama_cpp_open_for_models(options.llama_cpp, &error);
     for (size_t i = 0; ok && i < machine.offered_count; i++) {
         ok = tune_device(machine.offered[i], &options, &error);
+    }
+    if (ok) {
+        options.json ? print_json(&machine, &options, os_seconds() - started) : (void)puts("done");
     }
     machine_close(&machine);
     if (!ok) {
         log_line(LOG_ERROR, "%s", error.text);
         return EXIT_FAILURE;
     }
-    puts("done");
     return EXIT_SUCCESS;
 }

@@ -92,13 +92,6 @@ static const struct value *operand_of(const struct node *node, int operand) {
     return operand ? node->sources[operand - 1] : node->result;
 }
 
-static char letter_of(const char *axes, int operand, int dim) {
-    for (; operand > 0 && *axes; axes++) {
-        operand -= *axes == ' ';
-    }
-    return (char)((size_t)dim < strcspn(axes, " ") ? axes[dim] : '.');
-}
-
 static void spread_through_node(struct cut *cut, const struct node *node) {
     const char *axes = domain_axes(node);
     if (strcmp(axes, AXES_OF_A_COPY) == 0) {
@@ -111,12 +104,12 @@ static void spread_through_node(struct cut *cut, const struct node *node) {
         if (!value || *dimension_of(cut, value) == NO_DIMENSION) {
             continue;
         }
-        const char letter = letter_of(axes, operand, *dimension_of(cut, value));
+        const char letter = domain_letter(axes, operand, *dimension_of(cut, value));
         cut->is_impossible |= letter == '.';
         for (int i = 0; letter != '.' && i < (NODE_SOURCES + 1) * GGML_MAX_DIMS; i++) {
             const struct value *other = operand_of(node, i / GGML_MAX_DIMS);
             const int dim = i % GGML_MAX_DIMS;
-            if (other && other->ne[dim] != 1 && letter_of(axes, i / GGML_MAX_DIMS, dim) == letter) {
+            if (other && other->ne[dim] != 1 && domain_letter(axes, i / GGML_MAX_DIMS, dim) == letter) {
                 mark(cut, other, dim);
             }
         }

@@ -129,7 +129,7 @@ static bool complete(const char *path, struct gpu_caps *caps, struct error *erro
 
 bool caps_file_read(const char *path, struct gpu_caps *caps, struct error *error) {
     *caps = (struct gpu_caps){.name = "an unnamed device"};
-    FILE *file = fopen(path, "r");
+    FILE *file = os_open(path, "r");
     char line[LINE_BYTES];
     struct error cause = {0};
     for (int number = 1; file && !error_is_set(&cause) && fgets(line, sizeof line, file); number++) {

@@ -44,11 +44,14 @@ static const char *name_of(const struct plan *plan, const struct group *group,
     return binding_writes(binding) || !source ? result : source;
 }
 
+static const char *verb_of(const struct binding *binding) {
+    return !binding_writes(binding) ? "reads" : binding_reads(binding) ? "updates" : "writes";
+}
+
 static void print_binding(FILE *file, const struct binding *binding, const char *name, struct range arena) {
     const struct range range = binding->range;
     const bool is_in_arena = range_contains(arena, range);
-    const char *verb = !binding_writes(binding) ? "reads" : binding_reads(binding) ? "updates" : "writes";
-    (void)fprintf(file, "        %-7s %10" PRIu64 " B at %s0x%" PRIx64, verb, range.bytes,
+    (void)fprintf(file, "        %-7s %10" PRIu64 " B at %s0x%" PRIx64, verb_of(binding), range.bytes,
                   is_in_arena ? "arena+" : "", range.address - (is_in_arena ? arena.address : 0));
     if (name) {
         print_name(file, name);
@@ -73,4 +76,63 @@ void dump_plan(FILE *file, const struct plan *plan, struct range arena) {
                           arena);
         }
     }
+}
+
+static void write_ops(struct json *json, const char *key, const struct plan *plan, const struct group *group,
+                      bool are_recomputed) {
+    const struct member *members = members_of(plan, group);
+    json_open(json, key, '[');
+    for (int i = 0; i < group->member_count; i++) {
+        if ((members[i].role == ROLE_RECOMPUTED) == are_recomputed) {
+            json_string(json, NULL, members[i].node->description);
+        }
+    }
+    json_close(json, ']');
+}
+
+static void write_binding(struct json *json, const struct binding *binding, const char *name,
+                          struct range arena) {
+    const bool is_in_arena = range_contains(arena, binding->range);
+    json_open(json, NULL, '{');
+    json_string(json, "access", verb_of(binding));
+    json_integer(json, "bytes", binding->range.bytes);
+    json_bool(json, "arena", is_in_arena);
+    json_integer(json, "address", binding->range.address - (is_in_arena ? arena.address : 0));
+    json_string(json, "name", name ? name : "");
+    json_close(json, '}');
+}
+
+static void write_step(struct json *json, const struct plan *plan, const struct step *step,
+                       struct range arena) {
+    const struct bound_dispatch *dispatch = step_dispatch(plan, step);
+    json_open(json, NULL, '{');
+    json_integer(json, "level", step->level);
+    json_string(json, "kernel", gpu_kernel_name(&dispatch->launch.kernel));
+    json_open(json, "grid", '[');
+    for (size_t axis = 0; axis < COUNT_OF(dispatch->launch.grid); axis++) {
+        json_integer(json, NULL, dispatch->launch.grid[axis]);
+    }
+    json_close(json, ']');
+    write_ops(json, "ops", plan, step->group, false);
+    write_ops(json, "recomputed", plan, step->group, true);
+    json_string(json, "name", step->group->root->name);
+    json_open(json, "operands", '[');
+    for (int i = 0; i < dispatch->binding_count; i++) {
+        write_binding(json, &dispatch->bindings[i], name_of(plan, step->group, &dispatch->bindings[i]), arena);
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+void dump_plan_as_json(struct json *json, const struct plan *plan, struct range arena) {
+    json_open(json, NULL, '{');
+    json_integer(json, "nodes", (uint64_t)plan->graph->node_count);
+    json_integer(json, "levels", plan->level_count);
+    json_integer(json, "arena_bytes", plan->arena_bytes);
+    json_open(json, "dispatches", '[');
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        write_step(json, plan, step, arena);
+    }
+    json_close(json, ']');
+    json_close(json, '}');
 }

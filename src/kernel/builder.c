@@ -22,6 +22,18 @@ void code_list_launches(const struct code *code, size_t first, size_t count, str
     }
 }
 
+struct gpu_program *code_record(const struct code *code, struct gpu_device *device, struct error *error) {
+    struct gpu_launch *launches = malloc(code->dispatch_count * sizeof *launches);
+    if (!launches) {
+        error_set(error, "out of host memory");
+        return NULL;
+    }
+    code_list_launches(code, 0, code->dispatch_count, launches);
+    struct gpu_program *program = gpu_program_create(device, launches, code->dispatch_count, false, error);
+    free(launches);
+    return program;
+}
+
 bool kernel_set_holds(const struct kernel_set *set, const struct gpu_kernel *kernel) {
     for (int i = 0; i < set->count; i++) {
         if (gpu_kernels_equal(&set->kernels[i], kernel)) {

@@ -112,6 +112,8 @@ void code_finish(struct code *code);
 uint64_t code_place_temporaries(struct code *code, uint64_t address);
 // Of `count` dispatches from `first` on, to be run one after another.
 void code_list_launches(const struct code *code, size_t first, size_t count, struct gpu_launch *launches);
+// All of them, in the same way. NULL on failure.
+struct gpu_program *code_record(const struct code *code, struct gpu_device *device, struct error *error);
 
 #define MAX_LOWERING_KERNELS 8
 

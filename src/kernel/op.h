@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "ggml.h"
+
 // clang-format off
 #define OP_NAMES(X) \
     X(NONE) X(VIEW) X(RESHAPE) X(PERMUTE) X(TRANSPOSE) \
@@ -44,6 +46,9 @@ enum pooling { POOLING_MAX, POOLING_AVG };
 // As ggml_op_name spells it.
 const char *op_name(enum op op);
 enum op op_named(const char *name);
+// By the names that the running ggml gives its numbers. op_number is -1 for an op that it lacks.
+enum op tensor_op(const struct ggml_tensor *tensor);
+int op_number(enum op op);
 
 // Whether a tensor with this op computes nothing: a leaf or a view.
 static inline bool op_is_idle(enum op op) {

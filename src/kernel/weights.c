@@ -5,12 +5,9 @@
 #define GGML_COMMON_IMPL_C
 #include "ggml-common.h"
 #include "gpu/tables.h"
-#include "kernel/formats/list.h"
+#include "kernel/types.h"
 
 #define USUAL_RAW_WORDS 9
-
-#define FORMAT_TYPE(stem, type) GGML_TYPE_##type,
-static const enum ggml_type listed_types[] = {FORMATS(FORMAT_TYPE)};
 
 // iq1s_grid at half the size, as kernel/formats/ternary_grid.glsl reads it.
 static uint32_t ternary_grid[COUNT_OF(iq1s_grid)];
@@ -27,7 +24,7 @@ static void pack_ternary_grid(void) {
 static const struct {
     const void *data;
     size_t bytes;
-} grids[GGML_TYPE_COUNT] = {
+} grids[TYPE_UNLISTED] = {
     [GGML_TYPE_IQ1_S] = {ternary_grid, sizeof ternary_grid},
     [GGML_TYPE_IQ1_M] = {ternary_grid, sizeof ternary_grid},
     [GGML_TYPE_IQ2_XXS] = {iq2xxs_grid, sizeof iq2xxs_grid},
@@ -38,14 +35,15 @@ static const struct {
 };
 
 static bool find_codebook(struct builder *builder, struct format *format) {
-    if (!grids[format->type].data || !builder->target->device) {
+    const enum ggml_type listed = type_as_listed(format->type);
+    if (!grids[listed].data || !builder->target->device) {
         return true;
     }
     static pthread_once_t packed = PTHREAD_ONCE_INIT;
     pthread_once(&packed, pack_ternary_grid);
     struct error error = {0};
-    format->codebook = gpu_table_address(builder->target->device, grids[format->type].data,
-                                         grids[format->type].bytes, &error);
+    format->codebook = gpu_table_address(builder->target->device, grids[listed].data,
+                                         grids[listed].bytes, &error);
     return format->codebook != 0 || builder_decline(builder, "uploading the %s codebook failed: %s",
                                                     ggml_type_name(format->type), error.text);
 }
@@ -55,7 +53,7 @@ static bool has_blocks(enum ggml_type type) {
 }
 
 static uint32_t scale_span(enum ggml_type type) {
-    switch (type) {
+    switch (type_as_listed(type)) {
     case GGML_TYPE_Q1_0:
     case GGML_TYPE_Q2_0:
     case GGML_TYPE_Q4_0:
@@ -79,7 +77,7 @@ static uint32_t scale_span(enum ggml_type type) {
 }
 
 static uint32_t run_distance(enum ggml_type type) {
-    switch (type) {
+    switch (type_as_listed(type)) {
     case GGML_TYPE_Q2_K:
     case GGML_TYPE_Q3_K:
     case GGML_TYPE_Q4_K:
@@ -97,11 +95,8 @@ static bool blocks_are_aligned(const struct value *weights) {
 }
 
 bool weights_format(struct builder *builder, const struct value *weights, struct format *format) {
-    size_t index = 0;
-    while (index < COUNT_OF(listed_types) && listed_types[index] != weights->type) {
-        index++;
-    }
-    if (index == COUNT_OF(listed_types)) {
+    const int index = type_format_index(weights->type);
+    if (index < 0) {
         return builder_decline(builder, "weights of type %s are not implemented",
                                ggml_type_name(weights->type));
     }
@@ -112,23 +107,23 @@ bool weights_format(struct builder *builder, const struct value *weights, struct
         return builder_decline(builder, "a view of the weights cuts through their blocks");
     }
     *format = (struct format){weights->type,
-                              (int)index,
+                              index,
                               !has_blocks(weights->type),
                               scale_span(weights->type),
                               run_distance(weights->type),
-                              (uint32_t)grids[weights->type].bytes};
+                              (uint32_t)grids[type_as_listed(weights->type)].bytes};
     return find_codebook(builder, format);
 }
 
 uint32_t weights_unit_registers(const struct format *format) {
     // The words in a format's struct Raw, where they are more than usual.
-    static const uint8_t words[GGML_TYPE_COUNT] = {[GGML_TYPE_Q3_K] = 18,
+    static const uint8_t words[TYPE_UNLISTED] = {[GGML_TYPE_Q3_K] = 18,
                                                    [GGML_TYPE_Q5_K] = 12,
                                                    [GGML_TYPE_Q6_K] = 15,
                                                    [GGML_TYPE_Q8_0] = 11,
                                                    [GGML_TYPE_TQ1_0] = 13};
     return (uint32_t)(format->is_float ? ggml_row_size(format->type, 32) / 4
-                                       : max_u64(words[format->type], USUAL_RAW_WORDS));
+                                       : max_u64(words[type_as_listed(format->type)], USUAL_RAW_WORDS));
 }
 
 bool weights_rows_are_wide(const struct value *weights) {

@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "debug/dump.h"
-#include "ggml-backend-impl.h"
 #include "plugin/alloc_deps.h"
 #include "plugin/import.h"
+#include "plugin/layout.h"
 #include "runtime/prepare.h"
 
 // Buffers start at multiples of this, so that the high digits of an address tell its buffer.
@@ -15,10 +15,12 @@ static const struct range arena = {BUFFER_SPACING, ARENA_BYTES};
 struct described_device {
     struct ggml_backend_device ggml; // first, so that ggml's pointer is ours
     struct ggml_backend_reg registry;
-    struct ggml_backend_buffer_type buffer_type;
+    ggml_backend_buffer_type_t buffer_type;
+    struct words type_words;
     struct gpu_caps caps;
     struct target target;
     FILE *output;
+    struct json *json;
     struct kernel_list *list;
     struct executor *executor;
     uint64_t next_address;
@@ -29,7 +31,7 @@ static struct described_device *described(ggml_backend_dev_t device) {
 }
 
 static void *get_base(ggml_backend_buffer_t buffer) {
-    return buffer->context;
+    return buffer_context(buffer);
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
@@ -54,15 +56,15 @@ static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
 }
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
-    static const struct ggml_backend_buffer_i calls = {.get_base = get_base,
+    static const struct buffer_calls calls = {.get_base = get_base,
                                                        .memset_tensor = memset_tensor,
                                                        .set_tensor = set_tensor,
                                                        .get_tensor = get_tensor,
                                                        .clear = clear};
-    struct described_device *device = described(type->device);
+    struct described_device *device = described(ggml_backend_buft_get_device(type));
     void *base = (void *)(uintptr_t)device->next_address; // NOLINT(performance-no-int-to-ptr)
     device->next_address += round_up(bytes + 1, BUFFER_SPACING);
-    return ggml_backend_buffer_init(type, calls, base, bytes);
+    return buffer_create(type, &calls, base, bytes);
 }
 
 static size_t get_alignment(ggml_backend_buffer_type_t type) {
@@ -71,7 +73,7 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 }
 
 static size_t get_max_size(ggml_backend_buffer_type_t type) {
-    return described(type->device)->caps.packing.buffer_bytes;
+    return described(ggml_backend_buft_get_device(type))->caps.packing.buffer_bytes;
 }
 
 static const char *device_name(ggml_backend_dev_t device) {
@@ -84,7 +86,7 @@ static const char *device_description(ggml_backend_dev_t device) {
 }
 
 static const char *buffer_type_name(ggml_backend_buffer_type_t type) {
-    return device_name(type->device);
+    return device_name(ggml_backend_buft_get_device(type));
 }
 
 static const char *backend_name(ggml_backend_t backend) {
@@ -106,6 +108,9 @@ static enum ggml_status graph_compute(ggml_backend_t backend, struct ggml_cgraph
               compile(&plan, &graph, &device->target, options, &error);
     if (ok && device->output) {
         dump_plan(device->output, &plan, arena);
+    }
+    if (ok && device->json) {
+        dump_plan_as_json(device->json, &plan, arena);
     }
     ok = ok && (!device->list || kernel_list_add_plan(device->list, &plan, &device->target, &error));
     ok = ok && (!device->executor || prepare_graphs(device->executor, &graph, 1, NULL, &error));
@@ -163,20 +168,23 @@ static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *
 }
 
 static ggml_backend_buffer_type_t get_buffer_type(ggml_backend_dev_t device) {
-    return &described(device)->buffer_type;
+    return described(device)->buffer_type;
 }
 
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
-    return tensor_is_accepted(&(struct builder){&described(device)->target}, op);
+    return tensor_is_accepted(&(struct builder){&described(device)->target}, op, NULL);
 }
 
 static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t type) {
     return type == get_buffer_type(device);
 }
 
-ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *output) {
-    struct described_device *device = malloc(sizeof *device);
+ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, struct error *error) {
+    static const struct buffer_type_calls calls = {buffer_type_name, alloc_buffer, get_alignment, get_max_size};
+    const struct layout *layout = layout_find(error);
+    struct described_device *device = layout ? malloc(sizeof *device) : NULL;
     if (!device) {
+        error_set(error, "out of host memory");
         return NULL;
     }
     *device = (struct described_device){
@@ -190,17 +198,17 @@ ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *ou
                            .supports_op = supports_op,
                            .supports_buft = supports_buft},
                  .reg = &device->registry},
-        .registry = {.api_version = GGML_BACKEND_API_VERSION, .iface.get_name = registry_name},
-        .buffer_type = {.iface = {.get_name = buffer_type_name,
-                                  .alloc_buffer = alloc_buffer,
-                                  .get_alignment = get_alignment,
-                                  .get_max_size = get_max_size},
-                        .device = &device->ggml},
+        .registry = {.api_version = layout->api_version, .iface.get_name = registry_name},
         .caps = *caps,
         .target = {.caps = &device->caps, .scratch_limit = MAX_SCRATCH_BYTES},
-        .output = output,
         .next_address = arena.address + BUFFER_SPACING};
+    device->buffer_type = buffer_type_init(&device->type_words, &calls, &device->ggml);
     return &device->ggml;
+}
+
+void described_device_print_to(ggml_backend_dev_t device, FILE *output, struct json *json) {
+    described(device)->output = output;
+    described(device)->json = json;
 }
 
 void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list) {

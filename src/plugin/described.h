@@ -5,14 +5,17 @@
 
 #include <stdio.h>
 
+#include "base/json.h"
 #include "debug/kernel_list.h"
 #include "ggml-backend.h"
 #include "gpu/device.h"
 
 struct executor;
 
-// Each plan is printed to `output`, unless that is NULL. Returns NULL when out of memory.
-ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, FILE *output);
+// NULL on failure.
+ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, struct error *error);
+// Later plans are printed to whichever of the two is not NULL.
+void described_device_print_to(ggml_backend_dev_t device, FILE *output, struct json *json);
 // The kernels of later plans go into `list`, unless that is NULL.
 void described_device_list_into(ggml_backend_dev_t device, struct kernel_list *list);
 // The kernels of later graphs are made ready on the real device of `executor`.

@@ -1,6 +1,7 @@
 // ggml's device interface.
 #include <stdio.h>
 
+#include "abi/release.h"
 #include "base/log.h"
 #include "plugin/import.h"
 #include "plugin/modes.h"
@@ -60,26 +61,28 @@ static void get_props(ggml_backend_dev_t device, struct ggml_backend_dev_props *
 }
 
 static ggml_backend_buffer_type_t get_buffer_type(ggml_backend_dev_t device) {
-    return &device_of(device)->buffer_type;
+    return device_of(device)->buffer_type;
 }
 
 static ggml_backend_buffer_type_t get_host_buffer_type(ggml_backend_dev_t device) {
-    return &device_of(device)->host_buffer_type;
+    return device_of(device)->host_buffer_type;
 }
 
 static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct error *reason) {
     static atomic_bool warned_of[OP_COUNT];
     if (!atomic_exchange(&warned_of[tensor_op(node)], true)) {
-        log_line(LOG_WARNING,
-                 "%s '%s' is declined, and the CPU may ignore its mode and give a wrong result: %s",
-                 tensor_op_name(node), node->name, reason->text);
+        // A later ggml has ops and modes of its own, which its CPU backend knows.
+        log_line(LOG_WARNING, "%s '%s' is declined, and %s: %s", tensor_op_name(node), node->name,
+                 release_is_pinned() ? "the CPU may ignore its mode and give a wrong result"
+                                     : "is left to another backend",
+                 reason->text);
     }
 }
 
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
     const struct target target = device_dry_target(device_of(device)->gpu);
     struct builder builder = {&target};
-    if (tensor_is_accepted(&builder, op)) {
+    if (tensor_is_accepted(&builder, op, device_of(device)->gpu)) {
         return true;
     }
     log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, builder.reason.text);
@@ -137,6 +140,6 @@ void device_init(struct device *device, ggml_backend_reg_t registry, struct gpu_
     (void)snprintf(device->name, sizeof device->name, "Scoria%u", (unsigned)index);
     (void)snprintf(device->host_buffer_name, sizeof device->host_buffer_name, "Scoria%u_Host",
                    (unsigned)index);
-    buffer_type_init(device);
-    host_buffer_type_init(device);
+    device->buffer_type = buffer_type_init(&device->type_words[0], &device_buffer_type, &device->ggml);
+    device->host_buffer_type = buffer_type_init(&device->type_words[1], &host_buffer_type, &device->ggml);
 }

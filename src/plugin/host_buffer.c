@@ -33,7 +33,7 @@ struct gpu_span pinned_span(const struct gpu_device *gpu, const void *data, size
 static void free_buffer(ggml_backend_buffer_t buffer) {
     pthread_mutex_lock(&pinned_lock);
     struct pinned **link = &pinned_list;
-    while (gpu_buffer_mapping((*link)->memory) != buffer->context) {
+    while (gpu_buffer_mapping((*link)->memory) != buffer_context(buffer)) {
         link = &(*link)->next;
     }
     struct pinned *pinned = *link;
@@ -49,7 +49,7 @@ static ggml_backend_buffer_t alloc_pageable(size_t bytes) {
 
 // Pinning only makes transfers faster, so where it fails the buffer is pageable.
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
-    struct gpu_device *gpu = device_of(type->device)->gpu;
+    struct gpu_device *gpu = device_of_type(type)->gpu;
     if (gpu_device_caps(gpu)->kind == GPU_INTEGRATED && bytes > MOST_SHARED_PINNED_BYTES) {
         return alloc_pageable(bytes);
     }
@@ -69,13 +69,12 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
     pthread_mutex_unlock(&pinned_lock);
 
     ggml_backend_buffer_t buffer = ggml_backend_cpu_buffer_from_ptr(gpu_buffer_mapping(memory), bytes);
-    buffer->buft = type;
-    buffer->iface.free_buffer = free_buffer;
+    buffer_adopt(buffer, type, free_buffer);
     return buffer;
 }
 
 static const char *get_name(ggml_backend_buffer_type_t type) {
-    return device_of(type->device)->host_buffer_name;
+    return device_of_type(type)->host_buffer_name;
 }
 
 static size_t get_alignment(ggml_backend_buffer_type_t type) {
@@ -85,7 +84,7 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
 
 // So that weights beyond one allocation are pinned in parts.
 static size_t get_max_size(ggml_backend_buffer_type_t type) {
-    return ggml_backend_buft_get_max_size(&device_of(type->device)->buffer_type);
+    return ggml_backend_buft_get_max_size(device_of_type(type)->buffer_type);
 }
 
 static bool is_host(ggml_backend_buffer_type_t type) {
@@ -93,11 +92,4 @@ static bool is_host(ggml_backend_buffer_type_t type) {
     return true;
 }
 
-void host_buffer_type_init(struct device *device) {
-    device->host_buffer_type = (struct ggml_backend_buffer_type){.iface = {.get_name = get_name,
-                                                                           .alloc_buffer = alloc_buffer,
-                                                                           .get_alignment = get_alignment,
-                                                                           .get_max_size = get_max_size,
-                                                                           .is_host = is_host},
-                                                                 .device = &device->ggml};
-}
+const struct buffer_type_calls host_buffer_type = {get_name, alloc_buffer, get_alignment, get_max_size, is_host};

@@ -1,26 +1,13 @@
 #include "plugin/import.h"
 
-#include "kernel/activation.h"
+#include "abi/release.h"
 #include "plugin/modes.h"
 #include "plugin/plugin.h"
 #include "plugin/tensor_map.h"
+#include "runtime/meaning.h"
 
 _Static_assert(NODE_SOURCES == GGML_MAX_SRC && NODE_WORDS * sizeof(int32_t) == GGML_MAX_OP_PARAMS,
                "a ggml node has another number of sources or op_params");
-
-// A function that ggml knows and these tables lack gets 0.
-#define UNARY(name) [GGML_UNARY_OP_##name] = (1 + ACTIVATION_##name)
-static const int32_t unary_functions[GGML_UNARY_OP_COUNT] = {
-    UNARY(ABS),         UNARY(SGN),     UNARY(NEG),   UNARY(STEP),       UNARY(TANH),     UNARY(ELU),
-    UNARY(RELU),        UNARY(SIGMOID), UNARY(GELU),  UNARY(GELU_QUICK), UNARY(SILU),     UNARY(HARDSWISH),
-    UNARY(HARDSIGMOID), UNARY(EXP),     UNARY(EXPM1), UNARY(SOFTPLUS),   UNARY(GELU_ERF), UNARY(XIELU),
-    UNARY(FLOOR),       UNARY(CEIL),    UNARY(ROUND), UNARY(TRUNC),
-};
-
-#define GLU(name) [GGML_GLU_OP_##name] = (1 + GLU_##name)
-static const int32_t glu_variants[GGML_GLU_OP_COUNT] = {
-    GLU(REGLU), GLU(GEGLU), GLU(SWIGLU), GLU(SWIGLU_OAI), GLU(GEGLU_ERF), GLU(GEGLU_QUICK), GLU(SWIGLU_CLAMP),
-};
 
 bool tensor_runs(const struct ggml_tensor *node) {
     return node->flags & GGML_TENSOR_FLAG_COMPUTE && !op_is_idle(tensor_op(node)) && !ggml_is_empty(node);
@@ -32,14 +19,7 @@ static struct node node_of(const struct ggml_tensor *tensor) {
                         .name = tensor->name,
                         .description = tensor_op_name(tensor),
                         .tensor = tensor};
-    memcpy(node.words, tensor->op_params, sizeof node.words);
-    if (node.op == OP_UNARY || node.op == OP_GLU) {
-        node.words[0] = (node.op == OP_UNARY ? unary_functions : glu_variants)[node.words[0]] - 1;
-        node.op = node.words[0] < 0 ? OP_UNKNOWN : node.op;
-    }
-    if (SCORIA_HOST_API == 2 && node.op == OP_DSV4_HC_PRE) { // it has no scale there
-        memcpy(&node.words[0], &(float){1}, sizeof(float));
-    }
+    modes_translate(tensor, &node);
     return node;
 }
 
@@ -57,7 +37,12 @@ static const struct ggml_tensor *source_of(const struct ggml_tensor *tensor, int
     return tensor->src[slot] == tensor ? NULL : tensor->src[slot];
 }
 
-bool tensor_is_accepted(struct builder *builder, const struct ggml_tensor *tensor) {
+static bool means_the_same(struct gpu_device *device, const struct node *node, struct error *reason) {
+    return !device || release_is_pinned() || meaning_holds(device, node, modes_hash(node), reason);
+}
+
+bool tensor_is_accepted(struct builder *builder, const struct ggml_tensor *tensor,
+                        struct gpu_device *device) {
     const enum op op = tensor_op(tensor);
     if (op_is_idle(op) || (ggml_is_empty(tensor) && table_find_op(op))) {
         return true;
@@ -75,12 +60,18 @@ bool tensor_is_accepted(struct builder *builder, const struct ggml_tensor *tenso
             node.sources[slot] = &sources[slot];
         }
     }
-    return lower_node(builder, &node);
+    if (!lower_node(builder, &node)) {
+        return false;
+    }
+    const bool is_same = means_the_same(device, &node, &builder->reason);
+    // These are a fork's modes. A CPU backend that computes them otherwise is ignoring them.
+    builder->has_unknown_mode = !is_same && op == OP_GATED_DELTA_NET && (node.sources[6] || node.sources[7]);
+    return is_same;
 }
 
 struct importer {
     struct graph *graph;
-    const struct gpu_device *device;
+    struct gpu_device *device;
     struct tensor_map tensors;
 };
 
@@ -137,7 +128,8 @@ static bool add_node(struct importer *importer, const struct ggml_tensor *tensor
                              node->description, node->name, operand->name);
         }
     }
-    return true;
+    return means_the_same(importer->device, node, &reason) ||
+           error_set(error, "%s '%s' is declined: %s", node->description, node->name, reason.text);
 }
 
 static void let_escape(struct importer *importer, const struct ggml_tensor *tensor) {
@@ -188,7 +180,7 @@ static int count_uses(struct importer *importer, const struct ggml_cgraph *sourc
 }
 
 bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bool has_sequel,
-                       const struct gpu_device *device, struct error *error) {
+                       struct gpu_device *device, struct error *error) {
     struct importer importer = {graph, device};
     int node_count = 0;
     *graph = (struct graph){0};
@@ -205,7 +197,7 @@ bool graph_import_part(struct graph *graph, const struct ggml_cgraph *source, bo
     return (ok && graph_link(graph)) || error_set(error, "out of host memory");
 }
 
-bool graph_import(struct graph *graph, const struct ggml_cgraph *source, const struct gpu_device *device,
+bool graph_import(struct graph *graph, const struct ggml_cgraph *source, struct gpu_device *device,
                   struct error *error) {
     return graph_import_part(graph, source, false, device, error);
 }

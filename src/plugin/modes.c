@@ -2,19 +2,11 @@
 
 #include <pthread.h>
 
-// llama.cpp v0.4.0 lacks attention's list of cache rows, and HC_PRE's scale and gates.
-#if SCORIA_HOST_API == 3
-#define HAS_NEWER_MODES 1
-#define IS_SAME(ours, name) ((long)PRECISION_##ours == (long)GGML_PREC_##name)
-_Static_assert(IS_SAME(DEFAULT, UNDEFINED) && IS_SAME(F32, F32) && IS_SAME(BF16, BF16) && IS_SAME(F16, F16) &&
-                   IS_SAME(Q8, Q8) && IS_SAME(Q4, Q4),
-               "ggml has renumbered its precisions");
-#elif SCORIA_HOST_API == 2
-#define HAS_NEWER_MODES 0
-#else
-#error "Scoria knows ggml's backend API 2 and 3, and this llama.cpp has another; use v0.9.0"
-#endif
+#include "abi/names.h"
+#include "abi/release.h"
+#include "kernel/activation.h"
 
+_Static_assert((long)PRECISION_F32 == (long)GGML_PREC_F32, "ggml has renumbered its precisions");
 _Static_assert((unsigned)POOLING_MAX == GGML_OP_POOL_MAX && (unsigned)POOLING_AVG == GGML_OP_POOL_AVG,
                "ggml has renumbered its poolings");
 
@@ -47,13 +39,13 @@ struct op_modes {
 #define CUSTOM_WORDS 6 // a function, a number of tasks and a pointer
 
 // clang-format off
-static const struct op_modes modes[OP_COUNT] = {
+static struct op_modes modes[OP_COUNT] = {
     OP(DUP, 1) OP(CONT, 1) OP(CPY, 2) OP(REPEAT, 1) OP(REPEAT_BACK, 1) OP(CONCAT, 2, 1, {{0, BELOW(GGML_MAX_DIMS)}})
     OP(ADD, 2) OP(ADD1, 2) OP(ADD_ID, 3) OP(SUB, 2) OP(MUL, 2) OP(DIV, 2)
     OP(SQR, 1) OP(SQRT, 1) OP(LOG, 1) OP(SIN, 1) OP(COS, 1)
     OP(SCALE, 1, 2) OP(CLAMP, 1, 2) OP(LEAKY_RELU, 1, 1) OP(FILL, 1, 1) OP(SILU_BACK, 2)
-    OP(UNARY, 1, 5, {{0, BELOW(GGML_UNARY_OP_COUNT)}})
-    OP(GLU, 2, 4, {{0, BELOW(GGML_GLU_OP_COUNT)}, {1, BELOW(2)}})
+    OP(UNARY, 1, 5)
+    OP(GLU, 2, 4, {{1, BELOW(2)}})
     OP(ACC, 2, 5, {{4, BELOW(2)}}) OP(SET, 2, 5, {{4, BELOW(2)}})
     OP(SUM, 1) OP(SUM_ROWS, 1) OP(CUMSUM, 1) OP(MEAN, 1) OP(ARGMAX, 1) OP(COUNT_EQUAL, 2)
     OP(NORM, 1, 1) OP(RMS_NORM, 1, 1) OP(RMS_NORM_BACK, 2, 1) OP(GROUP_NORM, 1, 2) OP(L2_NORM, 1, 1)
@@ -72,10 +64,10 @@ static const struct op_modes modes[OP_COUNT] = {
     OP(UPSCALE, 1, 1, {{0, BELOW(GGML_SCALE_MODE_COUNT), SCALE_FLAGS}})
     OP(PAD, 1, 9, {{8, BELOW(2)}}) OP(PAD_REFLECT_1D, 1, 2) OP(ROLL, 1, 4) OP(ARANGE, 0, 3) OP(TIMESTEP_EMBEDDING, 1, 2)
     OP(ARGSORT, 1, 1, {{0, BELOW(2)}}) OP(TOP_K, 1) OP(TOP_K_MASK, 5)
-    OP(FLASH_ATTN_EXT, 5 + HAS_NEWER_MODES, 5) OP(FLASH_ATTN_BACK, 4, 1) OP(LIGHTNING_INDEXER, 4)
+    OP(FLASH_ATTN_EXT, 6, 5) OP(FLASH_ATTN_BACK, 4, 1) OP(LIGHTNING_INDEXER, 4)
     OP(SSM_CONV, 2) OP(SSM_SCAN, 7, 1) OP(RWKV_WKV6, 6) OP(RWKV_WKV7, 7) OP(GATED_LINEAR_ATTN, 5, 1)
     OP(GATED_DELTA_NET, 9, 2, {{1, BELOW(2)}}) // with raw gates and rows mode, which cpu_compute knows
-    OP(DSV4_HC_COMB, 3, 2) OP(DSV4_HC_PRE, 2, 2 * HAS_NEWER_MODES, {{1, BELOW(2)}}) OP(DSV4_HC_POST, 4)
+    OP(DSV4_HC_COMB, 3, 2) OP(DSV4_HC_PRE, 2, 2, {{1, BELOW(2)}}) OP(DSV4_HC_POST, 4)
     OP(WIN_PART, 1, 3) OP(WIN_UNPART, 1, 1) OP(GET_REL_POS, 1) OP(ADD_REL_POS, 3, 1)
     OP(MAP_CUSTOM1, 1, CUSTOM_WORDS) OP(MAP_CUSTOM2, 2, CUSTOM_WORDS) OP(MAP_CUSTOM3, 3, CUSTOM_WORDS)
     OP(CUSTOM, GGML_MAX_SRC, CUSTOM_WORDS)
@@ -83,30 +75,70 @@ static const struct op_modes modes[OP_COUNT] = {
 };
 // clang-format on
 
-static enum op ops[GGML_OP_COUNT];
+struct function {
+    const char *name;
+    uint8_t number;
+};
 
-static void match_op_names(void) {
-    for (int op = 0; op < GGML_OP_COUNT; op++) {
-        ops[op] = op_named(ggml_op_name((enum ggml_op)op));
+#define UNARY(name) {#name, ACTIVATION_##name}
+static const struct function unary_functions[] = {
+    UNARY(ABS),         UNARY(SGN),     UNARY(NEG),   UNARY(STEP),       UNARY(TANH),     UNARY(ELU),
+    UNARY(RELU),        UNARY(SIGMOID), UNARY(GELU),  UNARY(GELU_QUICK), UNARY(SILU),     UNARY(HARDSWISH),
+    UNARY(HARDSIGMOID), UNARY(EXP),     UNARY(EXPM1), UNARY(SOFTPLUS),   UNARY(GELU_ERF), UNARY(XIELU),
+    UNARY(FLOOR),       UNARY(CEIL),    UNARY(ROUND), UNARY(TRUNC),
+};
+
+#define GLU(name) {#name, GLU_##name}
+static const struct function glu_functions[] = {
+    GLU(REGLU), GLU(GEGLU), GLU(SWIGLU), GLU(SWIGLU_OAI), GLU(GEGLU_ERF), GLU(GEGLU_QUICK), GLU(SWIGLU_CLAMP),
+};
+
+// By ggml's numbers: UNARY's, then GLU's.
+static const struct function *functions[2][NAMES_MAX_COUNT];
+
+static void match_functions(enum name_table table, const struct function *known, size_t count) {
+    for (const struct function *function = known; function < known + count; function++) {
+        const int number = names_find(table, function->name);
+        if (number >= 0) {
+            functions[table == NAMES_OF_GLU_OPS][number] = function;
+        }
     }
 }
 
-enum op tensor_op(const struct ggml_tensor *tensor) {
-    static pthread_once_t matched = PTHREAD_ONCE_INIT;
-    pthread_once(&matched, match_op_names);
-    return (unsigned)tensor->op < GGML_OP_COUNT ? ops[tensor->op] : OP_UNKNOWN;
+// A mode exists where the function that builds it does. Without gates, HC_PRE has no scale either.
+static void fit_to_release(void) {
+    match_functions(NAMES_OF_UNARY_OPS, unary_functions, COUNT_OF(unary_functions));
+    match_functions(NAMES_OF_GLU_OPS, glu_functions, COUNT_OF(glu_functions));
+    modes[OP_FLASH_ATTN_EXT].sources -= !release_function("ggml_flash_attn_ext_rows");
+    if (!release_function("ggml_dsv4_hc_pre_gated")) {
+        modes[OP_DSV4_HC_PRE].words = 0;
+    }
+}
+
+static const struct op_modes *modes_of(enum op op) {
+    static pthread_once_t fitted = PTHREAD_ONCE_INIT;
+    pthread_once(&fitted, fit_to_release);
+    return &modes[op];
+}
+
+static bool has_function(enum op op) {
+    return op == OP_UNARY || op == OP_GLU;
+}
+
+// NULL for any other op, and for a function that Scoria does not know.
+static const struct function *function_of(const struct ggml_tensor *tensor, enum op op) {
+    const uint32_t number = (uint32_t)tensor->op_params[0];
+    return has_function(op) && modes_of(op) && number < NAMES_MAX_COUNT ? functions[op == OP_GLU][number] : NULL;
 }
 
 const char *tensor_op_name(const struct ggml_tensor *tensor) {
     const enum op op = tensor_op(tensor);
-    const uint32_t mode = (uint32_t)tensor->op_params[0];
-    const bool has_named_mode =
-        (op == OP_UNARY && mode < GGML_UNARY_OP_COUNT) || (op == OP_GLU && mode < GGML_GLU_OP_COUNT);
-    return has_named_mode ? ggml_op_desc(tensor) : op_name(op);
+    const struct function *function = function_of(tensor, op);
+    return function ? function->name : op_name(op);
 }
 
 static bool check_type(const struct ggml_tensor *tensor, struct error *reason) {
-    return !tensor || ((unsigned)tensor->type < GGML_TYPE_COUNT && ggml_type_size(tensor->type) > 0) ||
+    return !tensor || (names_at(NAMES_OF_TYPES, (int)tensor->type) && ggml_type_size(tensor->type) > 0) ||
            error_set(reason, "tensor type %d is unknown", (int)tensor->type);
 }
 
@@ -121,13 +153,17 @@ static bool check_sources(const struct ggml_tensor *node, const struct op_modes 
     return ok;
 }
 
+static bool decline_word(const struct ggml_tensor *node, int word, struct error *reason) {
+    return error_set(reason, "op_params word %d is %d, which selects a mode that is unknown", word,
+                     (int)node->op_params[word]);
+}
+
 static bool check_words(const struct ggml_tensor *node, const struct op_modes *op, struct error *reason) {
     for (const struct enumerated_word *word = op->enumerated; word < op->enumerated + MAX_ENUMERATED;
          word++) {
         const uint32_t value = (uint32_t)node->op_params[word->word] & ~word->flags;
         if (word->values && (value >= 64 || !(word->values & BIT(value)))) {
-            return error_set(reason, "op_params word %d is %d, which selects a mode that is unknown",
-                             word->word, (int)node->op_params[word->word]);
+            return decline_word(node, word->word, reason);
         }
     }
     for (int word = op->words; word < (int)COUNT_OF(node->op_params); word++) {
@@ -139,11 +175,50 @@ static bool check_words(const struct ggml_tensor *node, const struct op_modes *o
 }
 
 bool modes_check(const struct ggml_tensor *node, struct error *reason) {
-    const struct op_modes *op = &modes[tensor_op(node)];
-    return op->is_defined ? check_sources(node, op, reason) && check_words(node, op, reason)
-                          : error_set(reason, "op %d is unknown", (int)node->op);
+    const enum op op = tensor_op(node);
+    const struct op_modes *defined = modes_of(op);
+    if (!defined->is_defined) {
+        return error_set(reason, "op %d is unknown", (int)node->op);
+    }
+    return check_sources(node, defined, reason) &&
+           (!has_function(op) || function_of(node, op) || decline_word(node, 0, reason)) &&
+           check_words(node, defined, reason);
 }
 
 bool modes_has_parameters(enum op op) {
-    return modes[op].words > 0;
+    return modes_of(op)->words > 0;
+}
+
+void modes_translate(const struct ggml_tensor *tensor, struct node *node) {
+    memcpy(node->words, tensor->op_params, sizeof node->words);
+    if (has_function(node->op)) {
+        node->words[0] = function_of(tensor, node->op)->number;
+    } else if (node->op == OP_DSV4_HC_PRE && !modes_has_parameters(node->op)) {
+        memcpy(&node->words[0], &(float){1}, sizeof(float));
+    }
+}
+
+// A size or a factor counts only as 0, 1 or anything else.
+static uint64_t class_of(int32_t word) {
+    float factor = 0;
+    memcpy(&factor, &word, sizeof factor);
+    return word == 0 ? 0 : word == 1 || factor == 1 ? 1 : 2;
+}
+
+uint64_t modes_hash(const struct node *node) {
+    const struct op_modes *defined = modes_of(node->op);
+    uint64_t shape = 0, hash = hash_mix(0, node->op);
+    for (int word = 0; word < defined->words; word++) {
+        shape = 3 * shape + class_of(node->words[word]);
+    }
+    for (int slot = 0; slot < defined->sources; slot++) {
+        shape = 2 * shape + (node->sources[slot] != NULL);
+    }
+    for (int i = 0; i < MAX_ENUMERATED && defined->enumerated[i].values; i++) {
+        hash = hash_mix(hash, (uint32_t)node->words[defined->enumerated[i].word]);
+    }
+    // Only the gates' shape tells KDA from the plain delta net, and Mamba from Mamba-2.
+    const bool is_gated = (node->op == OP_GATED_DELTA_NET || node->op == OP_SSM_SCAN) && node->sources[3];
+    const uint64_t form = has_function(node->op) ? (uint64_t)node->words[0] : is_gated && node->sources[3]->ne[0] > 1;
+    return hash_mix(hash_mix(hash, form), shape);
 }

@@ -3,10 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "ggml.h"
-#include "kernel/op.h"
+#include "kernel/node.h"
 
-enum op tensor_op(const struct ggml_tensor *tensor);
 // As ggml_op_desc, which reads past its tables for an op or a mode that ggml does not know.
 const char *tensor_op_name(const struct ggml_tensor *tensor);
 
@@ -14,3 +12,7 @@ const char *tensor_op_name(const struct ggml_tensor *tensor);
 bool modes_check(const struct ggml_tensor *node, struct error *reason);
 // Whether ggml defines any op_params word for the op.
 bool modes_has_parameters(enum op op);
+// Sets the words of a node whose tensor has passed modes_check.
+void modes_translate(const struct ggml_tensor *tensor, struct node *node);
+// Equal for nodes that compute the same function, whatever their sizes and types.
+uint64_t modes_hash(const struct node *node);

@@ -4,13 +4,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "ggml-backend-impl.h"
 #include "gpu/queue.h"
+#include "plugin/layout.h"
 
 // A ggml device.
 struct device {
     struct ggml_backend_device ggml; // first, so that ggml's pointer is ours
-    struct ggml_backend_buffer_type buffer_type, host_buffer_type;
+    ggml_backend_buffer_type_t buffer_type, host_buffer_type;
+    struct words type_words[2]; // of those two
     struct gpu_device *gpu;
     char name[20], host_buffer_name[24];
     // The graph that is being allocated only updates state, as a K-shift does. If its buffer does not fit,
@@ -23,6 +24,10 @@ static inline struct device *device_of(ggml_backend_dev_t device) {
     return (struct device *)device;
 }
 
+static inline struct device *device_of_type(ggml_backend_buffer_type_t type) {
+    return device_of(ggml_backend_buft_get_device(type));
+}
+
 struct event {
     struct ggml_backend_event ggml;
     gpu_timeline_value timeline_value; // of the work before its last recording; 0 if there was none
@@ -32,7 +37,7 @@ static inline struct event *event_of(ggml_backend_event_t event) {
     return (struct event *)event;
 }
 
-// registry.c: the entry point. NULL if the host's ggml is not the one that this was built for.
+// registry.c: the entry points. NULL and 0 if Scoria has no device to offer in this program.
 OS_EXPORT ggml_backend_reg_t ggml_backend_init(void);
 OS_EXPORT int ggml_backend_score(void);
 
@@ -45,7 +50,7 @@ void device_stop_if_failed(ggml_backend_dev_t device);
 bool offload_op(ggml_backend_dev_t device, const struct ggml_tensor *node);
 
 // buffer.c
-void buffer_type_init(struct device *device);
+extern const struct buffer_type_calls device_buffer_type;
 static inline ggml_backend_buffer_t tensor_buffer(const struct ggml_tensor *tensor) {
     return tensor->view_src ? tensor->view_src->buffer : tensor->buffer;
 }
@@ -56,7 +61,7 @@ bool tensor_copy_within(ggml_backend_dev_t device, const struct ggml_tensor *sou
                         struct ggml_tensor *target);
 
 // host_buffer.c
-void host_buffer_type_init(struct device *device);
+extern const struct buffer_type_calls host_buffer_type;
 // The span has no buffer unless the bytes are pinned for this GPU.
 struct gpu_span pinned_span(const struct gpu_device *gpu, const void *data, size_t bytes);
 

@@ -1,17 +1,21 @@
-// The plug-in's entry point: checks the host, and lists the devices.
+// The plug-in's entry points: they find the program's ggml, check it, and list the devices.
 #include <stdio.h>
 #include <string.h>
 
+#include "abi/release.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "ggml-impl.h"
 #include "plugin/all_reduce.h"
+#include "plugin/launch.h"
 #include "plugin/plugin.h"
+#include "plugin/used_kernels.h"
 #include "select/selector.h"
 
 static struct ggml_backend_reg registry;
 static struct device devices[SETTINGS_MAX_DEVICES];
 static size_t device_count;
-static bool host_matches;
+static const void *_Atomic caller; // an address in the code that is loading the plug-in
 
 static void log_through_ggml(enum log_level level, const char *line) {
     static const enum ggml_log_level levels[] = {[LOG_DEBUG] = GGML_LOG_LEVEL_DEBUG,
@@ -21,22 +25,32 @@ static void log_through_ggml(enum log_level level, const char *line) {
     ggml_log_internal(levels[level], "scoria: %s\n", line);
 }
 
-// The op numbers and structs of ggml change between releases, and its loader checks neither. Releases in
-// development share a version, so the last op's name is compared as well.
-static bool check_host(void) {
-    const char *remedy =
-        "rebuild Scoria against that llama.cpp with: make LLAMA_CPP_SOURCE=/path/to/llama.cpp";
-    if (strcmp(ggml_version(), SCORIA_GGML_VERSION) != 0) {
-        log_line(LOG_ERROR, "built for ggml %s, but this program has ggml %s; %s", SCORIA_GGML_VERSION,
-                 ggml_version(), remedy);
-        return false;
+// The caller is in libggml, or whatever that is called here. On Windows it does not lead to ggml-base.
+static const struct layout *open_ggml(void) {
+    struct error cause = {0};
+    struct library *libraries[] = {library_of_program(), library_at(caller), library_loaded(OS_LIBRARY("ggml-base"))};
+    const struct layout *layout = release_open(libraries, COUNT_OF(libraries), &cause) ? layout_find(&cause) : NULL;
+    if (!layout) {
+        log_line(LOG_ERROR,
+                 "cannot run in this program: %s. Use llama.cpp " RELEASE_OLDEST " to " RELEASE_NEWEST
+                 " with shared libraries, or for a later one update Scoria or build it with: "
+                 "make plugin LLAMA_CPP_SOURCE=/path/to/llama.cpp",
+                 cause.text);
     }
-    if (strcmp(ggml_op_name(GGML_OP_GLU), "GLU") != 0) {
-        log_line(LOG_ERROR, "built for ggml %s, and this program's ggml %s numbers its ops differently; %s",
-                 SCORIA_GGML_VERSION, ggml_version(), remedy);
-        return false;
-    }
-    return true;
+    return layout;
+}
+
+// Whether this copy has a name under which ggml finds it beside a program.
+static bool is_drop_in(char own[OS_PATH_BYTES]) {
+    return library_path(&registry, own) && text_starts_with(path_name(own), OS_LIBRARY_START "ggml-vulkan-");
+}
+
+// Such a copy gives way to another that the user names.
+static bool is_overruled(void) {
+    char own[OS_PATH_BYTES], own_file[OS_PATH_BYTES], named[OS_PATH_BYTES], named_file[OS_PATH_BYTES];
+    return is_drop_in(own) && os_absolute_path(own, own_file) && os_path_variable("GGML_BACKEND_PATH", named) &&
+           os_absolute_path(named, named_file) && strstr(path_name(named), "scoria") &&
+           strcmp(named_file, own_file) != 0;
 }
 
 // The instance lives as long as the process: ggml never closes a backend, and buffers may outlive any owner.
@@ -50,6 +64,7 @@ static void find_devices(void) {
                    : NULL;
     device_count = instance ? gpu_instance_select(instance, selected, &error) : 0;
     if (device_count == 0) {
+        log_set_sink(launch_is_watching() ? NULL : log_through_ggml); // the program is about to end
         log_line(LOG_WARNING, "no usable device: %s", error.text);
         return;
     }
@@ -81,28 +96,76 @@ static void *get_proc_address(ggml_backend_reg_t self, const char *name) {
     return strcmp(name, "ggml_backend_comm_init") == 0               ? (void *)communicator_create
            : strcmp(name, "ggml_backend_comm_allreduce_tensor") == 0 ? (void *)communicator_all_reduce
            : strcmp(name, "ggml_backend_comm_free") == 0             ? (void *)communicator_destroy
+           : strcmp(name, USED_KERNELS_FUNCTION) == 0 ? (void *)used_kernels
                                                                      : NULL;
 }
 
+// ggml closes a library between asking for its score and loading it, so the plug-in holds itself open.
 static void start(void) {
-    host_matches = check_host();
-    if (host_matches) {
+    if (!library_at(&registry) || is_overruled()) {
+        return;
+    }
+    const struct layout *layout = open_ggml();
+    if (layout) {
         log_set_sink(log_through_ggml);
-        registry = (struct ggml_backend_reg){.api_version = GGML_BACKEND_API_VERSION,
+        registry = (struct ggml_backend_reg){.api_version = layout->api_version,
                                              .iface = {.get_name = get_name,
                                                        .get_device_count = get_device_count,
                                                        .get_device = get_device,
                                                        .get_proc_address = get_proc_address}};
         find_devices();
     }
+    if (device_count == 0) {
+        launch_report_failure();
+    }
 }
 
-int ggml_backend_score(void) {
+static bool has_devices(const void *return_address) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    caller = return_address;
     pthread_once(&once, start);
-    return host_matches;
+    return device_count > 0;
+}
+
+static bool has_gpu(ggml_backend_reg_t other) {
+    bool found = false;
+    for (size_t i = 0; i < ggml_backend_reg_dev_count(other); i++) {
+        const enum ggml_backend_dev_type type = ggml_backend_dev_type(ggml_backend_reg_dev_get(other, i));
+        found |= type == GGML_BACKEND_DEVICE_TYPE_GPU || type == GGML_BACKEND_DEVICE_TYPE_IGPU;
+    }
+    return found;
+}
+
+// Of two backends for one GPU, a program that names no device takes the first. So the others go to the end of
+// ggml's list, where they can still be named.
+static void go_first(void) {
+    const size_t earlier = ggml_backend_reg_count();
+    ggml_backend_register(&registry);
+    for (size_t i = 0, place = 0; i < earlier; i++) {
+        ggml_backend_reg_t other = ggml_backend_reg_get(place);
+        if (other != &registry && has_gpu(other) && library_at((const void *)other->iface.get_name)) {
+            ggml_backend_unload(other); // its library stays, since library_at has it open too
+            ggml_backend_register(other);
+        } else {
+            place++;
+        }
+    }
+}
+
+// Under a name that starts with ggml-vulkan-, any score above 0 takes the place of ggml-vulkan, and 0 leaves
+// that to do the work.
+int ggml_backend_score(void) {
+    return has_devices(__builtin_return_address(0));
 }
 
 ggml_backend_reg_t ggml_backend_init(void) {
-    return ggml_backend_score() ? &registry : NULL;
+    if (!has_devices(__builtin_return_address(0))) {
+        return NULL;
+    }
+    launch_report_loading();
+    char own[OS_PATH_BYTES];
+    if (launch_is_watching() || is_drop_in(own)) {
+        go_first();
+    }
+    return &registry;
 }

@@ -10,6 +10,7 @@
 #include "plugin/parts.h"
 #include "plugin/plugin.h"
 #include "plugin/signature.h"
+#include "plugin/used_kernels.h"
 #include "runtime/fallback.h"
 
 struct recorded_graph {
@@ -87,6 +88,7 @@ static struct recorded_graph *record_plan(struct stream *stream, const struct pl
     }
     *recorded = (struct recorded_graph){{signature, program, plan->step_count},
                                         .profile = timed ? profile_create(plan) : NULL};
+    used_kernels_add(plan);
     replay_add(&stream->executor.recordings, &recorded->recording);
     return recorded;
 }
@@ -163,11 +165,11 @@ static bool run_on_cpu(struct stream *stream, const struct ggml_tensor *node, co
 }
 
 // The number of nodes if there is none. Otherwise `declined` says why.
-static int next_declined(const struct target *target, const struct ggml_cgraph *graph, int node,
-                         struct builder *declined) {
+static int next_declined(const struct stream *stream, const struct target *target,
+                         const struct ggml_cgraph *graph, int node, struct builder *declined) {
     for (; node < graph->n_nodes; node++) {
         *declined = (struct builder){target};
-        if (tensor_runs(graph->nodes[node]) && !tensor_is_accepted(declined, graph->nodes[node])) {
+        if (tensor_runs(graph->nodes[node]) && !tensor_is_accepted(declined, graph->nodes[node], gpu_of(stream))) {
             break;
         }
     }
@@ -193,13 +195,13 @@ static bool run_anywhere(struct stream *stream, const struct ggml_cgraph *graph,
     }
     const struct target target = device_dry_target(gpu_of(stream));
     struct builder declined;
-    if (next_declined(&target, graph, 0, &declined) == graph->n_nodes) {
+    if (next_declined(stream, &target, graph, 0, &declined) == graph->n_nodes) {
         return false;
     }
     *error = (struct error){0};
     bool ok = true;
     for (int first = 0, end = 0; ok && first < graph->n_nodes; first = end + 1) {
-        end = next_declined(&target, graph, first, &declined);
+        end = next_declined(stream, &target, graph, first, &declined);
         const struct ggml_cgraph part = part_of(graph, first, end);
         ok = (end == first || run_anywhere(stream, &part, false, error)) &&
              (end == graph->n_nodes || run_on_cpu(stream, graph->nodes[end], &declined, error));

@@ -63,17 +63,8 @@ static bool record(struct group_test *test, struct error *error) {
     if (!emit_at(test, gpu_buffer_range(test->memory).address, error)) {
         return false;
     }
-    const size_t count = test->code.dispatch_count, bytes = test->host.memory.bytes;
-    struct gpu_launch *launches = malloc(count * sizeof *launches);
-    test->host.before = malloc(3 * bytes);
-    if (launches && test->host.before) {
-        test->host.expected = test->host.before + bytes;
-        test->host.actual = test->host.expected + bytes;
-        code_list_launches(&test->code, 0, count, launches);
-        test->program = gpu_program_create(test->target.device, launches, count, false, error);
-    }
-    free(launches);
-    return test->program || error_set(error, "out of host memory");
+    test->program = code_record(&test->code, test->target.device, error);
+    return test->program && (node_case_allocate(&test->host) || error_set(error, "out of host memory"));
 }
 
 static bool run_once(struct group_test *test, uint64_t seed, struct error *fault, struct error *error) {

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "abi/release.h"
 #include "base/log.h"
 #include "select/internal.h"
 #include "select/tuning_cache.h"
@@ -13,9 +14,10 @@ uint64_t verdict_id(const struct gpu_kernel *kernel, uint64_t modes) {
     return hash_mix(gpu_kernel_hash(hash_mix(0, (uintptr_t)kernel->shader), kernel), modes) | 1;
 }
 
+// A reference takes its weights and some ops from ggml, so a pass holds only for the ggml that it was in.
 static const char *kernel_key(const struct gpu_kernel *kernel, uint64_t modes, char key[TUNING_KEY_BYTES]) {
     (void)snprintf(key, TUNING_KEY_BYTES, "self-test:%s:%016" PRIx64 ":%" PRIx64, kernel->shader->name,
-                   gpu_kernel_hash(0, kernel), modes);
+                   gpu_kernel_hash(release_identity(), kernel), modes);
     return key;
 }
 

@@ -1,6 +1,6 @@
 # Scoria with the fault that PLANTED_FAULT names, as a plug-in and inside a program.
 add_library(planted-faults OBJECT planted_faults.c)
-target_link_libraries(planted-faults PUBLIC scoria-core)
+target_link_libraries(planted-faults PUBLIC scoria-core host::ggml)
 target_link_options(planted-faults INTERFACE LINKER:--wrap=table_find_op,--wrap=fuse_matmul,--wrap=gpu_fill,--wrap=tuning_cache_find)
 
 add_library(faulty-backend MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c")

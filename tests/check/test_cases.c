@@ -14,8 +14,7 @@ static void every_op_has_cases(void **state) {
     static const char *const names[] = {OPS(OP_NAME)};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct family *family = family_named(names[i]);
-        const bool is_in_ggml = HOST_HAS_NEWER_MODES || strcmp(names[i], "TOP_K_MASK") != 0;
-        if (is_in_ggml && (!family || family->case_count == 0)) {
+        if (!family || family->case_count == 0) {
             fail_msg("%s needs a line in src/check/families/list.h", names[i]);
         }
     }
@@ -31,13 +30,12 @@ static void each_family_builds_its_own_op(void **state) {
             struct graph_builder builder;
             if (case_build_graph(&builder, &drawn, 1, &(struct error){0})) {
                 struct ggml_cgraph *graph = builder.seeded.graph;
-                assert_true(family->op == GGML_OP_NONE ? ggml_graph_n_nodes(graph) > 1
-                                                       : ggml_graph_node(graph, -1)->op == family->op);
+                assert_true(family->op == OP_NONE ? ggml_graph_n_nodes(graph) > 1 : tensor_op(ggml_graph_node(graph, -1)) == family->op);
                 built++;
             }
             case_finish(&builder.seeded);
         }
-        assert_true(built > 0);
+        assert_true(built > 0 || (!HOST_HAS_NEWER_MODES && family->op == OP_TOP_K_MASK));
     }
 }
 

@@ -6,7 +6,7 @@ set(python "${Python3_EXECUTABLE}" -B)
 
 add_executable(scoria-bad-compiler bad_compiler.c ../faults/bad_driver.c)
 target_include_directories(scoria-bad-compiler PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(scoria-bad-compiler PRIVATE scoria-cli)
+target_link_libraries(scoria-bad-compiler PRIVATE scoria-cli command-imports)
 target_link_options(scoria-bad-compiler PRIVATE LINKER:--wrap=api_load_device)
 scoria_add_run(drivers-command COMMAND ${python} "${CMAKE_CURRENT_SOURCE_DIR}/test_command.py" ENVIRONMENT ${bench_environment})
 

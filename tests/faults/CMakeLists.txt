@@ -37,7 +37,7 @@ scoria_add_run(faults-shift COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/shift.sh")
 
 add_library(losing-plugin MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c" losing_plugin.c bad_driver.c)
 target_include_directories(losing-plugin PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(losing-plugin PRIVATE scoria-core)
+target_link_libraries(losing-plugin PRIVATE scoria-core host::ggml)
 target_link_options(losing-plugin PRIVATE LINKER:--wrap=api_load_device,--wrap=stream_run)
 if(Python3_FOUND)
     set(lose_device "${Python3_EXECUTABLE}" -B "${CMAKE_CURRENT_SOURCE_DIR}/test_lost_device.py")

@@ -20,7 +20,7 @@ static ggml_backend_buffer_t fill_up(struct rig *rig, uint64_t free_bytes) {
     uint64_t available = 0, total = 0;
     gpu_device_memory(rig->device.gpu, &available, &total);
     ggml_backend_buffer_t ballast =
-        ggml_backend_buft_alloc_buffer(&rig->device.buffer_type, available - free_bytes);
+        ggml_backend_buft_alloc_buffer(rig->device.buffer_type, available - free_bytes);
     assert_non_null(ballast);
     return ballast;
 }

@@ -9,8 +9,8 @@ SOURCE = Path(__file__).parents[2] / "src"
 
 # From the bottom up. Each uses only those before it.
 LAYERS = [
-    *("base", "gpu", "kernel", "cases", "ops", "select", "compile"),
-    *("runtime", "debug", "plugin", "check", "cli"),
+    *("base", "abi", "gpu", "kernel", "cases", "ops", "select", "compile"),
+    *("runtime", "debug", "plugin", "check", "report", "cli"),
 ]
 MEETING_POINT = "ops/matmul/matmul.h"
 PRIVATE_HEADERS = {"ggml-impl.h", "ggml-backend-impl.h"}

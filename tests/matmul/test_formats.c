@@ -70,8 +70,8 @@ static void fill_by_quantising(const struct ggml_tensor *table, char *bytes) {
 
 static void random_blocks_decode_exactly(void **state) {
     (void)state;
-    assert_true(COUNT_OF(weight_types) >= 28 ON_NEWER_HOST(+1));
-    for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
+    assert_true(WEIGHT_TYPE_COUNT >= 28 ON_NEWER_HOST(+1));
+    for (size_t i = 0; i < WEIGHT_TYPE_COUNT; i++) {
         assert_rows_exact(weight_types[i], fill_with_random_bytes);
     }
 }
@@ -79,7 +79,7 @@ static void random_blocks_decode_exactly(void **state) {
 static void every_f8_decodes_exactly(void **state) {
     (void)state;
     require_newer_host();
-    const enum ggml_type f8 = weight_types[COUNT_OF(weight_types) - 1]; // the older host lacks its constant
+    const enum ggml_type f8 = weight_types[WEIGHT_TYPE_COUNT - 1]; // the older host lacks its constant
     assert_string_equal(ggml_type_name(f8), "f8_e4m3");
     assert_rows_exact(f8, fill_with_every_byte);
 }
@@ -111,7 +111,7 @@ static const char *smallest_gemm(struct matmul_spec spec) {
 
 static void experts_of_every_format(void **state) {
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
+    for (size_t i = 0; i < WEIGHT_TYPE_COUNT; i++) {
         const struct matmul_spec spec = experts_of(weight_types[i]);
         assert_forced(&spec, smallest_gemm(spec));
     }
@@ -120,7 +120,7 @@ static void experts_of_every_format(void **state) {
 // The host takes seconds to set up each quantiser that searches a grid.
 static void quantised_blocks_decode_exactly(void **state) {
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
+    for (size_t i = 0; i < WEIGHT_TYPE_COUNT; i++) {
         assert_rows_exact(weight_types[i], fill_by_quantising);
     }
 }
@@ -128,7 +128,7 @@ static void quantised_blocks_decode_exactly(void **state) {
 // An input that must stay f32 leads to the GEMV kernel on floats, and to the portable GEMM.
 static void every_format_in_every_kernel(void **state) {
     (void)state;
-    for (size_t i = 0; i < COUNT_OF(weight_types); i++) {
+    for (size_t i = 0; i < WEIGHT_TYPE_COUNT; i++) {
         const enum ggml_type type = weight_types[i];
         const struct matmul_spec experts = experts_of(type);
         assert_matmul(&experts);

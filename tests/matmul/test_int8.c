@@ -54,7 +54,7 @@ static void each_kind_of_format(void **state) {
 
 static void every_format(void **state) {
     (void)state;
-    assert_formats(weight_types, COUNT_OF(weight_types));
+    assert_formats(weight_types, WEIGHT_TYPE_COUNT);
 }
 
 static void inputs_of_any_scale(void **state) {

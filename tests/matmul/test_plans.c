@@ -59,7 +59,7 @@ static void assert_scratch_fits(const struct ggml_tensor *node) {
 static bool is_accepted(const struct ggml_tensor *node, struct error *reason) {
     const struct target target = device_dry_target(scoria_gpu());
     struct builder builder = {&target};
-    const bool accepted = tensor_is_accepted(&builder, node);
+    const bool accepted = tensor_is_accepted(&builder, node, NULL);
     *reason = builder.reason;
     return accepted;
 }

@@ -9,7 +9,7 @@
 #include <cmocka.h>
 
 #include "base/support.h"
-#include "check/llama_version.h"
+#include "support/llama_version.h"
 
 // What the CPU backend can do, for the tests that compare with it. v0.4.0's softplus adds 1 in f32.
 #define HOST_SCALES_ROWS_WITH_GAPS HOST_HAS_NEWER_MODES

@@ -2,10 +2,16 @@
 // attention.
 #include <math.h>
 
+#include "abi/release.h"
 #include "check/families/list.h"
 
 #define VISIBLE_CELLS 24
-#define VISIBLE_CELLS_WORD 4 // llama.cpp v0.4.0 has no function that sets it
+// llama.cpp v0.4.0 lacks the functions that set these words, and the two below.
+#define PRECISION_WORD 3
+#define VISIBLE_CELLS_WORD 4
+typedef struct ggml_tensor *tensor;
+typedef tensor attention_rows_function(struct ggml_context *, tensor, tensor, tensor, tensor, tensor, float, float, float);
+typedef tensor top_k_mask_function(struct ggml_context *, tensor, tensor, tensor, tensor, tensor);
 
 // Hides later cells from earlier tokens, and a quarter of the others at random.
 static struct ggml_tensor *mask_of(struct graph_builder *builder, int64_t cells, int64_t tokens,
@@ -25,14 +31,15 @@ const struct parameter attention_parameters[] = {{"type", "f16 f32 bf16 q8_0 q4_
                                                  {"sinks", "0 1", DRAWN_SELDOM},
                                                  {"max_bias", "0 8", DRAWN_SELDOM},
                                                  {"soft_cap", "0 2", DRAWN_SELDOM},
-                                                 {"sparse", "none mask" ON_NEWER_HOST(" rows"), DRAWN_SELDOM},
+                                                 {"sparse", "none mask rows", DRAWN_SELDOM},
                                                  LAYOUTS,
                                                  {0}};
 
 struct ggml_tensor *build_attention(struct graph_builder *builder) {
     const bool is_masked = given_integer(builder, "mask");
     enum { DENSE, BY_MASK, BY_ROWS } sparse = given_choice(builder, "sparse");
-    if (!is_masked && (given_choice(builder, "max_bias") || sparse != DENSE)) {
+    attention_rows_function *with_rows = (attention_rows_function *)release_function("ggml_flash_attn_ext_rows");
+    if ((!is_masked && (given_choice(builder, "max_bias") || sparse != DENSE)) || (sparse == BY_ROWS && !with_rows)) {
         return NULL;
     }
     const int64_t size = given_integer(builder, "head_size"), value_size = size == 576 ? 512 : size;
@@ -55,12 +62,12 @@ struct ggml_tensor *build_attention(struct graph_builder *builder) {
     const float scale = 1 / sqrtf((float)size), max_bias = given_number(builder, "max_bias"),
                 cap = given_number(builder, "soft_cap");
     struct ggml_tensor *node =
-        list ? ggml_flash_attn_ext_rows(builder->context, queries, keys, values, mask, list, scale, max_bias,
+        list ? with_rows(builder->context, queries, keys, values, mask, list, scale, max_bias,
                                         cap)
              : ggml_flash_attn_ext(builder->context, queries, keys, values, mask, scale, max_bias, cap);
     node->op_params[VISIBLE_CELLS_WORD] = sparse == BY_MASK ? VISIBLE_CELLS : 0;
     ggml_flash_attn_ext_add_sinks(node, given_choice(builder, "sinks") ? INPUT(builder, {heads}) : NULL);
-    ggml_prec_set_acc(node, GGML_PREC_F32);
+    node->op_params[PRECISION_WORD] = PRECISION_F32;
     return node;
 }
 
@@ -112,7 +119,7 @@ struct ggml_tensor *build_rope(struct graph_builder *builder) {
                                                      sections, mode, 512, 1e4F, squeeze, yarn, 1, 32, 1)
                                    : ggml_rope_ext(builder->context, heads, positions, NULL, rotated, mode,
                                                    512, 1e4F, squeeze, yarn, 1, 32, 1);
-    node->op = builder->test_case->family->op;
+    node->op = op_number(builder->test_case->family->op);
     return node;
 }
 
@@ -158,7 +165,7 @@ struct ggml_tensor *build_top_k_mask(struct graph_builder *builder) {
         has_scores ? INPUT(builder, {CANDIDATES, tokens}, .fill = FILL_MASK, .step = 3) : NULL;
     struct ggml_tensor *blocks =
         has_blocks ? INPUT(builder, {3, CANDIDATES}, GGML_TYPE_I32, .most = last) : NULL;
-    return ggml_top_k_mask(
+    return ((top_k_mask_function *)release_function("ggml_top_k_mask"))(
         builder->context, mask, picks, scores, blocks,
         given_choice(builder, "extras") ? INPUT(builder, {5, tokens}, GGML_TYPE_I32, .most = last) : NULL);
 }

@@ -1,4 +1,5 @@
 // DeepSeek-V4's hyper-connections.
+#include "abi/release.h"
 #include "cases/hyper.h"
 #include "check/families/list.h"
 
@@ -18,6 +19,13 @@ struct ggml_tensor *build_hc_comb(struct graph_builder *builder) {
                              (int32_t)given_integer(builder, "rounds"));
 }
 
+typedef struct ggml_tensor *gated_function(struct ggml_context *, struct ggml_tensor *, struct ggml_tensor *, float);
+
+// NULL in llama.cpp v0.4.0, whose HC_POST also needs its matrix.
+static gated_function *find_gated_pre(void) {
+    return (gated_function *)release_function("ggml_dsv4_hc_pre_gated");
+}
+
 static struct ggml_tensor *streams_of(struct graph_builder *builder) {
     const float scale = given_number(builder, "scale");
     return INPUT(builder,
@@ -26,15 +34,18 @@ static struct ggml_tensor *streams_of(struct graph_builder *builder) {
                  GGML_TYPE_F32, given_layout(builder), -scale, scale);
 }
 
-const struct parameter hc_pre_parameters[] = {TOKENS,  WIDTHS, STREAMS, {"gated", "0" ON_NEWER_HOST(" 1")},
+const struct parameter hc_pre_parameters[] = {TOKENS,  WIDTHS, STREAMS, {"gated", "0 1"},
                                               LAYOUTS, SCALES, {0}};
 
 struct ggml_tensor *build_hc_pre(struct graph_builder *builder) {
     struct ggml_tensor *streams = streams_of(builder);
     const int64_t *ne = streams->ne;
     const enum case_layout layout = given_layout(builder);
+    if (given_choice(builder, "gated") && !find_gated_pre()) {
+        return NULL;
+    }
     return given_choice(builder, "gated")
-               ? ggml_dsv4_hc_pre_gated(builder->context, streams,
+               ? find_gated_pre()(builder->context, streams,
                                         INPUT(builder, {ne[0], ne[1], ne[2]}, .layout = layout), 0.25F)
                : ggml_dsv4_hc_pre(builder->context, streams,
                                   INPUT(builder, {ne[1], ne[2]}, .layout = layout));
@@ -49,7 +60,7 @@ struct ggml_tensor *build_hc_post(struct graph_builder *builder) {
     const enum case_layout layout = given_layout(builder);
     struct ggml_tensor *update = INPUT(builder, {ne[0], ne[2]}, .layout = layout);
     struct ggml_tensor *gates = INPUT(builder, {ne[1], ne[2]}, .layout = layout);
-    if (!HOST_HAS_NEWER_MODES && !given_choice(builder, "comb")) {
+    if (!find_gated_pre() && !given_choice(builder, "comb")) {
         return NULL;
     }
     return ggml_dsv4_hc_post(

@@ -35,12 +35,12 @@ const struct parameter image_convolution_parameters[] = {KERNEL_TYPE, WIDTH,  HE
 
 struct ggml_tensor *build_image_convolution(struct graph_builder *builder) {
     struct ggml_context *context = builder->context;
-    const enum ggml_op op = builder->test_case->family->op;
-    const bool has_depth = op == GGML_OP_CONV_3D || op == GGML_OP_IM2COL_3D;
+    const enum op op = builder->test_case->family->op;
+    const bool has_depth = op == OP_CONV_3D || op == OP_IM2COL_3D;
     const int filters = (int)given_integer(builder, "filters");
     const enum ggml_type type = given_type(builder, "type");
     // Patches of f16 could not hold a scaled image.
-    const float scale = op == GGML_OP_CONV_2D || op == GGML_OP_CONV_3D ? given_number(builder, "scale") : 1;
+    const float scale = op == OP_CONV_2D || op == OP_CONV_3D ? given_number(builder, "scale") : 1;
     struct window w;
     if (!given_window(builder, 2, true, &w)) {
         return NULL;
@@ -48,7 +48,7 @@ struct ggml_tensor *build_image_convolution(struct graph_builder *builder) {
     struct input_spec kernel = {{w.taps, w.taps, w.channels, filters}, type};
     struct input_spec image = {
         {w.width, w.height, w.channels, w.batch}, GGML_TYPE_F32, given_layout(builder), -scale, scale};
-    if (has_depth || op == GGML_OP_CONV_2D_DW) {
+    if (has_depth || op == OP_CONV_2D_DW) {
         kernel.ne[2] = has_depth ? 2 : 1;
         kernel.ne[3] = (int64_t)w.channels * (has_depth ? filters : 1);
     }
@@ -57,17 +57,17 @@ struct ggml_tensor *build_image_convolution(struct graph_builder *builder) {
         image.ne[3] *= w.channels;
     }
     // Where its image is a view, the CPU backend stops at these or misreads them.
-    if (image.layout != LAYOUT_CONTIGUOUS && op != GGML_OP_CONV_2D && !has_depth) {
+    if (image.layout != LAYOUT_CONTIGUOUS && op != OP_CONV_2D && !has_depth) {
         return NULL;
     }
     struct ggml_tensor *a = case_input(&builder->seeded, kernel), *b = case_input(&builder->seeded, image);
     const int s = w.stride, p = w.padding, d = w.dilation;
     switch (op) {
-    case GGML_OP_IM2COL: return ggml_im2col(context, a, b, s, s, p, p, d, d, true, type);
-    case GGML_OP_IM2COL_3D: return ggml_im2col_3d(context, a, b, w.channels, s, s, 1, p, p, 0, d, d, 1, type);
-    case GGML_OP_CONV_2D: return ggml_conv_2d_direct(context, a, b, s, s, p, p, d, d);
-    case GGML_OP_CONV_2D_DW: return ggml_conv_2d_dw_direct(context, a, b, s, s, p, p, d, d);
-    case GGML_OP_CONV_3D:
+    case OP_IM2COL: return ggml_im2col(context, a, b, s, s, p, p, d, d, true, type);
+    case OP_IM2COL_3D: return ggml_im2col_3d(context, a, b, w.channels, s, s, 1, p, p, 0, d, d, 1, type);
+    case OP_CONV_2D: return ggml_conv_2d_direct(context, a, b, s, s, p, p, d, d);
+    case OP_CONV_2D_DW: return ggml_conv_2d_dw_direct(context, a, b, s, s, p, p, d, d);
+    case OP_CONV_3D:
         return ggml_conv_3d_direct(context, a, b, s, s, 1, p, p, 0, d, d, 1, w.channels, w.batch, filters);
     default:
         return ggml_gelu(context, ggml_add(context, ggml_conv_2d(context, a, b, s, s, p, p, d, d),
@@ -84,7 +84,7 @@ struct ggml_tensor *build_transposed(struct graph_builder *builder) {
     const int64_t taps = given_integer(builder, "taps");
     const int stride = (int)given_integer(builder, "stride");
     const enum ggml_type type = given_type(builder, "type");
-    if (builder->test_case->family->op == GGML_OP_CONV_TRANSPOSE_1D) {
+    if (builder->test_case->family->op == OP_CONV_TRANSPOSE_1D) {
         struct ggml_tensor *kernel = INPUT(builder, {taps, filters, channels}, type);
         return ggml_conv_transpose_1d(builder->context, kernel, INPUT(builder, {width * height, channels}),
                                       stride, 0, 1);
@@ -101,7 +101,7 @@ struct ggml_tensor *build_col2im(struct graph_builder *builder) {
     struct window w;
     const bool fits = given_window(builder, 2, true, &w);
     const int s = w.stride, p = w.padding, d = w.dilation;
-    if (builder->test_case->family->op == GGML_OP_COL2IM_1D) {
+    if (builder->test_case->family->op == OP_COL2IM_1D) {
         return (w.width - 1) * s + w.taps <= 2 * p
                    ? NULL
                    : ggml_col2im_1d(builder->context, INPUT(builder, {(int64_t)w.taps * w.channels, w.width}),
@@ -123,20 +123,20 @@ const struct parameter pool_parameters[] = {
     {"stride", "2 1 8"},      {"padding", "0 1"},      {0}};
 
 struct ggml_tensor *build_pool(struct graph_builder *builder) {
-    const enum ggml_op op = builder->test_case->family->op;
+    const enum op op = builder->test_case->family->op;
     const enum ggml_op_pool kind = given_choice(builder, "function") ? GGML_OP_POOL_AVG : GGML_OP_POOL_MAX;
     struct window w;
-    if (!given_window(builder, op == GGML_OP_POOL_1D ? 1 : 2, false, &w) || w.padding >= w.taps) {
+    if (!given_window(builder, op == OP_POOL_1D ? 1 : 2, false, &w) || w.padding >= w.taps) {
         return NULL;
     }
     struct ggml_tensor *image = INPUT(builder, {w.width, w.height, w.channels, w.batch});
-    if (op == GGML_OP_POOL_1D) {
+    if (op == OP_POOL_1D) {
         return ggml_pool_1d(builder->context, image, kind, w.taps, w.stride, w.padding);
     }
     const float padding = (float)w.padding;
     struct ggml_tensor *pooled =
         ggml_pool_2d(builder->context, image, kind, w.taps, w.taps, w.stride, w.stride, padding, padding);
-    return op == GGML_OP_POOL_2D
+    return op == OP_POOL_2D
                ? pooled
                : ggml_pool_2d_back(builder->context,
                                    INPUT(builder, {pooled->ne[0], pooled->ne[1], w.channels, w.batch}), image,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "check/case.h"
-#include "check/llama_version.h"
 
 // clang-format off
 #define OP_FAMILIES(X) \
@@ -38,7 +37,7 @@
     X(CONCAT, 8, build_concat, concat_parameters) \
     X(ADD_ID, 4, build_add_id, add_id_parameters) \
     X(LIGHTNING_INDEXER, 6, build_indexer, indexer_parameters) \
-    ON_NEWER_HOST(X(TOP_K_MASK, 6, build_top_k_mask, top_k_mask_parameters)) \
+    X(TOP_K_MASK, 6, build_top_k_mask, top_k_mask_parameters) \
     X(ROPE_BACK, 4, build_rope, rope_parameters) \
     X(SSM_SCAN, 4, build_ssm_scan, ssm_scan_parameters) \
     X(GATED_LINEAR_ATTN, 4, build_linear_attention, linear_attention_parameters) \

@@ -30,9 +30,9 @@ struct ggml_tensor *build_shift(struct graph_builder *builder) {
     const int shift = (int)given_integer(builder, "shift");
     struct ggml_tensor *x = case_input(&builder->seeded, matrices_of(builder));
     switch (builder->test_case->family->op) {
-    case GGML_OP_PAD_REFLECT_1D: return ggml_pad_reflect_1d(context, x, shift, 2);
-    case GGML_OP_ROLL: return ggml_roll(context, x, shift, -shift % (int)x->ne[1], shift % (int)x->ne[2], 0);
-    case GGML_OP_DIAG_MASK_INF: return ggml_diag_mask_inf(context, x, shift);
+    case OP_PAD_REFLECT_1D: return ggml_pad_reflect_1d(context, x, shift, 2);
+    case OP_ROLL: return ggml_roll(context, x, shift, -shift % (int)x->ne[1], shift % (int)x->ne[2], 0);
+    case OP_DIAG_MASK_INF: return ggml_diag_mask_inf(context, x, shift);
     default: return ggml_diag_mask_zero(context, x, shift);
     }
 }

@@ -76,7 +76,7 @@ struct ggml_tensor *build_window(struct graph_builder *builder) {
     struct ggml_tensor *whole =
         INPUT(builder, {shape.ne[0] + 8, shape.ne[1] + 1, shape.ne[2] + 1, shape.ne[3]});
     const bool in_place = given_choice(builder, "in_place");
-    return (builder->test_case->family->op == GGML_OP_ACC ? in_place ? ggml_acc_inplace : ggml_acc
+    return (builder->test_case->family->op == OP_ACC ? in_place ? ggml_acc_inplace : ggml_acc
             : in_place ? ggml_set_inplace
                        : ggml_set)(builder->context, whole, part, whole->nb[1], whole->nb[2], whole->nb[3],
                                    sizeof(float) * given_integer(builder, "offset"));
@@ -116,9 +116,9 @@ struct ggml_tensor *build_linear_attention(struct graph_builder *builder) {
     struct ggml_tensor *decays = INPUT(builder, {size, heads, tokens}, .least = 0.9F, .most = 1);
     struct ggml_tensor *states = INPUT(builder, {size * size * heads, sequences});
     switch (builder->test_case->family->op) {
-    case GGML_OP_GATED_LINEAR_ATTN:
+    case OP_GATED_LINEAR_ATTN:
         return ggml_gated_linear_attn(builder->context, keys, values, queries, decays, states, 0.125F);
-    case GGML_OP_RWKV_WKV6:
+    case OP_RWKV_WKV6:
         return ggml_rwkv_wkv6(builder->context, keys, values, queries, INPUT(builder, {size, heads}), decays,
                               states);
     default: break;

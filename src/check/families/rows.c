@@ -1,4 +1,5 @@
 // Ops on elements and rows. They get only the layouts that the CPU backend honours.
+#include "abi/names.h"
 #include "check/families/list.h"
 
 #define COLUMNS {"columns", "32 3 33 255 1025 4097"}
@@ -24,7 +25,7 @@ struct ggml_tensor *build_binary(struct graph_builder *builder) {
     spec.ne[1] = given_choice(builder, "broadcast") ? 1 : spec.ne[1];
     spec.least = spec.most / 2;
     struct ggml_tensor *node = ggml_add(builder->context, left, case_input(&builder->seeded, spec));
-    node->op = builder->test_case->family->op;
+    node->op = op_number(builder->test_case->family->op);
     return node;
 }
 
@@ -37,10 +38,8 @@ const struct parameter unary_parameters[] = {{"function", "neg relu sigmoid silu
                                              {0}};
 
 struct ggml_tensor *build_unary(struct graph_builder *builder) {
-    static const enum ggml_unary_op functions[] = {
-        GGML_UNARY_OP_NEG,      GGML_UNARY_OP_RELU, GGML_UNARY_OP_SIGMOID, GGML_UNARY_OP_SILU,
-        GGML_UNARY_OP_SOFTPLUS, GGML_UNARY_OP_TANH, GGML_UNARY_OP_EXP,     GGML_UNARY_OP_GELU_ERF};
-    const enum ggml_unary_op function = functions[given_choice(builder, "function")];
+    static const char *const names[] = {"NEG", "RELU", "SIGMOID", "SILU", "SOFTPLUS", "TANH", "EXP", "GELU_ERF"};
+    const enum ggml_unary_op function = names_find(NAMES_OF_UNARY_OPS, names[given_choice(builder, "function")]);
     struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
     spec.least = -2; // or a short row could be nothing but rounding
     if (spec.layout != LAYOUT_CONTIGUOUS && spec.ne[2] > 1) {
@@ -53,9 +52,8 @@ const struct parameter glu_parameters[] = {{"function", "reglu swiglu geglu_erf"
                                            {"halves", "apart joined swapped"},     {0}};
 
 struct ggml_tensor *build_glu(struct graph_builder *builder) {
-    static const enum ggml_glu_op functions[] = {GGML_GLU_OP_REGLU, GGML_GLU_OP_SWIGLU,
-                                                 GGML_GLU_OP_GEGLU_ERF};
-    const enum ggml_glu_op function = functions[given_choice(builder, "function")];
+    static const char *const names[] = {"REGLU", "SWIGLU", "GEGLU_ERF"};
+    const enum ggml_glu_op function = names_find(NAMES_OF_GLU_OPS, names[given_choice(builder, "function")]);
     enum { APART, JOINED, SWAPPED } halves = given_choice(builder, "halves");
     struct input_spec spec = rows_of(builder, LAYOUT_CONTIGUOUS, 2);
     spec.ne[0] *= halves == APART ? 1 : 2;
@@ -68,22 +66,22 @@ struct ggml_tensor *build_glu(struct graph_builder *builder) {
 const struct parameter rows_parameters[] = {COLUMNS, ROWS, PLANES, LAYOUTS, SCALES, {0}};
 
 struct ggml_tensor *build_rows(struct graph_builder *builder) {
-    const enum ggml_op op = builder->test_case->family->op;
+    const enum op op = builder->test_case->family->op;
     struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
     spec.least /= 2; // so that sums do not cancel
-    if (spec.layout != LAYOUT_CONTIGUOUS && (op == GGML_OP_SCALE || op == GGML_OP_ARGSORT)) {
+    if (spec.layout != LAYOUT_CONTIGUOUS && (op == OP_SCALE || op == OP_ARGSORT)) {
         return NULL;
     }
     struct ggml_tensor *rows = case_input(&builder->seeded, spec);
     switch (op) {
-    case GGML_OP_SCALE: return ggml_scale_bias(builder->context, rows, 3, spec.most);
-    case GGML_OP_NORM: return ggml_norm(builder->context, rows, 1e-6F);
-    case GGML_OP_RMS_NORM: return ggml_rms_norm(builder->context, rows, 1e-6F);
-    case GGML_OP_L2_NORM: return ggml_l2_norm(builder->context, rows, 1e-6F);
-    case GGML_OP_SUM_ROWS: return ggml_sum_rows(builder->context, rows);
-    case GGML_OP_MEAN: return ggml_mean(builder->context, rows);
-    case GGML_OP_SUM: return ggml_sum(builder->context, rows);
-    case GGML_OP_CUMSUM: return ggml_cumsum(builder->context, rows);
+    case OP_SCALE: return ggml_scale_bias(builder->context, rows, 3, spec.most);
+    case OP_NORM: return ggml_norm(builder->context, rows, 1e-6F);
+    case OP_RMS_NORM: return ggml_rms_norm(builder->context, rows, 1e-6F);
+    case OP_L2_NORM: return ggml_l2_norm(builder->context, rows, 1e-6F);
+    case OP_SUM_ROWS: return ggml_sum_rows(builder->context, rows);
+    case OP_MEAN: return ggml_mean(builder->context, rows);
+    case OP_SUM: return ggml_sum(builder->context, rows);
+    case OP_CUMSUM: return ggml_cumsum(builder->context, rows);
     default: return ggml_argsort(builder->context, rows, GGML_SORT_ORDER_DESC);
     }
 }
@@ -143,18 +141,18 @@ const struct parameter function_parameters[] = {COLUMNS, ROWS, PLANES, {"scale",
 // Functions of one element that are ops of their own.
 struct ggml_tensor *build_function(struct graph_builder *builder) {
     struct ggml_context *context = builder->context;
-    const enum ggml_op op = builder->test_case->family->op;
+    const enum op op = builder->test_case->family->op;
     struct input_spec spec = rows_of(builder, LAYOUT_CONTIGUOUS, given_number(builder, "scale"));
-    spec.least = op == GGML_OP_SQRT || op == GGML_OP_LOG ? 1e-3F : spec.least;
+    spec.least = op == OP_SQRT || op == OP_LOG ? 1e-3F : spec.least;
     struct ggml_tensor *x = case_input(&builder->seeded, spec);
     switch (op) {
-    case GGML_OP_SQR: return ggml_sqr(context, x);
-    case GGML_OP_SQRT: return ggml_sqrt(context, x);
-    case GGML_OP_LOG: return ggml_log(context, x);
-    case GGML_OP_SIN: return ggml_sin(context, x);
-    case GGML_OP_COS: return ggml_cos(context, x);
-    case GGML_OP_CLAMP: return ggml_clamp(context, x, -0.25F, 0.5F);
-    case GGML_OP_LEAKY_RELU: return ggml_leaky_relu(context, x, 0.1F, false);
+    case OP_SQR: return ggml_sqr(context, x);
+    case OP_SQRT: return ggml_sqrt(context, x);
+    case OP_LOG: return ggml_log(context, x);
+    case OP_SIN: return ggml_sin(context, x);
+    case OP_COS: return ggml_cos(context, x);
+    case OP_CLAMP: return ggml_clamp(context, x, -0.25F, 0.5F);
+    case OP_LEAKY_RELU: return ggml_leaky_relu(context, x, 0.1F, false);
     default: return ggml_fill(context, x, spec.most);
     }
 }
@@ -176,7 +174,7 @@ struct ggml_tensor *build_cont(struct graph_builder *builder) {
     spec.type = given_type(builder, "type");
     struct ggml_tensor *x = case_input(&builder->seeded, spec);
     x = given_choice(builder, "transposed") ? ggml_transpose(builder->context, x) : x;
-    return (builder->test_case->family->op == GGML_OP_DUP ? ggml_dup : ggml_cont)(builder->context, x);
+    return (builder->test_case->family->op == OP_DUP ? ggml_dup : ggml_cont)(builder->context, x);
 }
 
 const struct parameter add_id_parameters[] = {

@@ -14,25 +14,25 @@ static struct ggml_tensor *rows_between(struct graph_builder *builder, enum ggml
 
 struct ggml_tensor *build_backward(struct graph_builder *builder) {
     struct ggml_context *context = builder->context;
-    const enum ggml_op op = builder->test_case->family->op;
-    const enum ggml_type type = op == GGML_OP_COUNT_EQUAL ? GGML_TYPE_I32 : GGML_TYPE_F32;
+    const enum op op = builder->test_case->family->op;
+    const enum ggml_type type = op == OP_COUNT_EQUAL ? GGML_TYPE_I32 : GGML_TYPE_F32;
     struct ggml_tensor *first = rows_between(builder, type, -2, 4);
     switch (op) {
-    case GGML_OP_SILU_BACK: return ggml_silu_back(context, first, rows_between(builder, type, -8, 8));
-    case GGML_OP_RMS_NORM_BACK:
+    case OP_SILU_BACK: return ggml_silu_back(context, first, rows_between(builder, type, -8, 8));
+    case OP_RMS_NORM_BACK:
         return ggml_rms_norm_back(context, first, rows_between(builder, type, -1, 1), 1e-6F);
-    case GGML_OP_SOFT_MAX_BACK:
+    case OP_SOFT_MAX_BACK:
         return ggml_soft_max_ext_back(context, first, rows_between(builder, type, 0, 2 / (float)first->ne[0]),
                                       0.5F, 0);
-    case GGML_OP_COUNT_EQUAL: return ggml_count_equal(context, first, rows_between(builder, type, 0, 2));
-    case GGML_OP_CROSS_ENTROPY_LOSS:
+    case OP_COUNT_EQUAL: return ggml_count_equal(context, first, rows_between(builder, type, 0, 2));
+    case OP_CROSS_ENTROPY_LOSS:
         return ggml_cross_entropy_loss(context, first, rows_between(builder, type, 0, 1));
-    case GGML_OP_ADD1: { // only the gradients of SUM and MEAN still have it
+    case OP_ADD1: { // only the gradients of SUM and MEAN still have it
         struct ggml_tensor *node = ggml_add(context, first, INPUT(builder, {1}));
-        node->op = op;
+        node->op = op_number(op);
         return node;
     }
-    case GGML_OP_REPEAT_BACK:
+    case OP_REPEAT_BACK:
         return ggml_repeat_back(
             context, first,
             ggml_new_tensor_1d(context, type, first->ne[0] % 3 ? first->ne[0] : first->ne[0] / 3));
@@ -60,7 +60,7 @@ struct ggml_tensor *build_optimiser_step(struct graph_builder *builder) {
     struct ggml_tensor *weights = rows_between(builder, GGML_TYPE_F32, -1, 1);
     struct ggml_tensor *gradient = rows_between(builder, GGML_TYPE_F32, -1, 1);
     ggml_set_param(weights);
-    if (builder->test_case->family->op == GGML_OP_OPT_STEP_SGD) {
+    if (builder->test_case->family->op == OP_OPT_STEP_SGD) {
         return ggml_opt_step_sgd(builder->context, weights, gradient,
                                  INPUT(builder, {2}, .least = 0.1F, .most = 0.9F));
     }

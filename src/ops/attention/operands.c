@@ -1,5 +1,6 @@
 // How the kernels can read attention's operands.
 #include "kernel/element.h"
+#include "kernel/types.h"
 #include "ops/attention/attention.h"
 
 // A few tokens spread this many cells over the device at a block for each workgroup, which sparse indices
@@ -12,7 +13,7 @@ _Static_assert(CACHE_Q4_0 == GGML_TYPE_Q4_0 && CACHE_Q8_0 == GGML_TYPE_Q8_0, "ca
 
 bool attention_reads_in_place(const struct value *cache) {
     if (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) {
-        return cache->ne[0] % 64 == 0 && value_rows_aligned(cache, 4);
+        return type_is_as_listed(cache->type) && cache->ne[0] % 64 == 0 && value_rows_aligned(cache, 4);
     }
     return element_is_float(cache->type);
 }

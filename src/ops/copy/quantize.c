@@ -1,6 +1,7 @@
 #include "ops/copy/quantize.h"
 
 #include "kernel/element.h"
+#include "kernel/types.h"
 #include "shaders.h"
 
 static bool is_narrow(enum ggml_type type) {
@@ -25,7 +26,7 @@ bool quantization_prepare(struct builder *builder, const struct value *target, c
     *quantization = (struct quantization){view_of(target), view_of(source), source->nb[0]};
     quantization->source.extent[0] /= block;
     quantization->source.stride[0] *= block;
-    if (!element_is_float(source->type) || !has_quantizer(target->type)) {
+    if (!element_is_float(source->type) || !has_quantizer(target->type) || !type_is_as_listed(target->type)) {
         return builder_decline(builder, "%s cannot be converted to %s", ggml_type_name(source->type),
                                ggml_type_name(target->type));
     }

@@ -1,5 +1,4 @@
-// For the code that builds graphs, which is the checker, the tests and the benchmark. It is written for
-// llama.cpp v0.9.0 (backend API 3), and this lets it compile against v0.4.0 (API 2), which some forks are on.
+// The tests are written for llama.cpp v0.9.0 (backend API 3), and this lets them compile against v0.4.0 (API 2).
 #pragma once
 
 #include "ggml.h"

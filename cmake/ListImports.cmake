@@ -1,0 +1,11 @@
+# Writes OUTPUT, a C file that defines each function of ggml and libllama that the files OBJECTS call.
+execute_process(COMMAND "${NM}" ${OBJECTS} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL " U ${PREFIXES}_[a-z0-9_]+" called "${symbols}")
+string(REGEX MATCHALL " T ${PREFIXES}_[a-z0-9_]+" defined "${symbols}")
+list(TRANSFORM defined REPLACE " T " " U ")
+list(REMOVE_DUPLICATES called)
+list(REMOVE_ITEM called "" ${defined})
+list(TRANSFORM called REPLACE " U (.*)" "X(\\1)")
+list(JOIN called " " entries)
+configure_file("${CMAKE_CURRENT_LIST_DIR}/imports.c.in" "${OUTPUT}" @ONLY)
+file(TOUCH "${OUTPUT}")
