@@ -45,7 +45,16 @@ SmolVLM-256M-Instruct)
         [tokenizer_config.json]=8a68fb58021bc3df79d70f3d5fa79d2e709083872be1f6965cc9bcd12f3ba66a
     )
     ;;
-*) die "there is no model '$name'; there are SmolLM2-135M-Instruct, granite-3.1-1b-a400m-instruct and SmolVLM-256M-Instruct" ;;
+whisper-tiny) # in whisper.cpp's own format, despite its file's ending
+    url=https://huggingface.co/openai/$name/resolve/169d4a4341b33bc18d8881c4b69c2e104e1cc0af
+    declare -A sha256=(
+        [config.json]=ffdccec4f3211f4c63310f2b7098f309fe70f3952cedc5e4d11e43f5b2379b98
+        [model.safetensors]=7ebd0e69e78190ffe1438491fa05cc1f5c1aa3a4c4db3bc1723adbb551ea2395
+        [preprocessor_config.json]=9b5cd03a36fbb8a627c64d98a5b5b126ead95a77720723944487311f0110b666
+        [vocab.json]=8f680bba319e01a653d2e8a5dbc17a9157179e0576e6ce74ce0c06356c6e24f9
+    )
+    ;;
+*) die "there is no model '$name'; there are SmolLM2-135M-Instruct, granite-3.1-1b-a400m-instruct, SmolVLM-256M-Instruct and whisper-tiny" ;;
 esac
 download=$cache/models/$name
 f16_model=$cache/models/$name-f16.gguf
@@ -72,9 +81,10 @@ convert() {
     python=$("$root/scripts/environment.sh" convert)/bin/python
     say "converting $name to $f16_model"
     # -B: Python must leave no bytecode in llama.cpp's source.
-    "$python" -B "$converter" "$download" --outtype f16 --outfile "$download/model.gguf" >"$log" 2>&1 ||
-        die "the conversion failed; see $log"
-    if [[ -f $download/preprocessor_config.json ]]; then
+    local command=("$converter" "$download" --outtype f16 --outfile)
+    [[ $name != whisper-* ]] || command=("$root/scripts/convert_whisper.py" "$download")
+    "$python" -B "${command[@]}" "$download/model.gguf" >"$log" 2>&1 || die "the conversion failed; see $log"
+    if [[ $name == SmolVLM-* ]]; then
         "$python" -B "$converter" "$download" --mmproj --outtype f16 --outfile "$cache/models/$name-mmproj.gguf" \
             >"$log" 2>&1 || die "the conversion failed; see $log"
     fi

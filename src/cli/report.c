@@ -7,6 +7,7 @@
 #include "cli/llama_cpp.h"
 #include "cli/machine.h"
 #include "cli/options.h"
+#include "report/gather.h"
 #include "report/page.h"
 #include "report/privacy.h"
 

@@ -6,8 +6,8 @@ target_link_options(planted-faults INTERFACE LINKER:--wrap=table_find_op,--wrap=
 add_library(faulty-backend MODULE "${PROJECT_SOURCE_DIR}/src/plugin/registry.c")
 target_link_libraries(faulty-backend PRIVATE planted-faults)
 # Like llama.cpp's prebuilt backends, it needs "libggml-base.so" by that name and says nothing of where it is.
-add_library(unversioned-ggml SHARED ../host/other_ggml_version.c)
-target_link_libraries(unversioned-ggml PRIVATE host::ggml-base)
+add_library(unversioned-ggml SHARED ../host/load_backends.c)
+target_link_libraries(unversioned-ggml PRIVATE host::ggml)
 set_target_properties(unversioned-ggml PROPERTIES OUTPUT_NAME ggml-base LIBRARY_OUTPUT_DIRECTORY never-loaded)
 target_link_libraries(faulty-backend PRIVATE -Wl,--no-as-needed unversioned-ggml)
 set_target_properties(faulty-backend PROPERTIES SKIP_BUILD_RPATH ON)

@@ -35,6 +35,12 @@ succeeds scoria check --op acc --cases 2 --timeout 300
 prints '^- Driver: [^u]'
 prints '^- Command: .scoria check --seed [0-9]+ --timeout 300 --op acc --cases 2.$'
 
+echo "the cases that ggml-sycl has got wrong are always there"
+succeeds scoria check --device CPU --op MUL_MAT_ID --cases=1 --seed 1 --json
+prints '"MUL_MAT_ID:type=q4_K,tokens=16,rows=64,depth=768,used=2,own_inputs=1"'
+prints '"MUL_MAT_ID:type=f16,tokens=200,rows=50,depth=64,experts=16,used=16"'
+[[ $(grep -c 'tokens=16,rows=64' "$output") -ge 28 ]] || fail "a type is missing"
+
 echo "a declined case is not a passed one"
 exits 1 scoria check --case ACC:unknown=word
 prints 'op_params word 14 is set'
@@ -51,6 +57,6 @@ assert [finding["fault"] for finding in report["findings"]] == ["unknown modes a
 assert len(report["cases"]) == 7, report
 END
 
-succeeds scoria check --model "$model" --tokens 3 --seed 1
+succeeds scoria check -m "$model" --tokens 3 --seed 1
 prints '^\| GATED_DELTA_NET +\| +2 \| +0 \|'
 prints '^\| All +\| +[0-9]{2,} (\| +0 ){5}\|$'

@@ -25,11 +25,11 @@ static bool round_to_f16(struct builder *builder, const struct value *result) {
            lower_soundly(builder, &(struct node){OP_DUP, result, {&halves}});
 }
 
-// Makes the last token's results 6% too large.
+// Makes the last token's results 6% too large, or with the fault `batched-gain` every token's.
 static bool amplify(struct builder *builder, const struct value *result) {
     struct value last = *result;
-    last.ne[1] = 1;
-    last.offset += (result->ne[1] - 1) * result->nb[1];
+    last.ne[1] = is_planted("batched-gain") ? result->ne[1] : 1;
+    last.offset += (result->ne[1] - last.ne[1]) * result->nb[1];
     struct node scale = {OP_SCALE, &last, {&last}};
     memcpy(scale.words, &(float){1.06F}, sizeof(float));
     return lower_soundly(builder, &scale);
@@ -37,7 +37,7 @@ static bool amplify(struct builder *builder, const struct value *result) {
 
 // Adds the dispatches that spoil a matmul's result.
 static bool spoil(struct builder *builder, const struct node *node) {
-    const bool has_gain = is_planted("gain") || (is_planted("gain-in-prompts") && node->result->ne[1] > 2);
+    const bool has_gain = is_planted("gain") || ((is_planted("gain-in-prompts") || is_planted("batched-gain")) && node->result->ne[1] > 2);
     return node->op != OP_MUL_MAT || ((!is_planted("f16-sums") || round_to_f16(builder, node->result)) &&
                                       (!has_gain || amplify(builder, node->result)));
 }

@@ -1,8 +1,4 @@
 # Tests of the built product, through llama.cpp's own programs.
-add_library(other-ggml-version MODULE other_ggml_version.c)
-target_link_libraries(other-ggml-version PRIVATE host::ggml-base)
-set_target_properties(other-ggml-version PROPERTIES C_VISIBILITY_PRESET default)
-
 add_library(rival-backend MODULE rival_backend.c)
 target_include_directories(rival-backend SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
 target_link_libraries(rival-backend PRIVATE host::ggml)

@@ -6,6 +6,12 @@ succeeds scoria --help
 prints 'scoria run PROGRAM'
 succeeds scoria --version
 prints '^scoria [0-9]+\.[0-9]+\.[0-9]+ \(for ggml [0-9]+\.[0-9]+\.[0-9]+\)$'
+prints 'knows llama.cpp v0.4.0 .*v0.9.0'
+for subcommand in devices run report tune check plan kernels; do
+    succeeds scoria $subcommand --help
+    prints "^usage: scoria $subcommand"
+    prints '^  --json '
+done
 exits 2 scoria
 prints 'usage:'
 exits 2 scoria device
@@ -22,6 +28,9 @@ succeeds scoria devices
 prints 'name: +Scoria0$'
 prints 'driver: +[^ ]'
 prints 'memory: +[1-9][0-9]* MiB, [0-9]+ MiB free$'
+succeeds scoria devices --json
+prints '^\{"devices": \[\{"index": 0, '
+prints '"name": "Scoria0"'
 # One device from here on, so that the lists below are the same on every machine.
 select_one_device
 # Without matrices, only subgroups of 16 or more have a chunked delta net. The widths give lavapipe 8 and 16.
@@ -61,24 +70,24 @@ cat >"$scratch/llama-cli" <<'END'
 echo "plug-in=$GGML_BACKEND_PATH"
 printf 'given=%s;' "${LLAMA_ARG_DEVICE:-}"
 printf '<%s>' "$@"
+echo
 exit "${STATUS:-0}"
 END
 chmod +x "$scratch/llama-cli"
 for program in llama llama-bench ggml-rpc-server test-backend-ops; do
     ln -s llama-cli "$scratch/$program"
 done
-PATH=$scratch:$PATH
 
-# gives 'VARIABLE;<ARGUMENT>...' COMMAND...
+# gives 'VARIABLE;<ARGUMENT>...' STAND_IN ARGUMENT...
 gives() {
-    succeeds scoria run "${@:2}"
+    succeeds scoria run "$scratch/$2" "${@:3}"
     prints "^given=$1\$"
 }
 
 gives 'Scoria0;<-p><two words><--help>' llama-cli -p 'two words' --help
 gives 'Scoria0;<serve>' llama serve
 gives ';<bench><--device><Scoria0>' llama bench
-gives ';<-d><512><--device><Scoria0>' "$scratch/llama-bench" -d 512
+gives ';<-d><512><--device><Scoria0>' llama-bench -d 512
 gives ';<-c><--device><Scoria0>' ggml-rpc-server -c
 gives ';<perf><-b><Scoria0>' test-backend-ops perf
 
@@ -92,18 +101,49 @@ exits 1 scoria run llama-cli --rpc 127.0.0.1:1
 prints 'name the devices yourself, as in --device RPC0,Scoria0'
 gives ';<--rpc><127.0.0.1:1><-dev><RPC0>' llama-cli --rpc 127.0.0.1:1 -dev RPC0
 
-exits 7 env STATUS=7 scoria run llama-cli
+echo "a program that does not use Scoria is not passed over in silence"
+exits 7 env STATUS=7 scoria run "$scratch/llama-cli"
+prints "^scoria: running $scratch/llama-cli on Scoria0 \(.+\)$"
+prints '^scoria: llama-cli ended without using Scoria: it never loaded the plug-in'
+succeeds scoria run env llama-bench --list-devices
+prints 'env ended without using Scoria: it loaded the plug-in, but'
+scoria run sleep 600 2>"$output" &
+until grep -q 'sleep has not loaded Scoria so far' "$output"; do
+    kill -0 $! || fail "scoria run ended early"
+    sleep 0.2
+done
+kill $!
+status=0
+wait $! || status=$?
+[[ $status == 143 ]] || fail "the signal gave the status $status"
+prints 'sleep ended without'
+
+succeeds scoria run --json llama-bench -p 1
+prints '^\{"command": \[".*/host/bin/llama-bench", "-p", "1", "--device", "Scoria0"\], .*"loads_scoria": true'
 exits 127 scoria run no-such-program
 prints 'cannot run no-such-program'
 exits 126 scoria run "$here/prose.txt"
-exits 1 env VK_DRIVER_FILES="$scratch/none.json" scoria run llama-cli
+exits 1 env VK_DRIVER_FILES="$scratch/none.json" scoria run "$scratch/llama-cli"
 never_prints 'given='
 
 # The plug-in is the one beside the real program, not beside a link to it or named by the environment.
 mkdir "$scratch/linked" "$scratch/alone"
 ln -s "$build/scoria" "$scratch/linked/scoria"
-succeeds env GGML_BACKEND_PATH=other.so "$scratch/linked/scoria" run llama-cli
+succeeds env GGML_BACKEND_PATH=other.so "$scratch/linked/scoria" run "$scratch/llama-cli"
 grep -qxF "plug-in=$(realpath "$build")/libggml-scoria.so" "$output" || fail "another plug-in was named"
 cp "$build/scoria" "$scratch/alone"
-exits 1 env LD_LIBRARY_PATH="$build/host/bin${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" "$scratch/alone/scoria" run llama-cli
+exits 1 "$scratch/alone/scoria" run llama-cli
 prints 'alone/libggml-scoria.so: No such file'
+
+echo "bash completes subcommands and options"
+# shellcheck source=/dev/null
+source "$here/../../completions/scoria.bash"
+# completes EXPECTED WORD...
+completes() {
+    COMP_WORDS=(scoria "${@:2}") COMP_CWORD=$(($# - 1))
+    _scoria scoria
+    [[ ${COMPREPLY[*]} == "$1" ]] || fail "'${*:2}' completes as: ${COMPREPLY[*]}"
+}
+completes 'report run' r
+completes '--model --match' kernels --m
+completes '' run llama-cli --js

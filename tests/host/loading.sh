@@ -12,19 +12,12 @@ carries_on_with_the_cpu() {
     prints '\| +tg1 \| +[0-9]'
 }
 
-echo "it needs only libggml and the C library, and exports only ggml's entry points"
+echo "it needs only the C library, and exports only ggml's entry points"
 succeeds ldd "$GGML_BACKEND_PATH"
-never_prints 'vulkan|shaderc|SPIRV'
+never_prints 'vulkan|shaderc|SPIRV|ggml'
 succeeds nm --dynamic --defined-only "$GGML_BACKEND_PATH"
 prints ' ggml_backend_init$'
 ! grep -vE ' ggml_backend_(init|score)$' "$output" || fail "the plug-in exports other symbols"
-
-echo "it refuses another ggml, naming both versions and the remedy"
-built_for=$(scoria --version | sed -E 's/.*ggml (.*)\)/\1/')
-LD_PRELOAD=$build/tests/host/libother-ggml-version.so succeeds "${bench[@]}"
-prints "$built_for.*0\.1\.2|0\.1\.2.*$built_for"
-prints 'LLAMA_CPP_SOURCE'
-carries_on_with_the_cpu
 
 echo "it says why there is no device"
 succeeds env VK_DRIVER_FILES="$scratch/none.json" "${bench[@]}"
@@ -45,5 +38,8 @@ exits 42 "${with_rival[@]}" "${bench[@]}"
 succeeds "${with_rival[@]}" scoria run "${completion[@]}"
 prints 'using device Scoria0'
 succeeds "${with_rival[@]}" scoria run "${bench[@]}"
+prints 'using device Scoria0'
+# scoria run cannot name a device to a program that it does not know.
+succeeds "${with_rival[@]}" scoria run env -u LLAMA_ARG_DEVICE "${bench[@]}" -sm none
 prints 'using device Scoria0'
 exits 42 "${with_rival[@]}" scoria run "${bench[@]}" --device Rival0

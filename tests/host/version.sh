@@ -4,7 +4,7 @@
 # test_architecture ARCHITECTURE ARGUMENT...: test-llama-archs on that one, and on Scoria alone if it can.
 # device_in_architecture_table and $architectures_passed are how it names Scoria's device, and sums up.
 # $wrong_on_the_cpu matches the cases of test-backend-ops that the host's own reference gets wrong.
-if [[ $(scoria --version) == *'ggml 0.23.'* ]]; then # llama.cpp v0.4.0
+if [[ $(scoria --version) == *'for ggml 0.23.'* ]]; then # llama.cpp v0.4.0
     accepted_counts=$here/accepted-v0.4.0.txt
     wrong_on_the_cpu='^SUM[(].*permute=.1,0' # it ignores the stride within a row
     test_architecture() {

@@ -4,7 +4,7 @@ if(LLAMA_CPP_SOURCE OR LLAMA_CPP_RELEASE)
 endif()
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 scoria_add_run(release-libraries COMMAND ${here}/libraries.sh)
-scoria_add_run(release-archive COMMAND ${here}/install.sh archive LABELS full)
+scoria_add_run(release-archive COMMAND ${here}/install.sh archive LABELS full ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
 scoria_add_run(release-clone COMMAND ${here}/install.sh clone LABELS full)
 scoria_add_run(release-windows COMMAND ${here}/windows.sh LABELS full)
 

@@ -1,0 +1,18 @@
+# The one plug-in file in other builds of llama.cpp.
+add_library(altered-ggml MODULE altered_ggml.c)
+target_include_directories(altered-ggml SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
+target_link_libraries(altered-ggml PRIVATE host::ggml ${CMAKE_DL_LIBS})
+set_target_properties(altered-ggml PROPERTIES C_VISIBILITY_PRESET default)
+
+set(here "${CMAKE_CURRENT_SOURCE_DIR}")
+foreach(test refusals drop_in)
+    string(REPLACE _ - name ${test})
+    scoria_add_run(hosts-${name} COMMAND ${here}/${test}.sh)
+endforeach()
+if(LLAMA_CPP_SOURCE OR LLAMA_CPP_RELEASE)
+    return()
+endif()
+scoria_add_run(hosts-unseen COMMAND ${here}/unseen.sh)
+foreach(test older renumbered debian conda)
+    scoria_add_run(hosts-${test} COMMAND ${here}/${test}.sh LABELS full)
+endforeach()

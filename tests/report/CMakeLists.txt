@@ -1,0 +1,3 @@
+scoria_add_test(report-parts SOURCES test_parts.c)
+target_link_libraries(report-parts PRIVATE scoria-check)
+scoria_add_run(report-command COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/command.sh" ENVIRONMENT "PYTHON=${Python3_EXECUTABLE}")
