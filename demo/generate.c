@@ -1,5 +1,5 @@
-// generate LLAMA_FOLDER MODEL.gguf PROMPT: streams a greedy answer, and then prints the speed. `make run` uses it, since it
-// needs only libllama, and llama.cpp's own programs take twice as long to build.
+// generate LLAMA_FOLDER MODEL.gguf PROMPT: streams a greedy answer, and then prints the speed. `make run`
+// uses it, since it needs only libllama, and llama.cpp's own programs take twice as long to build.
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -50,8 +50,12 @@ def token_bytes(vocabulary: dict[str, int]) -> list[bytes]:
     """GPT-2's tokens spell each byte that is not printable as a letter from U+0100 on."""
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     others = [byte for byte in range(0x100) if byte not in printable]
-    byte_of = {chr(byte): byte for byte in printable} | {chr(0x100 + i): byte for i, byte in enumerate(others)}
-    return [bytes(byte_of[letter] for letter in token) for token in sorted(vocabulary, key=vocabulary.__getitem__)]
+    byte_of = {chr(byte): byte for byte in printable} | {
+        chr(0x100 + i): byte for i, byte in enumerate(others)
+    }
+    return [
+        bytes(byte_of[letter] for letter in token) for token in sorted(vocabulary, key=vocabulary.__getitem__)
+    ]
 
 
 def packed_tensor(name: str, values: NDArray[np.float32]) -> bytes:
@@ -65,7 +69,9 @@ def packed_tensor(name: str, values: NDArray[np.float32]) -> bytes:
 
 def main(folder: Path, out: Path) -> None:
     config = json.loads((folder / "config.json").read_bytes())
-    filters = np.array(json.loads((folder / "preprocessor_config.json").read_bytes())["mel_filters"], np.float32)
+    filters = np.array(
+        json.loads((folder / "preprocessor_config.json").read_bytes())["mel_filters"], np.float32
+    )
     tokens = token_bytes(json.loads((folder / "vocab.json").read_bytes()))
     with out.open("wb") as file:
         file.write(struct.pack("<14i", MAGIC, *(config[size] for size in SIZES), True, *filters.shape))

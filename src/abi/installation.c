@@ -41,7 +41,8 @@ static bool find_folder(const char *origin, const char *const places[], const ch
 
 bool installation_locate(const char *path, char folder[OS_PATH_BYTES]) {
     static const char *const places[] = {
-        ".", "bin", "build/bin", "../lib", "../lib64", "../lib/x86_64-linux-gnu", "../lib/aarch64-linux-gnu", NULL};
+        ".", "bin", "build/bin", "../lib", "../lib64", "../lib/x86_64-linux-gnu", "../lib/aarch64-linux-gnu",
+        NULL};
     char origin[OS_PATH_BYTES];
     if (!os_absolute_path(path, origin)) {
         return false;
@@ -93,6 +94,6 @@ void installation_load_backends(const char *backend) {
     static const char *const places[] = {".", "ggml/backends0", "ggml", "../bin", NULL};
     char folder[OS_PATH_BYTES];
     os_set_variable("GGML_BACKEND_PATH", backend);
-    ggml_backend_load_all_from_path(find_folder(opened, places, OS_LIBRARY_START "ggml-cpu", folder) ? folder
-                                                                                                    : opened);
+    ggml_backend_load_all_from_path(
+        find_folder(opened, places, OS_LIBRARY_START "ggml-cpu", folder) ? folder : opened);
 }

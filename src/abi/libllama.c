@@ -17,7 +17,7 @@ static os_function *retyped(os_function *function) {
     os_function *volatile hidden = function;
     return hidden;
 }
-#define AS(result, function, ...) ((result(*)(__VA_ARGS__))retyped((os_function *)(function)))
+#define AS(result, function, ...) ((result (*)(__VA_ARGS__))retyped((os_function *)(function)))
 
 static union roomy model_defaults(void) {
     return AS(union roomy, llama_model_default_params, void)();
@@ -44,7 +44,8 @@ bool libllama_check_structs(struct error *error) {
                                  context.n_threads_batch == GGML_DEFAULT_N_THREADS &&
                                  context.flash_attn_type == LLAMA_FLASH_ATTN_TYPE_AUTO && !context.cb_eval &&
                                  context.type_k == GGML_TYPE_F16 && context.type_v == GGML_TYPE_F16;
-    return (model_matches && context_matches && batch.n_tokens == 1 && batch.token == &token && !batch.logits) ||
+    return (model_matches && context_matches && batch.n_tokens == 1 && batch.token == &token &&
+            !batch.logits) ||
            error_set(error, "its libllama has changed the structs of its parameters");
 }
 
@@ -105,7 +106,8 @@ struct llama_context *libllama_create_context(struct llama_model *model, struct 
     return AS(struct llama_context *, llama_init_from_model, struct llama_model *, union roomy)(model, roomy);
 }
 
-bool libllama_decode(struct llama_context *context, const llama_token *tokens, int32_t count, bool wants_all) {
+bool libllama_decode(struct llama_context *context, const llama_token *tokens, int32_t count,
+                     bool wants_all) {
     int8_t wanted[LIBLLAMA_MAX_BATCH];
     union roomy batch = batch_of(tokens, count);
     batch.batch.logits = wants_all ? memset(wanted, 1, (size_t)count) : NULL;

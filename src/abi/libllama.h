@@ -1,5 +1,5 @@
-// The calls of libllama that pass a struct by value. Releases add fields to those, so Scoria passes more bytes
-// than any has, and sets only fields near the start, which it has seen to be in place.
+// The calls of libllama that pass a struct by value. Releases add fields to those, so Scoria passes more
+// bytes than any has, and sets only fields near the start, which it has seen to be in place.
 #pragma once
 
 #include <llama.h>
@@ -19,8 +19,8 @@ void libllama_pass_warnings_to(void (*listen)(const char *text));
 
 struct context_request {
     uint32_t cells, batch;
-    int32_t threads;            // 0 for one on each core
-    bool needs_flash_attention; // otherwise llama.cpp decides
+    int32_t threads;                  // 0 for one on each core
+    bool needs_flash_attention;       // otherwise llama.cpp decides
     const enum ggml_type *cache_type; // NULL for f16
     ggml_backend_sched_eval_callback visit;
     void *visitor;

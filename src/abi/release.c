@@ -23,7 +23,8 @@ static bool is_older(const char *version, const char *other) {
 bool release_open(struct library *const libraries[], size_t count, struct error *error) {
     const char *missing = imports_bind("ggml_", libraries, count);
     if (imports_bind("ggml_version", libraries, count)) {
-        return error_set(error, "its ggml is linked in statically, or is older than llama.cpp " RELEASE_OLDEST);
+        return error_set(error,
+                         "its ggml is linked in statically, or is older than llama.cpp " RELEASE_OLDEST);
     }
     if (is_older(ggml_version(), OLDEST_GGML) && strcmp(ggml_version(), SCORIA_GGML_VERSION) != 0) {
         return error_set(error, "its ggml %s is older than llama.cpp " RELEASE_OLDEST "'s " OLDEST_GGML,

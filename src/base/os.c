@@ -158,7 +158,8 @@ bool os_program_path(char path[OS_PATH_BYTES]) {
 
 bool os_temporary_file(char path[OS_PATH_BYTES]) {
     char folder[OS_PATH_BYTES];
-    text_format(path, OS_PATH_BYTES, "%s/scoria-XXXXXX", os_path_variable("TMPDIR", folder) ? folder : "/tmp");
+    text_format(path, OS_PATH_BYTES, "%s/scoria-XXXXXX",
+                os_path_variable("TMPDIR", folder) ? folder : "/tmp");
     const int file = mkstemp(path);
     return file >= 0 && close(file) == 0;
 }

@@ -63,9 +63,9 @@ static HANDLE inheritable(HANDLE handle) {
 static HANDLE job_of_children(void) {
     static HANDLE job;
     if (!job) {
-        JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {
-            .BasicLimitInformation.LimitFlags =
-                JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK};
+        JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {.BasicLimitInformation.LimitFlags =
+                                                           JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE |
+                                                           JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK};
         job = CreateJobObjectA(NULL, NULL);
         SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
     }
@@ -137,8 +137,9 @@ void process_await(struct process *const processes[], size_t count, double deadl
     for (bool any = false;; Sleep(1)) {
         for (size_t i = 0; i < count; i++) {
             DWORD bytes = 0;
-            has_news[i] = processes[i] &&
-                          (!PeekNamedPipe((HANDLE)processes[i]->channel, NULL, 0, NULL, &bytes, NULL) || bytes);
+            has_news[i] =
+                processes[i] &&
+                (!PeekNamedPipe((HANDLE)processes[i]->channel, NULL, 0, NULL, &bytes, NULL) || bytes);
             any |= has_news[i];
         }
         if (any || os_seconds() >= deadline) {
@@ -231,8 +232,8 @@ static void pass_signals_to(pid_t child) {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     foreground_child = child;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        sigaction(numbers[i], &(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART},
-                  NULL);
+        sigaction(numbers[i],
+                  &(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
     }
 }
 

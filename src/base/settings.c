@@ -108,7 +108,7 @@ static bool read_variants(struct settings *settings, struct error *error) {
 
 static void warn_of_unknown_names(void) {
     static const char prefix[] = "SCORIA_";
-    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PREPARE", "PROFILE", "RUN", "SERIAL",
+    static const char *const names[] = {"DEVICES", "MEMORY_LIMIT", "PREPARE", "PROFILE", "RUN",   "SERIAL",
                                         "TEST",    "TIER",         "TUNING",  "VARIANT", "VERIFY"};
     for (char **entry = os_environment(); *entry; entry++) {
         const size_t length = strcspn(*entry, "=");

@@ -180,8 +180,7 @@ struct ggml_tensor *given_expert_ids(struct graph_builder *builder) {
 }
 
 bool case_has_unknown_mode(const struct test_case *test_case) {
-    return test_case->family->op != OP_NONE &&
-           test_case->choices[index_of(test_case->family, "unknown")];
+    return test_case->family->op != OP_NONE && test_case->choices[index_of(test_case->family, "unknown")];
 }
 
 bool case_build_graph(struct graph_builder *builder, const struct test_case *test_case, uint64_t seed,

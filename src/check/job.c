@@ -64,8 +64,7 @@ void job_finish(struct job *job) {
 // bytes.
 bool job_send(channel to, const struct job *job) {
     const struct graph_copy *graph = job->graph;
-    bool ok = channel_send(to, job, sizeof *job) &&
-              channel_send(to, &graph->count, sizeof graph->count) &&
+    bool ok = channel_send(to, job, sizeof *job) && channel_send(to, &graph->count, sizeof graph->count) &&
               channel_send(to, graph->tensors, graph->count * sizeof *graph->tensors);
     for (const struct copied_tensor *copied = graph->tensors; ok && copied < graph->tensors + graph->count;
          copied++) {

@@ -14,9 +14,8 @@
 // The dimension that counts tokens in each of the first sources, or 0, and in the result.
 static const struct token_dims {
     int sources[4], result;
-} token_dims[OP_COUNT] = {[OP_MUL_MAT] = {{0, 1}, 1},
-                               [OP_MUL_MAT_ID] = {{0, 2, 1}, 2},
-                               [OP_FLASH_ATTN_EXT] = {{1, 0, 0, 1}, 2}};
+} token_dims[OP_COUNT] = {
+    [OP_MUL_MAT] = {{0, 1}, 1}, [OP_MUL_MAT_ID] = {{0, 2, 1}, 2}, [OP_FLASH_ATTN_EXT] = {{1, 0, 0, 1}, 2}};
 
 // Cuts a graph of one node down to its first token, whose results are the start of the batch's.
 static bool keep_first_token(struct device_graph *graph) {

@@ -90,8 +90,9 @@ static bool visit(struct ggml_tensor *node, bool is_offered, void *context) {
 }
 
 static bool decode(struct llama_model *model, struct walk *walk, int32_t count) {
-    struct llama_context *context = libllama_create_context(
-        model, (struct context_request){(uint32_t)count + 1, (uint32_t)count, .visit = visit, .visitor = walk});
+    struct llama_context *context =
+        libllama_create_context(model, (struct context_request){(uint32_t)count + 1, (uint32_t)count,
+                                                                .visit = visit, .visitor = walk});
     llama_token *tokens = calloc(count, sizeof *tokens);
     uint64_t random = walk->run->seed;
     for (int32_t i = 0; tokens && i < count; i++) {

@@ -14,7 +14,8 @@ static void end_worker(struct worker *worker, double seconds, struct error *caus
 }
 
 static bool start(const struct pool *pool, struct worker *worker, struct error *error) {
-    const char *const arguments[] = {"check", WORKER_FLAG, pool->llama_folder, pool->backend_path, pool->device, NULL};
+    const char *const arguments[] = {"check",      WORKER_FLAG, pool->llama_folder, pool->backend_path,
+                                     pool->device, NULL};
     struct error cause = {0};
     *worker = (struct worker){0};
     return process_start_self(&worker->process, arguments, true, &cause) ||

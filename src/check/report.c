@@ -1,8 +1,9 @@
 #include "check/report.h"
 
 const char *verdict_name(enum verdict verdict) {
-    static const char *const names[] = {[RIGHT] = "right",     [WRONG] = "wrong",     [DECLINED] = "declined",
-                                        [CRASHED] = "crashed", [WARNING] = "warning", [UNCHECKED] = "unchecked"};
+    static const char *const names[] = {[RIGHT] = "right",       [WRONG] = "wrong",
+                                        [DECLINED] = "declined", [CRASHED] = "crashed",
+                                        [WARNING] = "warning",   [UNCHECKED] = "unchecked"};
     return names[verdict];
 }
 

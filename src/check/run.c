@@ -105,7 +105,8 @@ static void take_case(struct check_run *run, const struct test_case *test_case, 
 }
 
 // An op's cases depend on the seed alone, and not on which other ops are checked.
-static void draw_cases(struct check_run *run, const struct family *family, size_t count, struct error *error) {
+static void draw_cases(struct check_run *run, const struct family *family, size_t count,
+                       struct error *error) {
     uint64_t random = hash_mix(0, run->seed);
     for (const char *letter = family->name; *letter; letter++) {
         random = hash_mix(random, *letter);

@@ -32,8 +32,8 @@ void run_finish(struct check_run *run);
 bool run_add_node(struct check_run *run, const struct ggml_tensor *node, const char *text,
                   struct error *error);
 bool run_add_case(struct check_run *run, const struct test_case *test_case, struct error *error);
-// `count` cases of each op and fused group, or its usual number if that is 0, and then its fixed cases and unknown
-// modes. A run of all ops with a given count has no fixed cases.
+// `count` cases of each op and fused group, or its usual number if that is 0, and then its fixed cases and
+// unknown modes. A run of all ops with a given count has no fixed cases.
 bool run_add_drawn_cases(struct check_run *run, size_t count, struct error *error);
 
 // Tries a case at once, and keeps no record. One whose values do not go together is unchecked.

@@ -86,8 +86,8 @@ static bool answer(const struct job *job, ggml_backend_t device, ggml_backend_t 
                        reason ? reason + strlen(marker) : last_message.text);
     }
     // If the reference crashes, the device is not to blame.
-    if (has_run && channel_send(channel_to_parent(), &(struct outcome){FAULT_UNCHECKED, .is_provisional = true},
-                                sizeof outcome)) {
+    if (has_run && channel_send(channel_to_parent(),
+                                &(struct outcome){FAULT_UNCHECKED, .is_provisional = true}, sizeof outcome)) {
         judge_outputs(job, &outputs, cpu, &outcome);
     }
     outputs_finish(&outputs);

@@ -29,14 +29,16 @@ struct options {
 static int read_options(int argc, char **argv, struct options *o) {
     const struct command_option known[] = {
         {"backend", "FILE", "the backend to load (default: Scoria)", .text = &o->backend},
-        {"device", "NAME", "such as Scoria1, Vulkan0 or CPU (default: the backend's first discrete GPU)", .text = &o->device},
+        {"device", "NAME", "such as Scoria1, Vulkan0 or CPU (default: the backend's first discrete GPU)",
+         .text = &o->device},
         {"op", "OP", "only this op or fused group", .text = &o->op},
         {"seed", "N", "(default: a new one, which is printed)", .number = &o->seed, 0, UINT64_MAX},
         {"cases", "N", "for each op (default: 4 to 58, by op)", .number = &o->cases, 1, 1000000},
         {"case", "CASE", "only this case, as a report prints it", .text = &o->test_case},
         {"model", "FILE.gguf", "this model's own nodes, in place of drawn cases", .text = &o->model},
         {"tokens", "N", "in the model's prompt (default: 32)", .number = &o->tokens, 1, 8192},
-        {"jobs", "N", "cases at once (default: one for each core, up to 8; one with --model)", .number = &o->jobs, 1, POOL_MAX_WORKERS},
+        {"jobs", "N", "cases at once (default: one for each core, up to 8; one with --model)",
+         .number = &o->jobs, 1, POOL_MAX_WORKERS},
         {"timeout", "SECONDS", "after which a case has hung (default: 120)", .number = &o->timeout, 1, 86400},
         LLAMA_CPP_OPTION(&o->llama_cpp, "the backend's own, or else " BUNDLED_FIRST),
         JSON_OPTION(&o->json),
@@ -45,12 +47,15 @@ static int read_options(int argc, char **argv, struct options *o) {
         {0}};
     const int status = options_read(
         argc, argv,
-        (struct command_line){"scoria check [OPTION...]\n"
-                              "Tests a ggml device with seeded cases, shrinks those that fail, and prints a Markdown report.",
-                              known,
-                              "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or all were declined or\n"
-                              "unchecked, and 2 if the check could not run."});
-    return status == OPTIONS_READ && o->test_case && o->model ? options_refuse("give --case or --model, not both") : status;
+        (struct command_line){
+            "scoria check [OPTION...]\n"
+            "Tests a ggml device with seeded cases, shrinks those that fail, and prints a Markdown report.",
+            known,
+            "The status is 0 if nothing was wrong, 1 if a case was wrong or crashed or all were declined or\n"
+            "unchecked, and 2 if the check could not run."});
+    return status == OPTIONS_READ && o->test_case && o->model
+               ? options_refuse("give --case or --model, not both")
+               : status;
 }
 
 // A model may have an op for which no cases are drawn.
@@ -128,14 +133,16 @@ static bool run_checks(const struct options *options, struct check_run *run, str
     char model[OS_PATH_BYTES];
     const bool is_one_at_a_time = options->model || options->test_case;
     run->seed = options->seed;
-    run->pool = (struct pool){folder, backend, options->device ? options->device : "", (double)options->timeout,
-                              options->jobs      ? options->jobs
-                              : is_one_at_a_time ? 1
-                                                 : min_u64(os_processor_count(), USUAL_JOBS)};
+    run->pool =
+        (struct pool){folder, backend, options->device ? options->device : "", (double)options->timeout,
+                      options->jobs      ? options->jobs
+                      : is_one_at_a_time ? 1
+                                         : min_u64(os_processor_count(), USUAL_JOBS)};
     struct test_case test_case;
     if ((options->test_case && !case_parse(options->test_case, &test_case, error)) ||
         (options->model && !option_find_file(options->model, model, error)) ||
-        !llama_cpp_open_for_backend(options->llama_cpp, options->backend, PREFER_BUNDLED, folder, backend, error) ||
+        !llama_cpp_open_for_backend(options->llama_cpp, options->backend, PREFER_BUNDLED, folder, backend,
+                                    error) ||
         !find_op(options->op, &run->only_op, error) || !pool_open(&run->pool, error)) {
         return false;
     }
@@ -164,8 +171,8 @@ int command_check(int argc, char **argv) {
     }
     struct check_run run = {0};
     struct findings findings = {0};
-    const bool ok = settings_read(&settings, &error) &&
-                    run_checks(&options, &run, &error) && findings_make(&findings, &run, &error);
+    const bool ok = settings_read(&settings, &error) && run_checks(&options, &run, &error) &&
+                    findings_make(&findings, &run, &error);
     progress_clear();
     const int status = ok ? print_report(&options, &run, &findings) : STATUS_USAGE;
     if (!ok) {

@@ -6,16 +6,17 @@ bool described_model_use(ggml_backend_dev_t device, const char *path, model_user
                          struct error *error) {
     prefetch_disable();
     struct llama_model *model = libllama_load_model(path, device, -1, error);
-    const bool ok =
-        model && (use(model, context) || error_set(error, "cannot plan %s: %s", path, libllama_first_error()));
+    const bool ok = model && (use(model, context) ||
+                              error_set(error, "cannot plan %s: %s", path, libllama_first_error()));
     llama_model_free(model);
     return ok;
 }
 
 struct llama_context *described_model_context(struct llama_model *model, uint32_t depth, uint32_t tokens,
                                               enum ggml_type cache_type) {
-    return libllama_create_context(model, (struct context_request){depth + tokens, tokens, .threads = 1,
-                                                                   .needs_flash_attention = true, &cache_type});
+    return libllama_create_context(model,
+                                   (struct context_request){depth + tokens, tokens, .threads = 1,
+                                                            .needs_flash_attention = true, &cache_type});
 }
 
 static const llama_token zeros[LIBLLAMA_MAX_BATCH];

@@ -42,8 +42,9 @@ static void print_tier(const struct gpu_caps *caps) {
 static void print_matrices(const struct gpu_caps *caps) {
     for (uint32_t i = 0; i < caps->matrix_count; i++) {
         const struct gpu_matrix_shape *shape = &caps->matrices[i];
-        printf("%s%s %" PRIu32 "x%" PRIu32 "x%" PRIu32 "%s", i ? ", " : "  matrices: ", matrix_types[shape->type],
-               shape->m, shape->n, shape->k, i + 1 == caps->matrix_count ? "\n" : "");
+        printf("%s%s %" PRIu32 "x%" PRIu32 "x%" PRIu32 "%s",
+               i ? ", " : "  matrices: ", matrix_types[shape->type], shape->m, shape->n, shape->k,
+               i + 1 == caps->matrix_count ? "\n" : "");
     }
 }
 
@@ -95,7 +96,8 @@ static void describe_crossover(struct gpu_device *device, struct survey *survey)
         TEXT_FORMAT(survey->chunked, "not measured: %s", error.text);
     } else {
         TEXT_FORMAT(survey->chunked, tokens ? "from %" PRIu32 " tokens" : "never faster", tokens);
-        TEXT_APPEND(survey->chunked, ", for a delta net of %d heads of %d", CROSSOVER_HEADS, CROSSOVER_HEAD_SIZE);
+        TEXT_APPEND(survey->chunked, ", for a delta net of %d heads of %d", CROSSOVER_HEADS,
+                    CROSSOVER_HEAD_SIZE);
     }
 }
 
@@ -149,7 +151,8 @@ static void write_device(struct json *json, size_t index, const struct gpu_caps 
         json_string(json, "tier", gpu_tier_name(caps->tier));
         json_integer(json, "subgroup_size", caps->limits.subgroup_size);
         json_open(json, "matrices", '[');
-        for (const struct gpu_matrix_shape *shape = caps->matrices; shape < caps->matrices + caps->matrix_count; shape++) {
+        for (const struct gpu_matrix_shape *shape = caps->matrices;
+             shape < caps->matrices + caps->matrix_count; shape++) {
             json_open(json, NULL, '{');
             json_string(json, "type", matrix_types[shape->type]);
             json_integer(json, "m", shape->m);
@@ -181,12 +184,13 @@ static void list_devices(const struct machine *machine, struct json *json) {
 
 int command_devices(int argc, char **argv) {
     bool wants_json = false;
-    const int status = options_read(
-        argc, argv,
-        (struct command_line){"scoria devices [--json]\n"
-                              "Lists each Vulkan device with its driver, memory and tier, or why it is unusable.",
-                              (struct command_option[]){JSON_OPTION(&wants_json), {0}},
-                              "The status is 0 if Scoria would offer a device, and otherwise 1."});
+    const int status =
+        options_read(argc, argv,
+                     (struct command_line){
+                         "scoria devices [--json]\n"
+                         "Lists each Vulkan device with its driver, memory and tier, or why it is unusable.",
+                         (struct command_option[]){JSON_OPTION(&wants_json), {0}},
+                         "The status is 0 if Scoria would offer a device, and otherwise 1."});
     if (status != OPTIONS_READ) {
         return status;
     }

@@ -44,18 +44,21 @@ static int read_options(int argc, char **argv, struct options *o) {
         {"match", "REGEX", "only kernels whose name or shader matches", .text = &o->pattern},
         {"default-only", NULL, "only kernels that are used before any timing", .flag = &o->default_only},
         {"list", NULL, "only list them, and compile none", .flag = &o->list},
-        {"jobs", "N", "kernels at once (default: one for each core, up to 8)", .number = &o->jobs, 1, MAX_CHILDREN},
-        {"timeout", "SECONDS", "after which the compiler has hung (default: 300)", .number = &o->timeout, 1, 86400},
+        {"jobs", "N", "kernels at once (default: one for each core, up to 8)", .number = &o->jobs, 1,
+         MAX_CHILDREN},
+        {"timeout", "SECONDS", "after which the compiler has hung (default: 300)", .number = &o->timeout, 1,
+         86400},
         LLAMA_CPP_OPTION(&o->llama_cpp, BUNDLED_FIRST),
         JSON_OPTION(&o->json),
         {0}};
-    return options_read(
-        argc, argv,
-        (struct command_line){"scoria kernels [OPTION...]\n"
-                              "Compiles the kernels that Scoria0 would be offered, and prints its driver's statistics. None is run.",
-                              known,
-                              "The status is 0 if every kernel compiled, 1 if one did not or none could be listed, and 2 for a wrong\n"
-                              "command line."});
+    return options_read(argc, argv,
+                        (struct command_line){"scoria kernels [OPTION...]\n"
+                                              "Compiles the kernels that Scoria0 would be offered, and "
+                                              "prints its driver's statistics. None is run.",
+                                              known,
+                                              "The status is 0 if every kernel compiled, 1 if one did not or "
+                                              "none could be listed, and 2 for a wrong\n"
+                                              "command line."});
 }
 
 static bool read_types(const struct options *options, uint64_t *types, struct error *error) {
@@ -183,7 +186,9 @@ static bool fill_report(struct survey *survey) {
     }
     const bool is_assumed = error_is_set(&report->probe_failure);
     report->caps.tile_layout = is_assumed ? known_tile_layout(&report->caps) : report->caps.tile_layout;
-    report->layout_source = !report->caps.tile_layout.parts ? LAYOUT_UNKNOWN : is_assumed ? LAYOUT_ASSUMED : LAYOUT_PROBED;
+    report->layout_source = !report->caps.tile_layout.parts ? LAYOUT_UNKNOWN
+                            : is_assumed                    ? LAYOUT_ASSUMED
+                                                            : LAYOUT_PROBED;
 
     survey->task.kind = TASK_LIST;
     survey->task.caps = report->caps;
@@ -201,7 +206,8 @@ static int report_kernels(struct survey *survey) {
     struct kernel_report *report = &survey->report;
     struct error wrong_type = {0};
     TEXT_FORMAT(survey->task.model, "%s", options->model ? options->model : "");
-    const bool is_open = llama_cpp_open(options->llama_cpp, PREFER_BUNDLED, survey->task.llama_folder, &report->failure);
+    const bool is_open =
+        llama_cpp_open(options->llama_cpp, PREFER_BUNDLED, survey->task.llama_folder, &report->failure);
     if (is_open && !read_types(options, &survey->task.types, &wrong_type)) {
         return options_refuse("%s", wrong_type.text);
     }
@@ -228,7 +234,8 @@ int command_kernels(int argc, char **argv) {
     }
     struct error cause = {0};
     struct survey survey = {&options, pattern_create(options.pattern, &cause)};
-    status = survey.match ? report_kernels(&survey) : options_refuse("--match is '%s': %s", options.pattern, cause.text);
+    status = survey.match ? report_kernels(&survey)
+                          : options_refuse("--match is '%s': %s", options.pattern, cause.text);
     pattern_destroy(survey.match);
     free(survey.report.kernels);
     return status;

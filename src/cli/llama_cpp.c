@@ -100,8 +100,9 @@ struct program llama_cpp_find_program(const char *name, const char *subcommand) 
     if (access(program.path, F_OK) != 0) {
         return (struct program){0};
     }
-    program.loads_scoria = is_bundled(program.path) || (is_of_llama_cpp(path_name(name)) &&
-                                                        passes_trial(program.path, subcommand, &(struct error){0}));
+    program.loads_scoria =
+        is_bundled(program.path) ||
+        (is_of_llama_cpp(path_name(name)) && passes_trial(program.path, subcommand, &(struct error){0}));
     return program;
 }
 
@@ -128,15 +129,18 @@ bool llama_cpp_open(const char *named, enum llama_cpp_default preference, char f
     }
     if (!named && !(preference == PREFER_BUNDLED ? find_bundled(folder) || find_on_path(folder)
                                                  : find_on_path(folder) || find_bundled(folder))) {
-        return error_set(error, "no llama.cpp came with this Scoria, and none on PATH loads it; name one with "
-                                "--llama-cpp");
+        return error_set(error,
+                         "no llama.cpp came with this Scoria, and none on PATH loads it; name one with "
+                         "--llama-cpp");
     }
     return installation_open(folder, error);
 }
 
 bool llama_cpp_open_for_backend(const char *named, const char *backend, enum llama_cpp_default preference,
-                                char folder[OS_PATH_BYTES], char backend_path[OS_PATH_BYTES], struct error *error) {
-    if (!(backend ? option_find_file(backend, backend_path, error) : machine_find_plugin(backend_path, error))) {
+                                char folder[OS_PATH_BYTES], char backend_path[OS_PATH_BYTES],
+                                struct error *error) {
+    if (!(backend ? option_find_file(backend, backend_path, error)
+                  : machine_find_plugin(backend_path, error))) {
         return false;
     }
     const bool has_its_own = backend && !named && installation_locate(backend_path, folder);

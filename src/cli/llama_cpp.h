@@ -17,12 +17,14 @@ bool llama_cpp_bundled_folder(char folder[OS_PATH_BYTES]);
 
 enum llama_cpp_default { PREFER_BUNDLED, PREFER_PATH };
 
-// Finds a folder of libraries, and opens it (abi/installation.h). `named` is the value of --llama-cpp, or NULL.
+// Finds a folder of libraries, and opens it (abi/installation.h). `named` is the value of --llama-cpp, or
+// NULL.
 bool llama_cpp_open(const char *named, enum llama_cpp_default preference, char folder[OS_PATH_BYTES],
                     struct error *error);
 // The same for a command that tests a backend: the file `backend`, or Scoria if that is NULL. Unless one is
 // named, a backend that lies in a llama.cpp gets that one.
 bool llama_cpp_open_for_backend(const char *named, const char *backend, enum llama_cpp_default preference,
-                                char folder[OS_PATH_BYTES], char backend_path[OS_PATH_BYTES], struct error *error);
+                                char folder[OS_PATH_BYTES], char backend_path[OS_PATH_BYTES],
+                                struct error *error);
 // The same with libllama and the backends, for a command that needs no more than the CPU's.
 bool llama_cpp_open_for_models(const char *named, struct error *error);

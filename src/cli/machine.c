@@ -24,7 +24,8 @@ bool machine_find_plugin(char path[OS_PATH_BYTES], struct error *error) {
     return (access(installed, R_OK) == 0 && os_absolute_path(path_cut_name(installed), path) &&
             text_append(path, OS_PATH_BYTES, "/" PLUGIN_FILE)) ||
            error_set(error,
-                     "the plug-in must lie beside this program or at " INSTALLED_PLUGIN ", but %s/" PLUGIN_FILE ": %s",
+                     "the plug-in must lie beside this program or at " INSTALLED_PLUGIN
+                     ", but %s/" PLUGIN_FILE ": %s",
                      folder, strerror(cause));
 }
 

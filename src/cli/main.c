@@ -28,7 +28,7 @@ static const char usage[] =
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-} commands[] = {{"devices", command_devices}, {"run", command_run},   {"report", command_report},
+} commands[] = {{"devices", command_devices}, {"run", command_run},     {"report", command_report},
                 {"tune", command_tune},       {"check", command_check}, {"plan", command_plan},
                 {"kernels", command_kernels}};
 

@@ -52,7 +52,8 @@ static int read_number(const struct command_option *option, const char *value) {
     char *end = NULL;
     errno = 0;
     const uint64_t number = *option->number = strtoull(value, &end, 10);
-    if (*value >= '0' && *value <= '9' && !*end && !errno && number >= option->least && number <= option->most) {
+    if (*value >= '0' && *value <= '9' && !*end && !errno && number >= option->least &&
+        number <= option->most) {
         return OPTIONS_READ;
     }
     return options_refuse("--%s is '%s'; it takes a whole number from %" PRIu64 " to %" PRIu64, option->name,
@@ -91,7 +92,8 @@ int options_read(int argc, char **argv, struct command_line line) {
         case -1: break;
         case 'h': print_help(&line); return EXIT_SUCCESS;
         case ':': return options_refuse("%s needs a value", word);
-        case '?': return options_refuse("%s has no option '%s'; see scoria %s --help", argv[0], word, argv[0]);
+        case '?':
+            return options_refuse("%s has no option '%s'; see scoria %s --help", argv[0], word, argv[0]);
         case 'm':
         case OPERAND: status = set(argv[0], model, optarg); break;
         default: status = set(argv[0], &line.options[code - FIRST_CODE], optarg);

@@ -14,8 +14,9 @@ struct command_option {
 };
 
 #define JSON_OPTION(pointer) {"json", NULL, "print JSON", .flag = (pointer)}
-#define LLAMA_CPP_OPTION(pointer, usual) \
-    {"llama-cpp", "PATH", "the llama.cpp to use: its folder, or a program of it\n(default: " usual ")", .text = (pointer)}
+#define LLAMA_CPP_OPTION(pointer, usual)                                                                \
+    {"llama-cpp", "PATH", "the llama.cpp to use: its folder, or a program of it\n(default: " usual ")", \
+     .text = (pointer)}
 #define BUNDLED_FIRST "the one that came with Scoria, or else one on PATH"
 
 // An option called "model" is also -m, and takes a word that is no option.

@@ -21,22 +21,26 @@ struct options {
 static int read_options(int argc, char **argv, struct options *o) {
     const struct command_option known[] = {
         {"model", "FILE.gguf", "the model", .text = &o->model},
-        {"for", "FILE", "plan for the device that the file describes (default: Scoria0)", .text = &o->description},
+        {"for", "FILE", "plan for the device that the file describes (default: Scoria0)",
+         .text = &o->description},
         {"tokens", "N", "in the prompt (default: 512)", .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
         {"describe", NULL, "print the description of Scoria0, which is never JSON", .flag = &o->describe},
         LLAMA_CPP_OPTION(&o->llama_cpp, BUNDLED_FIRST),
         JSON_OPTION(&o->json),
         {0}};
-    const int status = options_read(
-        argc, argv,
-        (struct command_line){"scoria plan MODEL.gguf [OPTION...]\n"
-                              "       scoria plan --describe > FILE\n"
-                              "Prints the dispatches of a prompt and of the token after it, with flash attention. Nothing is run.",
-                              known});
+    const int status =
+        options_read(argc, argv,
+                     (struct command_line){"scoria plan MODEL.gguf [OPTION...]\n"
+                                           "       scoria plan --describe > FILE\n"
+                                           "Prints the dispatches of a prompt and of the token after it, "
+                                           "with flash attention. Nothing is run.",
+                                           known});
     if (status == OPTIONS_READ && o->describe == (o->model != NULL)) {
         return options_refuse("plan needs a model or --describe; see scoria plan --help");
     }
-    return status == OPTIONS_READ && o->describe && o->json ? options_refuse("a description has a format of its own, and no JSON") : status;
+    return status == OPTIONS_READ && o->describe && o->json
+               ? options_refuse("a description has a format of its own, and no JSON")
+               : status;
 }
 
 static bool inspect_first_device(struct gpu_caps *caps, struct error *error) {

@@ -24,22 +24,30 @@ struct options {
 static int read_options(int argc, char **argv, struct options *o) {
     const struct command_option known[] = {
         {"model", "FILE.gguf", "the model", .text = &o->model},
-        LLAMA_CPP_OPTION(&o->llama_cpp, "the first on PATH that loads Scoria, or else the one that came with it"),
+        LLAMA_CPP_OPTION(&o->llama_cpp,
+                         "the first on PATH that loads Scoria, or else the one that came with it"),
         {"backend", "FILE", "the backend to judge (default: Scoria)", .text = &o->backend},
         {"device", "NAME", "such as Scoria1 (default: the backend's first discrete GPU)", .text = &o->device},
         {"gpu-layers", "N", "(default: as many as fit)", .number = &o->gpu_layers, 1, INT32_MAX},
-        {"tokens", "N", "in the prompt that is timed (default: 512)", .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
-        {"decode", "N", "tokens whose decoding is timed (default: 128)", .number = &o->decode, 1, LIBLLAMA_MAX_BATCH},
-        {"timeout", "SECONDS", "after which a step has hung (default: 1800)", .number = &o->timeout, 1, 86400},
+        {"tokens", "N", "in the prompt that is timed (default: 512)", .number = &o->tokens, 1,
+         LIBLLAMA_MAX_BATCH},
+        {"decode", "N", "tokens whose decoding is timed (default: 128)", .number = &o->decode, 1,
+         LIBLLAMA_MAX_BATCH},
+        {"timeout", "SECONDS", "after which a step has hung (default: 1800)", .number = &o->timeout, 1,
+         86400},
         JSON_OPTION(&o->json),
         {0}};
     const int status = options_read(
         argc, argv,
-        (struct command_line){"scoria report MODEL.gguf [OPTION...] > report.md\n"
-                              "Checks Scoria's results on a model against the CPU's, times it beside llama.cpp's other GPU\n"
-                              "backends, and prints a Markdown page that has none of your paths.",
-                              known, "The status is 0 if the verdict is \"right\", 1 if it is not, and 2 if there is no report."});
-    return status == OPTIONS_READ && !o->model ? options_refuse("report needs a model; see scoria report --help") : status;
+        (struct command_line){
+            "scoria report MODEL.gguf [OPTION...] > report.md\n"
+            "Checks Scoria's results on a model against the CPU's, times it beside llama.cpp's other GPU\n"
+            "backends, and prints a Markdown page that has none of your paths.",
+            known,
+            "The status is 0 if the verdict is \"right\", 1 if it is not, and 2 if there is no report."});
+    return status == OPTIONS_READ && !o->model
+               ? options_refuse("report needs a model; see scoria report --help")
+               : status;
 }
 
 static void scrub(struct results *results, const char *const paths[]) {
@@ -60,13 +68,19 @@ static bool gather(const struct options *options, struct results *results, struc
         *other = '\0';
     }
     struct settings settings;
-    if (!settings_read(&settings, error) || !option_find_file(options->model, results->request.model, error) ||
-        !llama_cpp_open_for_backend(options->llama_cpp, options->backend, PREFER_PATH, folder, backend, error)) {
+    if (!settings_read(&settings, error) ||
+        !option_find_file(options->model, results->request.model, error) ||
+        !llama_cpp_open_for_backend(options->llama_cpp, options->backend, PREFER_PATH, folder, backend,
+                                    error)) {
         return false;
     }
     log_line(LOG_INFO, "using the llama.cpp in %s", folder);
-    const struct report_job job = {folder, backend, options->device ? options->device : "", other,
-                                   (double)options->timeout, .fits_layers = !options->gpu_layers};
+    const struct report_job job = {folder,
+                                   backend,
+                                   options->device ? options->device : "",
+                                   other,
+                                   (double)options->timeout,
+                                   .fits_layers = !options->gpu_layers};
     if (!results_gather(results, &job, error)) {
         return false;
     }

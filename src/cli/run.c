@@ -50,9 +50,9 @@ static bool same(const char *a, const char *b) {
 }
 
 // These are sure to heed that variable.
-static const char *const common_programs[] = {"llama",           "llama-batched-bench", "llama-cli",
-                                              "llama-completion", "llama-embedding",     "llama-imatrix",
-                                              "llama-mtmd-cli",  "llama-perplexity",    "llama-server"};
+static const char *const common_programs[] = {
+    "llama",         "llama-batched-bench", "llama-cli",        "llama-completion", "llama-embedding",
+    "llama-imatrix", "llama-mtmd-cli",      "llama-perplexity", "llama-server"};
 
 static bool is_called(const char *path, const char *program) {
     const char *name = path_name(path);
@@ -195,16 +195,19 @@ static int execute(const struct launch *launch, const char *const command[]) {
 int command_run(int argc, char **argv) {
     bool wants_json = false;
     const struct command_option options[] = {
-        {"json", NULL, "print the command and its environment as JSON, and run nothing", .flag = &wants_json}, {0}};
+        {"json", NULL, "print the command and its environment as JSON, and run nothing", .flag = &wants_json},
+        {0}};
     int status = options_read(
         argc, argv,
-        (struct command_line){"scoria run [--json] PROGRAM ARGS...\n"
-                              "Runs a program of llama.cpp or whisper.cpp with Scoria loaded and selected. Of several\n"
-                              "llama.cpp programs of that name on PATH, it takes the first that can load Scoria.",
-                              options, "example:\n  scoria run llama-server -m model.gguf", true});
+        (struct command_line){
+            "scoria run [--json] PROGRAM ARGS...\n"
+            "Runs a program of llama.cpp or whisper.cpp with Scoria loaded and selected. Of several\n"
+            "llama.cpp programs of that name on PATH, it takes the first that can load Scoria.",
+            options, "example:\n  scoria run llama-server -m model.gguf", true});
     if (status != OPTIONS_READ || optind == argc) {
-        return status != OPTIONS_READ ? status
-                                      : options_refuse("run needs a program, as in: scoria run llama-cli -m model.gguf");
+        return status != OPTIONS_READ
+                   ? status
+                   : options_refuse("run needs a program, as in: scoria run llama-cli -m model.gguf");
     }
     struct launch launch = {argv + optind, dialect_of(argv + optind)};
     struct error error = {0};
@@ -216,7 +219,8 @@ int command_run(int argc, char **argv) {
     launch.program = llama_cpp_find_program(name, is_called(name, "llama") ? launch.command[1] : NULL);
     const char **command = *launch.program.path ? whole_command(&launch) : NULL;
     if (!command) {
-        log_line(LOG_ERROR, "cannot run %s: %s", name, *launch.program.path ? "out of host memory" : "there is no such program");
+        log_line(LOG_ERROR, "cannot run %s: %s", name,
+                 *launch.program.path ? "out of host memory" : "there is no such program");
         return STATUS_NOT_FOUND;
     }
     status = wants_json ? print_json(&launch, command) : execute(&launch, command);

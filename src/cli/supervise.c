@@ -35,7 +35,8 @@ bool supervise(const char *const command[], int *status, struct error *error) {
     bool has_ended = !has_started || process_wait(&process, LOADING_SECONDS, status);
     if (!has_ended && !has_note(notes, LAUNCH_LOADED)) {
         log_line(LOG_WARNING, "%s has not loaded Scoria so far, and is running without it; " REMEDY, name);
-    } else if (!has_ended && !process_wait(&process, USING_SECONDS, status) && !has_note(notes, LAUNCH_USED)) {
+    } else if (!has_ended && !process_wait(&process, USING_SECONDS, status) &&
+               !has_note(notes, LAUNCH_USED)) {
         log_line(LOG_WARNING, "%s has loaded Scoria, but has put nothing on it so far", name);
     }
     while (!has_ended) {

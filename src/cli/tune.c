@@ -26,17 +26,19 @@ struct options {
 static int read_options(int argc, char **argv, struct options *o) {
     const struct command_option known[] = {
         {"model", "FILE.gguf", "the model", .text = &o->model},
-        {"tokens", "N", "in the largest batch, as llama.cpp's --ubatch-size (default: 512)", .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
+        {"tokens", "N", "in the largest batch, as llama.cpp's --ubatch-size (default: 512)",
+         .number = &o->tokens, 1, LIBLLAMA_MAX_BATCH},
         LLAMA_CPP_OPTION(&o->llama_cpp, BUNDLED_FIRST),
         {"json", NULL, "print a summary as JSON, and the progress on standard error", .flag = &o->json},
         {0}};
-    const int status = options_read(
-        argc, argv,
-        (struct command_line){"scoria tune MODEL.gguf [OPTION...]\n"
-                              "Times every kernel that could serve the model, at every batch size, on each device. Later starts\n"
-                              "take the fastest. The weights are not read.",
-                              known});
-    return status == OPTIONS_READ && !o->model ? options_refuse("tune needs a model; see scoria tune --help") : status;
+    const int status = options_read(argc, argv,
+                                    (struct command_line){"scoria tune MODEL.gguf [OPTION...]\n"
+                                                          "Times every kernel that could serve the model, at "
+                                                          "every batch size, on each device. Later starts\n"
+                                                          "take the fastest. The weights are not read.",
+                                                          known});
+    return status == OPTIONS_READ && !o->model ? options_refuse("tune needs a model; see scoria tune --help")
+                                               : status;
 }
 
 // 1, 2, 4, 8, 12, 16, 24, 32, 48, ...: a size for each ranking.

@@ -118,7 +118,8 @@ static void write_step(struct json *json, const struct plan *plan, const struct 
     json_string(json, "name", step->group->root->name);
     json_open(json, "operands", '[');
     for (int i = 0; i < dispatch->binding_count; i++) {
-        write_binding(json, &dispatch->bindings[i], name_of(plan, step->group, &dispatch->bindings[i]), arena);
+        write_binding(json, &dispatch->bindings[i], name_of(plan, step->group, &dispatch->bindings[i]),
+                      arena);
     }
     json_close(json, ']');
     json_close(json, '}');

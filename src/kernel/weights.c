@@ -42,8 +42,8 @@ static bool find_codebook(struct builder *builder, struct format *format) {
     static pthread_once_t packed = PTHREAD_ONCE_INIT;
     pthread_once(&packed, pack_ternary_grid);
     struct error error = {0};
-    format->codebook = gpu_table_address(builder->target->device, grids[listed].data,
-                                         grids[listed].bytes, &error);
+    format->codebook =
+        gpu_table_address(builder->target->device, grids[listed].data, grids[listed].bytes, &error);
     return format->codebook != 0 || builder_decline(builder, "uploading the %s codebook failed: %s",
                                                     ggml_type_name(format->type), error.text);
 }
@@ -118,10 +118,10 @@ bool weights_format(struct builder *builder, const struct value *weights, struct
 uint32_t weights_unit_registers(const struct format *format) {
     // The words in a format's struct Raw, where they are more than usual.
     static const uint8_t words[TYPE_UNLISTED] = {[GGML_TYPE_Q3_K] = 18,
-                                                   [GGML_TYPE_Q5_K] = 12,
-                                                   [GGML_TYPE_Q6_K] = 15,
-                                                   [GGML_TYPE_Q8_0] = 11,
-                                                   [GGML_TYPE_TQ1_0] = 13};
+                                                 [GGML_TYPE_Q5_K] = 12,
+                                                 [GGML_TYPE_Q6_K] = 15,
+                                                 [GGML_TYPE_Q8_0] = 11,
+                                                 [GGML_TYPE_TQ1_0] = 13};
     return (uint32_t)(format->is_float ? ggml_row_size(format->type, 32) / 4
                                        : max_u64(words[type_as_listed(format->type)], USUAL_RAW_WORDS));
 }

@@ -15,7 +15,8 @@ static void free_buffer(ggml_backend_buffer_t buffer) {
 }
 
 static void *get_base(ggml_backend_buffer_t buffer) {
-    return (void *)(uintptr_t)gpu_buffer_range(buffer_context(buffer)).address; // NOLINT(performance-no-int-to-ptr)
+    return (void *)(uintptr_t)gpu_buffer_range(buffer_context(buffer))
+        .address; // NOLINT(performance-no-int-to-ptr)
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,
@@ -124,8 +125,9 @@ struct gpu_span tensor_span(const struct gpu_device *gpu, const struct ggml_tens
     if (!buffer || !buffer_has_calls(buffer, &calls) || gpu_of(buffer) != gpu) {
         return (struct gpu_span){0};
     }
-    return (struct gpu_span){buffer_context(buffer),
-                             (uintptr_t)tensor->data - gpu_buffer_range(buffer_context(buffer)).address + offset};
+    return (struct gpu_span){buffer_context(buffer), (uintptr_t)tensor->data -
+                                                         gpu_buffer_range(buffer_context(buffer)).address +
+                                                         offset};
 }
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {

@@ -57,10 +57,10 @@ static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t bytes) {
     static const struct buffer_calls calls = {.get_base = get_base,
-                                                       .memset_tensor = memset_tensor,
-                                                       .set_tensor = set_tensor,
-                                                       .get_tensor = get_tensor,
-                                                       .clear = clear};
+                                              .memset_tensor = memset_tensor,
+                                              .set_tensor = set_tensor,
+                                              .get_tensor = get_tensor,
+                                              .clear = clear};
     struct described_device *device = described(ggml_backend_buft_get_device(type));
     void *base = (void *)(uintptr_t)device->next_address; // NOLINT(performance-no-int-to-ptr)
     device->next_address += round_up(bytes + 1, BUFFER_SPACING);
@@ -180,7 +180,8 @@ static bool supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t 
 }
 
 ggml_backend_dev_t described_device_create(const struct gpu_caps *caps, struct error *error) {
-    static const struct buffer_type_calls calls = {buffer_type_name, alloc_buffer, get_alignment, get_max_size};
+    static const struct buffer_type_calls calls = {buffer_type_name, alloc_buffer, get_alignment,
+                                                   get_max_size};
     const struct layout *layout = layout_find(error);
     struct described_device *device = layout ? malloc(sizeof *device) : NULL;
     if (!device) {

@@ -79,10 +79,21 @@ static void warn_of_unknown_mode(const struct ggml_tensor *node, const struct er
     }
 }
 
+// To place a weight, llama.cpp gives it an empty buffer and asks about a node that is never computed. Its
+// parameters may be ones at which the CPU backend hangs, so it cannot serve as a sample.
+static bool only_places_weights(const struct ggml_tensor *node) {
+    bool found = false;
+    for (int slot = 0; slot < GGML_MAX_SRC; slot++) {
+        const struct ggml_tensor *source = node->src[slot];
+        found |= source && source->buffer && !source->data;
+    }
+    return found;
+}
+
 static bool supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
     const struct target target = device_dry_target(device_of(device)->gpu);
     struct builder builder = {&target};
-    if (tensor_is_accepted(&builder, op, device_of(device)->gpu)) {
+    if (tensor_is_accepted(&builder, op, only_places_weights(op) ? NULL : device_of(device)->gpu)) {
         return true;
     }
     log_line(LOG_DEBUG, "%s '%s' is declined: %s", tensor_op_name(op), op->name, builder.reason.text);

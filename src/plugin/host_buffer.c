@@ -92,4 +92,5 @@ static bool is_host(ggml_backend_buffer_type_t type) {
     return true;
 }
 
-const struct buffer_type_calls host_buffer_type = {get_name, alloc_buffer, get_alignment, get_max_size, is_host};
+const struct buffer_type_calls host_buffer_type = {get_name, alloc_buffer, get_alignment, get_max_size,
+                                                   is_host};

@@ -1,5 +1,5 @@
-// The adapter to ggml's private structs. Between the releases that Scoria knows, only buffers and buffer types
-// differ, so no other file touches their fields.
+// The adapter to ggml's private structs. Between the releases that Scoria knows, only buffers and buffer
+// types differ, so no other file touches their fields.
 #pragma once
 
 #include "base/os.h"

@@ -83,13 +83,16 @@ static bool probe_buffer(const struct layout *layout, ggml_backend_buffer_t buff
 #define BUFFER_REACHES(name, call, ...) REACHES(buffer, layout->buffer.name, call, A(buffer), __VA_ARGS__)
     return BUFFER_REACHES(get_base, ggml_backend_buffer_get_base(buffer), 0) &&
            BUFFER_REACHES(memset_tensor, ggml_backend_tensor_memset(tensor, 9, 1, 2), A(tensor), ANY, 1, 2) &&
-           BUFFER_REACHES(set_tensor, ggml_backend_tensor_set(tensor, data, 1, 2), A(tensor), A(data), 1, 2) &&
-           BUFFER_REACHES(get_tensor, ggml_backend_tensor_get(tensor, data, 1, 2), A(tensor), A(data), 1, 2) &&
+           BUFFER_REACHES(set_tensor, ggml_backend_tensor_set(tensor, data, 1, 2), A(tensor), A(data), 1,
+                          2) &&
+           BUFFER_REACHES(get_tensor, ggml_backend_tensor_get(tensor, data, 1, 2), A(tensor), A(data), 1,
+                          2) &&
            BUFFER_REACHES(set_tensor_2d, ggml_backend_tensor_set_2d(tensor, data, 1, 2, 3, 4, 5), A(tensor),
                           A(data), 1, 2, 3, 4, 5) &&
            BUFFER_REACHES(get_tensor_2d, ggml_backend_tensor_get_2d(tensor, data, 1, 2, 3, 4, 5), A(tensor),
                           A(data), 1, 2, 3, 4, 5) &&
-           BUFFER_REACHES(cpy_tensor, ggml_backend_buffer_copy_tensor(&other, tensor), A(&other), A(tensor)) &&
+           BUFFER_REACHES(cpy_tensor, ggml_backend_buffer_copy_tensor(&other, tensor), A(&other),
+                          A(tensor)) &&
            BUFFER_REACHES(clear, ggml_backend_buffer_clear(buffer, 9), 0) &&
            (!layout->buffer.get_tensor_n || probe_batched_read(layout->buffer.get_tensor_n, buffer));
 }
@@ -190,8 +193,8 @@ static bool probe_backend(void) {
            BACKEND_REACHES(free, ggml_backend_free(backend), A(backend));
 }
 
-// A graph's arrays follow it in memory, with the nodes first. No pointer is followed before it is seen to lead
-// there.
+// A graph's arrays follow it in memory, with the nodes first. No pointer is followed before it is seen to
+// lead there.
 static bool probe_graph(void) {
     _Alignas(GGML_MEM_ALIGN) char memory[8 * KIB];
     struct ggml_context *context = ggml_init((struct ggml_init_params){sizeof memory, memory});

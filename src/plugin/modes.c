@@ -128,7 +128,8 @@ static bool has_function(enum op op) {
 // NULL for any other op, and for a function that Scoria does not know.
 static const struct function *function_of(const struct ggml_tensor *tensor, enum op op) {
     const uint32_t number = (uint32_t)tensor->op_params[0];
-    return has_function(op) && modes_of(op) && number < NAMES_MAX_COUNT ? functions[op == OP_GLU][number] : NULL;
+    return has_function(op) && modes_of(op) && number < NAMES_MAX_COUNT ? functions[op == OP_GLU][number]
+                                                                        : NULL;
 }
 
 const char *tensor_op_name(const struct ggml_tensor *tensor) {
@@ -219,6 +220,7 @@ uint64_t modes_hash(const struct node *node) {
     }
     // Only the gates' shape tells KDA from the plain delta net, and Mamba from Mamba-2.
     const bool is_gated = (node->op == OP_GATED_DELTA_NET || node->op == OP_SSM_SCAN) && node->sources[3];
-    const uint64_t form = has_function(node->op) ? (uint64_t)node->words[0] : is_gated && node->sources[3]->ne[0] > 1;
+    const uint64_t form =
+        has_function(node->op) ? (uint64_t)node->words[0] : is_gated && node->sources[3]->ne[0] > 1;
     return hash_mix(hash_mix(hash, form), shape);
 }

@@ -28,8 +28,10 @@ static void log_through_ggml(enum log_level level, const char *line) {
 // The caller is in libggml, or whatever that is called here. On Windows it does not lead to ggml-base.
 static const struct layout *open_ggml(void) {
     struct error cause = {0};
-    struct library *libraries[] = {library_of_program(), library_at(caller), library_loaded(OS_LIBRARY("ggml-base"))};
-    const struct layout *layout = release_open(libraries, COUNT_OF(libraries), &cause) ? layout_find(&cause) : NULL;
+    struct library *libraries[] = {library_of_program(), library_at(caller),
+                                   library_loaded(OS_LIBRARY("ggml-base"))};
+    const struct layout *layout =
+        release_open(libraries, COUNT_OF(libraries), &cause) ? layout_find(&cause) : NULL;
     if (!layout) {
         log_line(LOG_ERROR,
                  "cannot run in this program: %s. Use llama.cpp " RELEASE_OLDEST " to " RELEASE_NEWEST
@@ -48,9 +50,9 @@ static bool is_drop_in(char own[OS_PATH_BYTES]) {
 // Such a copy gives way to another that the user names.
 static bool is_overruled(void) {
     char own[OS_PATH_BYTES], own_file[OS_PATH_BYTES], named[OS_PATH_BYTES], named_file[OS_PATH_BYTES];
-    return is_drop_in(own) && os_absolute_path(own, own_file) && os_path_variable("GGML_BACKEND_PATH", named) &&
-           os_absolute_path(named, named_file) && strstr(path_name(named), "scoria") &&
-           strcmp(named_file, own_file) != 0;
+    return is_drop_in(own) && os_absolute_path(own, own_file) &&
+           os_path_variable("GGML_BACKEND_PATH", named) && os_absolute_path(named, named_file) &&
+           strstr(path_name(named), "scoria") && strcmp(named_file, own_file) != 0;
 }
 
 // The instance lives as long as the process: ggml never closes a backend, and buffers may outlive any owner.
@@ -96,7 +98,7 @@ static void *get_proc_address(ggml_backend_reg_t self, const char *name) {
     return strcmp(name, "ggml_backend_comm_init") == 0               ? (void *)communicator_create
            : strcmp(name, "ggml_backend_comm_allreduce_tensor") == 0 ? (void *)communicator_all_reduce
            : strcmp(name, "ggml_backend_comm_free") == 0             ? (void *)communicator_destroy
-           : strcmp(name, USED_KERNELS_FUNCTION) == 0 ? (void *)used_kernels
+           : strcmp(name, USED_KERNELS_FUNCTION) == 0                ? (void *)used_kernels
                                                                      : NULL;
 }
 

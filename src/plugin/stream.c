@@ -169,7 +169,8 @@ static int next_declined(const struct stream *stream, const struct target *targe
                          const struct ggml_cgraph *graph, int node, struct builder *declined) {
     for (; node < graph->n_nodes; node++) {
         *declined = (struct builder){target};
-        if (tensor_runs(graph->nodes[node]) && !tensor_is_accepted(declined, graph->nodes[node], gpu_of(stream))) {
+        if (tensor_runs(graph->nodes[node]) &&
+            !tensor_is_accepted(declined, graph->nodes[node], gpu_of(stream))) {
             break;
         }
     }

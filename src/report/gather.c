@@ -46,8 +46,8 @@ static void stop_worker(struct gathering *gathering) {
 
 static bool start_worker(struct gathering *gathering, struct inventory *inventory, struct error *error) {
     const struct report_job *job = gathering->job;
-    const char *const arguments[] = {"report",    REPORT_WORKER_FLAG, job->llama_folder, job->backend,
-                                     job->device, job->other_backend, NULL};
+    const char *const arguments[] = {
+        "report", REPORT_WORKER_FLAG, job->llama_folder, job->backend, job->device, job->other_backend, NULL};
     if (!process_start_self(&gathering->worker, arguments, true, error) ||
         !receive(gathering, inventory, sizeof *inventory, error)) {
         return false;
@@ -86,7 +86,8 @@ static bool compare_logits(struct gathering *gathering, const struct request *re
                            struct measurement *measurement, struct distances *distances) {
     float *logits = ask_for_logits(gathering, request, measurement);
     if (logits) {
-        *distances = logits_compare(logits, gathering->reference, (size_t)gathering->results->model.vocabulary);
+        *distances =
+            logits_compare(logits, gathering->reference, (size_t)gathering->results->model.vocabulary);
     }
     free(logits);
     return logits != NULL;
@@ -106,7 +107,8 @@ static bool compute_reference(struct gathering *gathering, struct error *error) 
         return error_set(error, "%s", measurement.failure.text);
     }
     return isfinite(logits_tolerance(results->noise)) ||
-           error_set(error, "the model's logits are not finite on the CPU, so there is nothing to compare with");
+           error_set(error,
+                     "the model's logits are not finite on the CPU, so there is nothing to compare with");
 }
 
 static bool check_nodes(struct gathering *gathering, struct error *error) {
@@ -114,7 +116,8 @@ static bool check_nodes(struct gathering *gathering, struct error *error) {
     struct check_run *run = &gathering->results->nodes;
     show_step(gathering, "checking the model's nodes on", gathering->results->inventory.devices[0].name);
     run->pool = (struct pool){job->llama_folder, job->backend, job->device, job->timeout_seconds, 1};
-    const bool ok = pool_open(&run->pool, error) && model_add_nodes(run, gathering->results->request.model, NODE_TOKENS, error);
+    const bool ok = pool_open(&run->pool, error) &&
+                    model_add_nodes(run, gathering->results->request.model, NODE_TOKENS, error);
     pool_drain(&run->pool);
     pool_close(&run->pool);
     return ok;
@@ -126,7 +129,8 @@ static void measure_device(struct gathering *gathering, size_t device) {
     struct request request = results->request;
     request.device = (int)device;
     request.kind = REQUEST_LOGITS;
-    show_step(gathering, "compiling kernels and computing logits on", results->inventory.devices[device].name);
+    show_step(gathering, "compiling kernels and computing logits on",
+              results->inventory.devices[device].name);
     result->has_logits = start_worker(gathering, &(struct inventory){0}, &result->measurement.failure) &&
                          compare_logits(gathering, &request, &result->measurement, &result->distances);
     request.kind = REQUEST_SPEED;
@@ -139,7 +143,8 @@ static void measure_device(struct gathering *gathering, size_t device) {
 
 // The output layer counts as one more.
 static int32_t layers_that_fit(const struct results *results) {
-    const double share = WEIGHTS_SHARE * (double)results->inventory.devices[0].free_bytes / (double)results->model.bytes;
+    const double share =
+        WEIGHTS_SHARE * (double)results->inventory.devices[0].free_bytes / (double)results->model.bytes;
     return share >= 1 ? -1 : (int32_t)fmax(1, share * (results->model.layers + 1));
 }
 

@@ -46,8 +46,8 @@ struct distances logits_compare(const float *logits, const float *reference, siz
         rows[row] = row_distance(logits, reference, vocabulary);
         same_choices += likeliest(logits, vocabulary) == likeliest(reference, vocabulary);
     }
-    return (struct distances){median(rows, REPORT_PROMPT_ROWS), median(rows + REPORT_PROMPT_ROWS, REPORT_DECODED_ROWS),
-                              same_choices};
+    return (struct distances){median(rows, REPORT_PROMPT_ROWS),
+                              median(rows + REPORT_PROMPT_ROWS, REPORT_DECODED_ROWS), same_choices};
 }
 
 double logits_tolerance(struct distances noise) {

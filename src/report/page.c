@@ -8,8 +8,10 @@
 #define MOST_LISTED_NODES 10
 #define SETTINGS_BYTES (2 * KIB)
 
-static const char *const judgement_names[] = {[JUDGED_RIGHT] = "right", [JUDGED_WRONG] = "wrong",
-                                              [JUDGED_FAILED] = "failed", [JUDGED_UNDECIDED] = "undecided"};
+static const char *const judgement_names[] = {[JUDGED_RIGHT] = "right",
+                                              [JUDGED_WRONG] = "wrong",
+                                              [JUDGED_FAILED] = "failed",
+                                              [JUDGED_UNDECIDED] = "undecided"};
 
 static bool is_timed(const struct results *results, size_t device) {
     return !error_is_set(&results->devices[device].measurement.failure);
@@ -17,7 +19,8 @@ static bool is_timed(const struct results *results, size_t device) {
 
 // How many times as fast the tested device is.
 static double speed_ratio(const struct results *results, size_t other, bool of_prompts) {
-    const struct measurement *ours = &results->devices[0].measurement, *theirs = &results->devices[other].measurement;
+    const struct measurement *ours = &results->devices[0].measurement,
+                             *theirs = &results->devices[other].measurement;
     return of_prompts ? ours->prompt_speed / theirs->prompt_speed : ours->decode_speed / theirs->decode_speed;
 }
 
@@ -45,7 +48,8 @@ static PRINTF_LIKE(1) void print_text(const char *format, ...) {
 #define PRINT_ITEM(label, ...) (printf("- " label ": "), print_text(__VA_ARGS__), putchar('\n'))
 
 // Each of the words or lines, which end with `delimiter`.
-static void print_each(const char *text, const char *delimiter, const char *before_first, const char *between) {
+static void print_each(const char *text, const char *delimiter, const char *before_first,
+                       const char *between) {
     for (const char *before = before_first; *text; before = between) {
         const size_t length = strcspn(text, delimiter);
         printf("%s", before);
@@ -80,7 +84,9 @@ static void print_verdict(const struct results *results) {
             putchar('.');
         }
     }
-    printf(results->inventory.count > 1 ? "\n" : " This llama.cpp has no other GPU backend to compare its speed with.\n");
+    printf(results->inventory.count > 1
+               ? "\n"
+               : " This llama.cpp has no other GPU backend to compare its speed with.\n");
 }
 
 static void print_setting(const struct results *results) {
@@ -91,13 +97,14 @@ static void print_setting(const struct results *results) {
     PRINT_ITEM("GPU", "%s, %.0f MiB", tested->description, (double)tested->total_bytes / (double)MIB);
     if (*caps->name) {
         PRINT_ITEM("Driver", "%s", caps->driver);
-        PRINT_ITEM("Capabilities", "%s tier, subgroups of %u", gpu_tier_name(caps->tier), caps->limits.subgroup_size);
+        PRINT_ITEM("Capabilities", "%s tier, subgroups of %u", gpu_tier_name(caps->tier),
+                   caps->limits.subgroup_size);
     }
     PRINT_ITEM("System", OS_NAME ", %s, %u threads", results->inventory.cpu, os_processor_count());
     PRINT_ITEM("Versions", "Scoria " SCORIA_VERSION ", ggml %s (%s)", results->inventory.ggml_version,
                results->inventory.ggml_commit);
-    PRINT_ITEM("Model", "%s, %.2f billion parameters, %.2f GiB", model->description, 1e-9 * (double)model->parameters,
-               (double)model->bytes / (double)(KIB * MIB));
+    PRINT_ITEM("Model", "%s, %.2f billion parameters, %.2f GiB", model->description,
+               1e-9 * (double)model->parameters, (double)model->bytes / (double)(KIB * MIB));
     printf("- Settings: ");
     if (results->request.gpu_layers < 0) {
         printf("all layers on the GPU");
@@ -111,7 +118,8 @@ static void print_setting(const struct results *results) {
 }
 
 static void print_devices(const struct results *results) {
-    printf("\n| Device | Card | Logits | Distance: prompt | decode | Same token | pp%d, tokens/s | tg%d, tokens/s |\n"
+    printf("\n| Device | Card | Logits | Distance: prompt | decode | Same token | pp%d, tokens/s | tg%d, "
+           "tokens/s |\n"
            "|---|---|---|--:|--:|--:|--:|--:|\n",
            results->request.prompt_tokens, results->request.decoded_tokens);
     for (size_t i = 0; i < results->inventory.count; i++) {
@@ -127,17 +135,19 @@ static void print_devices(const struct results *results) {
                result->measurement.decode_speed);
     }
     const double tolerance = logits_tolerance(results->noise);
-    printf("\nDistances are from the CPU's logits. Rounding alone moves those by %.2g and %.2g, ", results->noise.prompt,
-           results->noise.decode);
-    printf(logits_can_tell(tolerance) ? "so up to %.2g is right.\n" : "which is too far to judge by.\n", tolerance);
+    printf("\nDistances are from the CPU's logits. Rounding alone moves those by %.2g and %.2g, ",
+           results->noise.prompt, results->noise.decode);
+    printf(logits_can_tell(tolerance) ? "so up to %.2g is right.\n" : "which is too far to judge by.\n",
+           tolerance);
 }
 
 static void print_nodes(const struct results *results) {
     size_t counts[VERDICT_COUNT], listed = 0;
     results_count_nodes(results, counts);
-    printf("\nOf the model's %zu kinds of node, %zu are right, %zu wrong, %zu crashed, %zu left to the CPU and %zu unchecked.\n",
-           results->nodes.count, counts[RIGHT] + counts[WARNING], counts[WRONG], counts[CRASHED], counts[DECLINED],
-           counts[UNCHECKED]);
+    printf("\nOf the model's %zu kinds of node, %zu are right, %zu wrong, %zu crashed, %zu left to the CPU "
+           "and %zu unchecked.\n",
+           results->nodes.count, counts[RIGHT] + counts[WARNING], counts[WRONG], counts[CRASHED],
+           counts[DECLINED], counts[UNCHECKED]);
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
         for (const struct record *record = results->nodes.first; record; record = record->next) {
             if (record_verdict(record) == verdict && is_of_note(record) && listed < MOST_LISTED_NODES) {
@@ -157,7 +167,8 @@ void page_print_markdown(const struct results *results) {
     for (size_t i = 0; i < results->inventory.count; i++) {
         if (!is_timed(results, i)) {
             putchar('\n');
-            print_text("%s failed: %s", results->inventory.devices[i].name, results->devices[i].measurement.failure.text);
+            print_text("%s failed: %s", results->inventory.devices[i].name,
+                       results->devices[i].measurement.failure.text);
             putchar('\n');
         }
     }

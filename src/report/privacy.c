@@ -15,7 +15,8 @@ static bool is_slash(char letter) {
 // Windows spells one path with either slash. A message that was cut short may end within it.
 static size_t match_path(const char *text, const char *path) {
     size_t length = 0;
-    while (path[length] && (text[length] == path[length] || (is_slash(text[length]) && is_slash(path[length])))) {
+    while (path[length] &&
+           (text[length] == path[length] || (is_slash(text[length]) && is_slash(path[length])))) {
         length++;
     }
     return length > 1 && (!path[length] || !text[length]) ? length : 0;
@@ -23,7 +24,8 @@ static size_t match_path(const char *text, const char *path) {
 
 // The length of the folders at the start of a word that is an absolute path.
 static size_t match_folders(const char *word) {
-    const bool is_path = is_slash(*word) || (isalpha((unsigned char)*word) && word[1] == ':' && is_slash(word[2]));
+    const bool is_path =
+        is_slash(*word) || (isalpha((unsigned char)*word) && word[1] == ':' && is_slash(word[2]));
     size_t length = is_path ? strcspn(word, DELIMITERS) : 0;
     while (length && !is_slash(word[length - 1])) {
         length--;
@@ -57,9 +59,11 @@ void privacy_list_settings(char *text, size_t bytes) {
     for (char **entry = os_environment(); *entry; entry++) {
         const int length = (int)strcspn(*entry, "=");
         const char *value = *entry + length + ((*entry)[length] != '\0');
-        const bool is_set_by_scoria = text_starts_with(*entry, "GGML_BACKEND_PATH=") || text_starts_with(*entry, "GGML_NO_BACKTRACE=");
+        const bool is_set_by_scoria =
+            text_starts_with(*entry, "GGML_BACKEND_PATH=") || text_starts_with(*entry, "GGML_NO_BACKTRACE=");
         if ((text_starts_with(*entry, "SCORIA_") || text_starts_with(*entry, "GGML_")) && !is_set_by_scoria) {
-            text_append(text, bytes, "%.*s=%s\n", length, *entry, value[strspn(value, PLAIN_VALUE)] ? "..." : value);
+            text_append(text, bytes, "%.*s=%s\n", length, *entry,
+                        value[strspn(value, PLAIN_VALUE)] ? "..." : value);
         }
     }
 }

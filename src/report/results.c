@@ -27,5 +27,7 @@ enum judgement results_judge(const struct results *results) {
     if (counts[WRONG] || of_logits == JUDGED_WRONG) {
         return JUDGED_WRONG;
     }
-    return counts[CRASHED] ? JUDGED_FAILED : of_logits == JUDGED_UNDECIDED && counts[RIGHT] ? JUDGED_RIGHT : of_logits;
+    return counts[CRASHED]                                  ? JUDGED_FAILED
+           : of_logits == JUDGED_UNDECIDED && counts[RIGHT] ? JUDGED_RIGHT
+                                                            : of_logits;
 }

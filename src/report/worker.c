@@ -17,9 +17,12 @@
 
 static const char prose[] =
     "The ferry left the harbour an hour before dawn, with forty passengers and a load of timber for the "
-    "islands. By the time the sun was up, the wind had turned to the west, and the captain decided to take the "
-    "longer way round the point. Nobody complained. The cook made coffee, two children counted the gulls that "
-    "followed the boat, and an old man explained to anyone who would listen why the lighthouse had been built "
+    "islands. By the time the sun was up, the wind had turned to the west, and the captain decided to take "
+    "the "
+    "longer way round the point. Nobody complained. The cook made coffee, two children counted the gulls "
+    "that "
+    "followed the boat, and an old man explained to anyone who would listen why the lighthouse had been "
+    "built "
     "on the wrong rock in 1874. They arrived at noon, three hours late, and found the whole village waiting.";
 
 struct session {
@@ -71,7 +74,8 @@ static void take_inventory(struct session *session, struct inventory *inventory,
         ggml_backend_dev_t chosen = NULL;
         for (size_t j = is_other ? ggml_backend_reg_dev_count(registry) : 0; j-- > 0;) {
             ggml_backend_dev_t device = ggml_backend_reg_dev_get(registry, j);
-            if (is_gpu(device) && (!chosen || is_same_card(device, tested) || !is_same_card(chosen, tested))) {
+            if (is_gpu(device) &&
+                (!chosen || is_same_card(device, tested) || !is_same_card(chosen, tested))) {
                 chosen = device;
             }
         }
@@ -104,10 +108,12 @@ static void choose_tokens(struct session *session) {
     const struct llama_vocab *vocabulary = llama_model_get_vocab(session->model);
     const enum llama_vocab_type type = llama_vocab_type(vocabulary);
     for (size_t i = 0; i < COUNT_OF(session->tokens); i++) {
-        session->tokens[i] = (llama_token)random_integer(&session->random, 0, llama_vocab_n_tokens(vocabulary) - 1);
+        session->tokens[i] =
+            (llama_token)random_integer(&session->random, 0, llama_vocab_n_tokens(vocabulary) - 1);
     }
     if (type >= LLAMA_VOCAB_TYPE_SPM && type <= LLAMA_VOCAB_TYPE_RWKV) {
-        llama_tokenize(vocabulary, prose, sizeof prose - 1, session->tokens, COUNT_OF(session->tokens), true, false);
+        llama_tokenize(vocabulary, prose, sizeof prose - 1, session->tokens, COUNT_OF(session->tokens), true,
+                       false);
     }
 }
 
@@ -120,26 +126,29 @@ static bool open_model(struct session *session, const struct request *request, s
     if (session->list_kernels) {
         session->list_kernels(measurement.kernels, sizeof measurement.kernels);
     }
-    struct llama_model *model = session->model = libllama_load_model(request->model, device, request->gpu_layers, error);
+    struct llama_model *model = session->model =
+        libllama_load_model(request->model, device, request->gpu_layers, error);
     if (!model) {
         return false;
     }
     if (llama_model_has_encoder(model) || !llama_model_has_decoder(model)) {
         return error_set(error, "the model has an encoder, and a report needs one that only predicts tokens");
     }
-    measurement.model = (struct model_facts){"", llama_model_size(model), llama_model_n_params(model),
-                                             llama_model_n_layer(model),
-                                             llama_vocab_n_tokens(llama_model_get_vocab(model))};
+    measurement.model =
+        (struct model_facts){"", llama_model_size(model), llama_model_n_params(model),
+                             llama_model_n_layer(model), llama_vocab_n_tokens(llama_model_get_vocab(model))};
     llama_model_desc(model, measurement.model.description, sizeof measurement.model.description);
     choose_tokens(session);
     const uint32_t batch = (uint32_t)max_u64(device ? request->prompt_tokens : 0, REPORT_PROMPT_ROWS);
     const uint32_t cells = (uint32_t)max_u64(max_u64(batch, request->decoded_tokens), REPORT_ROWS);
     session->context = libllama_create_context(
-        model, (struct context_request){cells, batch, .visit = device ? NULL : add_noise, .visitor = session});
+        model,
+        (struct context_request){cells, batch, .visit = device ? NULL : add_noise, .visitor = session});
     return session->context || error_set(error, "cannot make a context: %s", libllama_first_error());
 }
 
-static bool decode(struct session *session, int32_t first, int32_t count, bool wants_all, struct error *error) {
+static bool decode(struct session *session, int32_t first, int32_t count, bool wants_all,
+                   struct error *error) {
     if (first == 0) {
         llama_memory_clear(llama_get_memory(session->context), false);
     }
@@ -151,7 +160,8 @@ static bool decode(struct session *session, int32_t first, int32_t count, bool w
 static bool compute_logits(struct session *session, float *rows, struct error *error) {
     const size_t width = (size_t)measurement.model.vocabulary;
     for (int32_t done = 0, count = REPORT_PROMPT_ROWS; done < REPORT_ROWS; done += count, count = 1) {
-        const float *logits = decode(session, done, count, true, error) ? llama_get_logits(session->context) : NULL;
+        const float *logits =
+            decode(session, done, count, true, error) ? llama_get_logits(session->context) : NULL;
         if (!logits) {
             return error_set(error, "the model gives no logits");
         }
@@ -212,7 +222,8 @@ static bool answer(struct session *session, const struct request *request) {
     return ok;
 }
 
-int report_worker_run(const char *llama_folder, const char *backend, const char *device, const char *other_backend) {
+int report_worker_run(const char *llama_folder, const char *backend, const char *device,
+                      const char *other_backend) {
     static struct session session;
     struct inventory inventory = {0};
     ggml_backend_dev_t tested = worker_find_device(llama_folder, backend, device, &inventory.failure);

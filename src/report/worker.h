@@ -52,4 +52,5 @@ struct measurement {
 };
 
 // `other_backend` is a further file to load, or empty. Returns the exit status.
-int report_worker_run(const char *llama_folder, const char *backend, const char *device, const char *other_backend);
+int report_worker_run(const char *llama_folder, const char *backend, const char *device,
+                      const char *other_backend);

@@ -82,8 +82,9 @@ static double measure(struct trial *trial, uint64_t seed, struct error *error) {
     struct node_tensors ours, theirs;
     node_case_tensors(host, host->actual, node, &ours);
     node_case_tensors(host, host->expected, node, &theirs);
-    const bool ok = (trial->program ? compute_on_device(trial, error) : float64_compute(&ours.result, error)) &&
-                    cpu_compute_as_given(trial->cpu, &theirs.result, error);
+    const bool ok =
+        (trial->program ? compute_on_device(trial, error) : float64_compute(&ours.result, error)) &&
+        cpu_compute_as_given(trial->cpu, &theirs.result, error);
     return ok ? node_case_distance(&theirs, &ours) : NAN;
 }
 
@@ -92,8 +93,8 @@ static enum verdict compare(struct trial *trial, struct error *error) {
     const bool has_memory = node_case_allocate(&trial->host);
     for (int seed = 0; seed < SELF_TEST_SEEDS; seed++) {
         const double distance = has_memory ? measure(trial, seed, error) : NAN;
-        log_line(LOG_DEBUG, "%s has an NMSE of %.2g from ggml %s's CPU backend", trial->sample.node.description,
-                 distance, ggml_version());
+        log_line(LOG_DEBUG, "%s has an NMSE of %.2g from ggml %s's CPU backend",
+                 trial->sample.node.description, distance, ggml_version());
         if (isnan(distance)) {
             error_set(error, "out of host memory");
             return VERDICT_UNKNOWN;

@@ -43,7 +43,8 @@ static bool set_fixed_shapes(struct sample *sample) {
         }
         delta[4][0] = sample->operands[4].ne[0] > 1 ? DELTA_HEAD : 1;
         if (node->sources[6]) { // the state is a row of a cache
-            memcpy(delta[6], (int64_t[GGML_MAX_DIMS]){(int64_t)4 * DELTA_HEAD * DELTA_HEAD, 3}, sizeof delta[6]);
+            memcpy(delta[6], (int64_t[GGML_MAX_DIMS]){(int64_t)4 * DELTA_HEAD * DELTA_HEAD, 3},
+                   sizeof delta[6]);
         }
         chosen = (const int64_t (*)[GGML_MAX_DIMS])delta;
         break;
@@ -79,7 +80,8 @@ static bool is_accepted(struct sample *sample, const struct target *target, stru
 
 // The dimensions of one letter shrink by one ratio, if the least of them divides the others.
 static void shrink_axis(struct sample *sample, const struct target *target, char letter) {
-    int64_t *extents[COUNT_OF(sample->operands) * GGML_MAX_DIMS], before[COUNT_OF(extents)], least = INT64_MAX;
+    int64_t *extents[COUNT_OF(sample->operands) * GGML_MAX_DIMS], before[COUNT_OF(extents)],
+        least = INT64_MAX;
     size_t count = 0;
     for (int i = 0; i < (int)COUNT_OF(extents); i++) {
         const int operand = i / GGML_MAX_DIMS, dim = i % GGML_MAX_DIMS;

@@ -6,9 +6,9 @@
 
 struct sample {
     struct node node;
-    struct ggml_tensor original;                 // the node's `tensor`, with the sample's type and op_params
-    struct value operands[1 + NODE_SOURCES];     // the result first
-    int overwritten;                             // the operand whose bytes the result shares, or 0
+    struct ggml_tensor original;             // the node's `tensor`, with the sample's type and op_params
+    struct value operands[1 + NODE_SOURCES]; // the result first
+    int overwritten;                         // the operand whose bytes the result shares, or 0
 };
 
 // Fails, with the reason, if the target declines the sample. Do not copy it: it points into itself.

@@ -37,7 +37,9 @@ static bool amplify(struct builder *builder, const struct value *result) {
 
 // Adds the dispatches that spoil a matmul's result.
 static bool spoil(struct builder *builder, const struct node *node) {
-    const bool has_gain = is_planted("gain") || ((is_planted("gain-in-prompts") || is_planted("batched-gain")) && node->result->ne[1] > 2);
+    const bool has_gain =
+        is_planted("gain") ||
+        ((is_planted("gain-in-prompts") || is_planted("batched-gain")) && node->result->ne[1] > 2);
     return node->op != OP_MUL_MAT || ((!is_planted("f16-sums") || round_to_f16(builder, node->result)) &&
                                       (!has_gain || amplify(builder, node->result)));
 }

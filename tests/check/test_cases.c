@@ -30,7 +30,8 @@ static void each_family_builds_its_own_op(void **state) {
             struct graph_builder builder;
             if (case_build_graph(&builder, &drawn, 1, &(struct error){0})) {
                 struct ggml_cgraph *graph = builder.seeded.graph;
-                assert_true(family->op == OP_NONE ? ggml_graph_n_nodes(graph) > 1 : tensor_op(ggml_graph_node(graph, -1)) == family->op);
+                assert_true(family->op == OP_NONE ? ggml_graph_n_nodes(graph) > 1
+                                                  : tensor_op(ggml_graph_node(graph, -1)) == family->op);
                 built++;
             }
             case_finish(&builder.seeded);

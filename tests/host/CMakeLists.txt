@@ -2,6 +2,7 @@
 add_library(rival-backend MODULE rival_backend.c)
 target_include_directories(rival-backend SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
 target_link_libraries(rival-backend PRIVATE host::ggml)
+target_link_options(rival-backend PRIVATE LINKER:-z,nodelete) # for when ggml opens it, and finds no entry point
 
 add_library(load-backends MODULE load_backends.c)
 target_link_libraries(load-backends PRIVATE host::ggml)

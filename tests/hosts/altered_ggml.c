@@ -27,7 +27,8 @@ size_t ggml_tensor_overhead(void) {
     return REAL(ggml_tensor_overhead)() + (is_set_to("ALTERED_STRUCT", "tensor") ? 16 : 0);
 }
 
-// As if a callback had been inserted before this one. Only Scoria's probe has a device whose callbacks are all one.
+// As if a callback had been inserted before this one. Only Scoria's probe has a device whose callbacks are
+// all one.
 bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const struct ggml_tensor *op) {
     const bool is_probe = (void *)device->iface.get_name == (void *)device->iface.get_description;
     return is_probe && is_set_to("ALTERED_STRUCT", "device") ? device->iface.supports_buft(device, (void *)op)
@@ -55,7 +56,8 @@ static enum ggml_status compute_altered(ggml_backend_t backend, struct ggml_cgra
         one.n_nodes = 1;
         status = cpu_compute(backend, &one);
         struct ggml_tensor *node = graph->nodes[i];
-        if (is_set_to("ALTERED_OP", ggml_op_desc(node)) && node->type == GGML_TYPE_F32 && ggml_is_contiguous(node)) {
+        if (is_set_to("ALTERED_OP", ggml_op_desc(node)) && node->type == GGML_TYPE_F32 &&
+            ggml_is_contiguous(node)) {
             for (int64_t element = 0; element < ggml_nelements(node); element++) {
                 ((float *)node->data)[element] *= 1.01F;
             }
@@ -66,7 +68,8 @@ static enum ggml_status compute_altered(ggml_backend_t backend, struct ggml_cgra
 
 ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char *parameters) {
     ggml_backend_t backend = REAL(ggml_backend_dev_init)(device, parameters);
-    if (getenv("ALTERED_OP") && !parameters && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
+    if (getenv("ALTERED_OP") && !parameters &&
+        ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
         cpu_compute = backend->iface.graph_compute;
         backend->iface.graph_compute = compute_altered;
     }

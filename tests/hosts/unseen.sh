@@ -2,9 +2,14 @@
 # In a version that Scoria has not seen, each op is compared once with that ggml's CPU backend.
 source "$(dirname "$0")/common.sh"
 
+# The log goes apart, or it would break into the rows.
+list_support() {
+    "$@" test-backend-ops support -b Scoria0 --output csv 2>"$output" | grep -v '"SOFT_MAX_BACK",.*max_bias=8'
+}
+
 echo "an unchanged op is accepted in every case, unless the CPU backend cannot compute it"
-accepted_cases | grep -v '^SOFT_MAX_BACK.*max_bias=8' >"$scratch/pinned"
-LD_PRELOAD=$build/tests/hosts/libaltered-ggml.so XDG_CACHE_HOME=$scratch/cache accepted_cases >"$scratch/unseen"
+list_support env >"$scratch/pinned"
+list_support altered >"$scratch/unseen"
 prints "ROPE has an NMSE of .* from ggml 0.29.1's CPU backend"
 diff "$scratch/pinned" "$scratch/unseen" || fail "other cases are accepted"
 

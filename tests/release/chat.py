@@ -56,7 +56,9 @@ def main(endpoint):
         try:
             eventually(lambda: call(f"{driver}/status"), 30)
             capabilities = {"alwaysMatch": {"goog:chromeOptions": {"args": FLAGS}}}
-            session = f"{driver}/session/" + call(f"{driver}/session", {"capabilities": capabilities})["sessionId"]
+            session = (
+                f"{driver}/session/" + call(f"{driver}/session", {"capabilities": capabilities})["sessionId"]
+            )
             try:
                 chat(session, endpoint)
             finally:

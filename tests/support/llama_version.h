@@ -1,4 +1,5 @@
-// The tests are written for llama.cpp v0.9.0 (backend API 3), and this lets them compile against v0.4.0 (API 2).
+// The tests are written for llama.cpp v0.9.0 (backend API 3), and this lets them compile against v0.4.0 (API
+// 2).
 #pragma once
 
 #include "ggml.h"

@@ -10,7 +10,8 @@
 #define PRECISION_WORD 3
 #define VISIBLE_CELLS_WORD 4
 typedef struct ggml_tensor *tensor;
-typedef tensor attention_rows_function(struct ggml_context *, tensor, tensor, tensor, tensor, tensor, float, float, float);
+typedef tensor attention_rows_function(struct ggml_context *, tensor, tensor, tensor, tensor, tensor, float,
+                                       float, float);
 typedef tensor top_k_mask_function(struct ggml_context *, tensor, tensor, tensor, tensor, tensor);
 
 // Hides later cells from earlier tokens, and a quarter of the others at random.
@@ -38,8 +39,10 @@ const struct parameter attention_parameters[] = {{"type", "f16 f32 bf16 q8_0 q4_
 struct ggml_tensor *build_attention(struct graph_builder *builder) {
     const bool is_masked = given_integer(builder, "mask");
     enum { DENSE, BY_MASK, BY_ROWS } sparse = given_choice(builder, "sparse");
-    attention_rows_function *with_rows = (attention_rows_function *)release_function("ggml_flash_attn_ext_rows");
-    if ((!is_masked && (given_choice(builder, "max_bias") || sparse != DENSE)) || (sparse == BY_ROWS && !with_rows)) {
+    attention_rows_function *with_rows =
+        (attention_rows_function *)release_function("ggml_flash_attn_ext_rows");
+    if ((!is_masked && (given_choice(builder, "max_bias") || sparse != DENSE)) ||
+        (sparse == BY_ROWS && !with_rows)) {
         return NULL;
     }
     const int64_t size = given_integer(builder, "head_size"), value_size = size == 576 ? 512 : size;
@@ -62,8 +65,7 @@ struct ggml_tensor *build_attention(struct graph_builder *builder) {
     const float scale = 1 / sqrtf((float)size), max_bias = given_number(builder, "max_bias"),
                 cap = given_number(builder, "soft_cap");
     struct ggml_tensor *node =
-        list ? with_rows(builder->context, queries, keys, values, mask, list, scale, max_bias,
-                                        cap)
+        list ? with_rows(builder->context, queries, keys, values, mask, list, scale, max_bias, cap)
              : ggml_flash_attn_ext(builder->context, queries, keys, values, mask, scale, max_bias, cap);
     node->op_params[VISIBLE_CELLS_WORD] = sparse == BY_MASK ? VISIBLE_CELLS : 0;
     ggml_flash_attn_ext_add_sinks(node, given_choice(builder, "sinks") ? INPUT(builder, {heads}) : NULL);

@@ -1,6 +1,6 @@
 // DeepSeek-V4's hyper-connections.
-#include "abi/release.h"
 #include "cases/hyper.h"
+#include "abi/release.h"
 #include "check/families/list.h"
 
 #define TOKENS {"tokens", "1 2 9 33 257"}
@@ -19,7 +19,8 @@ struct ggml_tensor *build_hc_comb(struct graph_builder *builder) {
                              (int32_t)given_integer(builder, "rounds"));
 }
 
-typedef struct ggml_tensor *gated_function(struct ggml_context *, struct ggml_tensor *, struct ggml_tensor *, float);
+typedef struct ggml_tensor *gated_function(struct ggml_context *, struct ggml_tensor *, struct ggml_tensor *,
+                                           float);
 
 // NULL in llama.cpp v0.4.0, whose HC_POST also needs its matrix.
 static gated_function *find_gated_pre(void) {
@@ -46,7 +47,7 @@ struct ggml_tensor *build_hc_pre(struct graph_builder *builder) {
     }
     return given_choice(builder, "gated")
                ? find_gated_pre()(builder->context, streams,
-                                        INPUT(builder, {ne[0], ne[1], ne[2]}, .layout = layout), 0.25F)
+                                  INPUT(builder, {ne[0], ne[1], ne[2]}, .layout = layout), 0.25F)
                : ggml_dsv4_hc_pre(builder->context, streams,
                                   INPUT(builder, {ne[1], ne[2]}, .layout = layout));
 }

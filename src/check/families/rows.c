@@ -38,8 +38,10 @@ const struct parameter unary_parameters[] = {{"function", "neg relu sigmoid silu
                                              {0}};
 
 struct ggml_tensor *build_unary(struct graph_builder *builder) {
-    static const char *const names[] = {"NEG", "RELU", "SIGMOID", "SILU", "SOFTPLUS", "TANH", "EXP", "GELU_ERF"};
-    const enum ggml_unary_op function = names_find(NAMES_OF_UNARY_OPS, names[given_choice(builder, "function")]);
+    static const char *const names[] = {"NEG",      "RELU", "SIGMOID", "SILU",
+                                        "SOFTPLUS", "TANH", "EXP",     "GELU_ERF"};
+    const enum ggml_unary_op function =
+        names_find(NAMES_OF_UNARY_OPS, names[given_choice(builder, "function")]);
     struct input_spec spec = rows_of(builder, given_layout(builder), given_number(builder, "scale"));
     spec.least = -2; // or a short row could be nothing but rounding
     if (spec.layout != LAYOUT_CONTIGUOUS && spec.ne[2] > 1) {

@@ -44,7 +44,12 @@ struct ggml_tensor *build_matmul(struct graph_builder *builder) {
                                        given_integer(builder, "batches")));
 }
 
-const struct parameter experts_parameters[] = {WEIGHT_TYPES, {"tokens", TOKENS " 16 200", .undrawn = 2}, {"rows", ROWS " 50 64", .undrawn = 2}, {"depth", DEPTHS " 64 192 384 768", .undrawn = 4}, {"experts", "4 7 33 16", .undrawn = 1}, {"used", "1 2 4 16", .undrawn = 1},
+const struct parameter experts_parameters[] = {WEIGHT_TYPES,
+                                               {"tokens", TOKENS " 16 200", .undrawn = 2},
+                                               {"rows", ROWS " 50 64", .undrawn = 2},
+                                               {"depth", DEPTHS " 64 192 384 768", .undrawn = 4},
+                                               {"experts", "4 7 33 16", .undrawn = 1},
+                                               {"used", "1 2 4 16", .undrawn = 1},
                                                {"own_inputs", "0 1"},
                                                LAYOUTS,
                                                {"weight_gaps", "0 1", DRAWN_SELDOM},
@@ -63,8 +68,13 @@ struct ggml_tensor *build_experts(struct graph_builder *builder) {
     return ggml_mul_mat_id(builder->context, weights, input, given_expert_ids(builder));
 }
 
-const struct parameter get_rows_parameters[] = {WEIGHT_TYPES,        {"picks", "1 2 15"},    {"rows", ROWS}, {"depth", DEPTHS},
-                                                {"matrices", "1 3"}, {"weight_gaps", "0 1"}, {0}};
+const struct parameter get_rows_parameters[] = {WEIGHT_TYPES,
+                                                {"picks", "1 2 15"},
+                                                {"rows", ROWS},
+                                                {"depth", DEPTHS},
+                                                {"matrices", "1 3"},
+                                                {"weight_gaps", "0 1"},
+                                                {0}};
 
 struct ggml_tensor *build_get_rows(struct graph_builder *builder) {
     struct ggml_tensor *weights = weights_of(builder, given_integer(builder, "matrices"));
