@@ -46,8 +46,8 @@ fi
 if [[ $parts == windows ]]; then
     options+=(
         --toolchain "$root/cmake/MinGW.cmake" -DMINGW_PREFIX="$("$root/scripts/environment.sh" mingw)"
-        -DCMAKE_{C,CXX}_FLAGS=-Wa,-muse-unaligned-vector-move -DCMAKE_{SHARED,MODULE}_LINKER_FLAGS=-static
-        -DBUILD_SHARED_LIBS=ON -DGGML_AVX2=ON -DGGML_OPENMP=OFF -DGGML_RPC=OFF -DLLAMA_BUILD_COMMON=OFF
+        -DCMAKE_{C,CXX}_FLAGS=-Wa,-muse-unaligned-vector-move -DCMAKE_{SHARED,MODULE}_LINKER_FLAGS="-static -Wl,--exclude-libs,ALL"
+        -DBUILD_SHARED_LIBS=ON -DGGML_{SSE42,AVX,AVX2,FMA,F16C,BMI2}=ON -DGGML_OPENMP=OFF -DGGML_RPC=OFF -DLLAMA_BUILD_COMMON=OFF
     )
 fi
 recipe="${options[*]//"$root"/} ${targets[*]}"

@@ -4,9 +4,10 @@
 #include "base/library.h"
 
 #define RELEASE_OLDEST "v0.4.0"
-#define RELEASE_NEWEST "v0.9.0"
+#define RELEASE_NEWEST "v1.0.0"
 // Those that the tests run in.
-#define RELEASES_KNOWN "v0.4.0 (ggml 0.23.0), v0.7.0 (ggml 0.27.0) and v0.9.0 (ggml 0.29.0)"
+#define RELEASES_KNOWN \
+    "v0.4.0 (ggml 0.23.0), v0.7.0 (ggml 0.27.0), v0.9.0 (ggml 0.29.0) and v1.0.0 (ggml 1.0.0)"
 
 // Imports ggml's functions from these libraries, and establishes that its public structs are laid out as
 // Scoria's headers say. No function of ggml may be called until this has succeeded.

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "kernel/yarn.h"
+
 enum {
     DIMENSIONS = 1,
     MODE,
@@ -40,8 +42,8 @@ bool rope_reference(const struct ggml_tensor *node, float *const sources[], doub
     const double magnitude =
         float64_parameter(node, MAGNITUDE) * (extrapolation != 0 ? 1 - 0.1 * log(scale) : 1);
     float ramp[2];
-    ggml_rope_yarn_corr_dims(node->op_params[DIMENSIONS], node->op_params[TRAINED_CONTEXT], (float)base,
-                             float64_parameter(node, BETA_FAST), float64_parameter(node, BETA_SLOW), ramp);
+    yarn_ramp(node->op_params[DIMENSIONS], node->op_params[TRAINED_CONTEXT], (float)base,
+              float64_parameter(node, BETA_FAST), float64_parameter(node, BETA_SLOW), ramp);
     for (int64_t i = 0, count = ggml_nelements(node); i < count; i++) {
         result[i] = sources[0][i];
     }

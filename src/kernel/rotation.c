@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernel/match.h"
+#include "kernel/yarn.h"
 #include "shaders.h"
 
 enum {
@@ -65,8 +66,8 @@ static void read_angles(struct node *node, rotation_arguments *arguments) {
     const int32_t dimensions = node_word(node, WORD_DIMENSIONS);
     const float base = node_float(node, WORD_BASE);
     float magnitude = node_float(node, WORD_MAGNITUDE), ramp[2];
-    ggml_rope_yarn_corr_dims(dimensions, node_word(node, WORD_TRAINED_CONTEXT), base,
-                             node_float(node, WORD_BETA_FAST), node_float(node, WORD_BETA_SLOW), ramp);
+    yarn_ramp(dimensions, node_word(node, WORD_TRAINED_CONTEXT), base, node_float(node, WORD_BETA_FAST),
+              node_float(node, WORD_BETA_SLOW), ramp);
     arguments->frequency_ratio = powf(base, -2.0F / (float)dimensions);
     arguments->position_scale = node_float(node, WORD_POSITION_SCALE);
     arguments->extrapolation = node_float(node, WORD_EXTRAPOLATION);

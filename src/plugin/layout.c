@@ -10,9 +10,11 @@
 #define BUFFER_WORD(field) WORD_OF(struct ggml_backend_buffer, field)
 
 static const struct layout layouts[] = {
-    {3, {0, 1, 3, 4, 7, 8}, {0, 1, 3, 4, 5, 6, 7, 8, 9, 14, 15, .get_tensor_n = 12}}, // llama.cpp v0.9.0
-    {3, {0, 1, 3, 4, 7, 8}, {0, 1, 3, 4, 5, 6, 7, 8, 9, 11, 12}},                     // v0.7.0
-    {2, {0, 1, 2, 3, 5, 6}, {0, 1, 3, 4, 5, 6, 7, 8, 9, 11, 12}},                     // v0.4.0
+    {3,
+     {0, 1, 3, 4, 7, 8},
+     {0, 1, 3, 4, 5, 6, 7, 8, 9, 14, 15, .get_tensor_n = 12}},    // llama.cpp v0.9.0, v1.0.0
+    {3, {0, 1, 3, 4, 7, 8}, {0, 1, 3, 4, 5, 6, 7, 8, 9, 11, 12}}, // v0.7.0
+    {2, {0, 1, 2, 3, 5, 6}, {0, 1, 3, 4, 5, 6, 7, 8, 9, 11, 12}}, // v0.4.0
     // That of the source that Scoria was built against.
     {GGML_BACKEND_API_VERSION,
      {TYPE_WORD(iface.get_name), TYPE_WORD(iface.alloc_buffer), TYPE_WORD(iface.get_alignment),

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 # refused REASON NAME=VALUE
 refused() {
     succeeds altered "$2" llama-bench --list-devices
-    prints "^scoria: cannot run in this program: its ggml $1\. Use llama.cpp v0.4.0 to v0.9.0.*make plugin LLAMA_CPP_SOURCE="
+    prints "^scoria: cannot run in this program: its ggml $1\. Use llama.cpp v0.4.0 to v1.0.0.*make plugin LLAMA_CPP_SOURCE="
     [[ $(grep -c '^scoria: ' "$output") == 1 ]] || fail "the refusal is not one line"
     never_prints Scoria0
 }

@@ -32,9 +32,13 @@ struct ggml_tensor *build_shift(struct graph_builder *builder) {
     switch (builder->test_case->family->op) {
     case OP_PAD_REFLECT_1D: return ggml_pad_reflect_1d(context, x, shift, 2);
     case OP_ROLL: return ggml_roll(context, x, shift, -shift % (int)x->ne[1], shift % (int)x->ne[2], 0);
-    case OP_DIAG_MASK_INF: return ggml_diag_mask_inf(context, x, shift);
-    default: return ggml_diag_mask_zero(context, x, shift);
+    default: break;
     }
+    // llama.cpp v1.0.0 has dropped the two masks, and their functions.
+    struct ggml_tensor *node = ggml_dup(context, x);
+    node->op = op_number(builder->test_case->family->op);
+    node->op_params[0] = shift;
+    return node;
 }
 
 const struct parameter repeat_parameters[] = {{"axis", "0 1 2 3"}, COLUMNS, ROWS, PLANES, LAYOUTS, {0}};
