@@ -24,17 +24,20 @@ const char *system_self_command(const char *command[SELF_MAX_WORDS], size_t *cou
     return command[(*count)++] = path;
 }
 
-// As the C runtime splits it: backslashes are doubled only before a quote.
+// As the C runtime splits it: backslashes are doubled only before a quote. cmd.exe takes no option in quotes,
+// and would take a slash in its own name for one.
 static bool join(const char *const command[], char line[COMMAND_LINE_BYTES]) {
     bool fits = true;
     for (const char *const *word = command; *word; word++) {
-        fits &= text_append(line, COMMAND_LINE_BYTES, word == command ? "\"" : " \"");
+        const char *quote = !**word || strpbrk(*word, " \t\n\v\"") ? "\"" : "";
+        fits &= text_append(line, COMMAND_LINE_BYTES, "%s%s", word == command ? "" : " ", quote);
         for (const char *letter = *word; *letter; letter++) {
             const char after_backslashes = letter[strspn(letter, "\\")];
-            const bool is_escaped = after_backslashes == '"' || !after_backslashes;
-            fits &= text_append(line, COMMAND_LINE_BYTES, "%s%c", is_escaped ? "\\" : "", *letter);
+            const bool is_escaped = *quote && (after_backslashes == '"' || !after_backslashes);
+            fits &= text_append(line, COMMAND_LINE_BYTES, "%s%c", is_escaped ? "\\" : "",
+                                word == command && *letter == '/' ? '\\' : *letter);
         }
-        fits &= text_append(line, COMMAND_LINE_BYTES, "\"");
+        fits &= text_append(line, COMMAND_LINE_BYTES, "%s", quote);
     }
     return fits;
 }

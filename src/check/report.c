@@ -38,14 +38,14 @@ static void format_repeat(const struct report *report, const struct record *reco
 static void print_row(const struct report *report, const char *op) {
     size_t counts[VERDICT_COUNT];
     report_count(report, op, counts);
-    printf("| %-17s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n", op ? op : "All", counts[RIGHT],
+    printf("| %-23s | %5zu | %5zu | %8zu | %7zu | %8zu | %9zu |\n", op ? op : "All", counts[RIGHT],
            counts[WRONG], counts[DECLINED], counts[CRASHED], counts[WARNING], counts[UNCHECKED]);
 }
 
 // Ops are in the order of their first cases.
 static void print_table(const struct report *report) {
-    printf("| Op                | Right | Wrong | Declined | Crashed | Warnings | Unchecked |\n"
-           "|-------------------|------:|------:|---------:|--------:|---------:|----------:|\n");
+    printf("| Op                      | Right | Wrong | Declined | Crashed | Warnings | Unchecked |\n"
+           "|-------------------------|------:|------:|---------:|--------:|---------:|----------:|\n");
     for (const struct record *record = report->run->first; record; record = record->next) {
         const struct record *first = report->run->first;
         while (first != record && strcmp(first->op, record->op) != 0) {

@@ -3,6 +3,7 @@ add_library(altered-ggml MODULE altered_ggml.c)
 target_include_directories(altered-ggml SYSTEM PRIVATE "${SCORIA_HOST_SOURCE}/ggml/src")
 target_link_libraries(altered-ggml PRIVATE -Wl,--no-as-needed host::ggml ${CMAKE_DL_LIBS})
 set_target_properties(altered-ggml PROPERTIES C_VISIBILITY_PRESET default)
+add_library(plain-log MODULE plain_log.c)
 
 set(here "${CMAKE_CURRENT_SOURCE_DIR}")
 foreach(test refusals drop_in)

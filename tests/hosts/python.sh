@@ -16,9 +16,8 @@ succeeds scoria check --llama-cpp "$package/llama_cpp/lib" --seed 1 --cases 1 --
 cat >"$scratch/answer.py" <<'END'
 import os, sys
 import llama_cpp
-from llama_cpp._ggml import libggml
 if sys.argv[2] == "load":
-    libggml.ggml_backend_load(os.environ["GGML_BACKEND_PATH"].encode())
+    llama_cpp.llama_cpp._lib.ggml_backend_load(os.environ["GGML_BACKEND_PATH"].encode())
 print(llama_cpp.Llama(sys.argv[1], n_gpu_layers=-1)("The capital of France is", max_tokens=2, temperature=0)["choices"][0]["text"])
 END
 succeeds scoria run "$environment/bin/python" "$scratch/answer.py" "$model" load

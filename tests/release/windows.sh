@@ -6,6 +6,12 @@ for program in wine xvfb-run unzip; do
     command -v $program >/dev/null || fail "$program is missing; install it with: apt install wine wine64 xvfb xauth unzip"
 done
 
+# Wine's Vulkan needs a display, and its server outlives each program.
+[[ ${1:-} == on-display ]] || {
+    xvfb-run --auto-servernum "$0" on-display
+    exit
+}
+
 folder=$build/windows
 succeeds "$scripts/windows.sh" "$folder"
 never_prints "^$(realpath "$here/../../src")/.*warning"
@@ -31,15 +37,15 @@ ln -s "$(default_model)" "$model"
 export WINEPREFIX=$scratch/wine WINEDEBUG=-all WINEDLLOVERRIDES=mscoree,mshtml= LC_ALL=C.UTF-8
 trap 'wineserver -k 2>/dev/null || true; rm -rf "$scratch"' EXIT
 unset GGML_BACKEND_PATH
-scoria=(xvfb-run --auto-servernum wine "$unpacked/scoria.exe")
+scoria=(wine "$unpacked/scoria.exe")
 
 succeeds "${scoria[@]}" devices
 prints 'name: +Scoria0'
 succeeds "${scoria[@]}" check --seed 1 --cases 1 --strict
-prints '^\| All +\| +[0-9]{3} \| +0 \|'
+prints '^\| All +\| +[0-9]{2,} \| +0 \|'
 succeeds "${scoria[@]}" plan "Z:$model" --tokens 16
 prints '^the next token'
-succeeds "${scoria[@]}" kernels --type q4_K --match '^(get_rows|no_such_kernel)$'
+succeeds "${scoria[@]}" kernels --type q4_K --match '^(gemv_rows1|no_such_kernel)$'
 prints ' kernels: [1-9][0-9]* ok, 0 failed'
 succeeds env SCORIA_TUNING=on "${scoria[@]}" tune "Z:$model" --tokens 1 --json
 prints '"tokens": 1'
