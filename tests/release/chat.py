@@ -14,6 +14,7 @@ OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync", "--no-proxy-server", "--window-size=1200,900"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
 
@@ -38,12 +39,15 @@ def chat(session, endpoint):
     def page_text():
         return call(f"{session}/execute/sync", {"script": "return document.body.innerText", "args": []})
 
+    # The field takes no keys until the page has heard from the server.
+    def type_question():
+        field = {"using": "css selector", "value": "form textarea, form [contenteditable=true]"}
+        (element,) = call(f"{session}/element", field).values()
+        call(f"{session}/element/{element}/value", {"text": "What is the capital of France?" + ENTER})
+        return True
+
     call(f"{session}/url", {"url": f"http://{endpoint}/"})
-    field = {"using": "css selector", "value": "form textarea, form [contenteditable=true]"}
-    found = eventually(lambda: call(f"{session}/element", field), 60)
-    assert found, page_text()
-    (element,) = found.values()
-    call(f"{session}/element/{element}/value", {"text": "What is the capital of France?" + ENTER})
+    assert eventually(type_question, 60), page_text()
     assert eventually(lambda: "Paris" in page_text(), 900), page_text()
     print(page_text())
 
