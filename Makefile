@@ -16,6 +16,7 @@ configure:
 
 plugin:
 	@scripts/configure.sh $(BUILD) source $(LLAMA_CPP)
+	@cmake --build $(BUILD) --target ggml-scoria
 	@cmake --build $(BUILD)
 
 install: configure

@@ -20,6 +20,6 @@ if command -v micromamba >/dev/null || ! system_has_tools; then
     tools=$("$root/scripts/environment.sh" tools)
 fi
 checkout=${3:+$(realpath --canonicalize-missing "$3")}
-cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DLLAMA_CPP_PARTS="$2" \
+cmake -S "$root" -B "$1" -G Ninja --log-level=WARNING --no-warn-unused-cli -DLLAMA_CPP_PARTS="$2" \
     -DCMAKE_PREFIX_PATH="$tools" -DSCORIA_TOOLS="$tools" -DLLAMA_CPP_SOURCE="$checkout" -DLLAMA_CPP_RELEASE="${4:-}" |
-    sed -E '/^-- (Configuring done|Generating done|Build files have)/d'
+    sed -E '/^(Not searching for unused|-- (Configuring done|Generating done|Build files have))/d'
