@@ -43,6 +43,7 @@ else
     [[ $(uname -m) != x86_64 ]] || options+=(-DGGML_AVX2=ON)
 fi
 # GCC misaligns vectors on Windows' stack.
+# shellcheck disable=SC2054,SC2191 # the commas and equals signs are within words
 if [[ $parts == windows ]]; then
     options+=(
         --toolchain "$root/cmake/MinGW.cmake" -DMINGW_PREFIX="$("$root/scripts/environment.sh" mingw)"

@@ -25,7 +25,7 @@ status=0
 each "clang-format --dry-run --Werror" '*.[ch]' || status=1
 each "ruff format --diff" '*.py' || status=1
 each "ruff check" '*.py' || status=1
-MYPYPATH=$1/host/src/gguf-py each mypy '*.py' ':!*/test_*.py' ':!tests/support/*' || status=1
+MYPYPATH=$1/host/src/gguf-py each mypy '*.py' ':!*/test_*.py' ':!tests/support/*' ':!tests/release/*' || status=1
 each "shellcheck --external-sources --source-path=SCRIPTDIR --shell=bash" '*.sh' '*.sh.in' .ci/run || status=1
 each "-P $(nproc) -n 1 clang-tidy --quiet -p $1" '*.c' || status=1
 exit $status

@@ -81,10 +81,11 @@ bool installation_open(const char *folder, struct error *error) {
 
 bool installation_open_llama(struct error *error) {
     struct error cause = {0};
-    char path[OS_PATH_BYTES];
     // MinGW keeps the prefix on this library alone.
-    struct library *library = open_library(
-        find_library(opened, "libllama.", path) ? "libllama." : OS_LIBRARY_START "llama.", &cause);
+    const char *start = OS_LIBRARY_START "llama.";
+    char path[OS_PATH_BYTES];
+    struct library *library =
+        open_library(find_library(opened, "libllama.", path) ? "libllama." : start, &cause);
     const char *missing = library ? imports_bind("llama_", &library, 1) : NULL;
     if (missing) {
         error_set(&cause, "it lacks the function %s", missing);

@@ -92,7 +92,7 @@ static bool wait_for_news(struct pool *pool) {
     bool has_news[POOL_MAX_WORKERS];
     process_await(busy, pool->size, deadline, has_news);
     for (size_t i = 0; i < pool->size; i++) {
-        if (busy[i]) {
+        if (pool->workers[i].outcome) {
             listen_to(pool, &pool->workers[i], has_news[i]);
         }
     }

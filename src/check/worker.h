@@ -15,7 +15,7 @@ struct device_info {
 
 // Opens the llama.cpp in that folder, and loads its backends and then the file. An empty `device` is that
 // file's first discrete GPU, or else its first device. Returns NULL on failure.
-ggml_backend_dev_t worker_find_device(const char *llama_folder, const char *backend_path, const char *device,
+ggml_backend_dev_t worker_find_device(const char *llama_folder, const char *path, const char *name,
                                       struct error *error);
 // In the parent of such a process. If Scoria has refused that llama.cpp, it has only printed why, and that
 // replaces the failure.

@@ -50,7 +50,9 @@ bool children_run(const struct child_tasks *tasks, struct error *error) {
         busy_count = 0;
         for (size_t i = 0; i < tasks->processes; i++) {
             struct child *child = &children[i];
-            ok = ok && (child->is_busy || next == tasks->count || assign(tasks, child, next++, error));
+            if (ok && !child->is_busy && next < tasks->count) {
+                ok = assign(tasks, child, next++, error);
+            }
             busy[i] = child->is_busy ? &child->process : NULL;
             busy_count += child->is_busy;
             deadline = child->is_busy ? fmin(deadline, child->deadline) : deadline;

@@ -71,7 +71,8 @@ static struct program search_path(const char *name, const char *subcommand) {
     if (llama_cpp_bundled_folder(bundled)) {
         os_append_to_variable("PATH", bundled); // a script that is run finds these programs too
     }
-    char *list = strdup(getenv("PATH") ? getenv("PATH") : "");
+    const char *path = getenv("PATH");
+    char *list = path ? strdup(path) : NULL;
     const char *folders = list ? list : "";
     struct program first = {0}, next = {0};
     char passed_over[4 * KIB] = "";
@@ -93,7 +94,10 @@ static struct program search_path(const char *name, const char *subcommand) {
 
 struct program llama_cpp_find_program(const char *name, const char *subcommand) {
     struct program program = {0};
-    TEXT_FORMAT(program.path, "%s%s", name, text_ends_with(name, OS_PROGRAM_ENDING) ? "" : OS_PROGRAM_ENDING);
+    TEXT_FORMAT(program.path, "%s", name);
+    if (!text_ends_with(name, OS_PROGRAM_ENDING)) {
+        TEXT_APPEND(program.path, "%s", OS_PROGRAM_ENDING);
+    }
     if (path_name(name) == name) {
         return search_path(program.path, subcommand);
     }

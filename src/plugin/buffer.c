@@ -15,8 +15,8 @@ static void free_buffer(ggml_backend_buffer_t buffer) {
 }
 
 static void *get_base(ggml_backend_buffer_t buffer) {
-    return (void *)(uintptr_t)gpu_buffer_range(buffer_context(buffer))
-        .address; // NOLINT(performance-no-int-to-ptr)
+    const uintptr_t address = gpu_buffer_range(buffer_context(buffer)).address;
+    return (void *)address; // NOLINT(performance-no-int-to-ptr)
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, uint8_t value,

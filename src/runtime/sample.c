@@ -137,8 +137,8 @@ bool sample_init(struct sample *sample, const struct node *node, const struct ta
     }
     sample->original.type = sample->operands[0].type;
     if (!set_fixed_shapes(sample)) {
-        for (char letter = 'a'; letter <= 'z'; letter++) {
-            shrink_axis(sample, target, letter);
+        for (int letter = 'a'; letter <= 'z'; letter++) {
+            shrink_axis(sample, target, (char)letter);
         }
     }
     return is_accepted(sample, target, error);

@@ -8,6 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 output=$scratch/output
 export SCORIA_TUNING=${SCORIA_TUNING:-off}
+# shellcheck source=tests/host/version.sh
 source "$here/version.sh"
 
 fail() {

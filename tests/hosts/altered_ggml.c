@@ -66,8 +66,8 @@ static enum ggml_status compute_altered(ggml_backend_t backend, struct ggml_cgra
     return status;
 }
 
-ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char *parameters) {
-    ggml_backend_t backend = REAL(ggml_backend_dev_init)(device, parameters);
+ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char *params) {
+    ggml_backend_t backend = REAL(ggml_backend_dev_init)(device, params);
     if (getenv("ALTERED_OP") && !parameters &&
         ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
         cpu_compute = backend->iface.graph_compute;
