@@ -13,7 +13,7 @@ struct device_info {
     struct error failure;
 };
 
-// Opens the llama.cpp in that folder, and loads its backends and then the file. An empty `device` is that
+// Opens the llama.cpp in that folder, and loads its backends and then the file. An empty `name` is that
 // file's first discrete GPU, or else its first device. Returns NULL on failure.
 ggml_backend_dev_t worker_find_device(const char *llama_folder, const char *path, const char *name,
                                       struct error *error);
