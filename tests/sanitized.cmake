@@ -7,7 +7,7 @@ function(scoria_sanitize suffix sanitizers)
     # These objects come first, so the ordinary archives supply only the shaders.
     set(core core-${suffix})
     add_library(${core} OBJECT EXCLUDE_FROM_ALL ${core_sources} "${PROJECT_SOURCE_DIR}/src/check/case.c")
-    target_link_libraries(${core} PUBLIC scoria-check host::ggml)
+    target_link_libraries(${core} PUBLIC scoria-check host::llama)
     target_compile_options(${core} PUBLIC -O1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
     target_link_options(${core} PUBLIC -fsanitize=${sanitizers})
     foreach(test IN LISTS arg_TESTS)

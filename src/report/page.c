@@ -74,7 +74,11 @@ static void print_verdict(const struct results *results) {
     const enum judgement judgement = results_judge(results);
     const struct listed_device *devices = results->inventory.devices;
     printf("**Verdict: %s.** ", judgement_names[judgement]);
-    print_text("%s %s.", devices[0].name, meanings[judgement]);
+    const bool rests_on_nodes = judgement == JUDGED_RIGHT && results_judge_device(results, 0) != JUDGED_RIGHT;
+    print_text("%s %s.", devices[0].name,
+               rests_on_nodes
+                   ? "computes this model's nodes within rounding; its logits are too sensitive to judge by"
+                   : meanings[judgement]);
     for (size_t other = 1; is_timed(results, 0) && other < results->inventory.count; other++) {
         if (is_timed(results, other)) {
             print_text(" Beside %s, prompts are ", devices[other].name);

@@ -68,8 +68,7 @@ static enum ggml_status compute_altered(ggml_backend_t backend, struct ggml_cgra
 
 ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char *params) {
     ggml_backend_t backend = REAL(ggml_backend_dev_init)(device, params);
-    if (getenv("ALTERED_OP") && !params &&
-        ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
+    if (getenv("ALTERED_OP") && !params && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
         cpu_compute = backend->iface.graph_compute;
         backend->iface.graph_compute = compute_altered;
     }
