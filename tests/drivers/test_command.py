@@ -10,7 +10,7 @@ from reports import BUILD, SCORIA, report, run, sparse_model
 KERNELS = [SCORIA, "kernels"]
 # The norm is the faulty compiler's victim, and other kernels come before and after it.
 AROUND_NORM = ["kernels", "--type", "f32", "--match", "^(get_rows_f32|norm|sum_rows)$"]
-FAULTY = [BUILD / "tests/drivers/scoria-bad-compiler", *AROUND_NORM]
+FAULTY = [BUILD / "tests/drivers/scoria-bad-compiler", *AROUND_NORM, "--llama-cpp", BUILD / "host/bin"]
 
 
 class Command(unittest.TestCase):
@@ -79,7 +79,8 @@ class Command(unittest.TestCase):
         text.write_text("no model")
         errors = [
             (["--fast"], {}, 2, "no option '--fast'"),
-            (["model.gguf"], {}, 2, "no option 'model.gguf'"),
+            (["a.gguf", "b.gguf"], {}, 2, "takes one model, but also got 'b.gguf'"),
+            (["absent.gguf"], {}, 1, "cannot load absent.gguf"),
             (["--model"], {}, 2, "--model needs a value"),
             (["--type", "f16,q9"], {}, 2, "'q9', which is no weight format"),
             (["--type", "q4_K", "--model", text], {}, 2, "'q4_K', which is no type of KV cache"),
