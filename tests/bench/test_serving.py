@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 import tempfile
 import unittest
 from argparse import Namespace
@@ -36,6 +37,8 @@ class Scenarios(unittest.TestCase):
         self.assertEqual([line.split(":")[0] for line in lines], ["1 streams", "4 streams"])
 
     def test_the_served_model_drafts_with_its_own_layer(self):
+        if "ggml 0.23." in subprocess.check_output([self.rig.build / "scoria", "--version"], text=True):
+            self.skipTest("llama.cpp v0.4.0 lacks the tokenizer of the served models")
         self.assertIn("equals plain decoding's, over 8 tokens", self.lines_of(serving.mtp)[2])
 
     def test_another_text_with_drafts_is_an_error(self):

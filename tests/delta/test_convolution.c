@@ -118,6 +118,10 @@ static void the_windows_for_a_rollback_are_kept_too(void **state) {
                                                 {40, 2, 3}};
     for (const struct rollback *rollback = rollbacks; rollback < rollbacks + COUNT_OF(rollbacks);
          rollback++) {
+        if (rollback->by_set_rows && !HOST_HAS_NEWER_MODES) {
+            print_message("NOT CHECKED: windows by SET_ROWS, whose view this ggml cannot build\n");
+            continue;
+        }
         const struct recipe recipe = {build_with_windows, rollback};
         struct scene *scene = scene_create(&recipe, scoria_backend());
         assert_int_equal(scene_dispatch_count(scene), 1);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import tempfile
 import unittest
 
@@ -126,6 +127,8 @@ class Coverage(unittest.TestCase):
         suffix = re.compile(f"_({'|'.join(self.formats)})$")
         reached = self.shaders | {suffix.sub("", shader) for shader in self.shaders}
         self.assertGreater(len(built), 40)
+        if "ggml 0.23." in subprocess.check_output([SCORIA, "--version"], text=True):
+            built.remove("top_k_mask")  # llama.cpp v0.4.0 lacks the op
         self.assertEqual(built - reached - UNREACHED, set())
 
     def test_they_have_every_weight_format(self):

@@ -8,7 +8,7 @@
 
 // For the entries of a list that v0.4.0 lacks.
 #define ON_NEWER_HOST(...) __VA_ARGS__
-// Attention's list of cache rows, gated HC_PRE, and HC_POST without a matrix.
+// Attention's list of cache rows, gated HC_PRE, HC_POST without a matrix, and views that overlap themselves.
 #define HOST_HAS_NEWER_MODES 1
 
 #elif SCORIA_HOST_API == 2
