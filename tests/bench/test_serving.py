@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 import tempfile
 import unittest
 from argparse import Namespace
@@ -13,6 +12,7 @@ import serving
 from harness import BenchError
 from harness.rig import CPU, Rig
 from harness.shapes import MODELS, qwen35
+from llama_version import built_for_v0_4_0
 
 TINY = {"tiny": (4, lambda layers: qwen35(layers, 256, 2, 1, 16, 256, experts=4, used=2, vocabulary=128))}
 
@@ -37,7 +37,7 @@ class Scenarios(unittest.TestCase):
         self.assertEqual([line.split(":")[0] for line in lines], ["1 streams", "4 streams"])
 
     def test_the_served_model_drafts_with_its_own_layer(self):
-        if "ggml 0.23." in subprocess.check_output([self.rig.build / "scoria", "--version"], text=True):
+        if built_for_v0_4_0():
             self.skipTest("llama.cpp v0.4.0 lacks the tokenizer of the served models")
         self.assertIn("equals plain decoding's, over 8 tokens", self.lines_of(serving.mtp)[2])
 

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import subprocess
 import tempfile
 import unittest
 from contextlib import closing, redirect_stdout
@@ -20,6 +19,7 @@ from harness.rig import CPU, Rig
 from harness.synth import ModelFile, files_to_write
 from harness.targets import SUITES, parse_targets
 from harness.workloads import Workload
+from llama_version import built_for_v0_4_0
 
 SMALL_CASES = [
     "mul_mat:type=q4_K,m=16,k=256,n=3",
@@ -84,8 +84,7 @@ class Tools(unittest.TestCase):
 
     def test_all_suites_are_well_written(self):
         cases = parse_targets(list(SUITES)).cases
-        version = subprocess.check_output([self.rig.build / "scoria", "--version"], text=True)
-        if "ggml 0.23." in version:  # llama.cpp v0.4.0 lacks the type
+        if built_for_v0_4_0():  # llama.cpp v0.4.0 lacks the type
             cases = [case for case in cases if "f8_e4m3" not in case]
         with closing(Timer(self.rig, CPU)) as timer:
             self.assertTrue(all(timer.ask(f"parse {case}")["flops"] > 0 for case in cases))

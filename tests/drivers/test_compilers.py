@@ -2,10 +2,10 @@
 
 import os
 import re
-import subprocess
 import tempfile
 import unittest
 
+from llama_version import built_for_v0_4_0
 from reports import BUILD, SCORIA, report, sparse_model
 
 # A part of each device's name, and whether it has cooperative matrices.
@@ -127,7 +127,7 @@ class Coverage(unittest.TestCase):
         suffix = re.compile(f"_({'|'.join(self.formats)})$")
         reached = self.shaders | {suffix.sub("", shader) for shader in self.shaders}
         self.assertGreater(len(built), 40)
-        if "ggml 0.23." in subprocess.check_output([SCORIA, "--version"], text=True):
+        if built_for_v0_4_0():
             built.remove("top_k_mask")  # llama.cpp v0.4.0 lacks the op
         self.assertEqual(built - reached - UNREACHED, set())
 

@@ -8,10 +8,7 @@ shift_context=("$build/tests/faults/shift-context" "$scratch/llama-dense.gguf")
 
 echo "the shift's own compute buffer does not fit"
 exits "$status_without_shift_buffer" "${shift_context[@]}" 64
-prints 'out of device memory'
-if ((status_without_shift_buffer == 134)); then
-    prints 'so the program stops: an update of the cache was lost.*out of device memory'
-fi
+prints "$message_without_shift_buffer"
 
 # The buffer takes 32 MiB, so these leave room for none or for a part of Scoria's own memory.
 for free_mib in 33 36 44; do
