@@ -21,12 +21,27 @@ sample() {
         }'
 }
 
-# select_sample DENSITY MOST
-select_sample() {
-    local cases
-    cases=$(accepted_cases | grep -vE "$wrong_on_the_cpu" | sample "$@" | paste -sd ,)
-    [[ -n $cases ]] || fail "no case is accepted"
-    filter=(-o "$cases")
+# test_cases ARGS...
+test_cases() {
+    local status=0
+    scoria run test-backend-ops test "$@" "${further[@]}" >"$scratch/log" 2>&1 || status=$?
+    grep -avE 'not supported|: .{0,7}OK.{0,4}$' "$scratch/log" >"$output"
+    [[ $status == 0 ]] || fail "test-backend-ops ended with status $status"
+    never_prints 'failed its self-test|without a self-test'
+    prints ' [1-9][0-9]*/[0-9]+ tests passed'
+    $may_decline || ! grep -a 'not supported' "$scratch/log" >&2 || fail "a case is declined"
+    grep -a 'tests passed' "$output"
+}
+
+# test_sample DENSITY MOST: in parts, since Linux limits an argument to 128 KiB.
+test_sample() {
+    local part
+    accepted_cases | grep -vE "$wrong_on_the_cpu" | sample "$@" >"$scratch/cases"
+    [[ -s $scratch/cases ]] || fail "no case is accepted"
+    split --line-bytes=120K "$scratch/cases" "$scratch/part-"
+    for part in "$scratch"/part-*; do
+        test_cases -o "$(paste -sd , "$part")"
+    done
 }
 
 # The support mode lists no case of several nodes. These are the quick ones that meet our fusions.
@@ -36,22 +51,14 @@ fused+=,GATED_DELTA_NET_CACHE_FUSION,SILU_MUL,SIGMOID_MUL
 # Three blocks of each weight format, and f16 with every expert in use.
 experts='n_mats=4,n_used=2,b=0,m=64,n=16,|type_a=f16,.*,n_used=16,b=.,m=50,n=200,k=64,'
 
+further=("${@:2}")
 may_decline=true
 case ${1:-} in
-sample) select_sample 1 8 ;; # lavapipe takes seconds to compile each product and each attention
-wide) select_sample 2 1000 ;;
-fused) filter=(-o "$fused") ;;
-experts) filter=(-o MUL_MAT_ID -p "$experts") may_decline=false ;;
-delta) filter=(-o 'GATED_DELTA_NET,ACC,SET') may_decline=false ;;
-all) filter=() ;;
+sample) test_sample 1 8 ;; # lavapipe takes seconds to compile each product and each attention
+wide) test_sample 2 1000 ;;
+fused) test_cases -o "$fused" ;;
+experts) may_decline=false test_cases -o MUL_MAT_ID -p "$experts" ;;
+delta) may_decline=false test_cases -o 'GATED_DELTA_NET,ACC,SET' ;;
+all) test_cases ;;
 *) fail "usage: ops.sh sample|wide|fused|experts|delta|all [ARGS...]" ;;
 esac
-
-status=0
-scoria run test-backend-ops test "${filter[@]}" "${@:2}" >"$scratch/log" 2>&1 || status=$?
-grep -avE 'not supported|: .{0,7}OK.{0,4}$' "$scratch/log" >"$output"
-[[ $status == 0 ]] || fail "test-backend-ops ended with status $status"
-never_prints 'failed its self-test|without a self-test'
-prints ' [1-9][0-9]*/[0-9]+ tests passed'
-$may_decline || ! grep -a 'not supported' "$scratch/log" >&2 || fail "a case is declined"
-grep -a 'tests passed' "$output"
