@@ -21,7 +21,7 @@ sample() {
         }'
 }
 
-# test_cases ARGS...
+# test_cases FILTER...: at least one case must run, and all that run must pass.
 test_cases() {
     local status=0
     scoria run test-backend-ops test "$@" "${further[@]}" >"$scratch/log" 2>&1 || status=$?
